@@ -1,0 +1,1 @@
+"""The `bandloom` command."""

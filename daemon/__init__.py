@@ -1,0 +1,1 @@
+"""The processes that run a rig: supervisor, acquisition and stage hosts."""

@@ -1,0 +1,1 @@
+"""Device drivers, behind one small interface for each kind of device."""

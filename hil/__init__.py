@@ -1,0 +1,1 @@
+"""Testing with hardware, or simulators, in the loop."""

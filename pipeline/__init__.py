@@ -1,0 +1,1 @@
+"""Everything that is applied to data, a frame at a time."""

@@ -1,0 +1,66 @@
+"""What a stage is, and how stages are chained."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
+
+from ..protocols.cube import Cube, References
+from ..protocols.frames import ClassMap, Frame
+from ..protocols.image import ImageDescription
+
+Output = Frame | ClassMap
+
+
+class Stage:
+    """Takes an image a frame at a time. Frames that it gives go to the next stage; maps are results.
+
+    A stage never changes a frame that it was given, nor one that it has given.
+    """
+
+    topic: ClassVar[str]
+    """Its outputs are published under this name."""
+
+    def start(self, image: ImageDescription, references: References | None) -> None:
+        """Forgets the last image. Raises `InputError` if this one does not suit the stage."""
+
+    def push(self, frame: Frame) -> Iterable[Output]:
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Output]:
+        """Called once after the last frame, also when the image ended early."""
+        return ()
+
+
+class Chain:
+    """Stages in a row, started on one image. Gives every stage's outputs, each with its stage's topic."""
+
+    def __init__(
+        self, stages: Sequence[Stage], image: ImageDescription, references: References | None
+    ) -> None:
+        self._stages = stages
+        for stage in stages:
+            stage.start(image, references)
+
+    def push(self, frame: Frame) -> Iterator[tuple[str, Output]]:
+        return self._feed(0, frame)
+
+    def finish(self) -> Iterator[tuple[str, Output]]:
+        for position, stage in enumerate(self._stages):
+            yield from self._pass_on(position, stage.finish())
+
+    def _feed(self, position: int, frame: Frame) -> Iterator[tuple[str, Output]]:
+        if position < len(self._stages):
+            yield from self._pass_on(position, self._stages[position].push(frame))
+
+    def _pass_on(self, position: int, outputs: Iterable[Output]) -> Iterator[tuple[str, Output]]:
+        for output in outputs:
+            yield self._stages[position].topic, output
+            if isinstance(output, Frame):
+                yield from self._feed(position + 1, output)
+
+
+def run_stages(stages: Sequence[Stage], cube: Cube) -> Iterator[tuple[str, Output]]:
+    """Plays a stored cube through the stages, just as a live scan is."""
+    chain = Chain(stages, cube.image, cube.references)
+    for frame in cube.frames():
+        yield from chain.push(frame)
+    yield from chain.finish()

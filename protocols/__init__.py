@@ -1,0 +1,1 @@
+"""The language that every other part shares: plain data, with no I/O."""

@@ -1,0 +1,52 @@
+"""What every shared model has in common."""
+
+import difflib
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+
+from .errors import InputError
+
+# Safe as a folder name and as a topic.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=80)]
+
+
+class Frozen(BaseModel):
+    """An immutable value that refuses unknown fields, so that a typo is never ignored."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, data: Any, source: str) -> Self:
+        """Validates what a user wrote; `source` says where, for the error."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+            raise InputError(f"{source}: {problems}.") from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.parse({**dict(self), **changes}, type(self).__name__.lower())
+
+
+class Written(Frozen):
+    """A value that people write by hand: a mistyped field is answered with the likely one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                likely = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1)
+                hint = f"did you mean '{likely[0]}'?" if likely else f"known: {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown field '{key}' ({hint})")
+        return data
+
+
+def _describe(problem: Any) -> str:
+    place = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,33 @@
+"""Errors that are told to the user as one sentence, named by their remedy."""
+
+
+class BandloomError(Exception):
+    """Something failed while running. The message names the file, field or device, and what to do."""
+
+    exit_status = 1
+
+
+class InputError(BandloomError):
+    """What was asked for cannot be done as given; nothing was changed."""
+
+    exit_status = 2
+
+
+class DeviceError(BandloomError):
+    """A device is absent, silent or faulty. The message starts with its name in the rig file."""
+
+
+class DamagedError(BandloomError):
+    """Stored data is missing or fails its checksum."""
+
+
+class BusyError(BandloomError):
+    """The rig is doing something else; the same request can succeed later."""
+
+
+class DeniedError(BandloomError):
+    """The client's key does not allow this."""
+
+
+class NoDaemonError(BandloomError):
+    """No daemon answers."""

@@ -1,0 +1,69 @@
+"""What travels from the camera through the stages: frames and maps."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import NonNegativeInt
+
+from .base import Frozen, Name
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
+IDENTITY: Affine = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+
+
+class FrameHeader(Frozen):
+    scan_id: str = ""
+    number: NonNegativeInt
+    """Counts a scan's stored frames from 0, without gaps."""
+    acquisition: Name
+    index: NonNegativeInt
+    """The band, or line, of the acquisition's image."""
+    wavelength_nm: float | None = None
+    position_um: float | None = None
+    lamp: str | None = None
+    requested_exposure_ms: float | None = None
+    exposure_ms: float | None = None
+    """As read back from the camera."""
+    gain: float = 1.0
+    time: float | None = None
+    """Start of the exposure, in seconds since 1970 UTC."""
+    supersedes: NonNegativeInt | None = None
+    """The number of the frame that this one retakes."""
+    transform: Affine | None = None
+    """Set by registration: takes the reference band's x, y to this frame's."""
+    usable: bool = True
+    """Cleared by a stage that finds the frame blank or cannot align it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Raw counts or, after calibration, float32 with NaN wherever there is no true value."""
+
+    header: FrameHeader
+    pixels: "np.ndarray"
+
+
+class MapHeader(Frozen):
+    scan_id: str = ""
+    acquisition: Name
+    provisional: bool
+    bands_used: int
+    accuracy: float | None
+    """Balanced accuracy of the classifier for this many bands, on data that it was not fitted on."""
+    classes: tuple[int, ...]
+    """The labels' own values, in the order of the probability planes."""
+    class_names: tuple[str, ...]
+    reduction: int = 1
+    """Each map pixel covers this many image pixels along each axis."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClassMap:
+    header: MapHeader
+    labels: "np.ndarray"
+    """Rows, columns; 0 where a pixel cannot be classified."""
+    probabilities: "np.ndarray"
+    """Classes, rows, columns; float32, NaN where a pixel cannot be classified."""

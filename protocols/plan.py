@@ -1,0 +1,97 @@
+"""A plan: what to take, in what order."""
+
+import math
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from .base import Name, Written
+
+MAX_BANDS = 10_000
+
+Mode = Literal["reflectance", "fluorescence", "transmittance"]
+
+
+def expand_bands(bands: Any) -> Any:
+    """Turns "450:900:2" (the last band included) or "500,550,600:700:50" into wavelengths."""
+    if not isinstance(bands, str):
+        return bands
+    wavelengths: list[float] = []
+    for part in bands.split(","):
+        wavelengths += _expand_range(part)
+        if len(wavelengths) > MAX_BANDS:
+            raise ValueError(f"a plan takes at most {MAX_BANDS} bands")
+    return wavelengths
+
+
+def _expand_range(text: str) -> list[float]:
+    try:
+        numbers = [float(number) for number in text.split(":")]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"'{text}' is not a wavelength or FIRST:LAST:STEP in nm, such as 450:900:2")
+    if len(numbers) == 1:
+        return numbers
+    first, last, step = numbers
+    steps = abs(last - first) / abs(step) if step else math.inf
+    if steps >= MAX_BANDS:
+        raise ValueError(f"'{text}' gives more than the {MAX_BANDS} bands that a plan takes")
+    if abs(steps - round(steps)) > 1e-6:
+        raise ValueError(f"'{text}' does not land on its last band: change the step or the last band")
+    step = math.copysign(step, last - first)
+    return [round(first + count * step, 3) for count in range(round(steps) + 1)]
+
+
+Bands = Annotated[
+    tuple[PositiveFloat, ...], Field(min_length=1, max_length=MAX_BANDS), BeforeValidator(expand_bands)
+]
+
+
+class CameraSettings(Written):
+    """What a reference must share with the scans that it calibrates."""
+
+    binning: PositiveInt = 1
+    crop: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    """x, y, width and height, in binned pixels."""
+    em_gain: Annotated[float, Field(ge=1)] = 1.0
+
+
+class Acquisition(Written):
+    """One image of a scan: a light path, a camera and a sweep."""
+
+    name: Name = "reflectance"
+    mode: Mode = "reflectance"
+    camera: Name | None = None
+    """May be left out on a rig with one camera."""
+    lamp: Name | None = None
+    """Left out, each band is lit by the first lamp whose range covers it."""
+    bands: Bands
+    """Wavelengths in nm, taken and stored in this order."""
+    exposure_ms: PositiveFloat | None = None
+    """Left out, each band is exposed automatically."""
+    max_exposure_ms: PositiveFloat = 1000.0
+    """The longest automatic exposure."""
+    settings: CameraSettings = CameraSettings()
+
+    @model_validator(mode="after")
+    def _bands_are_distinct(self) -> Self:
+        _refuse_repeats(self.bands, "band")
+        return self
+
+
+class Plan(Written):
+    name: str = Field("", max_length=200)
+    acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        _refuse_repeats(tuple(each.name.lower() for each in self.acquisitions), "acquisition name")
+        return self
+
+
+def _refuse_repeats(values: tuple[Any, ...], what: str) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"{what} {value} is listed {count} times")

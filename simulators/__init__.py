@@ -1,0 +1,1 @@
+"""A simulated bench: firmware behind ports, cameras, optics and scenes."""

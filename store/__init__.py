@@ -1,0 +1,1 @@
+"""Scans, references, labels and models on disk, and other programs' formats."""
