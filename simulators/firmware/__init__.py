@@ -1,0 +1,1 @@
+"""Devices imitated byte by byte, from their published protocols."""
