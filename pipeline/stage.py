@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from ..protocols.cube import Cube, References
-from ..protocols.frames import ClassMap, Frame
+from ..protocols.frames import ClassMap, Finding, Frame
 from ..protocols.image import ImageDescription
 
-Output = Frame | ClassMap
+Output = Frame | ClassMap | Finding
 
 
 class Stage:
-    """Takes an image a frame at a time. Frames that it gives go to the next stage; maps are results.
+    """Takes an image a frame at a time. Frames that it gives go to the next stage; the rest are results.
 
     A stage never changes a frame that it was given, nor one that it has given.
     """

@@ -24,7 +24,9 @@ class Frozen(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+            # A list whose only item is faulty is also reported as too short, which misleads.
+            causes = [problem for problem in error.errors() if problem["type"] != "too_short"]
+            problems = "; ".join(_describe(problem) for problem in (causes or error.errors())[:5])
             raise InputError(f"{source}: {problems}.") from None
 
     def replace(self, **changes: Any) -> Self:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import NonNegativeInt
+from pydantic import JsonValue, NonNegativeInt
 
 from .base import Frozen, Name
 
@@ -30,6 +30,12 @@ class FrameHeader(Frozen):
     gain: float = 1.0
     time: float | None = None
     """Start of the exposure, in seconds since 1970 UTC."""
+    level: float | None = None
+    """The 99.5th percentile, glare aside, as a share of the sensor's usable range."""
+    clipped: float | None = None
+    """The share of pixels that clipped, glare aside."""
+    glare: float | None = None
+    """The share of pixels that clipped in glare."""
     supersedes: NonNegativeInt | None = None
     """The number of the frame that this one retakes."""
     transform: Affine | None = None
@@ -67,3 +73,12 @@ class ClassMap:
     """Rows, columns; 0 where a pixel cannot be classified."""
     probabilities: "np.ndarray"
     """Classes, rows, columns; float32, NaN where a pixel cannot be classified."""
+
+
+class Finding(Frozen):
+    """Any other result of a stage, as JSON. The last one of each name is kept with the scan."""
+
+    scan_id: str = ""
+    acquisition: Name
+    name: Name
+    value: JsonValue

@@ -88,6 +88,9 @@ class Plan(Written):
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         _refuse_repeats(tuple(each.name.lower() for each in self.acquisitions), "acquisition name")
+        for each in self.acquisitions:
+            if each.name.lower() in ("ome", "zarr.json"):
+                raise ValueError(f"'{each.name}' cannot name an acquisition, since OME-Zarr uses that name")
         return self
 
 

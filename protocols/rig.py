@@ -86,6 +86,8 @@ class Rig(Written):
     """Puts the subject, a reference target or the cap under the lens. Left out, the operator does."""
     white_reflectance: Reflectance | tuple[tuple[PositiveFloat, Reflectance], ...] = 0.99
     """The white target's certified reflectance: one figure, or pairs of nm and reflectance."""
+    white_frames: Annotated[int, Field(ge=1, le=64)] = 4
+    """Frames averaged for each band of a white reference."""
     plan: Plan | None = None
     """The plan of a scan that names none."""
 

@@ -1,0 +1,48 @@
+"""The table of commands, and the one place where errors become exit statuses."""
+
+import importlib
+import json
+import sys
+
+import typer
+
+from ..protocols.errors import BandloomError
+
+# Name, then `module:function` in this folder. Only the command that runs is imported.
+COMMANDS = {
+    "demo": "demo:demo",
+    "serve": "serve:serve",
+    "reference": "reference:reference",
+    "scan": "scan:scan",
+    "status": "control:status",
+    "abort": "control:abort",
+    "info": "info:info",
+    "register": "register:register",
+    "train": "train:train",
+    "classify": "classify:classify",
+}
+
+
+def build(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="Run a spectral imaging bench, and classify what it sees.")(lambda: None)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module, function = COMMANDS[name].split(":")
+        app.command(name)(getattr(importlib.import_module(f".{module}", __package__), function))
+    return app
+
+
+def main() -> None:
+    try:
+        build(sys.argv[1:])(prog_name="bandloom")
+    except BandloomError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}))
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,55 @@
+"""What a stored scan says about itself."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, JsonValue
+
+from .base import Frozen
+from .errors import InputError
+from .image import ImageDescription
+from .plan import Plan
+
+FORMAT_VERSION = 1
+
+ReferenceKind = Literal["white", "dark", "blank"]
+Kind = Literal["scan", "white", "dark", "blank"]
+EndState = Literal["complete", "aborted", "failed"]
+
+
+class ScanDescription(Frozen):
+    """Written before the first frame, and never changed. References are stored as scans too."""
+
+    format_version: int = FORMAT_VERSION
+    id: str
+    kind: Kind = "scan"
+    subject: str = ""
+    started: AwareDatetime
+    rig: dict[str, JsonValue]
+    plan: Plan
+    images: tuple[ImageDescription, ...]
+    conditions: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """For each image, the devices and settings that a reference must share with it."""
+    classified: str | None = None
+    """The image that the scan's model applies to."""
+
+    def image(self, acquisition: str | None = None) -> ImageDescription:
+        """The named image, or the first."""
+        for image in self.images:
+            if acquisition in (None, image.name):
+                return image
+        names = ", ".join(image.name for image in self.images)
+        raise InputError(f"Scan {self.id} has no acquisition '{acquisition}'; it has {names}.")
+
+    @property
+    def frame_count(self) -> int:
+        return sum(image.frame_count for image in self.images)
+
+
+class Ending(Frozen):
+    """How acquisition ended. A scan without one was cut off, or is still being taken."""
+
+    state: EndState
+    reason: str | None = None
+    frames_exposed: int = 0
+    """Lit exposures, counting probes and misses."""
+    seconds: float = 0.0

@@ -1,0 +1,63 @@
+"""A Zarr array in which every camera frame is one checksummed file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorstore as ts
+
+from ...protocols.image import ImageDescription
+
+# A line is sharded by bands, so that reading one band does not read the whole cube.
+MOST_BANDS_IN_A_LINE_CHUNK = 32
+CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+
+
+class FrameArray:
+    """Axes are bands, rows, columns. Reading what is missing or damaged raises `ValueError`."""
+
+    def __init__(self, path: Path, image: ImageDescription, create: bool = False) -> None:
+        self._path = path
+        self._by_line = image.sweep == "lines"
+        spec: dict[str, Any] = {
+            "driver": "zarr3",
+            "kvstore": {"driver": "file", "path": f"{path.absolute()}/"},
+            "store_data_equal_to_fill_value": True,
+            "fill_missing_data_reads": False,
+        }
+        if create:
+            spec["metadata"] = _metadata(image)
+        self._array = ts.open(spec, create=create, open=True).result()
+
+    def file(self, index: int) -> Path:
+        return self._path / (f"c/0/{index}/0" if self._by_line else f"c/{index}/0/0")
+
+    def write(self, index: int, pixels: np.ndarray) -> None:
+        self._array[self._frame(index)].write(pixels).result()
+
+    def read(self, index: int) -> np.ndarray:
+        return self[self._frame(index)]
+
+    def __getitem__(self, where: Any) -> np.ndarray:
+        return self._array[where].read().result()
+
+    def _frame(self, index: int) -> Any:
+        return np.s_[:, index] if self._by_line else index
+
+
+def _metadata(image: ImageDescription) -> dict[str, Any]:
+    bands, rows, columns = image.shape
+    chunk, codecs = [1, rows, columns], CODECS
+    if image.sweep == "lines":
+        inner = min(bands, MOST_BANDS_IN_A_LINE_CHUNK)
+        chunk = [-(-bands // inner) * inner, 1, columns]
+        sharding = {"chunk_shape": [inner, 1, columns], "codecs": CODECS}
+        codecs = [{"name": "sharding_indexed", "configuration": sharding}]
+    return {
+        "shape": image.shape,
+        "data_type": image.dtype,
+        "fill_value": 0,
+        "dimension_names": ["c", "y", "x"],
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        "codecs": codecs,
+    }

@@ -1,0 +1,66 @@
+"""The append-only list of a scan's frames. A frame exists once its line is whole."""
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...protocols.base import Frozen
+from ...protocols.errors import DamagedError
+from ...protocols.frames import FrameHeader
+from ...protocols.scan import Ending
+
+
+class _Line(Frozen):
+    frame: FrameHeader | None = None
+    end: Ending | None = None
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.headers: list[FrameHeader] = []
+        self.current: dict[tuple[str, int], FrameHeader] = {}
+        """The newest frame for each acquisition and index."""
+        self.ending: Ending | None = None
+        self._path = path
+        self._bytes_read = 0
+        self._lock = threading.Lock()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in lines added since. A last line without its end was cut off, and does not count."""
+        with self._lock, self._path.open("rb") as file:
+            file.seek(self._bytes_read)
+            for text in file:
+                if text.endswith(b"\n"):
+                    self._take(text)
+                    self._bytes_read += len(text)
+                else:
+                    break
+
+    def append(self, entries: Sequence[FrameHeader | Ending]) -> None:
+        """For the scan's one writer; returns once the lines are on the disk."""
+        lines = [_Line(end=each) if isinstance(each, Ending) else _Line(frame=each) for each in entries]
+        text = "".join(line.model_dump_json(exclude_none=True) + "\n" for line in lines)
+        self.refresh()
+        with self._path.open("r+b") as file:
+            file.truncate(self._bytes_read)
+            file.seek(self._bytes_read)
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        self.refresh()
+
+    def _take(self, text: bytes) -> None:
+        try:
+            line = _Line.model_validate_json(text)
+        except ValueError:
+            line = None
+        if line is None or (line.frame and line.frame.number != len(self.headers)):
+            raise DamagedError(
+                f"{self._path} is damaged at frame {len(self.headers)}: restore it from a copy."
+            )
+        self.ending = line.end
+        if line.frame:
+            self.headers.append(line.frame)
+            self.current[line.frame.acquisition, line.frame.index] = line.frame

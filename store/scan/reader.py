@@ -1,0 +1,161 @@
+"""Reading a scan, finished or still growing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...protocols.cube import Dark
+from ...protocols.errors import DamagedError, InputError
+from ...protocols.frames import Frame, FrameHeader
+from ...protocols.image import ImageDescription
+from ...protocols.scan import ReferenceKind
+from . import layout
+from .chunks import FrameArray
+from .journal import Journal
+
+
+class StoredScan:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.description = layout.read_description(self.path)
+        self.journal = Journal(self.path / layout.JOURNAL)
+        self._arrays: dict[Path, FrameArray] = {}
+
+    @property
+    def complete(self) -> bool:
+        return self.journal.ending is not None and self.journal.ending.state == "complete"
+
+    @property
+    def model_file(self) -> Path:
+        """The model that the scan was started with, if there was one."""
+        return self.path / layout.MODEL
+
+    def cube(self, acquisition: str | None = None) -> "ScanCube":
+        return ScanCube(self, self.description.image(acquisition))
+
+    def reference_path(self, acquisition: str, kind: ReferenceKind) -> Path:
+        return self.path / layout.REFERENCES / acquisition / kind
+
+    def array_path(self, acquisition: str) -> Path:
+        return self.path / acquisition / "0"
+
+    def array(self, acquisition: str) -> FrameArray:
+        return self._open(self.array_path(acquisition), self.description.image(acquisition))
+
+    def frame(self, number: int) -> Frame:
+        """Any frame ever stored, also one that a retake has superseded."""
+        if number >= len(self.journal.headers):
+            self.journal.refresh()
+        if not 0 <= number < len(self.journal.headers):
+            raise InputError(f"{self.path} has no frame {number}; it holds {len(self.journal.headers)}.")
+        header = self.journal.headers[number]
+        try:
+            pixels = self.array(header.acquisition).read(header.index)
+            # Looked for after the read, because a retake sets the old frame aside before it overwrites it.
+            if self.set_aside_path(header).is_dir():
+                pixels = self._open(self.set_aside_path(header), self.one_frame_image(header)).read(0)
+        except ValueError as error:
+            raise DamagedError(f"{self.path}: {_name(header)} is missing or fails its checksum.") from error
+        return Frame(header, pixels)
+
+    def set_aside_path(self, header: FrameHeader) -> Path:
+        return self.path / layout.SUPERSEDED / str(header.number)
+
+    def one_frame_image(self, header: FrameHeader) -> ImageDescription:
+        image = self.description.image(header.acquisition)
+        return ImageDescription(name=image.name, shape=(1, *image.frame_shape), dtype=image.dtype)
+
+    def _open(self, path: Path, image: ImageDescription) -> FrameArray:
+        if path not in self._arrays:
+            self._arrays[path] = FrameArray(path, image)
+        return self._arrays[path]
+
+
+class ScanCube:
+    """One acquisition of a scan. What was never taken is an error or left out, never zeros."""
+
+    def __init__(self, scan: StoredScan, image: ImageDescription) -> None:
+        self.scan = scan
+        self.image = image
+        self.name = str(scan.path)
+
+    @cached_property
+    def references(self) -> "ScanReferences | None":
+        found = (self.scan.path / layout.REFERENCES / self.image.name).is_dir()
+        return ScanReferences(self) if found else None
+
+    @property
+    def headers(self) -> list[FrameHeader]:
+        """Of the frames that count, by index."""
+        current = self.scan.journal.current
+        keys = ((self.image.name, index) for index in range(self.image.frame_count))
+        return [current[key] for key in keys if key in current]
+
+    def frame(self, index: int) -> Frame:
+        header = self.scan.journal.current.get((self.image.name, index))
+        if header is None:
+            what = "band" if self.image.sweep == "bands" else "line"
+            raise InputError(f"{self.name}: {what} {index} of '{self.image.name}' was not taken.")
+        return self.scan.frame(header.number)
+
+    def frames(self) -> Iterator[Frame]:
+        return (self.scan.frame(header.number) for header in self.headers)
+
+    def band(self, index: int) -> np.ndarray:
+        if self.image.sweep == "bands":
+            return self.frame(index).pixels
+        return self._across_frames(lambda lines: np.s_[index, lines], np.s_[index])
+
+    def spectrum(self, x: int, y: int) -> np.ndarray:
+        if self.image.sweep == "lines":
+            return self.frame(y).pixels[:, x]
+        return self._across_frames(lambda bands: np.s_[bands, y, x], np.s_[y, x])
+
+    def _across_frames(self, in_array: Any, in_frame: Any) -> np.ndarray:
+        """One piece of every frame; NaN for frames that were not taken."""
+        headers = self.headers
+        retaken = (self.scan.path / layout.SUPERSEDED).exists()
+        if len(headers) == self.image.frame_count and not retaken:
+            try:
+                return self.scan.array(self.image.name)[in_array(slice(None))]
+            except ValueError:
+                pass  # Frame by frame, the error names the damaged one.
+        piece_shape = np.empty(self.image.frame_shape, bool)[in_frame].shape
+        pieces = np.full((self.image.frame_count, *piece_shape), np.nan, np.float32)
+        for frame in self.frames():
+            pieces[frame.header.index] = frame.pixels[in_frame]
+        return pieces.astype(self.image.dtype) if len(headers) == len(pieces) else pieces
+
+
+class ScanReferences:
+    """The references kept inside a scan. A white has the scan's own bands; a dark is offset, then rate."""
+
+    def __init__(self, cube: ScanCube) -> None:
+        self._cube = cube
+        self._opened: dict[str, ScanCube | None] = {}
+
+    def kept(self, kind: ReferenceKind) -> ScanCube | None:
+        if kind not in self._opened:
+            path = self._cube.scan.reference_path(self._cube.image.name, kind)
+            self._opened[kind] = StoredScan(path).cube() if path.exists() else None
+        return self._opened[kind]
+
+    def dark(self, index: int) -> Dark | None:
+        return self._dark
+
+    def white(self, index: int) -> Frame | None:
+        white = self.kept("white")
+        return white and white.frame(index if self._cube.image.sweep == "bands" else 0)
+
+    @cached_property
+    def _dark(self) -> Dark | None:
+        dark = self.kept("dark")
+        return dark and Dark(offset=dark.band(0), rate=dark.band(1))
+
+
+def _name(header: FrameHeader) -> str:
+    place = f"{header.wavelength_nm:g} nm" if header.wavelength_nm else f"index {header.index}"
+    return f"frame {header.number} ({header.acquisition}, {place})"

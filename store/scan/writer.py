@@ -1,0 +1,82 @@
+"""Writing a scan so that a crash costs at most the frame in progress."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ...protocols.errors import BandloomError, DamagedError
+from ...protocols.frames import Frame, FrameHeader
+from ...protocols.scan import Ending, ScanDescription
+from ..files import new_path, share
+from . import layout
+from .chunks import FrameArray
+from .reader import ScanCube, StoredScan
+
+
+class ScanWriter(StoredScan):
+    """The one writer of a scan. Opening an existing scan carries on after its last whole frame."""
+
+    @classmethod
+    def create(
+        cls, path: Path, description: ScanDescription, furnish: "Callable[[ScanWriter], None] | None" = None
+    ) -> "ScanWriter":
+        """The folder appears whole, with whatever `furnish` has put in it, or not at all."""
+        with new_path(path) as draft:
+            layout.write_description(draft, description)
+            for image in description.images:
+                FrameArray(draft / image.name / "0", image, create=True)
+            (draft / layout.JOURNAL).touch()
+            if furnish:
+                furnish(cls(draft))
+        return cls(path)
+
+    def add(self, frame: Frame) -> Frame:
+        """Stores a frame under the next number, and gives it back with its header as stored."""
+        old = self.journal.current.get((frame.header.acquisition, frame.header.index))
+        header = frame.header.replace(
+            scan_id=self.description.id, number=len(self.journal.headers), supersedes=old and old.number
+        )
+        try:
+            if old:
+                self._set_aside(old)
+            self.array(header.acquisition).write(header.index, frame.pixels)
+            self.journal.append([header])
+        except (OSError, ValueError) as error:
+            cause = str(error).split(" [source locations")[0]
+            raise BandloomError(
+                f"{self.path}: frame {header.number} could not be stored; those before it are safe ({cause})."
+            ) from error
+        return Frame(header, frame.pixels)
+
+    def end(self, ending: Ending) -> None:
+        self.journal.append([ending])
+
+    def keep_reference(self, acquisition: str, reference: ScanCube, indices: Sequence[int]) -> None:
+        """Keeps those frames of a reference, in that order, so the scan can be reprocessed anywhere."""
+        source, image = reference.scan, reference.image
+        kind = source.description.kind
+        assert kind != "scan"
+        wavelengths = image.wavelengths_nm and tuple(image.wavelengths_nm[index] for index in indices)
+        kept_image = image.replace(
+            shape=(len(indices), *image.shape[1:]), wavelengths_nm=wavelengths, white_reflectance=None
+        )
+        path = self.reference_path(acquisition, kind)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        kept = ScanWriter.create(path, source.description.replace(images=(kept_image,)))
+        headers = []
+        for position, index in enumerate(indices):
+            share(source.array(image.name).file(index), kept.array(image.name).file(position))
+            header = source.journal.current[image.name, index]
+            headers.append(header.model_copy(update={"number": position, "index": position}))
+        kept.journal.append([*headers, Ending(state="complete")])
+
+    def _set_aside(self, header: FrameHeader) -> None:
+        path = self.set_aside_path(header)
+        if path.exists():
+            return
+        path.parent.mkdir(exist_ok=True)
+        with new_path(path) as draft:
+            array = FrameArray(draft, self.one_frame_image(header), create=True)
+            # A damaged frame is one reason for a retake; it stays damaged under its old number.
+            with suppress(DamagedError):
+                array.write(0, self.frame(header.number).pixels)
