@@ -1,0 +1,68 @@
+"""Spectra of the lamps and the filter, all sampled on one grid of wavelengths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+GRID_NM = np.arange(350.0, 1101.0)
+
+# Assumed: no catalogue head covers the range of the papers' instrument.
+FILTER_RANGE_NM = (450.0, 950.0)
+PASSBAND_FWHM_NM = 20.0
+_PEAK_TRANSMISSION = ((450, 550, 650, 800, 950), (0.17, 0.29, 0.36, 0.42, 0.44))
+
+# Centre in nm, and height over the continuum.
+_XENON_LINES = (
+    (467, 0.35), (764, 0.4), (823, 5.0), (828, 3.0), (835, 1.2), (882, 7.0),
+    (895, 2.5), (905, 3.0), (916, 3.5), (980, 4.0), (992, 3.5),
+)  # fmt: skip
+_FLUORESCENT_TUBE_LINES = ((436, 6.0), (487, 3.0), (546, 14.0), (587, 3.0), (611, 12.0))
+
+
+def passband(centre_nm: float, fwhm_nm: float = PASSBAND_FWHM_NM) -> np.ndarray:
+    """A bell of height 1."""
+    return np.exp(np.maximum(-4 * np.log(2) * ((GRID_NM - centre_nm) / fwhm_nm) ** 2, -60.0))
+
+
+def filter_transmission(centre_nm: float) -> np.ndarray:
+    return passband(centre_nm) * np.interp(centre_nm, *_PEAK_TRANSMISSION)
+
+
+def _black_body(kelvin: float, unit_at_nm: float) -> np.ndarray:
+    photons = GRID_NM**-4 / np.expm1(1.4388e7 / (GRID_NM * kelvin))
+    return photons / np.interp(unit_at_nm, GRID_NM, photons)
+
+
+def _lines(lines: tuple[tuple[int, float], ...]) -> np.ndarray:
+    return np.sum([height * passband(centre, 5.0) for centre, height in lines], axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A light, and the pool that it throws on the field."""
+
+    photons: np.ndarray
+    """For each nm and ms, on the brightest pixel, from a perfect white and without a filter."""
+    centre: tuple[float, float] = (0.5, 0.5)
+    """x and y of the brightest place, as fractions of the field."""
+    falloff: float = 0.0
+
+    def pool(self, shape: tuple[int, int]) -> np.ndarray:
+        """Relative brightness at each pixel."""
+        x, y = (
+            np.linspace(0, 1, count, dtype=np.float32) - at
+            for count, at in zip(shape[::-1], self.centre, strict=True)
+        )
+        return 1 / (1 + self.falloff * (x[None, :] ** 2 + y[:, None] ** 2)) ** 2
+
+
+XENON = Source(480 * _black_body(6000, 600) * (1 + _lines(_XENON_LINES)), (0.45, 0.46), 0.5)
+HALOGEN = Source(1400 * _black_body(3100, 850), (0.57, 0.54), 0.6)
+ROOM = Source(100 * (passband(570, 220) + _lines(_FLUORESCENT_TUBE_LINES)), (0.2, 0.0), 0.1)
+
+SOURCE_CHANGE_NM = 800.0
+
+
+def usual_source(wavelength_nm: float) -> Source:
+    """The lamp that lights this band in the `lctf` rig."""
+    return XENON if wavelength_nm <= SOURCE_CHANGE_NM else HALOGEN
