@@ -66,8 +66,7 @@ class Lambda10(Firmware):
             return byte != ON_LINE
         if byte == ON_LINE:
             return not self.answers_on_line_again
-        is_query = byte in (STATUS, CONFIGURATION)
-        return self.ignores_repeats and not is_query and self._previous == bytes([byte])
+        return self.ignores_repeats and self._previous == bytes([byte])
 
     def _run(self, code: int, *arguments: int) -> Command:
         high, low = divmod(code, 16)

@@ -1,0 +1,44 @@
+"""Finds the driver that a rig file names."""
+
+import pkgutil
+from importlib import metadata
+from typing import Any
+
+from ..protocols.errors import InputError
+from ..protocols.rig import DeviceSpec
+
+ENTRY_POINT_GROUP = "bandloom.drivers"
+
+DRIVERS = {
+    "lambda-10-3": "bandloom.drivers.lambda10:Lambda10",
+    "micromanager": "bandloom.drivers.micromanager:MicroManagerCamera",
+    "varispec": "bandloom.drivers.varispec:VariSpec",
+}
+
+
+def connect(name: str, spec: DeviceSpec) -> Any:
+    """Connects to the device that the rig file calls `name`."""
+    return load_class(name, _locate(name, spec.driver))(name, spec)
+
+
+def load_class(name: str, location: str) -> Any:
+    """Imports `package.module:Class` for the device `name`."""
+    try:
+        found = pkgutil.resolve_name(location)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{name}: cannot load '{location}' ({error}): check the rig file.") from None
+    if not callable(found):
+        raise InputError(f"{name}: '{location}' is not a class: write it as package.module:Class.")
+    return found
+
+
+def _locate(name: str, driver: str) -> str:
+    if ":" in driver:
+        return driver
+    if driver in DRIVERS:
+        return DRIVERS[driver]
+    installed = {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+    if driver not in installed:
+        known = ", ".join(sorted(DRIVERS | installed))
+        raise InputError(f"{name}: there is no driver '{driver}' (known: {known}).")
+    return installed[driver]
