@@ -1,0 +1,1 @@
+"""Measures and undoes the motion between the bands of one image."""

@@ -1,0 +1,64 @@
+"""A frame at the reduced sizes at which its motion is measured."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from ..buffers import kernel_input
+
+# The longest side, in pixels, that each level may have.
+FINE_SIDE = 720
+COARSE_SIDE = 180
+THUMBNAIL_SIDE = 100
+SHORTEST_SIDE = 32
+
+_BLUR = np.array([0.25, 0.5, 0.25], np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    pixels: np.ndarray
+    """Slightly blurred, and scaled to a brightness of about 1."""
+    reduction: int
+
+    @property
+    def to_frame(self) -> np.ndarray:
+        """The 3x3 matrix that takes this level's x, y to the frame's."""
+        size, centre = self.reduction, (self.reduction - 1) / 2
+        return np.array([[size, 0, centre], [0, size, centre], [0, 0, 1]])
+
+
+@dataclass(frozen=True, slots=True)
+class Pyramid:
+    fine: Level
+    coarse: Level
+    thumbnail: Level
+    unblurred_thumbnail: np.ndarray
+
+
+def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
+    levels: list[Level] = []
+    reduction = 1
+    for side in (FINE_SIDE, min(COARSE_SIDE, max(pixels.shape) // 2), THUMBNAIL_SIDE):
+        while max(pixels.shape) > side and min(pixels.shape) >= 2 * SHORTEST_SIDE:
+            halved = np.empty((pixels.shape[0] // 2, pixels.shape[1] // 2), np.float32)
+            _halve(kernel_input(pixels), halved)
+            pixels, reduction = halved, 2 * reduction
+        levels.append(Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction))
+    return Pyramid(levels[0], levels[1], levels[2], pixels)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _halve(pixels: np.ndarray, out: np.ndarray) -> None:
+    """Means of the known pixels in each 2x2, so that holes shrink with the picture instead of spreading."""
+    zero, one = np.float32(0), np.float32(1)
+    for y in range(out.shape[0]):
+        upper, lower = pixels[2 * y], pixels[2 * y + 1]
+        for x in range(out.shape[1]):
+            total, known = zero, zero
+            for value in (upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1]):
+                total += value if value == value else zero
+                known += one if value == value else zero
+            out[y, x] = total / known

@@ -1,0 +1,43 @@
+"""Finds a jerk of any size, roughly, by correlating the directions of edges in two thumbnails."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from .pyramid import Level
+
+
+class EdgeSpectrum:
+    """Angles are doubled, so that inverted contrast matches; strengths are capped, so that glare cannot rule."""
+
+    def __init__(self, thumbnail: Level) -> None:
+        pixels = thumbnail.pixels
+        edges = (pixels[1:-1, 2:] - pixels[1:-1, :-2]) + 1j * (pixels[2:, 1:-1] - pixels[:-2, 1:-1])
+        edges[np.isnan(edges)] = 0
+        strength = edges.real**2 + edges.imag**2
+        field = edges * edges / (strength + np.median(strength[::3, ::3]) + np.float32(1e-10))
+        rows, columns = field.shape
+        padded = np.zeros([cv2.getOptimalDFTSize(side * 5 // 4) for side in field.shape], np.complex64)
+        padded[:rows, :columns] = field - field.mean()
+        self._spectrum = cv2.dft(padded.view(np.float32).reshape(*padded.shape, 2))
+        self._reduction = thumbnail.reduction
+
+    def shifts_from(self, earlier: "EdgeSpectrum") -> Iterator[np.ndarray]:
+        """Shifts x, y in the frame's pixels, the likeliest first, without end."""
+        product = cv2.mulSpectrums(self._spectrum, earlier._spectrum, 0, conjB=True)
+        scores = cv2.idft(product)[..., 0]
+        rows, columns = scores.shape
+        near = np.arange(-2, 3)
+        while True:
+            y, x = divmod(int(scores.argmax()), columns)
+            ys, xs = (y + near) % rows, (x + near) % columns
+            shift_x = (x + columns // 2) % columns - columns // 2 + _vertex(*scores[y, xs[1:4]].tolist())
+            shift_y = (y + rows // 2) % rows - rows // 2 + _vertex(*scores[ys[1:4], x].tolist())
+            yield np.array([shift_x, shift_y]) * self._reduction
+            scores[np.ix_(ys, xs)] = scores.min()
+
+
+def _vertex(before: float, peak: float, after: float) -> float:
+    curvature = 2 * peak - before - after
+    return (after - before) / (2 * curvature) if curvature > 0 else 0.0
