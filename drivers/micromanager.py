@@ -1,6 +1,7 @@
 """Any monochrome camera that Micro-Manager drives."""
 
 import contextlib
+import inspect
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from .mmcore import Core
 from .registry import load_class
 
 LABEL = "Camera"
+INTEGER_TYPE = 3  # Micro-Manager's PropertyType.Integer
 # Settings that change the counts, under the names that the common adapters give them.
 COUNT_PROPERTIES = (
     *("Gain", "Gain (AU)", "Gain (dB)", "Pre-Amp-Gain", "EMGain", "EMSwitch", "MultiplierGain"),
@@ -121,9 +123,9 @@ class MicroManagerCamera:
         else:
             if spec.python_device:
                 device_class = load_class(self._name, spec.python_device)
-                with self._refusing("its options", TypeError):
-                    device = device_class(**spec.options)
-                core.loadPyDevice(LABEL, device)
+                with self._refusing("its options"):
+                    inspect.signature(device_class).bind(**spec.options)
+                core.loadPyDevice(LABEL, device_class(**spec.options))
             else:
                 core.loadDevice(LABEL, spec.adapter, spec.device)
             core.initializeAllDevices()
@@ -150,6 +152,8 @@ class MicroManagerCamera:
         # In the device's own spelling: some pad their values, and Python devices do not parse text.
         allowed = self._core.getAllowedPropertyValues(self._label, name) or ()
         spelled = next((each for each in allowed if _same(each, value)), value)
+        if self._core.getPropertyType(self._label, name) == INTEGER_TYPE and str(spelled).isdecimal():
+            spelled = int(spelled)
         choices = f" (allowed: {', '.join(map(str, allowed))})" if allowed else ""
         with self._refusing(f"{name} = {value}{choices}"):
             self._core.setProperty(self._label, name, spelled)
@@ -234,10 +238,10 @@ class MicroManagerCamera:
             raise DeviceError(f"{self._name}: {failure} ({_one_line(error)}).") from error
 
     @contextlib.contextmanager
-    def _refusing(self, setting: str, *kinds: type[Exception]) -> Iterator[None]:
+    def _refusing(self, setting: str) -> Iterator[None]:
         try:
             yield
-        except kinds or (ValueError, TypeError, RuntimeError) as error:
+        except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"{self._name}: it refuses {setting}: {_one_line(error)}.") from error
 
 

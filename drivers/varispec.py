@@ -125,7 +125,7 @@ class VariSpec:
             time.sleep(0.05)
 
     def _synchronise(self) -> Version:
-        """Clears whatever an earlier owner or a failed command left. The version reply marks the end of it."""
+        """Clears what an earlier owner or a failed command left; the version reply marks its end."""
         self._link.send(ESCAPE)
         self._link.read_until(re.compile(ESCAPE))
         self._link.drain()  # The escape needs up to 20 ms.

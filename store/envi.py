@@ -1,9 +1,12 @@
 """ENVI cubes: a text header beside a flat data file."""
 
+import codecs
 import contextlib
 import math
 import tempfile
+import weakref
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +30,7 @@ NM_PER_UNIT = {
 
 
 class EnviCube:
-    """Opened by its header or by its data file."""
+    """Opened by its header or by its data file. One thread at a time may read it."""
 
     references = None
 
@@ -35,8 +38,10 @@ class EnviCube:
         self.name = str(path)
         by_header = path.suffix.lower() == ".hdr"
         self._data = _data_file(path) if by_header else path
-        if not by_header and not _siblings(path, {f"{path.stem}.hdr", f"{path.name}.hdr"}):
+        headers = [path] if by_header else _siblings(path, {f"{path.stem}.hdr", f"{path.name}.hdr"})
+        if not headers:
             raise InputError(f"{path} is not a Bandloom scan, and has no ENVI header ({path.stem}.hdr).")
+        _check_signature(headers[0])
         with self._open() as dataset:
             header = next(Path(file) for file in dataset.files if file.lower().endswith(".hdr"))
             fields = {key.lower(): value.strip() for key, value in dataset.tags(ns="ENVI").items()}
@@ -55,7 +60,8 @@ class EnviCube:
 
     def frames(self) -> Iterator[Frame]:
         wavelengths = self.image.wavelengths_nm
-        for index, pixels in enumerate(self._bands_by_pixel() if self._by_pixel else self._bands()):
+        bands = (pixels.copy() for batch in self._batches(axis=0) for pixels in self._read(batch))
+        for index, pixels in enumerate(bands):
             header = FrameHeader(
                 number=index,
                 acquisition=self.image.name,
@@ -63,6 +69,18 @@ class EnviCube:
                 wavelength_nm=wavelengths[index] if wavelengths else None,
             )
             yield Frame(header, pixels)
+
+    def band(self, index: int) -> np.ndarray:
+        if not 0 <= index < self.image.shape[0]:
+            raise InputError(f"{self.name} has no band {index}: it has {self.image.shape[0]}, from 0.")
+        return self._read(range(index, index + 1))[0]
+
+    def spectrum(self, x: int, y: int) -> np.ndarray:
+        _, rows, columns = self.image.shape
+        if not (0 <= x < columns and 0 <= y < rows):
+            raise InputError(f"Pixel {x},{y} is outside {self.name}, which is {columns} x {rows} pixels.")
+        with self._open() as dataset:
+            return dataset.read(window=((y, y + 1), (x, x + 1))).ravel()
 
     def _open(self, **settings: str) -> contextlib.AbstractContextManager[Any]:
         return open_raster(self._data, ["ENVI"], "an ENVI cube", RAW_CHECK_FILE_SIZE="NO", **settings)
@@ -84,32 +102,35 @@ class EnviCube:
                 "Copy it again, or correct the header."
             )
 
-    def _bands(self) -> Iterator[np.ndarray]:
+    def _read(self, bands: range) -> np.ndarray:
         # The file is closed between reads: GDAL's settings must not stay in force while the caller runs.
-        for bands in self._batches(axis=0):
+        if not self._by_pixel:
             with self._open(GDAL_ONE_BIG_READ="YES") as dataset:
-                batch = dataset.read([band + 1 for band in bands])
-            yield from (pixels.copy() for pixels in batch)
+                return dataset.read([band + 1 for band in bands])
+        batch = np.empty((len(bands), *self.image.frame_shape), self.image.dtype)
+        self._reordered.seek(bands.start * batch[0].nbytes)
+        self._reordered.readinto(batch)
+        return batch
 
-    def _bands_by_pixel(self) -> Iterator[np.ndarray]:
-        """Each band of a BIP file is spread all over it, so it is reordered once, through a scratch file."""
-        bands, rows, columns = self.image.shape
-        row_bytes = columns * np.dtype(self.image.dtype).itemsize
+    @cached_property
+    def _reordered(self) -> Any:
+        """Each band of a BIP file is spread all over it, so it is copied once, in band order."""
+        _, rows, columns = self.image.shape
         try:
-            with tempfile.TemporaryFile() as scratch:
-                with self._open() as dataset:
-                    for strip in self._batches(axis=1):
-                        window = ((strip.start, strip.stop), (0, columns))
-                        for band, pixels in enumerate(dataset.read(window=window)):
-                            scratch.seek((band * rows + strip.start) * row_bytes)
-                            scratch.write(pixels)
-                scratch.seek(0)
-                for _ in range(bands):
-                    yield np.fromfile(scratch, self.image.dtype, rows * columns).reshape(rows, columns)
+            scratch = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, scratch.close)
+            with self._open() as dataset:
+                for strip in self._batches(axis=1):
+                    window = ((strip.start, strip.stop), (0, columns))
+                    for band, pixels in enumerate(dataset.read(window=window)):
+                        scratch.seek((band * rows + strip.start) * pixels[0].nbytes)
+                        scratch.write(pixels)
+            scratch.flush()
         except OSError as error:
             raise BandloomError(
                 f"{self.name} needs room for a copy in {tempfile.gettempdir()}: {error.strerror}."
             ) from None
+        return scratch
 
     def _batches(self, axis: int) -> Iterator[range]:
         count = self.image.shape[axis]
@@ -121,6 +142,18 @@ class EnviCube:
 def _siblings(path: Path, names: set[str]) -> list[Path]:
     names = {name.lower() for name in names}
     return sorted(file for file in path.parent.iterdir() if file.name.lower() in names and file.is_file())
+
+
+def _check_signature(header: Path) -> None:
+    try:
+        with header.open("rb") as file:
+            start = file.read(4)
+    except OSError as error:
+        raise InputError(f"{header} cannot be read: {error.strerror}.") from None
+    if start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{header} starts with a byte-order mark: save it as UTF-8 without one.")
+    if start.upper() != b"ENVI":
+        raise InputError(f"{header} is not an ENVI header: it does not start with the word ENVI.")
 
 
 def _data_file(header: Path) -> Path:

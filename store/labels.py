@@ -24,13 +24,16 @@ class Labels:
 def read_labels(
     path: str | Path, shape: tuple[int, int] | None = None, background: int | None = None
 ) -> Labels:
-    """Reads a TIFF or PNG that must have `shape` (rows, columns); `background` is the unmarked pixels' class."""
+    """Reads a TIFF or PNG of `shape` (rows, columns); `background` is the unmarked pixels' class."""
     path = Path(path)
     if background is not None and not 0 < background <= MAX_LABEL:
         raise InputError(f"The background class must be from 1 to {MAX_LABEL}, not {background}.")
     if not path.is_file():
         raise InputError(f"{path} is not a file: check the path of the labels.")
-    with open_raster(path, ["GTiff", "PNG"], "a TIFF or PNG label image") as dataset:
+    # GDAL's faster way to read a PNG does not notice that the file is cut short.
+    with open_raster(
+        path, ["GTiff", "PNG"], "TIFF or PNG labels", GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"
+    ) as dataset:
         _check_image(path, dataset, shape)
         values = _class_numbers(path, _single_plane(path, dataset))
     if background is not None:
