@@ -65,6 +65,11 @@ class Bands(Frozen):
     def of(cls, image: ImageDescription) -> "Bands":
         return Bands(wavelengths_nm=image.wavelengths_nm, band_count=image.shape[0], mode=image.mode)
 
+    def describe(self) -> str:
+        known = self.wavelengths_nm
+        bands = _describe_bands(known) if known else f"{self.band_count} bands of unknown wavelengths"
+        return f"{bands} ({_describe_mode(self.mode)})"
+
     def check_fits(self, image: ImageDescription) -> None:
         """Raises `InputError`, saying why, if the model cannot classify this image."""
         self.band_indices(image)
@@ -130,7 +135,7 @@ class ModelHeader(Bands):
 class Model:
     header: ModelHeader
     arrays: "dict[str, np.ndarray]"
-    """Float32: `band_mean`, and each checkpoint's as `<its position>.<name>`."""
+    """Float32: each checkpoint's, as `<its position>.<name>`."""
 
     def checkpoint_arrays(self, position: int) -> "dict[str, np.ndarray]":
         prefix = f"{position}."
@@ -140,22 +145,26 @@ class Model:
 
     def check_arrays(self) -> None:
         """Raises `ValueError` unless the arrays are those that the header describes."""
-        shapes: dict[str, tuple[int, ...]] = {"band_mean": (self.header.band_count,)}
+        shapes: dict[str, tuple[int, ...]] = {}
         classes = len(self.header.classes)
         for position, checkpoint in enumerate(self.header.checkpoints):
             features, planes = checkpoint.features, NOVELTY_COMPONENTS + checkpoint.features
             own = {
+                "mean_spectrum": (checkpoint.bands,),
                 "projection": (planes, checkpoint.bands),
                 "novelty_limits": (NOVELTY_COMPONENTS + 1, 2),
-                "edge_weights": (planes,),
-                "input_weights": (features + 1, features),
-                "class_weights": (features + 1, classes),
-                "calibration": (classes + 1, classes),
+                "edge_weights": (features,),
+                "class_weights": (classes, features + 1),
+                "sharpness": (1,),
             }
             if checkpoint.recipe.classifier == "rbf":
                 centres = self.arrays.get(f"{position}.centres")
                 count = min(centres.size // features, MAX_CENTRES) if centres is not None else 0
-                own |= {"centres": (count, features), "class_weights": (count + 1, classes)}
+                own |= {
+                    "centres": (count, features),
+                    "class_weights": (classes, count + 1),
+                    "kernel_scale": (1,),
+                }
             shapes |= {f"{position}.{name}": shape for name, shape in own.items()}
         for name in sorted(shapes.keys() | self.arrays.keys()):
             array = self.arrays.get(name)

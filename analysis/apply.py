@@ -1,0 +1,26 @@
+"""Classifies a stored cube with the stages that classify a live scan."""
+
+from ..pipeline.chains import default_chain
+from ..pipeline.classify import Classify
+from ..pipeline.stage import run_stages
+from ..protocols.cube import Cube
+from ..protocols.errors import InputError
+from ..protocols.frames import ClassMap, Frame
+from ..protocols.model import Model
+from .examples import Progress
+
+
+def classify(cube: Cube, model: Model, progress: Progress | None = None) -> ClassMap:
+    """The final map. Raises `InputError` if the cube does not fit the model, or lacks too many bands."""
+    try:
+        model.header.check_fits(cube.image)
+    except InputError as error:
+        raise InputError(f"{cube.name}: {error}") from None
+    stages = default_chain(model)
+    for _, output in run_stages(stages, cube):
+        if isinstance(output, ClassMap) and not output.header.provisional:
+            return output
+        if progress and isinstance(output, Frame):
+            progress(output.header.index + 1, cube.image.frame_count, "Classifying")
+    shortfall = next(stage.shortfall for stage in stages if isinstance(stage, Classify))
+    raise InputError(f"{cube.name} gives no map: {shortfall}.")

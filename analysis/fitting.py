@@ -1,0 +1,216 @@
+"""Fits one checkpoint's arrays to labelled pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import cv2
+import numpy as np
+import scipy.linalg
+
+from ..pipeline.bands import Band
+from ..pipeline.inference import FEATURES, familiar, kernel_values, novelty_measures, smooth_features
+from ..pipeline.projection import Projection
+from ..pipeline.smoothing import EdgeSmoother
+from ..protocols.model import NOVELTY_COMPONENTS, Recipe
+from .patches import Patch
+
+TRAINING_PIXELS = 8000
+PRINCIPAL_FEATURES = 16
+GUIDE_FEATURES = 8
+CENTRES_PER_FEATURE = 16
+KERNEL_WIDTH = 2.0
+KERNEL_RIDGE = 1e-5
+# Of the spectra's mean variance. Keeps a projection off directions too faint to repeat in another scan.
+SHRINKAGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A sample of labelled pixels, one a row, shared equally between classes and patches."""
+
+    patch: np.ndarray
+    place: np.ndarray
+    target: np.ndarray
+    subject: np.ndarray
+    block: np.ndarray
+    local_spectra: np.ndarray
+    """The mean of the valid pixels among the nine around it."""
+    steps: np.ndarray
+    """The difference to the next pixel: noise and fine texture."""
+
+    @classmethod
+    def draw(cls, patches: Sequence[Patch], classes: int, rng: np.random.Generator) -> "Pixels":
+        quota = max(100, TRAINING_PIXELS // (classes * len(patches)))
+        parts = [_draw(patch, number, classes, quota, rng) for number, patch in enumerate(patches)]
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def select(self, rows: np.ndarray) -> "Pixels":
+        return Pixels(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Sum to 1, and to the same for every class."""
+        counts = np.bincount(self.target)
+        return 1 / (counts[self.target] * np.count_nonzero(counts))
+
+    def class_means(self, values: np.ndarray) -> np.ndarray:
+        return np.array([values[self.target == c].mean(0, np.float64) for c in range(self.target.max() + 1)])
+
+    def scatter(self, deviations: np.ndarray) -> np.ndarray:
+        scaled = deviations * np.sqrt(self.weights)[:, None]
+        return scaled.T @ scaled
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.class_means(self.local_spectra)
+
+    @cached_property
+    def within_classes(self) -> np.ndarray:
+        return self.scatter(self.local_spectra - self.means[self.target])
+
+    @cached_property
+    def between_neighbours(self) -> np.ndarray:
+        return self.scatter(self.steps)
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """A patch's smoothed feature planes."""
+
+    planes: np.ndarray
+    valid: np.ndarray
+    smoother: EdgeSmoother
+
+
+class Projected:
+    """A recipe's projection of the first `bands` bands, fitted on `pixels` and applied to every patch."""
+
+    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, recipe: Recipe) -> None:
+        self._pixels = pixels
+        mean, projection = _fit_projection(pixels, bands, recipe)
+        self._planes = [_project(patch, projection, mean) for patch in patches]
+        self._arrays = {
+            "mean_spectrum": mean,
+            "projection": projection,
+            "novelty_limits": _novelty_limits(self._at_pixels(self._planes), bands),
+            "edge_weights": _edge_weights(pixels.steps[:, :bands] @ projection[NOVELTY_COMPONENTS:].T),
+        }
+        self._valid = [
+            patch.seen[bands] & familiar(planes, self._arrays)
+            for patch, planes in zip(patches, self._planes, strict=True)
+        ]
+
+    def fit(self, recipe: Recipe) -> tuple[dict[str, np.ndarray], list[Features]]:
+        """All the checkpoint's arrays but `sharpness`, and each patch's features."""
+        features = []
+        for planes, valid in zip(self._planes, self._valid, strict=True):
+            smoothed = planes[FEATURES].copy()
+            features.append(Features(smoothed, valid, smooth_features(smoothed, valid, recipe, self._arrays)))
+        # Pixels that the screen rejected have no features; they keep their unsmoothed ones here.
+        kept = self._at_pixels([valid[None] for valid in self._valid])
+        samples = np.where(
+            kept, self._at_pixels([each.planes for each in features]), self._at_pixels(self._planes)[FEATURES]
+        )
+        fit_classifier = _fit_rbf if recipe.classifier == "rbf" else _fit_linear
+        return self._arrays | fit_classifier(samples.T, self._pixels), features
+
+    def _at_pixels(self, planes: Sequence[np.ndarray]) -> np.ndarray:
+        pixels = self._pixels
+        parts = [
+            own.reshape(len(own), -1)[:, pixels.place[pixels.patch == n]] for n, own in enumerate(planes)
+        ]
+        return np.concatenate(parts, axis=1)
+
+
+def _draw(
+    patch: Patch, number: int, classes: int, quota: int, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    seen = patch.seen[len(patch.bands)]
+    candidates = (np.flatnonzero(seen & (patch.target == position)) for position in range(classes))
+    place = np.concatenate([rng.permutation(each)[:quota] for each in candidates])
+    rows, columns = np.unravel_index(place, seen.shape)
+    downwards = rng.integers(2, size=len(place))
+    neighbour = np.ravel_multi_index((rows + downwards, columns + 1 - downwards), seen.shape, mode="clip")
+    neighbour = np.where(seen.take(neighbour), neighbour, place)
+    flat, mask = patch.bands.reshape(len(patch.bands), -1), seen.astype(np.float32)
+    local = np.array([cv2.blur(band * mask, (3, 3)).take(place) for band in patch.bands])
+    local /= cv2.blur(mask, (3, 3)).take(place)
+    return (
+        np.full(len(place), number),
+        place,
+        patch.target.take(place),
+        np.full(len(place), patch.subject),
+        patch.block.take(place),
+        local.T,
+        (flat[:, place] - flat[:, neighbour]).T,
+    )
+
+
+def _project(patch: Patch, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    projection = Projection(weights, mean, patch.target.shape)
+    for position in range(len(mean)):
+        projection.add(Band(position, patch.bands[position], ((position, 1.0),)))
+    return projection.planes()
+
+
+def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    """The mean spectrum; and the novelty components above the features, one a row."""
+    means, within = pixels.means[:, :bands], pixels.within_classes[:bands, :bands]
+    mean = means.mean(axis=0)
+    between = (means - mean).T @ (means - mean) / len(means)
+    total = within + between
+    novelty = np.zeros((NOVELTY_COMPONENTS, bands))
+    novelty[:bands] = np.linalg.eigh(total)[1].T[::-1][:NOVELTY_COMPONENTS]
+
+    # Brightness adds the same to every band's logarithm: weights that sum to zero cannot see it.
+    blind = not recipe.keep_brightness and bands > 1
+    basis = scipy.linalg.null_space(np.ones((1, bands))) if blind else np.eye(bands)
+    if recipe.projection == "discriminant":
+        signal, noise, count = between, within, len(means) - 1
+    else:
+        signal, noise, count = total, pixels.between_neighbours[:bands, :bands], PRINCIPAL_FEATURES
+    signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
+    noise += (SHRINKAGE * np.trace(noise) / len(noise) + 1e-9) * np.eye(len(noise))
+    features = (basis @ scipy.linalg.eigh(signal, noise)[1]).T[::-1][:count]
+    return mean.astype(np.float32), np.vstack([novelty, features]).astype(np.float32)
+
+
+def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
+    """Wide enough for the next subject, whose spectra lie somewhat outside those seen."""
+    low, high = np.percentile(novelty_measures(planes), [0.5, 99.5], axis=1)
+    # No limit is tighter than 3 % of the typical level in every band.
+    least = 0.03 * np.sqrt(bands)
+    margin = 0.75 * (high - low) + least
+    limits = np.column_stack([low - margin, high + margin])
+    limits[-1] = np.finfo(np.float32).min, (2 * np.sqrt(max(high[-1], 0)) + least) ** 2
+    return limits.astype(np.float32)
+
+
+def _edge_weights(steps: np.ndarray) -> np.ndarray:
+    """A step counts as an edge where it is well above the usual one between neighbours."""
+    usual = np.percentile(np.square(steps[:, :GUIDE_FEATURES]).sum(axis=1), 75)
+    weights = np.zeros(steps.shape[1], np.float32)
+    weights[:GUIDE_FEATURES] = 1 / (2.5 * usual + 1e-6)
+    return weights
+
+
+def _fit_linear(features: np.ndarray, pixels: Pixels) -> dict[str, np.ndarray]:
+    """Linear discriminant analysis, with every class equally likely."""
+    means = pixels.class_means(features)
+    within = pixels.scatter(features - means[pixels.target])
+    within += (1e-4 * means.var(axis=0).mean() + 1e-6) * np.eye(len(within))
+    slopes = np.linalg.solve(within, means.T).T
+    return {"class_weights": np.column_stack([slopes, -(slopes * means).sum(axis=1) / 2]).astype(np.float32)}
+
+
+def _fit_rbf(features: np.ndarray, pixels: Pixels) -> dict[str, np.ndarray]:
+    """Ridge regression of class membership on Gaussians around some of the pixels."""
+    count = min(CENTRES_PER_FEATURE * features.shape[1], len(features))
+    chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)
+    scale = KERNEL_WIDTH / (features.var(axis=0).sum() + 1e-6)
+    arrays = {"centres": features[chosen], "kernel_scale": np.array([scale], np.float32)}
+    inputs = np.column_stack([kernel_values(features.T, arrays).T, np.ones(len(features))])
+    membership = np.eye(pixels.target.max() + 1)[pixels.target] * pixels.weights[:, None]
+    gram = pixels.scatter(inputs) + KERNEL_RIDGE * np.eye(count + 1)
+    return arrays | {"class_weights": np.linalg.solve(gram, inputs.T @ membership).T.astype(np.float32)}
