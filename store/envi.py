@@ -19,6 +19,9 @@ from .rasters import open_raster
 
 DATA_ENDINGS = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".cube", ".envi")
 READ_BYTES = 32 << 20
+MAX_HEADER_BYTES = 10_000_000
+# At a line this long GDAL silently stops reading, and would miss a byte order further down.
+MAX_LINE_BYTES = 10_000
 NM_PER_UNIT = {
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1.0),
     **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer", "micrometre"), 1e3),
@@ -41,7 +44,8 @@ class EnviCube:
         headers = [path] if by_header else _siblings(path, {f"{path.stem}.hdr", f"{path.name}.hdr"})
         if not headers:
             raise InputError(f"{path} is not a Bandloom scan, and has no ENVI header ({path.stem}.hdr).")
-        _check_signature(headers[0])
+        for header in headers:
+            _check_text(header)
         with self._open() as dataset:
             header = next(Path(file) for file in dataset.files if file.lower().endswith(".hdr"))
             fields = {key.lower(): value.strip() for key, value in dataset.tags(ns="ENVI").items()}
@@ -144,16 +148,23 @@ def _siblings(path: Path, names: set[str]) -> list[Path]:
     return sorted(file for file in path.parent.iterdir() if file.name.lower() in names and file.is_file())
 
 
-def _check_signature(header: Path) -> None:
+def _check_text(header: Path) -> None:
     try:
         with header.open("rb") as file:
-            start = file.read(4)
+            text = file.read(MAX_HEADER_BYTES + 1)
     except OSError as error:
         raise InputError(f"{header} cannot be read: {error.strerror}.") from None
-    if start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if text.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{header} starts with a byte-order mark: save it as UTF-8 without one.")
-    if start.upper() != b"ENVI":
+    if text[:4].upper() != b"ENVI":
         raise InputError(f"{header} is not an ENVI header: it does not start with the word ENVI.")
+    if len(text) > MAX_HEADER_BYTES:
+        raise InputError(f"{header} is larger than the {MAX_HEADER_BYTES:,} bytes that a header may have.")
+    for number, line in enumerate(text.splitlines(), 1):
+        if len(line) >= MAX_LINE_BYTES:
+            raise InputError(
+                f"{header}: line {number} has {MAX_LINE_BYTES:,} characters or more: break it after commas."
+            )
 
 
 def _data_file(header: Path) -> Path:

@@ -83,6 +83,7 @@ def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
         ("data type = 12", "", "data type"),
         ("samples = 7", "", "cannot be read as an ENVI cube"),
         ("ENVI", "\ufeffENVI", "byte-order mark"),
+        pytest.param("byte order", f"history = {{{'a, ' * 4000}}}\nbyte order", "line 7 has", id="long line"),
         ("ENVI", "NROWS 5", "not an ENVI header"),
         ("ENVI", "ENVI\nfile type = PCI", "file type 'PCI'"),
         ("ENVI", "ENVI\nwavelength = {500, 600}", "2 wavelengths for 3 bands"),
