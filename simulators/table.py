@@ -56,7 +56,7 @@ class Table:
         self._seconds: float | None = None
 
     def look(self, wavelength_nm: float, lit: bool, frame_seconds: float) -> View:
-        """The subject holds still until the first lit frame of a second band."""
+        """The subject holds still until a second band is lit, and retakes of the first find it there."""
         if lit and self._first_band_nm is None:
             self._first_band_nm = wavelength_nm
         if lit and self._seconds is None and wavelength_nm != self._first_band_nm:
@@ -64,7 +64,7 @@ class Table:
         pose = STILL
         if self._seconds is not None:
             self._seconds += frame_seconds
-            if self._config.moving and self._target == "subject":
+            if self._config.moving and self._target == "subject" and wavelength_nm != self._first_band_nm:
                 pose = self._motion.pose(self._seconds)
         self._frames += 1
         noise = np.random.default_rng((*self._key, _NOISE, self._frames))

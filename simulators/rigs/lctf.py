@@ -82,7 +82,7 @@ class LctfRig:
             },
             holder=DeviceSpec(driver="bandloom.simulators.operator:Operator", options={"port": port}),
             white_reflectance=WHITE_REFLECTANCE,
-            plan=Plan(acquisitions=(Acquisition(bands=expand_bands("450:900:2")),)),
+            plan=Plan(name="", acquisitions=(Acquisition(bands=expand_bands("450:900:2")),)),
         )
 
     def light_path(self, camera: str, start: float, end: float) -> LightPath:
