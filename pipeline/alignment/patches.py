@@ -138,12 +138,15 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
         xx, yy = _dot(fitted_x, fitted_x, mask), _dot(fitted_y, fitted_y, mask)
         # The keys' noise steepens the fitted slopes; uncorrected, every step would fall short.
         real = (_dot(own_x, fitted_x, mask) + _dot(own_y, fitted_y, mask)) / (xx + yy + FLAT)
-        weight = 1 / (_dot(rest, rest, mask) + MISFIT_FLOOR * energy)
+        xy = _dot(fitted_x, fitted_y, mask)
+        # A lone edge seems to shift when its profile changes with wavelength; corners and texture do not.
+        roundness = 4 * max(xx * yy - xy * xy, 0) / (xx + yy + FLAT) ** 2
+        weight = (roundness + 0.02) / (_dot(rest, rest, mask) + MISFIT_FLOOR * energy)
         curvature = weight * max(real, 0.3)
         table[patch, B_X] = -weight * _dot(fitted_x, rest, mask)
         table[patch, B_Y] = -weight * _dot(fitted_y, rest, mask)
         table[patch, H_XX] = curvature * xx
-        table[patch, H_XY] = curvature * _dot(fitted_x, fitted_y, mask)
+        table[patch, H_XY] = curvature * xy
         table[patch, H_YY] = curvature * yy
 
 

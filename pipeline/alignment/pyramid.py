@@ -13,6 +13,8 @@ FINE_SIDE = 720
 COARSE_SIDE = 180
 THUMBNAIL_SIDE = 100
 SHORTEST_SIDE = 32
+# A frame with less `detail` is featureless.
+LEAST_DETAIL = 1.2
 
 _BLUR = np.array([0.25, 0.5, 0.25], np.float32)
 
@@ -47,7 +49,23 @@ def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
             _halve(kernel_input(pixels), halved)
             pixels, reduction = halved, 2 * reduction
         levels.append(Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction))
-    return Pyramid(levels[0], levels[1], levels[2], pixels)
+    return Pyramid(levels[0], levels[1], levels[2], pixels / np.float32(brightness))
+
+
+def detail(band: Pyramid) -> float:
+    """About 1 for noise, which bends alike over every distance, and less for smooth shading; 2 in a clear picture."""
+    near, far = (_mean_bend(band.unblurred_thumbnail, gap) for gap in (1, 3))
+    return far / (near + 0.002)
+
+
+def _mean_bend(pixels: np.ndarray, gap: int) -> float:
+    bends = [
+        (p[2 * gap :] - 2 * p[gap:-gap] + p[: -2 * gap]).ravel()
+        for p in (pixels, pixels.T)
+        if len(p) > 2 * gap
+    ]
+    sizes = np.abs(np.concatenate([np.empty(0), *bends]))
+    return float(np.nansum(sizes) / max(1, np.isfinite(sizes).sum()))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -74,7 +74,7 @@ class Template:
         return None
 
     def significance(self, level: Level, fit: Fit) -> float:
-        """By how many standard errors the fit matches better than decoys beside it, in the worst half of the view."""
+        """By how many standard errors the fit matches better than decoys beside it."""
         transform = self._in_level(fit.transform)
         worst = np.inf
         for x, y in DECOY_SHIFTS:
@@ -100,8 +100,10 @@ class Template:
         pulls, curvatures = table[:, :2].T, table[:, 2:5].T
         xx, xy, yy = curvatures
         stiffness = xx + yy + 1e-12
-        voting = stiffness > 1e-9
-        weights = np.ones(len(table))
+        voting = table[:, MATCH] > 0
+        voters = np.count_nonzero(voting)
+        # Capped, so that a few patches of high contrast cannot decide alone.
+        weights = caps = 1 / (1 + stiffness / np.sort(stiffness[voting])[voters * 3 // 4])
         for remaining in (2, 1, 0):
             blocks = ((curvatures * weights) @ self._place_products).reshape(3, 3, 3)
             normal = blocks[[[0, 1], [1, 2]]].transpose(0, 2, 1, 3).reshape(6, 6)
@@ -110,9 +112,9 @@ class Template:
             x, y = step @ self._places.T
             unmet = pulls - (xx * x + xy * y, xy * x + yy * y)
             if remaining:
-                misfits = (unmet * unmet).sum(axis=0) / stiffness
-                typical = np.sort(misfits[voting])[np.count_nonzero(voting) // 2]
-                weights = 1 / (1 + misfits / (6 * typical + 1e-12))
+                misfits = (unmet * unmet).sum(axis=0) * caps / stiffness
+                typical = np.sort(misfits[voting])[voters // 2]
+                weights = caps / (1 + misfits / (6 * typical + 1e-12))
         influence = ((unmet * weights)[:, None] * self._places.T).reshape(6, -1)
         at_corners = _CORNERS @ (inverse @ influence).reshape(2, 3, -1)
         variance = (at_corners * at_corners).sum(axis=(0, 2)).max()

@@ -5,35 +5,88 @@ from itertools import islice
 
 import numpy as np
 
-from .pyramid import Pyramid
+from .pyramid import LEAST_DETAIL, Pyramid, detail
 from .search import EdgeSpectrum
 from .template import Fit, Template
 
 FINE_PATCHES = 160
 COARSE_PATCHES = 48
-# The largest standard error, in pixels at the worst corner, of a fit that is believed.
-LARGEST_ERROR = 0.35
+# Standard errors, in pixels at the worst corner: of a fit that is believed, and of one that is precise.
+LARGEST_ERROR = 0.45
+PRECISE_ERROR = 0.2
 # A match this good needs no comparison with decoys; a poorer one must beat them by this many standard errors.
 CERTAIN_MATCH = 0.8
-LEAST_SIGNIFICANCE = 5.0
+LEAST_SIGNIFICANCE = 4.0
 # A subject does not stretch, shear or turn by this share between two bands.
 LARGEST_DISTORTION = 0.2
+# In pixels, as a mean over the corners. Until the subject has moved this far, resampling would only blur it.
+FIRST_MOTION = 0.45
+# A rough measurement of more motion than this, in pixels, is not put down to noise.
+LARGEST_DOUBT = 2.0
+# An anchor with less `detail` than this gives way to a clearer band, unless it proves precise.
+CLEAR_DETAIL = 1.6
 
 
 class Tracker:
     """Measures each band's transform from a reference band."""
 
-    def __init__(self, reference: Pyramid) -> None:
-        self._fine = Template(reference.fine, FINE_PATCHES)
-        self._coarse = Template(reference.coarse, COARSE_PATCHES)
-        self._edges = EdgeSpectrum(reference.thumbnail)
+    def __init__(self, reference: Pyramid, bands_are_alike: bool) -> None:
+        self._bands_are_alike = bands_are_alike
+        self._has_moved = False
+        rows, columns = np.array(reference.fine.pixels.shape) * reference.fine.reduction
+        self._corners = np.array([[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])
+        self._anchor_on(reference, np.eye(3))
+
+    def follow(self, band: Pyramid) -> np.ndarray | None:
+        """The band's 3x3 transform: exactly the identity until the subject has moved, None if it is unknown."""
+        edges = EdgeSpectrum(band.thumbnail)
+        fit = self._best_fit(band, edges)
+        transform = np.eye(3) if fit is None else fit.transform @ self._to_anchor
+        motion = np.hypot(*((transform - np.eye(3)) @ self._corners)[:2]).mean()
+        is_moving = self._has_moved or (fit is not None and motion > max(FIRST_MOTION, 2.5 * fit.error))
+        if not is_moving:
+            transform = np.eye(3)
+
+        if (fit is not None or not is_moving) and self._is_better_anchor(band, fit):
+            self._anchor_on(band, transform)
+        elif fit is not None and fit.error <= (LARGEST_ERROR if is_moving else PRECISE_ERROR):
+            self._edges, self._transform, self._match = edges, fit.transform, fit.match
+            self._renew_keys(band, fit)
+        elif is_moving or motion > LARGEST_DOUBT or not (fit or self._may_be_still(band, edges)):
+            return None
+        elif detail(band) > LEAST_DETAIL:
+            self._edges = edges
+            self._add_key(band, np.eye(3))
+        self._has_moved = is_moving
+        return transform
+
+    def _anchor_on(self, band: Pyramid, transform: np.ndarray) -> None:
+        self._to_anchor = transform
+        self._anchor_detail = detail(band)
+        self._fine = Template(band.fine, FINE_PATCHES)
+        self._coarse = Template(band.coarse, COARSE_PATCHES)
+        self._edges = EdgeSpectrum(band.thumbnail)
         self._transform = np.eye(3)
         self._match = 1.0
         self._match_after_key: float | None = None
+        self._least_error = np.inf
 
-    def follow(self, band: Pyramid) -> Fit | None:
-        """None, with nothing learnt from the band, if no fit can be trusted."""
-        edges = EdgeSpectrum(band.thumbnail)
+    def _is_better_anchor(self, band: Pyramid, fit: Fit | None) -> bool:
+        """First bands are often the noisiest. Such a one is worth a single measurement, not one for every band."""
+        if self._anchor_detail > (CLEAR_DETAIL if fit else LEAST_DETAIL):
+            return False
+        if min(self._least_error, fit.error if fit else np.inf) <= PRECISE_ERROR:
+            return False
+        return detail(band) > max(LEAST_DETAIL, self._anchor_detail + 0.1)
+
+    def _may_be_still(self, band: Pyramid, edges: EdgeSpectrum) -> bool:
+        """Whether a band that matched nothing gives no reason to think that a subject at rest has moved."""
+        if not self._bands_are_alike or detail(band) < LEAST_DETAIL:
+            return True
+        return np.hypot(*next(edges.shifts_from(self._edges))) < LARGEST_DOUBT / 2
+
+    def _best_fit(self, band: Pyramid, edges: EdgeSpectrum) -> Fit | None:
+        """None unless it has locked on to the subject."""
         best = None
         for start in self._starts(band, edges):
             fit = self._fine.fit(band.fine, start, tolerance=0.15)
@@ -41,11 +94,11 @@ class Tracker:
                 best = fit
             if best and best.match > 0.9 * self._match:
                 break
-        if best is None or not self._is_trusted(band, best):
+        if best is None or np.abs(best.transform - self._transform)[:2, :2].max() > LARGEST_DISTORTION:
             return None
-        self._edges, self._transform, self._match = edges, best.transform, best.match
-        self._renew_keys(band, best)
-        return best
+        if best.match > CERTAIN_MATCH or self._fine.significance(band.fine, best) > LEAST_SIGNIFICANCE:
+            return best
+        return None
 
     def _starts(self, band: Pyramid, edges: EdgeSpectrum) -> Iterator[np.ndarray]:
         """Transforms from which the fine fit may converge, the likeliest first."""
@@ -58,19 +111,16 @@ class Tracker:
                 yield shifted
                 yield self._transform
 
-    def _is_trusted(self, band: Pyramid, fit: Fit) -> bool:
-        if (
-            fit.error > LARGEST_ERROR
-            or np.abs(fit.transform - self._transform)[:2, :2].max() > LARGEST_DISTORTION
-        ):
-            return False
-        return fit.match > CERTAIN_MATCH or self._fine.significance(band.fine, fit) > LEAST_SIGNIFICANCE
-
     def _renew_keys(self, band: Pyramid, fit: Fit) -> None:
         """Each key passes its own error on, so one is taken only when the others no longer explain the band."""
+        self._least_error = min(self._least_error, fit.error)
         if self._match_after_key is None:
             self._match_after_key = max(fit.match, CERTAIN_MATCH)
-        if 1 - fit.match > 1.3 * (1 - self._match_after_key) + 0.01 and fit.error < LARGEST_ERROR * 0.6:
-            self._fine.add_key(band.fine, fit.transform)
-            self._coarse.add_key(band.coarse, fit.transform)
-            self._match_after_key = None
+        has_changed = 1 - fit.match > 1.3 * (1 - self._match_after_key) + 0.01
+        if has_changed and fit.error <= max(PRECISE_ERROR, self._least_error):
+            self._add_key(band, fit.transform)
+
+    def _add_key(self, band: Pyramid, transform: np.ndarray) -> None:
+        self._fine.add_key(band.fine, transform)
+        self._coarse.add_key(band.coarse, transform)
+        self._match_after_key = None
