@@ -63,6 +63,8 @@ class CameraSpec(DeviceSpec):
     """For estimates of a scan's time."""
     overlap_margin_ms: NonNegativeFloat | None = None
     """How long after a snap returns the sensor may still be exposing. Left out, tuning waits for readout."""
+    timeout_s: PositiveFloat = 10.0
+    """A frame that is this much later than its exposure and readout means that the camera has hung."""
     discard_after_change: NonNegativeInt = 0
     """Frames that still show the old exposure after a change."""
 
@@ -93,6 +95,10 @@ class Rig(Written):
 
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:
+        names = [*self.cameras, *self.filters, *self.controllers, "holder"]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two devices are named '{name}'")
         for name, camera in self.cameras.items():
             if camera.filter is not None and camera.filter not in self.filters:
                 raise ValueError(f"camera '{name}' names filter '{camera.filter}', which the rig lacks")

@@ -24,8 +24,9 @@ class ScanDescription(Frozen):
     kind: Kind = "scan"
     subject: str = ""
     started: AwareDatetime
-    rig: dict[str, JsonValue]
-    plan: Plan
+    rig: dict[str, JsonValue] = Field(default_factory=dict)
+    plan: Plan | None = None
+    """None for a cube that was converted, not scanned."""
     images: tuple[ImageDescription, ...]
     conditions: dict[str, dict[str, str]] = Field(default_factory=dict)
     """For each image, the devices and settings that a reference must share with it."""

@@ -22,6 +22,7 @@ class StoredScan:
         self.path = Path(path)
         self.description = layout.read_description(self.path)
         self.journal = Journal(self.path / layout.JOURNAL)
+        self._cubes: dict[str, ScanCube] = {}
         self._arrays: dict[Path, FrameArray] = {}
 
     @property
@@ -34,7 +35,10 @@ class StoredScan:
         return self.path / layout.MODEL
 
     def cube(self, acquisition: str | None = None) -> "ScanCube":
-        return ScanCube(self, self.description.image(acquisition))
+        image = self.description.image(acquisition)
+        if image.name not in self._cubes:
+            self._cubes[image.name] = ScanCube(self, image)
+        return self._cubes[image.name]
 
     def reference_path(self, acquisition: str, kind: ReferenceKind) -> Path:
         return self.path / layout.REFERENCES / acquisition / kind
@@ -81,11 +85,8 @@ class ScanCube:
         self.scan = scan
         self.image = image
         self.name = str(scan.path)
-
-    @cached_property
-    def references(self) -> "ScanReferences | None":
-        found = (self.scan.path / layout.REFERENCES / self.image.name).is_dir()
-        return ScanReferences(self) if found else None
+        has_references = (scan.path / layout.REFERENCES / image.name).is_dir()
+        self.references = ScanReferences(self) if has_references else None
 
     @property
     def headers(self) -> list[FrameHeader]:

@@ -1,0 +1,65 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..protocols.errors import InputError
+
+if TYPE_CHECKING:
+    from ..protocols.commands import PlanChoice
+    from ..simulators.bench import BenchConfig
+
+BENCH = "Simulated bench"
+
+PlanFile = Annotated[
+    Path | None, typer.Argument(metavar="[PLAN]", help="A TOML or JSON plan; the rig's default if left out.")
+]
+Bands = Annotated[str | None, typer.Option(help="FIRST:LAST:STEP in nm, the last included, or a list.")]
+Sim = Annotated[
+    str | None,
+    typer.Option(help="lctf, dual-lctf, pushbroom or widefield.", metavar="SIM", rich_help_panel=BENCH),
+]
+Seed = Annotated[int | None, typer.Option(help="Changes the motion and the noise.", rich_help_panel=BENCH)]
+Scene = Annotated[
+    Path | None,
+    typer.Option(help="A real cube, in the phantom's place.", metavar="CUBE", rich_help_panel=BENCH),
+]
+Phantom = Annotated[int | None, typer.Option(help="Which simulated subject.", rich_help_panel=BENCH)]
+Size = Annotated[str | None, typer.Option(help="The sensor, such as 348x260.", rich_help_panel=BENCH)]
+TimeScale = Annotated[
+    float | None, typer.Option(help="Multiplies the devices' delays; 0 removes them.", rich_help_panel=BENCH)
+]
+
+
+def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
+    from ..protocols.commands import PlanChoice
+    from ..store.settings import read_plan
+
+    return PlanChoice.parse({"plan": plan and read_plan(plan), "bands": bands}, "--bands")
+
+
+def bench_config(
+    sim: str | None,
+    seed: int | None = None,
+    scene: Path | None = None,
+    phantom: int | None = None,
+    size: str | None = None,
+    time_scale: float | None = None,
+) -> "BenchConfig | None":
+    given = {
+        "seed": seed,
+        "scene": scene and str(scene.absolute()),
+        "subject": phantom,
+        "shape": size and size.lower().split("x")[::-1],
+        "time_scale": time_scale,
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    if sim is None:
+        if given:
+            raise InputError("--seed, --scene, --phantom, --size and --time-scale go with --sim.")
+        return None
+    from ..simulators.bench import BenchConfig
+
+    return BenchConfig.parse({"rig": sim, **given}, "--sim")

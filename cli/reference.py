@@ -1,0 +1,50 @@
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from . import options
+from .output import Json, emit
+from .watch import exit_unless_succeeded, watch
+
+
+class Kind(StrEnum):
+    white = "white"
+    dark = "dark"
+    blank = "blank"
+
+
+PREPARATIONS = {
+    Kind.white: "Is the white target under the lens?",
+    Kind.dark: "Is the camera covered?",
+    Kind.blank: "Is the blank slide in place?",
+}
+
+
+def reference(
+    kind: Annotated[Kind, typer.Argument(help="Which reference.")],
+    plan: options.PlanFile = None,
+    bands: options.Bands = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask whether the target is in place.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Take and check the reference that a plan needs."""
+    from ..client import Client
+
+    choice = options.plan_choice(plan, bands)
+    with Client() as client:
+        by_hand = "holder" not in client.status().devices
+        if by_hand and sys.stdin.isatty() and not yes:
+            typer.confirm(PREPARATIONS[kind], abort=True, err=True)
+        job = client.start_reference(kind.value, choice.plan, bands=choice.bands)
+        job = watch(client, job, f"Taking the {kind} reference")
+    taken = job.path if job.state == "complete" else None
+    emit(
+        as_json,
+        {"reference": taken, "state": job.state, "error": job.error},
+        {"Reference": taken or job.state},
+    )
+    exit_unless_succeeded(job)

@@ -1,0 +1,81 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..protocols.errors import InputError
+from . import options
+from .output import Json, emit
+from .watch import exit_unless_succeeded, interrupt_on_termination, watch
+
+if TYPE_CHECKING:
+    from ..protocols.status import Job
+
+
+def scan(
+    plan: options.PlanFile = None,
+    bands: options.Bands = None,
+    model: Annotated[Path | None, typer.Option(help="Classify with this model as the bands arrive.")] = None,
+    map_file: Annotated[Path | None, typer.Option("--map", help="Write the final map here, as TIFF.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
+    ] = None,
+    subject: Annotated[str, typer.Option(help="The subject's identifier.")] = "",
+    sim: options.Sim = None,
+    seed: options.Seed = None,
+    scene: options.Scene = None,
+    phantom: options.Phantom = None,
+    size: options.Size = None,
+    time_scale: options.TimeScale = None,
+    truth: Annotated[
+        Path | None, typer.Option(help="Write the phantom's true labels here.", rich_help_panel=options.BENCH)
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Scan through the running daemon, or a private one with --sim, and wait for the results."""
+    from ..client import Client
+    from ..store.files import check_free
+    from ..store.maps import check_map_path, write_map
+
+    choice = options.plan_choice(plan, bands)
+    config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
+    if map_file and not model:
+        raise InputError("--map needs --model.")
+    if truth and (scene or not sim):
+        raise InputError("--truth needs --sim, and the phantom rather than --scene.")
+    for path in filter(None, (out, truth)):
+        check_free(path)
+    if map_file:
+        check_map_path(map_file)
+    with ExitStack() as stack:
+        if config is None:
+            client = stack.enter_context(Client())
+        else:
+            from ..hil.simulated import private_rig
+
+            interrupt_on_termination()
+            simulated, out = stack.enter_context(private_rig(config, choice, out))
+            client = simulated.client
+            if truth:
+                simulated.save_truth(truth)
+        job = client.start_scan(choice.plan, bands=choice.bands, model=model, subject=subject, out=out)
+        job = watch(client, job, "Scanning")
+        if map_file and job.has_map:
+            write_map(client.map(job), map_file)
+    report_scan(job, as_json, map_file if job.has_map else None)
+
+
+def report_scan(job: "Job", as_json: bool, map_file: Path | None = None) -> None:
+    quality = job.quality
+    summary = {
+        "Scan": job.path,
+        "State": job.state + (f" ({job.reason})" if job.reason else ""),
+        "Frames": f"{job.frames_stored} stored, {job.frames_exposed} exposed, in {job.seconds:.1f} s",
+        "Quality": quality and "; ".join([quality.verdict, *quality.problems]),
+        "Map": map_file,
+    }
+    emit(
+        as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), "map": map_file}, summary
+    )
+    exit_unless_succeeded(job)

@@ -1,0 +1,35 @@
+"""Following a job from the terminal."""
+
+import signal
+from typing import TYPE_CHECKING
+
+import typer
+
+from .output import note, progress_bar
+
+if TYPE_CHECKING:
+    from ..client import Client
+    from ..protocols.status import Job
+
+
+def interrupt_on_termination() -> None:
+    """So that being told to end tidies up just as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def watch(client: "Client", job: "Job", label: str) -> "Job":
+    """Waits with a progress bar. Ctrl-C aborts the job, so that nobody walks away from an open light."""
+    interrupt_on_termination()
+    with progress_bar(label) as report:
+        try:
+            return client.wait(job, lambda now: report(now.frames_stored, now.frames_total))
+        except KeyboardInterrupt:
+            if client.job(job).acquiring:
+                client.abort()
+            return client.wait(job)
+
+
+def exit_unless_succeeded(job: "Job") -> None:
+    if job.state != "complete" or job.error:
+        note(f"Error: {job.error or f'The job was {job.state}; its frames so far are kept.'}")
+        raise typer.Exit(1)

@@ -1,0 +1,126 @@
+"""The acquisition process. One thread uses the devices; the others can always close the light."""
+
+import logging
+import os
+import queue
+import signal
+import threading
+from typing import Any
+
+from ...client.endpoint import LocalEndpoint
+from ...client.stream import RAW, Publisher
+from ...protocols.errors import BandloomError, DeviceError
+from ...protocols.frames import Frame
+from ...protocols.home import Home
+from ...protocols.wire import Failure
+from ..children import Parent
+from ..messages import HEARTBEAT_S, Order, Report, Setup, Task
+from .instrument import Instrument
+from .run import Run
+from .sequencer import Sequencer
+
+# Once the light is closed, a job has this long to store what it took.
+LEAVING_S = 1.5
+# How often a shutter that was lost is looked for again.
+RECONNECT_S = 1.0
+
+
+class AcquisitionProcess:
+    def __init__(self, parent: Parent) -> None:
+        setup = Setup.model_validate_json(parent.setup)
+        self._parent = parent
+        self._home = Home.find(setup.home)
+        self._publisher = Publisher(LocalEndpoint(setup.address))
+        self._instrument = Instrument(setup.rig, lambda _: self._report())
+        self._tasks: queue.SimpleQueue[tuple[Task, Sequencer] | None] = queue.SimpleQueue()
+        self._sequencer: Sequencer | None = None
+        self._reporting = threading.Lock()
+        self._leaving = threading.Event()
+
+    def run(self) -> None:
+        worker = threading.Thread(target=self._work, name="devices", daemon=True)
+        worker.start()
+        threading.Thread(target=self._obey, name="orders", daemon=True).start()
+        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=self._leaving.set).start())
+        while not self._leaving.wait(HEARTBEAT_S) and worker.is_alive():
+            if hung := self._instrument.overdue():
+                self._instrument.shutters.cut()
+                self._report(fault=Failure.of(DeviceError(f"{hung} has hung: it gave no answer in time.")))
+                return
+            self._report()
+        self._stop()
+        self._tasks.put(None)
+        worker.join(LEAVING_S)
+
+    def _obey(self) -> None:
+        try:
+            for line in self._parent.lines():
+                order = Order.model_validate_json(line)
+                self._report()
+                if order.task:
+                    self._sequencer = Sequencer(self._instrument)
+                    self._tasks.put((order.task, self._sequencer))
+                elif self._sequencer:
+                    sequencer = self._sequencer
+                    {"stop": sequencer.stop, "pause": sequencer.pause, "continue": sequencer.carry_on}[
+                        order.do
+                    ]()
+        finally:
+            self._stop()
+            self._leaving.set()
+
+    def _stop(self) -> None:
+        self._instrument.shutters.cut()
+        if self._sequencer:
+            self._sequencer.stop()
+
+    def _work(self) -> None:
+        self._connect()
+        while True:
+            try:
+                job = self._tasks.get(timeout=RECONNECT_S)
+            except queue.Empty:
+                if self._instrument.shutters.light != "closed":
+                    self._connect()
+                continue
+            if job is None:
+                return self._instrument.disconnect()
+            self._carry_out(*job)
+
+    def _connect(self) -> None:
+        try:
+            self._instrument.connect()
+        except BandloomError as error:
+            self._report(ready=True, fault=Failure.of(error))
+        else:
+            self._report(ready=True, devices=self._instrument.states())
+
+    def _carry_out(self, task: Task, sequencer: Sequencer) -> None:
+        try:
+            run = Run(task, sequencer, self._home)
+        except Exception as error:
+            if isinstance(error, DeviceError):
+                self._instrument.disconnect()
+            if not isinstance(error, BandloomError):
+                logging.getLogger(__name__).exception("Job %s could not start", task.id)
+            self._report(refusal=Failure.of(error))
+            return
+
+        def announce(frame: Frame) -> None:
+            self._publisher.publish(RAW, frame.header, [frame.pixels])
+            self._report(progress=run.progress)
+
+        self._report(progress=run.progress, devices=self._instrument.states())
+        ending = run.take(announce)
+        self._report(progress=run.progress, ending=ending)
+
+    def _report(self, **news: Any) -> None:
+        # Read and sent under one lock, so that an old state of the light never follows a newer one.
+        with self._reporting:
+            self._parent.send(Report(light=self._instrument.shutters.light, **news))
+
+
+if __name__ == "__main__":
+    AcquisitionProcess(Parent()).run()
+    # A hung driver would block an orderly exit.
+    os._exit(0)

@@ -1,0 +1,63 @@
+"""How well a frame is exposed, judged on a subsample and with glare left aside."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+SAMPLED_PIXELS = 60_000
+PERCENTILE = 99.5
+# A highlight's skirt is bright without clipping; it reaches about this far, as a share of the frame's width.
+SKIRT = 0.012
+# More than this is a bright subject, not highlights on one.
+MOST_GLARE = 0.15
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Levels are shares of the usable range; `clipped` and `glare` are shares of the pixels."""
+
+    level: float
+    median: float
+    clipped: float
+    glare: float
+
+
+class Meter:
+    def __init__(self, shape: tuple[int, ...], saturation: float, offset: float) -> None:
+        self._stride = max(1, round(math.sqrt(math.prod(shape) / SAMPLED_PIXELS)))
+        self._offset = offset
+        self._range = saturation - offset
+        self._highlights: np.ndarray | None = None
+
+    def find_highlights(self, pixels: np.ndarray, white_level: float) -> None:
+        """Only a mirror-like spot is brighter than the white target, which would read `white_level` here."""
+        highlights = self._sample(pixels) > min(1.1 * white_level, 0.999)
+        self._highlights = highlights if 0 < highlights.mean() < MOST_GLARE else None
+
+    def read(self, pixels: np.ndarray) -> Reading:
+        levels = self._sample(pixels)
+        clipped = levels >= 1
+        glare = self._glare(clipped)
+        kept = levels[~glare]
+        ranks = [kept.size // 2, round((kept.size - 1) * PERCENTILE / 100)]
+        median, level = np.partition(kept, ranks)[ranks].tolist()
+        return Reading(level, median, float((kept >= 1).mean()), float((clipped & glare).mean()))
+
+    def _sample(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels[:: self._stride, :: self._stride].astype(np.float32) - self._offset) / self._range
+
+    def _glare(self, clipped: np.ndarray) -> np.ndarray:
+        """The highlights, whatever has clipped around them, and their skirts."""
+        if self._highlights is None:
+            return np.zeros_like(clipped)
+        count, patches = cv2.connectedComponents((clipped | self._highlights).view(np.uint8))
+        is_glare = np.zeros(count, bool)
+        is_glare[patches[self._highlights]] = True
+        grown = is_glare[patches]
+        # In an overexposed frame the clipping runs on into the tissue.
+        core = grown if grown.sum() < 6 * self._highlights.sum() + 20 else self._highlights
+        reach = 2 * math.ceil(SKIRT * max(core.shape)) + 1
+        glare = cv2.dilate(core.view(np.uint8), np.ones((reach, reach), np.uint8)).view(bool)
+        return glare if glare.mean() < 0.8 else core

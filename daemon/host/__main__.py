@@ -1,0 +1,14 @@
+from ...client import Client
+from ...client.endpoint import LocalEndpoint
+from ...pipeline.chains import warm_up
+from ..children import Parent
+from ..messages import HostReady, HostSetup
+from .host import StageHost
+
+parent = Parent()
+parent.leave_with_parent()
+setup = HostSetup.model_validate_json(parent.setup)
+warm_up()
+host = StageHost(setup.name, Client(endpoint=LocalEndpoint(setup.address)))
+parent.send(HostReady())
+host.serve()

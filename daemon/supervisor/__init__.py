@@ -1,0 +1,1 @@
+"""The process that answers clients, starts the others, and closes the light when they cannot."""

@@ -1,0 +1,57 @@
+"""The stream: passes on what acquisition and stage hosts publish, and adds the daemon's events."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import zmq
+
+from ...client.stream import EVENT
+from ...protocols import wire
+from ...protocols.base import Frozen
+from ...protocols.status import Event
+from .gate import Gate
+
+KEPT_EVENTS = 1000
+LONGEST_TOPIC = 1024
+
+
+class Broadcast:
+    def __init__(self, gate: Gate) -> None:
+        inlet = gate.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
+        inlet.bind("inproc://inlet")
+        stream = gate.listen("stream", zmq.XPUB, LONGEST_TOPIC)
+        self._own = gate.context.socket(zmq.PUB)
+        self._own.linger = 0
+        self._own.sndhwm = 64
+        self._own.connect("inproc://inlet")
+        self._lock = threading.RLock()
+        self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
+        threading.Thread(target=_forward, args=(inlet, stream), name="stream", daemon=True).start()
+
+    def publish(self, topic: str, header: Frozen, arrays: wire.Arrays = ()) -> None:
+        parts = wire.encode(header.model_dump(mode="json"), arrays)
+        with self._lock:
+            if not self._own.closed:
+                self._own.send_multipart([topic.encode(), *parts], copy=False)
+
+    def event(self, kind: Any, **details: Any) -> None:
+        with self._lock:
+            number = self._events[-1].number + 1 if self._events else 0
+            self._events.append(Event(number=number, time=time.time(), kind=kind, **details))
+            self.publish(EVENT, self._events[-1])
+
+    def events(self, since: int) -> tuple[Event, ...]:
+        with self._lock:
+            return tuple(event for event in self._events if event.number >= since)
+
+    def close(self) -> None:
+        with self._lock:
+            self._own.close()
+
+
+def _forward(inlet: zmq.Socket, stream: zmq.Socket) -> None:
+    with inlet, stream, suppress(zmq.ContextTerminated):
+        zmq.proxy(inlet, stream)

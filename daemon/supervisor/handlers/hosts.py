@@ -1,0 +1,46 @@
+"""Commands by which stage hosts get their work and hand in its results."""
+
+from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap
+from ....protocols.errors import InputError
+from ....protocols.frames import ClassMap
+from ....protocols.quality import Quality
+from ....store.scan import results
+from ..server import Call
+from .table import Parts, handler
+
+
+@handler
+def work(parts: Parts, command: GetWork, call: Call) -> Assignment:
+    return Assignment(job=parts.jobs.work_for(command.host))
+
+
+@handler
+def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
+    if len(call.arrays) != 2:
+        raise InputError("A map comes with two arrays: labels and probabilities.")
+    header = command.header
+    scan = parts.library.open(header.scan_id)
+    parts.jobs.latest_map = class_map = ClassMap(header, *call.arrays)
+    parts.broadcast.publish("map", header, call.arrays)
+    if not header.provisional:
+        results.save_map(scan.path, class_map)
+        parts.jobs.update(header.scan_id, has_map=True)
+    parts.broadcast.event("map", job=parts.jobs.get(header.scan_id))
+    return Nothing()
+
+
+@handler
+def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
+    finding = command.finding
+    results.save_finding(parts.library.open(finding.scan_id).path, finding)
+    if finding.name == "quality":
+        parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
+    parts.broadcast.publish("finding", finding)
+    parts.broadcast.event("finding", job=parts.jobs.get(finding.scan_id), text=finding.name)
+    return Nothing()
+
+
+@handler
+def work_done(parts: Parts, command: FinishWork, call: Call) -> Nothing:
+    parts.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
+    return Nothing()

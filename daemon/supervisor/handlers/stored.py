@@ -1,0 +1,68 @@
+"""Commands that fetch what is stored."""
+
+from typing import get_args
+
+import numpy as np
+
+from ....protocols.commands import (
+    Describe,
+    GetFrame,
+    GetMap,
+    GetModel,
+    GetReferenceFrame,
+    Nothing,
+    ScanContents,
+)
+from ....protocols.errors import InputError
+from ....protocols.scan import ReferenceKind
+from ....store.scan import results
+from ..server import Call, Result
+from .table import Parts, handler
+
+
+@handler
+def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
+    scan = parts.library.open(command.scan)
+    references = {
+        image.name: tuple(
+            kind for kind in get_args(ReferenceKind) if scan.reference_path(image.name, kind).exists()
+        )
+        for image in scan.description.images
+    }
+    return ScanContents(
+        description=scan.description, frames=tuple(scan.journal.headers), references=references
+    )
+
+
+@handler
+def frame(parts: Parts, command: GetFrame, call: Call) -> Result:
+    found = parts.library.open(command.scan).frame(command.number)
+    return found.header, [found.pixels]
+
+
+@handler
+def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Result:
+    references = parts.library.open(command.scan).cube(command.acquisition).references
+    if references is None or (kept := references.kept(command.kind)) is None:
+        raise InputError(f"Scan {command.scan} has no {command.kind} reference.")
+    found = kept.frame(command.index)
+    return found.header, [found.pixels]
+
+
+@handler
+def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
+    scan = parts.library.open(command.scan)
+    found = parts.jobs.latest_map
+    if found is None or found.header.scan_id != scan.description.id:
+        if not results.has_map(scan.path):
+            raise InputError(f"Scan {command.scan} has no map.")
+        found = results.load_map(scan.path)
+    return found.header, [found.labels, found.probabilities]
+
+
+@handler
+def model(parts: Parts, command: GetModel, call: Call) -> Result:
+    scan = parts.library.open(command.scan)
+    if not scan.model_file.exists():
+        raise InputError(f"Scan {command.scan} was taken without a model.")
+    return Nothing(), [np.fromfile(scan.model_file, np.uint8)]

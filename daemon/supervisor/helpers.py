@@ -1,0 +1,57 @@
+"""Child processes that own no device: each is simply started again when it dies."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ...protocols.base import Frozen
+from ...protocols.errors import BandloomError
+from ..children import Child
+
+RESTART_PAUSE_S = 0.5
+
+
+class Helper:
+    """Its first line says that it is ready."""
+
+    def __init__(
+        self, module: str, setup: Frozen, log: Path, on_death: Callable[[], None] = lambda: None
+    ) -> None:
+        self.greeting = b""
+        self.setup = setup
+        self._module, self._log, self._on_death = module, log, on_death
+        self._answered = threading.Event()
+        self._closing = threading.Event()
+        self._spawning = threading.Lock()
+        self._child = self._spawn()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def wait_until_ready(self) -> None:
+        self._answered.wait()
+        if not self.greeting:
+            lines = self._log.read_text(errors="replace").splitlines() or ["no message"]
+            raise BandloomError(f"{self._log.stem} could not start ({lines[-1]}); see {self._log}.")
+
+    def close(self) -> None:
+        with self._spawning:
+            self._closing.set()
+        self._child.stop(0)
+
+    def _spawn(self) -> Child:
+        return Child(self._module, self.setup, self._log, self._on_line, self._on_exit)
+
+    def _on_line(self, line: bytes) -> None:
+        self.greeting = line
+        self._answered.set()
+
+    def _on_exit(self) -> None:
+        self._answered.set()
+        if self._closing.wait(RESTART_PAUSE_S):
+            return
+        self._on_death()
+        with self._spawning:
+            if not self._closing.is_set():
+                self._child = self._spawn()

@@ -1,0 +1,89 @@
+"""The state of recent jobs, and what each stage host still owes them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
+
+from ...protocols.errors import BusyError
+from ...protocols.frames import ClassMap
+from ...protocols.scan import Ending
+from ...protocols.status import Job
+from .broadcast import Broadcast
+
+# Older jobs are read back from their folders.
+KEPT_JOBS = 64
+
+
+class Jobs:
+    def __init__(self, broadcast: Broadcast, hosts: Iterable[str]) -> None:
+        self._broadcast = broadcast
+        self._hosts = frozenset(hosts)
+        self._jobs: OrderedDict[str, Job] = OrderedDict()
+        self._owed: dict[str, set[str]] = {}
+        self.changed = threading.Condition()
+        self.latest: Job | None = None
+        self.latest_map: ClassMap | None = None
+
+    @property
+    def running(self) -> Job | None:
+        """The job that has the devices."""
+        job = self.latest
+        return job if job and job.acquiring else None
+
+    def get(self, job_id: str) -> Job | None:
+        return self._jobs.get(job_id)
+
+    def admit(self, job: Job) -> None:
+        """Gives the devices to one job at a time."""
+        with self.changed:
+            if running := self.running:
+                raise BusyError(
+                    f"The rig is busy with {running.kind} {running.id}: wait for it, or abort it."
+                )
+            self.latest = self._jobs[job.id] = job
+            self._jobs.move_to_end(job.id)
+            for old in [each for each in self._jobs.values() if each.finished][:-KEPT_JOBS]:
+                del self._jobs[old.id]
+
+    def update(self, job_id: str, **changes: Any) -> None:
+        with self.changed:
+            if (before := self._jobs.get(job_id)) is None:
+                return
+            job = self._jobs[job_id] = before.model_copy(update=changes)
+            if self.latest and self.latest.id == job_id:
+                self.latest = job
+            if before.state == "preparing" and job.state == "scanning" and job.kind == "scan":
+                self._owed[job_id] = set(self._hosts)
+            if job.state != before.state:
+                self._broadcast.event("job", job=job)
+            self.changed.notify_all()
+
+    def end(self, job_id: str, ending: Ending) -> None:
+        """Acquisition is over. A whole scan is `processing` until every host has finished it."""
+        with self.changed:
+            if ending.state == "failed":
+                self.update(job_id, state="failed", error=ending.reason)
+            elif ending.state == "complete" and self._owed.get(job_id):
+                self.update(job_id, state="processing", reason=ending.reason)
+            else:
+                self.update(job_id, state=ending.state, reason=ending.reason)
+
+    def work_for(self, host: str) -> Job | None:
+        with self.changed:
+            return next(
+                (self._jobs.get(job_id) for job_id, hosts in self._owed.items() if host in hosts), None
+            )
+
+    def work_done(self, host: str, job_id: str, error: str | None) -> None:
+        with self.changed:
+            if host not in self._owed.get(job_id, ()):
+                return
+            self._owed[job_id].discard(host)
+            job = self._jobs.get(job_id)
+            if job and error and not job.error:
+                self.update(job_id, error=error)
+            if not self._owed[job_id]:
+                del self._owed[job_id]
+                if job and job.state == "processing":
+                    self.update(job_id, state="complete")

@@ -1,0 +1,72 @@
+"""The whole job on the simulated bench: scan some subjects, train, then scan a new one live."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..analysis.examples import Example
+from ..analysis.metrics import score
+from ..analysis.picture import save_overview
+from ..analysis.train import train
+from ..protocols.commands import PlanChoice
+from ..protocols.errors import BandloomError
+from ..protocols.status import Job
+from ..simulators.bench import BenchConfig
+from ..simulators.phantom import HEALTHY, TUMOUR
+from ..store.cubes import open_cube
+from ..store.maps import write_map
+from ..store.model import save_model
+from .simulated import SimulatedRig
+
+SHAPE = (260, 348)
+BANDS = "450:900:10"
+TRAINING_SUBJECTS = 6
+# The bench runs this much quicker than real time; pixels and motion are those of real time.
+TIME_SCALE = 0.1
+NAMES = {HEALTHY: "healthy", TUMOUR: "tumour"}
+
+Progress = Callable[[float, float, str], None]
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    scan: Path
+    model: Path
+    report: Path
+    sensitivity: float | None
+    specificity: float | None
+
+
+def run_demo(folder: Path, seed: int = 0, progress: Progress = lambda done, total, label: None) -> DemoResult:
+    """Leaves scans, labels, model, map and picture in `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    config = BenchConfig(shape=SHAPE, seed=seed, time_scale=TIME_SCALE)
+    choice = PlanChoice.parse({"bands": BANDS}, "demo")
+    progress(0, 1, "Starting the bench and taking references")
+    with tempfile.TemporaryDirectory() as home, SimulatedRig(config, home, [choice]) as simulated:
+
+        def scan(subject: int, label: str, model: Path | None = None) -> tuple[Job, Example]:
+            simulated.bench.set_subject(subject)
+            name, client = f"phantom-{subject}", simulated.client
+            job = client.start_scan(bands=BANDS, subject=name, model=model, out=folder / f"{name}.ome.zarr")
+            job = client.wait(job, lambda now: progress(now.frames_stored, now.frames_total, label))
+            if job.state != "complete" or job.error:
+                raise BandloomError(job.error or f"The scan was {job.state}.")
+            labels = simulated.bench.truth().labels
+            simulated.save_truth(folder / f"{name}-labels.tif")
+            return job, Example(open_cube(job.path or ""), labels, name, NAMES)
+
+        examples = [
+            scan(subject, f"Scanning training subject {subject} of {TRAINING_SUBJECTS}")[1]
+            for subject in range(1, TRAINING_SUBJECTS + 1)
+        ]
+        model = folder / "tumour.model"
+        save_model(train(examples, progress=progress), model)
+        job, unseen = scan(TRAINING_SUBJECTS + 1 + seed, "Scanning and classifying a new subject", model)
+        class_map, glare = simulated.client.map(job), simulated.bench.truth().glare
+    write_map(class_map, folder / "map.tif")
+    report = folder / "report.png"
+    save_overview(unseen.cube, class_map, unseen.labels, report, positive=TUMOUR)
+    scores = score(class_map, unseen.labels, TUMOUR, ignore=glare)
+    return DemoResult(Path(job.path or ""), model, report, scores.sensitivity, scores.specificity)

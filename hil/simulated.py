@@ -1,0 +1,131 @@
+"""A daemon on a simulated bench, warm and with its references taken."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self, get_args
+
+import tifffile
+
+from ..client import Client
+from ..daemon.acquisition.instrument import Instrument
+from ..daemon.acquisition.matching import needed
+from ..daemon.acquisition.route import resolve
+from ..daemon.acquisition.run import Run
+from ..daemon.acquisition.sequencer import Sequencer
+from ..daemon.messages import Task
+from ..daemon.supervisor.library import Library, new_id
+from ..daemon.supervisor.service import Daemon
+from ..protocols.commands import PlanChoice
+from ..protocols.errors import BandloomError
+from ..protocols.home import Home
+from ..protocols.plan import Plan
+from ..protocols.rig import Rig
+from ..protocols.scan import ReferenceKind
+from ..simulators.bench import Bench, BenchConfig
+from ..store.files import new_path
+
+# With no plan in view, whites are taken at every multiple of these, so that most plans find theirs.
+REFERENCE_STEPS_NM = (2, 5)
+
+
+class SimulatedRig:
+    """Inside a `with` block: `bench`, its `rig`, a `daemon` that runs it and a `client` of that daemon.
+
+    `references` are the plans to take references for; left out, the filters' whole range is covered.
+    `adjust` may change the rig, for instance to put a real device in the place of a simulated one.
+    """
+
+    def __init__(
+        self,
+        config: BenchConfig | None = None,
+        home: str | Path | None = None,
+        references: Sequence[PlanChoice] | None = None,
+        adjust: Callable[[Rig], Rig] = lambda rig: rig,
+    ) -> None:
+        self.bench = Bench(config)
+        self._home, self._references, self._adjust = home, references, adjust
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self.bench)
+            self.rig = self._adjust(self.bench.rig())
+            taken = stack.enter_context(ExitStack())
+            self.daemon = stack.enter_context(Daemon(self.rig, self._home))
+            self._take_references(taken)
+            self.daemon.connect()
+            self.client = stack.enter_context(Client(self.daemon.home.root))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def save_truth(self, path: Path) -> None:
+        """The phantom's true labels, as a TIFF that fits its scans."""
+        with new_path(path) as draft:
+            tifffile.imwrite(draft, self.bench.truth().labels, compression="zlib")
+
+    def _take_references(self, taken: ExitStack) -> None:
+        """With the daemon's own code, but before it has the ports and with the bench's delays off."""
+        if self._references is not None and not self._references:
+            return
+        self.bench.set_time_scale(0)
+        instrument = Instrument(self._adjust(self.bench.rig()).replace(white_frames=1))
+        try:
+            instrument.connect()
+            plans = [choice.plan_on(self.rig) for choice in self._references or ()] or [
+                _wide_plan(instrument)
+            ]
+            for plan in plans:
+                self._take_for(plan, instrument, taken)
+        finally:
+            instrument.disconnect()
+        self.bench.set_time_scale(self.bench.config.time_scale)
+
+    def _take_for(self, plan: Plan, instrument: Instrument, taken: ExitStack) -> None:
+        home = self.daemon.home
+        routes = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
+        for kind in get_args(ReferenceKind):
+            if not any(kind in needed(route) for route in routes):
+                continue
+            job_id = new_id()
+            path = Library(home).place(job_id, kind)
+            # They are of no use without this bench, and each scan keeps its own.
+            taken.callback(shutil.rmtree, path, ignore_errors=True)
+            ending = Run(
+                Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument), home
+            ).take()
+            if ending.state != "complete":
+                raise BandloomError(ending.reason)
+
+
+def _wide_plan(instrument: Instrument) -> Plan:
+    plan = PlanChoice().plan_on(instrument.rig)
+    widened = []
+    for acquisition in plan.acquisitions:
+        low, high = instrument.filters[resolve(acquisition, instrument).filter].range_nm
+        grid = [
+            nm
+            for nm in range(round(low), round(high) + 1)
+            if any(nm % step == 0 for step in REFERENCE_STEPS_NM)
+        ]
+        widened.append(acquisition.replace(bands=sorted({*grid, *acquisition.bands})))
+    return plan.replace(acquisitions=widened)
+
+
+@contextmanager
+def private_rig(
+    config: BenchConfig, choice: PlanChoice, out: Path | None
+) -> Iterator[tuple[SimulatedRig, Path]]:
+    """A rig for one scan that disturbs no running daemon, and a place where that scan outlives it."""
+    home = Home.find()
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="private-daemon-", dir=home.root) as private,
+        SimulatedRig(config, private, [choice]) as simulated,
+    ):
+        yield simulated, out or Library(home).place(new_id(), "scan")

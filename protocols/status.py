@@ -1,0 +1,87 @@
+"""What a daemon says about itself and its jobs."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from .base import Frozen
+from .quality import Quality
+from .scan import Kind
+
+Light = Literal["open", "closed", "unknown"]
+JobState = Literal["queued", "preparing", "scanning", "paused", "processing", "complete", "aborted", "failed"]
+
+
+class Job(Frozen):
+    """A scan or a reference, from its request to its results."""
+
+    id: str
+    kind: Kind = "scan"
+    state: JobState
+    subject: str = ""
+    path: str | None = None
+    """The scan's folder on the daemon's machine, once it exists."""
+    frames_total: int = 0
+    frames_stored: int = 0
+    frames_exposed: int = 0
+    seconds: float = 0.0
+    """Spent acquiring."""
+    error: str | None = None
+    """Why it failed or, for a complete scan, why a stage gave no result."""
+    reason: str | None = None
+    """Why it stopped early, if it did so without failing."""
+    quality: Quality | None = None
+    has_map: bool = False
+    """Whether its final map is ready."""
+
+    @property
+    def acquiring(self) -> bool:
+        """Whether more frames may come."""
+        return self.state in ("queued", "preparing", "scanning", "paused")
+
+    @property
+    def finished(self) -> bool:
+        return not self.acquiring and self.state != "processing"
+
+
+class DeviceState(Frozen):
+    kind: str
+    identity: str = ""
+    readings: dict[str, JsonValue] = Field(default_factory=dict)
+    """What the device last reported, such as its range, temperature or hours."""
+
+
+class Status(Frozen):
+    state: Literal["starting", "idle", "scanning", "paused", "live", "fault"]
+    frames_stored: int
+    """Of the running or the last job."""
+    light: Light
+    """`unknown` until the shutters have confirmed their state."""
+    rig: str
+    job: Job | None = None
+    """The running or the last job."""
+    devices: dict[str, DeviceState] = Field(default_factory=dict)
+    fault: str | None = None
+    url: str | None = None
+    """The bench screen, ready to open."""
+    http: str | None = None
+    """The base address of the HTTP commands."""
+
+
+class Event(Frozen):
+    number: int
+    """Counts from 0 at the daemon's start, without gaps."""
+    time: float
+    kind: Literal["job", "light", "fault", "ready", "map", "finding"]
+    job: Job | None = None
+    text: str | None = None
+
+
+class Address(Frozen):
+    """Where a running daemon listens, and the secret of this run."""
+
+    commands: str
+    stream: str
+    inlet: str
+    """Where acquisition and stage hosts hand in what goes out on the stream."""
+    secret: str = Field(repr=False)

@@ -1,0 +1,24 @@
+"""A cube that was computed rather than scanned, stored as a scan."""
+
+import uuid
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...protocols.frames import Frame
+from ...protocols.image import ImageDescription
+from ...protocols.scan import Ending, ScanDescription
+from .writer import ScanWriter
+
+
+def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame]) -> None:
+    def fill(writer: ScanWriter) -> None:
+        for frame in frames:
+            writer.add(frame)
+        whole = len(writer.journal.current) == image.frame_count
+        writer.end(
+            Ending(state="complete") if whole else Ending(state="aborted", reason="Its source lacks frames.")
+        )
+
+    description = ScanDescription(id=uuid.uuid4().hex, started=datetime.now(UTC), images=(image,))
+    ScanWriter.create(path, description, fill)

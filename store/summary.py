@@ -1,0 +1,43 @@
+"""The facts about a cube that `bandloom info` gives."""
+
+import math
+from typing import Any
+
+from ..protocols.cube import Cube
+from ..protocols.errors import InputError
+from .scan import ScanCube
+
+
+def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any]:
+    """Plain JSON values; a value that was not taken, or is not a number, is None."""
+    image = cube.image
+    facts = image.model_dump(
+        mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}
+    )
+    facts["spectrum"] = pixel and _spectrum(cube, *pixel)
+    return facts | _scan_facts(cube) if isinstance(cube, ScanCube) else facts
+
+
+def _spectrum(cube: Cube, x: int, y: int) -> list[float | None]:
+    _, rows, columns = cube.image.shape
+    if not (0 <= x < columns and 0 <= y < rows):
+        raise InputError(
+            f"Pixel {x},{y} is outside {cube.name}, which has {columns} columns and {rows} rows."
+        )
+    return [value if math.isfinite(value) else None for value in cube.spectrum(x, y).tolist()]
+
+
+def _scan_facts(cube: ScanCube) -> dict[str, Any]:
+    scan, ending = cube.scan, cube.scan.journal.ending
+    exposures = {header.index: header.exposure_ms for header in cube.headers}
+    return {
+        "id": scan.description.id,
+        "subject": scan.description.subject,
+        "acquisitions": [image.name for image in scan.description.images],
+        "complete": scan.complete,
+        "state": ending.state if ending else "incomplete",
+        "reason": ending and ending.reason,
+        "frames_stored": len(scan.journal.headers),
+        "exposures_ms": [exposures.get(index) for index in range(cube.image.frame_count)],
+        "array": str(scan.array_path(cube.image.name).absolute()),
+    }

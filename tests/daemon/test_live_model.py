@@ -1,0 +1,103 @@
+"""The main job: train on scans, then classify a moving subject as its bands arrive."""
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from bandloom.analysis.apply import classify
+from bandloom.analysis.examples import Example
+from bandloom.analysis.metrics import score
+from bandloom.analysis.train import train
+from bandloom.protocols.errors import InputError
+from bandloom.protocols.frames import ClassMap, MapHeader
+from bandloom.store.cubes import open_cube
+from bandloom.store.model import load_model, save_model
+from tests.rigs import BANDS, simulated, until
+
+TUMOUR = 2
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    with simulated(tmp_path_factory.mktemp("home"), shape=(130, 174)) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def model(rig, tmp_path_factory):
+    examples = []
+    for subject in range(21, 27):
+        rig.bench.set_subject(subject)
+        examples.append(
+            Example(open_cube(rig.client.scan(bands=BANDS).path), rig.bench.truth().labels, str(subject))
+        )
+    path = tmp_path_factory.mktemp("model") / "tumour.model"
+    save_model(train(examples), path)
+    return path
+
+
+def test_maps_sharpen_live_and_the_stored_scan_gives_the_same_one(rig, model):
+    rig.bench.set_subject(27)
+    maps = []
+    with rig.client.subscribe("map", "event") as stream:
+        # An event proves that the subscription has taken effect.
+        until(lambda: rig.client.scan(bands="500") and stream.receive(0.1))
+        job = rig.client.start_scan(bands=BANDS, model=model)
+        while not maps or maps[-1].header.provisional:
+            message = stream.receive(60)
+            if message.topic == "map":
+                maps.append(ClassMap(MapHeader(**message.body), *message.arrays))
+    truth = rig.bench.truth()
+    assert np.diff([0, *(each.header.bands_used for each in maps)]).max() <= 46 / 10
+    assert all(each.header.accuracy is not None for each in maps)
+    halfway = [each for each in maps if each.header.bands_used <= 23][-1]
+    for class_map, least in ((halfway, 0.9), (maps[-1], 0.95)):
+        scores = score(class_map, truth.labels, TUMOUR, ignore=truth.glare)
+        assert min(scores.sensitivity, scores.specificity) >= least
+    job = rig.client.wait(job)
+    assert job.has_map and not job.error
+    np.testing.assert_array_equal(rig.client.map(job).labels, maps[-1].labels)
+    np.testing.assert_array_equal(classify(open_cube(job.path), load_model(model)).labels, maps[-1].labels)
+
+
+def test_a_model_that_does_not_fit_is_refused_before_the_light_opens(rig, model):
+    moves = len(rig.bench.light_log())
+    with pytest.raises(InputError, match="nm"):
+        rig.client.scan(bands="450:600:10", model=model)
+    assert len(rig.bench.light_log()) == moves
+
+
+def test_on_indian_pines_the_live_map_beats_a_pixel_svm_on_the_still_cube(tmp_path):
+    from tensorly.datasets import load_indian_pines
+
+    pines = load_indian_pines()
+    cube = np.moveaxis(np.asarray(pines.tensor, np.float32), 2, 0)
+    cube *= 0.9 / cube.max()
+    nm, fields = np.asarray(pines.ticks[1], float), np.asarray(pines.ticks[0])
+    classes = np.select(
+        [fields == 0, np.isin(fields, [2, 3, 4]), np.isin(fields, [10, 11, 12])], [0, 1, 2], 3
+    )
+    cube.tofile(tmp_path / "pines.img")
+    (tmp_path / "pines.hdr").write_text(
+        "ENVI\nsamples = 145\nlines = 145\nbands = 200\ndata type = 4\ninterleave = bsq\nbyte order = 0\n"
+        f"wavelength units = nm\nwavelength = {{{', '.join(map(str, nm))}}}\n"
+    )
+    square = 26
+    y, x = np.indices(classes.shape)
+    trained = (y // square + x // square) % 2 == 0
+    inner = (np.minimum(y % square, x % square) >= 2) & (np.maximum(y % square, x % square) < square - 2)
+    scored = ~trained & inner & (classes > 0)
+
+    bands = "460:940:10"
+    with simulated(tmp_path / "home", bands, scene=str(tmp_path / "pines.hdr")) as rig:
+        first = rig.client.scan(bands=bands)
+        save_model(train([Example(open_cube(first.path), classes * trained, "pines")]), tmp_path / "model")
+        rig.bench.set_subject(0, seed=1)
+        live = rig.client.map(rig.client.scan(bands=bands, model=tmp_path / "model")).labels
+
+    spectra = np.moveaxis(cube[(nm >= 460) & (nm <= 940)], 0, 2)
+    taught = trained & (classes > 0)
+    peer = make_pipeline(StandardScaler(), SVC(C=10)).fit(spectra[taught], classes[taught])
+    assert (live[scored] == classes[scored]).mean() > peer.score(spectra[scored], classes[scored])

@@ -1,0 +1,54 @@
+"""Helpers for tests that run a daemon on the simulated bench."""
+
+import json
+import subprocess
+import sys
+import time
+import zlib
+
+from bandloom.hil.simulated import SimulatedRig
+from bandloom.protocols.commands import PlanChoice
+from bandloom.protocols.plan import Plan
+from bandloom.simulators.bench import BenchConfig
+
+SMALL = (72, 96)
+BANDS = "450:900:10"
+
+
+def simulated(home, bands=BANDS, adjust=lambda rig: rig, **config):
+    config = BenchConfig(**{"shape": SMALL, "time_scale": 0, **config})
+    references = [PlanChoice.parse({"bands": bands}, "test")] if bands else []
+    return SimulatedRig(config, home, references, adjust)
+
+
+def plan(bands=BANDS, **fields):
+    return Plan.parse({"acquisitions": [{"bands": bands, **fields}]}, "test")
+
+
+def until(condition, seconds=60):
+    """Waits for a condition, and gives its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def truth_of(bench, frames):
+    """The bench's own record of each frame, found by its pixels."""
+    by_checksum = {exposure.crc32: exposure for exposure in bench.exposures()}
+    return [by_checksum[zlib.crc32(frame.pixels)] for frame in frames]
+
+
+def command_line(*arguments):
+    return [sys.executable, "-P", "-m", "bandloom.cli", *map(str, arguments)]
+
+
+def bandloom(*arguments, status=0, cwd=None):
+    """Runs a command with --json; gives its object, or its error text where it is meant to fail."""
+    done = subprocess.run(
+        command_line(*arguments, "--json"), capture_output=True, text=True, cwd=cwd, check=False
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr if status else json.loads(done.stdout)
