@@ -16,11 +16,10 @@ from ..protocols.model import NOVELTY_COMPONENTS, Recipe
 from .patches import Patch
 
 TRAINING_PIXELS = 8000
-PRINCIPAL_FEATURES = 16
-GUIDE_FEATURES = 8
-CENTRES_PER_FEATURE = 16
-KERNEL_WIDTH = 2.0
-KERNEL_RIDGE = 1e-5
+GUIDE_FEATURES = 4
+CENTRES_PER_FEATURE = 24
+# Times gamma: a wide kernel's values differ less, and need less of a ridge.
+KERNEL_RIDGE = 5e-6
 # Of the spectra's mean variance. Keeps a projection off directions too faint to repeat in another scan.
 SHRINKAGE = 1e-3
 
@@ -112,8 +111,9 @@ class Projected:
         samples = np.where(
             kept, self._at_pixels([each.planes for each in features]), self._at_pixels(self._planes)[FEATURES]
         )
-        fit_classifier = _fit_rbf if recipe.classifier == "rbf" else _fit_linear
-        return self._arrays | fit_classifier(samples.T, self._pixels), features
+        if recipe.classifier == "rbf":
+            return self._arrays | _fit_rbf(samples.T, self._pixels, recipe), features
+        return self._arrays | _fit_linear(samples.T, self._pixels), features
 
     def _at_pixels(self, planes: Sequence[np.ndarray]) -> np.ndarray:
         pixels = self._pixels
@@ -128,7 +128,9 @@ def _draw(
 ) -> tuple[np.ndarray, ...]:
     seen = patch.seen[len(patch.bands)]
     candidates = (np.flatnonzero(seen & (patch.target == position)) for position in range(classes))
-    place = np.concatenate([rng.permutation(each)[:quota] for each in candidates])
+    # Drawn by weight, or the tiles chosen for a rare class would stand for the others' surroundings too.
+    lots = rng.exponential(size=seen.size) / patch.weight.ravel()
+    place = np.concatenate([each[np.argsort(lots[each])[:quota]] for each in candidates])
     rows, columns = np.unravel_index(place, seen.shape)
     downwards = rng.integers(2, size=len(place))
     neighbour = np.ravel_multi_index((rows + downwards, columns + 1 - downwards), seen.shape, mode="clip")
@@ -169,11 +171,19 @@ def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndar
     if recipe.projection == "discriminant":
         signal, noise, count = between, within, len(means) - 1
     else:
-        signal, noise, count = total, pixels.between_neighbours[:bands, :bands], PRINCIPAL_FEATURES
+        signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
-    noise += (SHRINKAGE * np.trace(noise) / len(noise) + 1e-9) * np.eye(len(noise))
-    features = (basis @ scipy.linalg.eigh(signal, noise)[1]).T[::-1][:count]
+    ratios, directions = scipy.linalg.eigh(signal, _shrunk(noise))
+    if recipe.projection == "principal":
+        # A component that is mostly noise should count for little in a distance.
+        directions *= np.sqrt(np.abs(ratios) / (np.abs(ratios) + 1))
+    features = (basis @ directions).T[::-1][: min(count, recipe.max_features)]
     return mean.astype(np.float32), np.vstack([novelty, features]).astype(np.float32)
+
+
+def _shrunk(covariance: np.ndarray) -> np.ndarray:
+    size = len(covariance)
+    return covariance + (SHRINKAGE * np.trace(covariance) / size + 1e-9) * np.eye(size)
 
 
 def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
@@ -204,13 +214,13 @@ def _fit_linear(features: np.ndarray, pixels: Pixels) -> dict[str, np.ndarray]:
     return {"class_weights": np.column_stack([slopes, -(slopes * means).sum(axis=1) / 2]).astype(np.float32)}
 
 
-def _fit_rbf(features: np.ndarray, pixels: Pixels) -> dict[str, np.ndarray]:
+def _fit_rbf(features: np.ndarray, pixels: Pixels, recipe: Recipe) -> dict[str, np.ndarray]:
     """Ridge regression of class membership on Gaussians around some of the pixels."""
-    count = min(CENTRES_PER_FEATURE * features.shape[1], len(features))
+    count = min(recipe.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
     chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)
-    scale = KERNEL_WIDTH / (features.var(axis=0).sum() + 1e-6)
+    scale = recipe.kernel_gamma / (features.var(axis=0).sum() + 1e-6)
     arrays = {"centres": features[chosen], "kernel_scale": np.array([scale], np.float32)}
     inputs = np.column_stack([kernel_values(features.T, arrays).T, np.ones(len(features))])
     membership = np.eye(pixels.target.max() + 1)[pixels.target] * pixels.weights[:, None]
-    gram = pixels.scatter(inputs) + KERNEL_RIDGE * np.eye(count + 1)
+    gram = pixels.scatter(inputs) + KERNEL_RIDGE * recipe.kernel_gamma * np.eye(count + 1)
     return arrays | {"class_weights": np.linalg.solve(gram, inputs.T @ membership).T.astype(np.float32)}

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..pipeline.bands import Band, BandStream
 from ..pipeline.calibrate import Calibrate
-from ..pipeline.chains import default_chain
+from ..pipeline.chains import registered_frames
 from ..pipeline.classify import provisional_grid
-from ..pipeline.stage import Stage, run_stages
+from ..pipeline.stage import run_stages
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
@@ -81,9 +81,8 @@ class Sampler:
 def choose_preprocessing(cube: Cube) -> Preprocessing:
     """Logarithms, which turn brightness and absorption into sums, unless many values are negative."""
     _, grid = provisional_grid(cube.image.frame_shape)
-    values = np.concatenate(
-        [[], *(frame.pixels[grid].ravel()[::7] for frame in _frames(cube, [Calibrate()]))]
-    )
+    frames = (output for _, output in run_stages([Calibrate()], cube) if isinstance(output, Frame))
+    values = np.concatenate([[], *(frame.pixels[grid].flat[::7] for frame in frames)])
     values = values[np.isfinite(values) & (values != 0)]
     if not values.size:
         raise InputError(f"{cube.name} cannot be trained on: it is blank or saturated throughout.")
@@ -91,14 +90,8 @@ def choose_preprocessing(cube: Cube) -> Preprocessing:
     return Preprocessing(transform="linear" if np.mean(values < 0) > 0.05 else "log", level=level)
 
 
-def _frames(cube: Cube, stages: Sequence[Stage]) -> Iterator[Frame]:
-    for topic, output in run_stages(stages, cube):
-        if topic == stages[-1].topic and isinstance(output, Frame):
-            yield output
-
-
 def _bands(cube: Cube, stream: BandStream) -> Iterator[Band]:
-    for frame in _frames(cube, default_chain(None)):
+    for frame in registered_frames(cube):
         yield from stream.push(frame)
     yield from stream.finish()
 

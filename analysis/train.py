@@ -6,50 +6,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..protocols.errors import InputError
-from ..protocols.model import Model, ModelHeader, Recipe
+from ..protocols.model import Model, ModelHeader
 from .examples import Example, Progress, common_bands, common_classes
 from .fitting import Pixels
 from .patches import Patch, Sampler, choose_preprocessing
+from .recipes import METHODS, PROVISIONAL
 from .validation import Validation
 
-__all__ = ["METHODS", "Example", "train"]
+__all__ = ["Example", "train"]
 
 VALIDATION_PIXELS = 120_000
 MIN_PIXELS_PER_CUBE = 10_000
 MIN_PIXELS_PER_CLASS = 5
 MIN_PROVISIONAL_PIXELS_PER_CLASS = 50
-
-
-def _linear(keep_brightness: bool, smoothing_px: float) -> Recipe:
-    return Recipe(
-        projection="discriminant",
-        keep_brightness=keep_brightness,
-        feature_smoothing_px=smoothing_px,
-        classifier="linear",
-    )
-
-
-def _rbf(keep_brightness: bool, smoothing_px: float, map_smoothing_px: float) -> Recipe:
-    return Recipe(
-        projection="principal",
-        keep_brightness=keep_brightness,
-        feature_smoothing_px=smoothing_px,
-        classifier="rbf",
-        map_smoothing_px=map_smoothing_px,
-    )
-
-
-def _default_recipes() -> list[Recipe]:
-    return [
-        *(_linear(brightness, smoothing) for brightness in (False, True) for smoothing in (2, 6, 0)),
-        *(_rbf(True, 3, map_smoothing) for map_smoothing in (12, 4)),
-        *(_rbf(False, 3, map_smoothing) for map_smoothing in (12, 4)),
-        _rbf(False, 0, 0),
-    ]
-
-
-# Each method's candidates for the final map. Of those that do equally well, the first wins.
-METHODS = {"default": _default_recipes}
 
 
 def train(
@@ -82,10 +51,10 @@ def train(
         sampler = Sampler(bands, list(classes), preprocessing, counts, budget)
         pairs = [sampler.sample(each, subjects.index(each.subject), rng, on_band) for each in examples]
         full, reduced = _validations([a for a, _ in pairs], [b for _, b in pairs], classes, rng)
-        final = full.fit(bands.band_count, METHODS[method](), lambda fraction: on_fit(0.8 * fraction))
+        final = full.fit(bands.band_count, METHODS[method], lambda fraction: on_fit(0.8 * fraction))
         fitted = []
         for position, count in enumerate(counts[:-1], 1):
-            fitted.append(reduced.fit(count, [_linear(True, 2)], lambda fraction: None))
+            fitted.append(reduced.fit(count, [PROVISIONAL], lambda fraction: None))
             on_fit(0.8 + 0.2 * position / len(counts))
         fitted.append(final)
     on_fit(1)

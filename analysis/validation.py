@@ -11,7 +11,7 @@ from ..protocols.model import Checkpoint, Recipe
 from .fitting import Features, Pixels, Projected
 from .patches import FOLDS, Patch
 
-# A later, costlier recipe must be better than an earlier one by this much balanced accuracy.
+# A later recipe must be better than an earlier one by this much balanced accuracy, beyond chance.
 WORTHWHILE_GAIN = 0.003
 
 Cells = frozenset[int]
@@ -57,8 +57,8 @@ class Validation:
         def choose(splits: Sequence[tuple[Cells, Cells]]) -> Recipe:
             if not splits:
                 return recipes[0]
-            merits = [np.nanmean(self._recalls([outcomes[*s, recipe] for s in splits])) for recipe in recipes]
-            return recipes[int(np.argmax(np.array(merits) >= max(merits) - WORTHWHILE_GAIN))]
+            merits = [[np.nanmean(self._recalls([outcomes[*s, each]])) for s in splits] for each in recipes]
+            return recipes[first_among_equals(np.array(merits))]
 
         # Each held-out part is scored by the recipe that the other parts chose without it.
         recalls = self._recalls([outcomes[rest, held, choose(inner[rest])] for rest, held in outer])
@@ -102,10 +102,10 @@ class Validation:
         masks = {held: [self._scored(n, held) for n in range(len(self._patches))] for held in parts}
         needed = [n for n in range(len(self._patches)) if any(each[n].any() for each in masks.values())]
         # Neighbouring recipes share the steps that they begin with.
-        for _, group in groupby(recipes, lambda recipe: (recipe.projection, recipe.keep_brightness)):
+        for _, group in groupby(recipes, lambda r: (r.projection, r.max_features, r.keep_brightness)):
             alike = list(group)
             projected = Projected(self._patches, self._subset(rest), bands, alike[0])
-            for _, group in groupby(alike, lambda recipe: (recipe.feature_smoothing_px, recipe.classifier)):
+            for _, group in groupby(alike, lambda r: r.replace(map_smoothing_px=0)):
                 same = list(group)
                 arrays, features = projected.fit(same[0])
                 raw = {n: class_scores(features[n].planes, same[0], arrays) for n in needed}
@@ -143,6 +143,13 @@ class Validation:
             found += np.bincount(outcome.target, outcome.weight * outcome.correct, self._classes)
             total += np.bincount(outcome.target, outcome.weight, self._classes)
         return np.divide(found, total, out=np.full(self._classes, np.nan), where=total > 0)
+
+
+def first_among_equals(merits: np.ndarray) -> int:
+    """The first row (recipe) whose mean over the columns (folds) is within a standard error of the best."""
+    deficits = merits[merits.mean(axis=1).argmax()] - merits
+    error = deficits.std(axis=1) / np.sqrt(max(1, merits.shape[1] - 1))
+    return int(np.argmax(deficits.mean(axis=1) <= WORTHWHILE_GAIN + error))
 
 
 def _cell(subject: np.ndarray | int, block: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ from .buffers import FramePool, kernel_input
 LOG_FLOOR = 0.02
 # A bridged value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
 GAP_ALLOWANCE = 0.6
+# Evidence is near within this fraction of the field's width, since glare and motion scale with the field.
+NEAR_PER_FIELD = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,19 +152,20 @@ def _fill_gaps(
 ) -> None:
     """A missing pixel changes from the last band as its nearest measured neighbours did."""
     rows, columns = pixels.shape
+    near = max(2, max(rows, columns) // NEAR_PER_FIELD)
     for y in range(rows):
         if row_gaps[y] == 0:
             continue
         for x in range(columns):
             if values[y, x] == values[y, x]:
                 continue
-            change, found, step = 0.0, 0, 1
-            while found == 0 and step <= 8:
+            change, found, step = 0.0, 0, 0
+            while found == 0 and step <= near:
+                step = max(1, 2 * step)
                 for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
                     v, u = y + dy * step, x + dx * step
                     if 0 <= v < rows and 0 <= u < columns and pixels[v, u] - pixels[v, u] == 0:
                         change += values[v, u] - previous[v, u]
                         found += 1
-                step *= 2
             values[y, x] = previous[y, x] + (change / found if found else usual_change)
-            cost[y, x] += 4 if found == 0 else 1 if step <= 4 else 2
+            cost[y, x] += 4 if found == 0 else 1 if step <= near else 2

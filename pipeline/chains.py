@@ -1,14 +1,25 @@
 """The stages that a scan goes through unless told otherwise."""
 
+from collections.abc import Iterator
+
+from ..protocols.cube import Cube
+from ..protocols.frames import Frame
 from ..protocols.model import Model
 from . import calibrate, classify, register
-from .stage import Stage
+from .stage import Stage, run_stages
 
 
 def default_chain(model: Model | None) -> list[Stage]:
     """Calibration and registration, then classification if there is a model."""
     stages: list[Stage] = [calibrate.Calibrate(), register.Register()]
     return stages if model is None else [*stages, classify.Classify(model)]
+
+
+def registered_frames(cube: Cube) -> Iterator[Frame]:
+    """A stored cube's frames as a model sees them."""
+    for topic, output in run_stages(default_chain(None), cube):
+        if topic == register.Register.topic and isinstance(output, Frame):
+            yield output
 
 
 def warm_up() -> None:

@@ -37,10 +37,23 @@ class Recipe(Frozen):
     """How spectra become class probabilities."""
 
     projection: Literal["discriminant", "principal"]
+    max_features: int = Field(ge=1, le=MAX_FEATURES)
     keep_brightness: bool
     feature_smoothing_px: NonNegativeFloat
     classifier: Literal["linear", "rbf"]
+    kernel_gamma: NonNegativeFloat = 0.0
+    """Times the features' total variance. Small gives smooth boundaries, large follows each cluster."""
+    kernel_centres: int = Field(0, ge=0, le=MAX_CENTRES)
     map_smoothing_px: NonNegativeFloat = 0.0
+
+    def describe(self) -> str:
+        steps = [
+            f"{self.projection} features {'with' if self.keep_brightness else 'without'} brightness",
+            self.feature_smoothing_px and f"smoothed over {self.feature_smoothing_px:g} px",
+            f"{self.classifier} classifier",
+            self.map_smoothing_px and f"map smoothed over {self.map_smoothing_px:g} px",
+        ]
+        return ", ".join(step for step in steps if step)
 
 
 class Checkpoint(Frozen):

@@ -1,0 +1,127 @@
+"""One picture of a classified cube: colour view, probability, outline and truth."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..pipeline.chains import registered_frames
+from ..protocols.cube import Cube
+from ..protocols.errors import InputError
+from ..protocols.frames import ClassMap
+from ..store.files import new_path
+from .metrics import at_full_size
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+RGB_NM = (610.0, 545.0, 460.0)
+# From Okabe and Ito's palette, whose colours stay apart with any colour blindness.
+SKY, VERMILION = "#56B4E9", "#D55E00"
+PALE, GREY, INK = "#EEF1F4", "#8C8C8C", "#1B2430"
+
+
+def colour_view(cube: Cube) -> np.ndarray:
+    """Rows, columns, RGB from 0 to 1; in false colour if the cube does not span the visible range."""
+    count, rows, columns = cube.image.shape
+    nm = np.array(cube.image.wavelengths_nm or range(count), float)
+    visible = cube.image.wavelengths_nm is not None and nm.min() <= 480 and nm.max() >= 590
+    centres, width = (RGB_NM, 25) if visible else (np.quantile(nm, [0.85, 0.5, 0.15]), np.ptp(nm) / 10 + 1)
+    response = np.exp(-0.5 * ((nm[:, None] - centres) / width) ** 2)
+    response /= response.max(axis=0)
+    total, weight = np.zeros((2, 3, rows, columns), np.float32)
+    for frame in registered_frames(cube):
+        seen = np.isfinite(frame.pixels) & frame.header.usable
+        for channel in np.flatnonzero(response[frame.header.index] > 0.05):
+            share = np.float32(response[frame.header.index, channel])
+            total[channel] += share * np.where(seen, frame.pixels, 0)
+            weight[channel] += share * seen
+    view = np.divide(total, weight, out=np.zeros_like(total), where=weight > 0).transpose(1, 2, 0)
+    known = (weight > 0).all(axis=0)
+    view = np.clip(view / (1.1 * np.percentile(view[known], 99) + 1e-30 if known.any() else 1), 0, 1) ** 0.7
+    view[~known] = 1
+    return view
+
+
+def save_overview(
+    cube: Cube,
+    class_map: ClassMap,
+    truth: np.ndarray | None,
+    path: Path | str,
+    positive: int | None = None,
+    title: str | None = None,
+) -> None:
+    """`positive` is the class to show, the highest if left out. Never replaces a file."""
+    from matplotlib.colors import ListedColormap
+    from matplotlib.figure import Figure
+
+    header, shape = class_map.header, cube.image.shape[1:]
+    positive = header.classes[-1] if positive is None else positive
+    if positive not in header.classes:
+        raise InputError(f"The map has no class {positive} (it has {', '.join(map(str, header.classes))}).")
+    if truth is not None and truth.shape != shape:
+        raise InputError(f"Labels of {truth.shape} do not fit an image of {shape} (rows, columns).")
+    position = header.classes.index(positive)
+    name = header.class_names[position]
+    labels = at_full_size(class_map.labels, header.reduction, shape)
+    probability = at_full_size(class_map.probabilities[position], header.reduction, shape)
+    view = colour_view(cube)
+
+    height = 5 * min(max(shape[0] / shape[1], 0.3), 1.5) + 0.9
+    grid = (1, 3) if truth is None else (2, 2)
+    figure = Figure(figsize=(5.2 * grid[1], height * grid[0] + 0.3), layout="constrained")
+    panels = list(figure.subplots(*grid, squeeze=False).flat)
+    headings = ["Colour view", f"Probability of {name}", "Outline found", "Against the truth"]
+    for axes, heading in zip(panels, headings, strict=False):
+        axes.set_title(heading, loc="left", color=INK, fontweight="bold", parse_math=False)
+        axes.set_axis_off()
+    if title:
+        figure.suptitle(title, color=INK, fontsize=14, parse_math=False)
+
+    panels[0].imshow(view)
+    shown = panels[1].imshow(probability, cmap="cividis", vmin=0, vmax=1)
+    panels[1].imshow(np.ma.masked_where(labels != 0, labels), cmap=ListedColormap(["white"]))
+    figure.colorbar(shown, panels[1].inset_axes((0.0, -0.06, 0.55, 0.03)), orientation="horizontal")
+    _legend(panels[1], {"unclassified": "white"}, right=True)
+
+    found = labels == positive
+    panels[2].imshow(view)
+    if found.any() and not found.all() and min(shape) > 1:
+        for colour, line_width in ((INK, 2.4), ("white", 1.1)):
+            panels[2].contour(found, [0.5], colors=colour, linewidths=line_width)
+
+    if truth is not None:
+        actual = truth == positive
+        kinds = {
+            "other": (truth != 0, PALE),
+            f"{name}, found": (actual & found, SKY),
+            "missed": (actual & ~found, INK),
+            "false alarm": (~actual & found, VERMILION),
+            "unclassified": (labels == 0, GREY),
+        }
+        kind = np.zeros(shape, np.uint8)
+        for number, (where, _) in enumerate(kinds.values(), 1):
+            kind[where & (truth != 0)] = number
+        colours = ListedColormap(["white", *(colour for _, colour in kinds.values())])
+        panels[3].imshow(kind, cmap=colours, vmin=-0.5, vmax=len(kinds) + 0.5, interpolation="nearest")
+        _legend(panels[3], {text: colour for text, (_, colour) in list(kinds.items())[1:]})
+    with new_path(Path(path)) as draft:
+        figure.savefig(draft, dpi=120, format=draft.suffix[1:] or "png")
+
+
+def _legend(axes: "Axes", colours: dict[str, str], right: bool = False) -> None:
+    from matplotlib.patches import Patch
+
+    legend = axes.legend(
+        [Patch(facecolor=colour, edgecolor=GREY) for colour in colours.values()],
+        list(colours),
+        loc="upper right" if right else "upper left",
+        bbox_to_anchor=(int(right), 0),
+        ncols=len(colours),
+        frameon=False,
+        fontsize=9,
+        handlelength=1,
+        columnspacing=1,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)

@@ -1,0 +1,91 @@
+"""`bandloom train`: fits a model to labelled cubes."""
+
+import sys
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..protocols.errors import InputError
+from .output import AcquisitionName, Json, emit, progress_bar
+
+if TYPE_CHECKING:
+    from ..protocols.model import ModelHeader
+
+
+def train(
+    cubes: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Scans, or other programs' cubes.")],
+    labels: Annotated[list[Path], typer.Option(help="A label image for each cube, in the same order.")],
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    method: Annotated[str | None, typer.Option(help="'default', or 'linear' for the fastest maps.")] = None,
+    background: Annotated[int | None, typer.Option(help="The class of the unmarked pixels.")] = None,
+    acquisition: AcquisitionName = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model to labelled cubes, choosing its steps by validation."""
+    from ..analysis.examples import Example
+    from ..store.cubes import open_cube
+    from ..store.files import check_free
+    from ..store.labels import read_labels
+    from ..store.model import save_model
+
+    check_free(out)
+    examples = []
+    for cube_path, labels_path in _pair(cubes, labels, sys.argv[1:]):
+        cube = open_cube(cube_path, acquisition)
+        marked = read_labels(labels_path, cube.image.shape[1:], background)
+        examples.append(Example(cube, marked.values, _subject(cube_path, cube.name), marked.names))
+
+    from ..analysis import train as training
+
+    with progress_bar("Reading cubes") as report:
+        model = training.train(examples, method=method, progress=report)
+    save_model(model, out)
+    header = model.header
+    result = {
+        "model": str(out.absolute()),
+        "bands_nm": header.wavelengths_nm,
+        "accuracy": header.accuracy,
+        **header.model_dump(include={"classes", "subjects", "validation", "preprocessing", "checkpoints"}),
+    }
+    emit(as_json, result, {"Model": out, **_summary(header)})
+
+
+def _pair(cubes: list[Path], labels: list[Path], words: list[str]) -> list[tuple[Path, Path]]:
+    """The parser gives an option one value, and takes the rest of `--labels a b c` for cubes."""
+    cubes, listed = list(cubes), []
+    for position, word in enumerate(words):
+        if word == "--labels" or word.startswith("--labels="):
+            first = position + (2 if word == "--labels" else 1)
+            listed.append([Path(w) for w in takewhile(lambda w: not w.startswith("--"), words[first:])])
+    if len(cubes) > len(labels) == len(listed):
+        labels = [path for first, rest in zip(labels, listed, strict=True) for path in (first, *rest)]
+        for path in (path for rest in listed for path in rest):
+            cubes.remove(path)
+    if len(cubes) != len(labels):
+        raise InputError(
+            f"There are {len(cubes)} cubes and {len(labels)} label images: name the cubes first, "
+            "then --labels with one image for each."
+        )
+    return list(zip(cubes, labels, strict=True))
+
+
+def _subject(path: Path, name: str) -> str:
+    """Scans of one subject are held out together; any other cube is a subject of its own."""
+    from ..store.scan import StoredScan, is_scan
+
+    return (is_scan(path) and StoredScan(path).description.subject) or str(Path(name).resolve())
+
+
+def _summary(header: "ModelHeader") -> dict[str, Any]:
+    held_out = "subjects" if header.validation == "subjects" else "blocks (other subjects may fare worse)"
+    return {
+        "Bands": header.describe(),
+        "Classes": ", ".join(header.class_names),
+        "Subjects": header.subjects,
+        "Chosen": f"{header.preprocessing.transform} spectra, {header.checkpoints[-1].recipe.describe()}",
+        "Accuracy": "not measured: some class is in too few subjects or places to be held out"
+        if header.accuracy is None
+        else f"{header.accuracy:.1%} balanced, on held-out {held_out}",
+    }
