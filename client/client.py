@@ -112,7 +112,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, kind: type[Command[R]], **arguments: Any) -> R:
+    def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
         return self.call(kind.parse(arguments, kind.command))
 
 

@@ -21,7 +21,7 @@ DIMMEST_WHITE = 0.1
 SHORT_DARK_FRAMES = 16
 LONG_DARK_FRAMES = 4
 LONG_DARK_MS = 1000.0
-# Of the sensor's range, each second. Dark current stays well below this even in an uncooled camera.
+# Of an unbinned pixel's range, each second. Dark current stays well below this even in an uncooled camera.
 BRIGHTEST_DARK = 0.02
 
 
@@ -109,7 +109,7 @@ class DarkTake(Take):
             sequencer, max(LONG_DARK_MS, route.exposure_limits_ms[1]), LONG_DARK_FRAMES
         )
         rate = (long - short) / np.float32(long_ms - short_ms)
-        brightest = BRIGHTEST_DARK * route.sensor.saturation / 1000
+        brightest = BRIGHTEST_DARK * route.sensor.saturation * route.acquisition.settings.binning**2 / 1000
         if np.median(rate) > brightest or np.median(long) >= route.sensor.saturation:
             raise BandloomError(f"Camera '{route.camera}' sees light during the dark reference: cover it.")
         for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):

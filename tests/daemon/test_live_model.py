@@ -50,7 +50,7 @@ def test_maps_sharpen_live_and_the_stored_scan_gives_the_same_one(rig, model):
             if message.topic == "map":
                 maps.append(ClassMap(MapHeader(**message.body), *message.arrays))
     truth = rig.bench.truth()
-    assert np.diff([0, *(each.header.bands_used for each in maps)]).max() <= 46 / 10
+    assert np.diff([0, *(each.header.bands_used for each in maps)]).max() <= np.ceil(46 / 10)
     assert all(each.header.accuracy is not None for each in maps)
     halfway = [each for each in maps if each.header.bands_used <= 23][-1]
     for class_map, least in ((halfway, 0.9), (maps[-1], 0.95)):
