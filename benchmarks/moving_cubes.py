@@ -59,7 +59,7 @@ def set_in_motion(
     spots *= 4 / spots.max()
     frames = []
     for index, (band, transform) in enumerate(zip(still, transforms, strict=True)):
-        band = band.astype(np.float32) / np.float32(2 * np.percentile(band[::3, ::3], 99))
+        band = band.astype(np.float32) / np.float32(2 * (np.percentile(band[::3, ::3], 99) or 1))
         moved = cv2.warpAffine(band, transform, shape[::-1], None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT)
         frame = (
             np.zeros_like(moved) if index == blank else np.where(spots > 1, np.float32(glare), moved + spots)

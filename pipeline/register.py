@@ -52,7 +52,7 @@ class Register(Stage):
         if sample.size == 0:
             return None
         brightness = float(np.abs(sample).mean(dtype=np.float64))
-        band = build_pyramid(pixels, max(brightness, 1e-30))
+        band = build_pyramid(pixels, brightness or 1.0)
         # Sparse detail may fall between the samples, so a dark frame is blank only if it shows nothing.
         if self._is_dark(float(sample.mean(dtype=np.float64))) and detail(band) < LEAST_DETAIL:
             return None
@@ -73,8 +73,8 @@ class Register(Stage):
     def _follow(self, band: Pyramid) -> np.ndarray | None:
         if self._tracker is not None:
             return self._tracker.follow(band)
-        # Two dyes need have no edge in common.
-        self._tracker = Tracker(band, bands_are_alike=self._image.mode != "fluorescence")
+        # Two dyes need have no edge in common, and another program's cube may hold dyes.
+        self._tracker = Tracker(band, bands_are_alike=self._image.mode in ("reflectance", "transmittance"))
         return np.eye(3)
 
 

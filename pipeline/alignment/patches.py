@@ -9,7 +9,9 @@ PLANE = 3
 """A constant and two slopes come before the key bands in each regression."""
 
 # The columns of a table of comparisons. Moving a patch by d changes its misfit by d'Hd - 2d'b.
-B_X, B_Y, H_XX, H_XY, H_YY, MATCH = range(6)
+# H is never negative, so it steers well. TRUE is the curvature without what noise adds, for the error.
+COLUMNS = 9
+B_X, B_Y, H_XX, H_XY, H_YY, TRUE_XX, TRUE_XY, TRUE_YY, MATCH = range(COLUMNS)
 
 # No patch counts as fitting better than this, or a still, sharp glare spot would outvote the tissue.
 MISFIT_FLOOR = 0.02
@@ -137,7 +139,9 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
         _remove(fitted_y, basis, start, rank, mask)
         xx, yy = _dot(fitted_x, fitted_x, mask), _dot(fitted_y, fitted_y, mask)
         # The keys' noise steepens the fitted slopes; uncorrected, every step would fall short.
-        real = (_dot(own_x, fitted_x, mask) + _dot(own_y, fitted_y, mask)) / (xx + yy + FLAT)
+        true_xx, true_yy = _dot(own_x, fitted_x, mask), _dot(own_y, fitted_y, mask)
+        true_xy = _HALF * (_dot(own_x, fitted_y, mask) + _dot(own_y, fitted_x, mask))
+        real = (true_xx + true_yy) / (xx + yy + FLAT)
         xy = _dot(fitted_x, fitted_y, mask)
         # A lone edge seems to shift when its profile changes with wavelength; corners and texture do not.
         roundness = 4 * max(xx * yy - xy * xy, 0) / (xx + yy + FLAT) ** 2
@@ -148,6 +152,17 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
         table[patch, H_XX] = curvature * xx
         table[patch, H_XY] = curvature * xy
         table[patch, H_YY] = curvature * yy
+
+        # What the keys could explain of the rest, were it shifted, flattens the minimum.
+        _slopes(rest, own_x, own_y)
+        for row in range(after_plane, rank):
+            along_x, along_y = _dot(own_x, basis[row], mask), _dot(own_y, basis[row], mask)
+            true_xx -= along_x * along_x
+            true_xy -= along_x * along_y
+            true_yy -= along_y * along_y
+        table[patch, TRUE_XX] = weight * true_xx
+        table[patch, TRUE_XY] = weight * true_xy
+        table[patch, TRUE_YY] = weight * true_yy
 
 
 def workspace(most_keys: int) -> np.ndarray:

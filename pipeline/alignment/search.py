@@ -23,10 +23,17 @@ class EdgeSpectrum:
         self._spectrum = cv2.dft(padded.view(np.float32).reshape(*padded.shape, 2))
         self._reduction = thumbnail.reduction
 
+    def is_unshifted_from(self, earlier: "EdgeSpectrum") -> bool:
+        """Whether no shift matches much better than none. Along a lone edge, many match equally."""
+        scores = self._correlation(earlier)
+        return bool(scores[0, 0] >= 0.9 * scores.max())
+
+    def _correlation(self, earlier: "EdgeSpectrum") -> np.ndarray:
+        return cv2.idft(cv2.mulSpectrums(self._spectrum, earlier._spectrum, 0, conjB=True))[..., 0]
+
     def shifts_from(self, earlier: "EdgeSpectrum") -> Iterator[np.ndarray]:
         """Shifts x, y in the frame's pixels, the likeliest first, without end."""
-        product = cv2.mulSpectrums(self._spectrum, earlier._spectrum, 0, conjB=True)
-        scores = cv2.idft(product)[..., 0]
+        scores = self._correlation(earlier)
         rows, columns = scores.shape
         near = np.arange(-2, 3)
         while True:

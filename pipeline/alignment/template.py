@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from . import patches
+from .affine import solve_step
 from .patches import AREA, MATCH, SIDE
 from .pyramid import Level
 
@@ -14,8 +15,10 @@ MOST_STEPS = 12
 FEWEST_PATCHES = 6
 # Far enough, in a level's pixels, to lose a true match.
 DECOY_SHIFTS = ((5.0, 3.0), (-3.0, 5.0))
-
-_CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
+# A match this good needs no comparison with decoys.
+CERTAIN_MATCH = 0.8
+# In standard errors.
+LEAST_SIGNIFICANCE = 4.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,6 @@ class Template:
         # Steps are solved for in coordinates of -1 to 1, where the six unknowns are alike in size.
         self._to_unit = np.array([[2 / columns, 0, -1], [0, 2 / rows, -1], [0, 0, 1]])
         self._places = np.column_stack([self._centres, np.ones(count)]) @ self._to_unit.T
-        self._place_products = np.einsum("pi,pj->pij", self._places, self._places).reshape(count, 9)
         self._keys = np.empty((MOST_KEYS, count, AREA), np.float32)
         self._keys_taken = 0
         self._patches = np.empty((count, AREA), np.float32)
@@ -63,7 +65,8 @@ class Template:
             table = self._compare(level, transform)
             if np.count_nonzero(table[:, MATCH] > 0) < FEWEST_PATCHES:
                 return None
-            step, error = self._solve(table)
+            step, error = solve_step(table, self._places)
+            error *= self._overlap**0.5
             transform = transform + transform[:, :2] @ step @ self._to_unit
             if np.abs(step).sum(axis=1).max() < max(tolerance, min(error / 2, 0.3)):
                 matches = table[:, MATCH]
@@ -73,52 +76,30 @@ class Template:
                 )
         return None
 
-    def significance(self, level: Level, fit: Fit) -> float:
-        """By how many standard errors the fit matches better than decoys beside it."""
-        transform = self._in_level(fit.transform)
-        worst = np.inf
-        for x, y in DECOY_SHIFTS:
-            decoy = transform @ np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
-            gains = fit.matches - self._compare(level, decoy)[:, MATCH]
-            gains = gains[np.isfinite(gains)]
-            if len(gains) < FEWEST_PATCHES:
-                return 0.0
-            worst = min(worst, gains.mean() / (gains.std() + 1e-6) * np.sqrt(len(gains) / self._overlap))
-        return float(worst)
+    def is_locked(self, level: Level, fit: Fit) -> bool:
+        """Whether the fit has found the subject: it matches closely, or clearly better than decoys beside it."""
+        if fit.match > CERTAIN_MATCH:
+            return True
+        shifts = (np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) for x, y in DECOY_SHIFTS)
+        decoys = (fit.transform @ self._to_frame @ shift @ self._from_frame for shift in shifts)
+        return all(self.beats(level, fit, decoy) for decoy in decoys)
+
+    def beats(self, level: Level, fit: Fit, rival: np.ndarray) -> bool:
+        """Whether the patches match better under the fit than under another transform, beyond chance."""
+        gains = fit.matches - self._compare(level, self._in_level(rival))[:, MATCH]
+        gains = gains[np.isfinite(gains)]
+        if len(gains) < FEWEST_PATCHES:
+            return False
+        return gains.mean() > LEAST_SIGNIFICANCE * gains.std() * np.sqrt(self._overlap / len(gains))
 
     def _in_level(self, transform: np.ndarray) -> np.ndarray:
         return self._from_frame @ transform @ self._to_frame
 
     def _compare(self, level: Level, transform: np.ndarray) -> np.ndarray:
-        table = np.zeros((len(self._centres), 6))
+        table = np.zeros((len(self._centres), patches.COLUMNS))
         patches.cut(level.pixels, self._centres, transform, self._patches)
         patches.compare(self._patches, self._keys[: self._keys_taken], self._work, table)
         return table
-
-    def _solve(self, table: np.ndarray) -> tuple[np.ndarray, float]:
-        """The 2x3 step that most patches agree on, and its standard error from how they scatter about it."""
-        pulls, curvatures = table[:, :2].T, table[:, 2:5].T
-        xx, xy, yy = curvatures
-        stiffness = xx + yy + 1e-12
-        voting = table[:, MATCH] > 0
-        voters = np.count_nonzero(voting)
-        # Capped, so that a few patches of high contrast cannot decide alone.
-        weights = caps = 1 / (1 + stiffness / np.sort(stiffness[voting])[voters * 3 // 4])
-        for remaining in (2, 1, 0):
-            blocks = ((curvatures * weights) @ self._place_products).reshape(3, 3, 3)
-            normal = blocks[[[0, 1], [1, 2]]].transpose(0, 2, 1, 3).reshape(6, 6)
-            inverse = np.linalg.inv(normal + np.eye(6) * (1e-6 * normal.trace() + 1e-12))
-            step = (inverse @ ((pulls * weights) @ self._places).ravel()).reshape(2, 3)
-            x, y = step @ self._places.T
-            unmet = pulls - (xx * x + xy * y, xy * x + yy * y)
-            if remaining:
-                misfits = (unmet * unmet).sum(axis=0) * caps / stiffness
-                typical = np.sort(misfits[voting])[voters // 2]
-                weights = caps / (1 + misfits / (6 * typical + 1e-12))
-        influence = ((unmet * weights)[:, None] * self._places.T).reshape(6, -1)
-        at_corners = _CORNERS @ (inverse @ influence).reshape(2, 3, -1)
-        variance = (at_corners * at_corners).sum(axis=(0, 2)).max()
-        return step, float(np.sqrt(variance * self._overlap))
 
 
 def _textured_centres(pixels: np.ndarray, count: int) -> np.ndarray:

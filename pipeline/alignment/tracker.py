@@ -7,22 +7,19 @@ import numpy as np
 
 from .pyramid import LEAST_DETAIL, Pyramid, detail
 from .search import EdgeSpectrum
-from .template import Fit, Template
+from .template import CERTAIN_MATCH, Fit, Template
 
 FINE_PATCHES = 160
 COARSE_PATCHES = 48
 # Standard errors, in pixels at the worst corner: of a fit that is believed, and of one that is precise.
-LARGEST_ERROR = 0.45
+LARGEST_ERROR = 0.55
 PRECISE_ERROR = 0.2
-# A match this good needs no comparison with decoys; a poorer one must beat them by this many standard errors.
-CERTAIN_MATCH = 0.8
-LEAST_SIGNIFICANCE = 4.0
 # A subject does not stretch, shear or turn by this share between two bands.
 LARGEST_DISTORTION = 0.2
 # In pixels, as a mean over the corners. Until the subject has moved this far, resampling would only blur it.
 FIRST_MOTION = 0.45
-# A rough measurement of more motion than this, in pixels, is not put down to noise.
-LARGEST_DOUBT = 2.0
+# Uncertain motion beyond this many pixels is not put down to a change of contrast.
+LARGEST_DOUBT = 1.0
 # An anchor with less `detail` than this gives way to a clearer band, unless it proves precise.
 CLEAR_DETAIL = 1.6
 
@@ -41,24 +38,36 @@ class Tracker:
         """The band's 3x3 transform: exactly the identity until the subject has moved, None if it is unknown."""
         edges = EdgeSpectrum(band.thumbnail)
         fit = self._best_fit(band, edges)
-        transform = np.eye(3) if fit is None else fit.transform @ self._to_anchor
-        motion = np.hypot(*((transform - np.eye(3)) @ self._corners)[:2]).mean()
-        is_moving = self._has_moved or (fit is not None and motion > max(FIRST_MOTION, 2.5 * fit.error))
-        if not is_moving:
-            transform = np.eye(3)
-
-        if (fit is not None or not is_moving) and self._is_better_anchor(band, fit):
-            self._anchor_on(band, transform)
-        elif fit is not None and fit.error <= (LARGEST_ERROR if is_moving else PRECISE_ERROR):
-            self._edges, self._transform, self._match = edges, fit.transform, fit.match
-            self._renew_keys(band, fit)
-        elif is_moving or motion > LARGEST_DOUBT or not (fit or self._may_be_still(band, edges)):
-            return None
-        elif detail(band) > LEAST_DETAIL:
+        if self._has_moved:
+            return None if fit is None else self._accept(band, edges, fit)
+        motion = 0.0 if fit is None else self._motion(band, fit)
+        if self._is_better_anchor(band, fit):
+            self._has_moved = motion > 0
+            self._anchor_on(band, fit.transform if fit and self._has_moved else np.eye(3))
+            return self._to_anchor
+        if fit is not None:
+            self._has_moved = motion > (2.5 if motion > LARGEST_DOUBT else 4) * fit.error
+            if self._has_moved:
+                return self._accept(band, edges, fit)
+            if fit.error <= PRECISE_ERROR:
+                # Keys keep their measured place, or a slow drift would pass unnoticed, a little with each.
+                self._accept(band, edges, fit)
+                return np.eye(3)
+            if motion > LARGEST_DOUBT:
+                return None
+        if detail(band) > LEAST_DETAIL:
+            if fit is None and self._bands_are_alike and not edges.is_unshifted_from(self._edges):
+                return None
             self._edges = edges
             self._add_key(band, np.eye(3))
-        self._has_moved = is_moving
-        return transform
+        return np.eye(3)
+
+    def _accept(self, band: Pyramid, edges: EdgeSpectrum, fit: Fit) -> np.ndarray | None:
+        if fit.error > LARGEST_ERROR:
+            return None
+        self._edges, self._transform, self._match = edges, fit.transform, fit.match
+        self._renew_keys(band, fit)
+        return fit.transform @ self._to_anchor
 
     def _anchor_on(self, band: Pyramid, transform: np.ndarray) -> None:
         self._to_anchor = transform
@@ -71,6 +80,11 @@ class Tracker:
         self._match_after_key: float | None = None
         self._least_error = np.inf
 
+    def _motion(self, band: Pyramid, fit: Fit) -> float:
+        """In pixels; 0 if it is too small to undo, or explains the band no better than rest does."""
+        motion = float(np.hypot(*((fit.transform - np.eye(3)) @ self._corners)[:2]).mean())
+        return motion if motion > FIRST_MOTION and self._fine.beats(band.fine, fit, np.eye(3)) else 0.0
+
     def _is_better_anchor(self, band: Pyramid, fit: Fit | None) -> bool:
         """First bands are often the noisiest. Such a one is worth a single measurement, not one for every band."""
         if self._anchor_detail > (CLEAR_DETAIL if fit else LEAST_DETAIL):
@@ -78,12 +92,6 @@ class Tracker:
         if min(self._least_error, fit.error if fit else np.inf) <= PRECISE_ERROR:
             return False
         return detail(band) > max(LEAST_DETAIL, self._anchor_detail + 0.1)
-
-    def _may_be_still(self, band: Pyramid, edges: EdgeSpectrum) -> bool:
-        """Whether a band that matched nothing gives no reason to think that a subject at rest has moved."""
-        if not self._bands_are_alike or detail(band) < LEAST_DETAIL:
-            return True
-        return np.hypot(*next(edges.shifts_from(self._edges))) < LARGEST_DOUBT / 2
 
     def _best_fit(self, band: Pyramid, edges: EdgeSpectrum) -> Fit | None:
         """None unless it has locked on to the subject."""
@@ -96,9 +104,7 @@ class Tracker:
                 break
         if best is None or np.abs(best.transform - self._transform)[:2, :2].max() > LARGEST_DISTORTION:
             return None
-        if best.match > CERTAIN_MATCH or self._fine.significance(band.fine, best) > LEAST_SIGNIFICANCE:
-            return best
-        return None
+        return best if self._fine.is_locked(band.fine, best) else None
 
     def _starts(self, band: Pyramid, edges: EdgeSpectrum) -> Iterator[np.ndarray]:
         """Transforms from which the fine fit may converge, the likeliest first."""
@@ -117,7 +123,9 @@ class Tracker:
         if self._match_after_key is None:
             self._match_after_key = max(fit.match, CERTAIN_MATCH)
         has_changed = 1 - fit.match > 1.3 * (1 - self._match_after_key) + 0.01
-        if has_changed and fit.error <= max(PRECISE_ERROR, self._least_error):
+        if has_changed and (
+            fit.error <= max(PRECISE_ERROR, self._least_error) or detail(band) > CLEAR_DETAIL
+        ):
             self._add_key(band, fit.transform)
 
     def _add_key(self, band: Pyramid, transform: np.ndarray) -> None:

@@ -1,0 +1,50 @@
+"""Runs Bandloom beside its peers: `python benchmarks/run.py [NAME...] [--json]`. Needs the `bench` extra."""
+
+import argparse
+import importlib
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+from rich.table import Table
+
+# Each module has `measure() -> list[Row]`.
+BENCHMARKS = {
+    "register": "benchmarks.register",
+    "stages": "benchmarks.stages",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; default all"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark '{name}' (known: {', '.join(BENCHMARKS)})")
+
+    rows = []
+    with redirect_stdout(sys.stderr):
+        for name in arguments.names or BENCHMARKS:
+            print(f"Measuring {name}...")
+            rows += importlib.import_module(BENCHMARKS[name]).measure()
+    if arguments.json:
+        print(json.dumps({"rows": [{**asdict(row), "ratio": row.ratio} for row in rows]}))
+        return
+    table = Table("Name", "Ours", "Peer", "Unit", "Ratio", "Target", "Met", "Note")
+    for row in rows:
+        figures = (f"{row.ours:.4g}", f"{row.peer:.4g}", row.unit, f"{row.ratio:.3g}x", f"{row.target:g}x")
+        table.add_row(row.name, *figures, "yes" if row.ratio >= row.target else "[red]no", escape(row.note))
+    Console().print(table)
+
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+    main()

@@ -1,0 +1,93 @@
+"""The affine step that most patches agree on, and how certain it is."""
+
+import numpy as np
+from numba import njit
+
+from .patches import B_X, B_Y, H_XX, H_XY, H_YY, MATCH, TRUE_XX
+
+_REWEIGHTINGS = 2
+
+
+def solve_step(table: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
+    """A 2x3 step in the coordinates of `places` (x, y, 1, within -1 to 1), and its standard error at the
+    least certain corner, from how the patches scatter about it. The error is infinite along a lone edge.
+    """
+    voting = table[:, MATCH] > 0
+    stiffness = table[:, H_XX] + table[:, H_YY] + 1e-12
+    # Capped, so that a few patches of high contrast cannot decide alone.
+    weights = caps = 1 / (1 + stiffness / _quantile(stiffness[voting], 0.75))
+    inverse, step, unmet = np.empty((6, 6)), np.empty(6), np.empty((len(table), 3))
+    for remaining in range(_REWEIGHTINGS, -1, -1):
+        _invert_curvature(table, H_XX, places, weights, inverse)
+        _step(table, places, weights, inverse, step, unmet)
+        if remaining:
+            misfits = unmet[:, 2] * caps / stiffness
+            weights = caps / (1 + misfits / (6 * _quantile(misfits[voting], 0.5) + 1e-12))
+    if not _invert_curvature(table, TRUE_XX, places, weights, inverse):
+        return step.reshape(2, 3), np.inf
+    influence = (unmet[:, :2, None] * (places * weights[:, None])[:, None]).reshape(-1, 6) @ inverse
+    covariance = influence.T @ influence
+    both = covariance[:3, :3] + covariance[3:, 3:]
+    return step.reshape(2, 3), float(np.sqrt((_CORNERS @ both * _CORNERS).sum(axis=1).max()))
+
+
+_CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    values.sort()
+    return values[int(share * len(values))]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _invert_curvature(
+    table: np.ndarray, xx: int, places: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> bool:
+    """Sums the curvatures in columns `xx` onward into 6x6 and inverts that. False unless it is a minimum's."""
+    for i in range(6):
+        for j in range(i + 1):
+            column, first, second = xx + i // 3 + j // 3, i % 3, j % 3
+            total = 1e-9 if i == j else 0.0
+            for patch in range(len(table)):
+                total += weights[patch] * table[patch, column] * places[patch, first] * places[patch, second]
+            out[i, j] = out[j, i] = total
+    # Gauss-Jordan in place: a call to LAPACK costs several times as much at this size.
+    for k in range(6):
+        pivot = out[k, k]
+        if not pivot > 0:
+            return False
+        out[k, k] = 1.0
+        for j in range(6):
+            out[k, j] /= pivot
+        for i in range(6):
+            if i != k:
+                factor, out[i, k] = out[i, k], 0.0
+                for j in range(6):
+                    out[i, j] -= factor * out[k, j]
+    return True
+
+
+@njit(cache=True, nogil=True)
+def _step(
+    table: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    inverse: np.ndarray,
+    step: np.ndarray,
+    unmet: np.ndarray,
+) -> None:
+    """Also fills `unmet` with the pull that the step leaves on each patch: x, y, and its square."""
+    for i in range(6):
+        step[i] = 0.0
+    for j in range(6):
+        pull = 0.0
+        for patch in range(len(table)):
+            pull += weights[patch] * table[patch, B_X + j // 3] * places[patch, j % 3]
+        for i in range(6):
+            step[i] += inverse[i, j] * pull
+    for patch in range(len(table)):
+        x = step[0] * places[patch, 0] + step[1] * places[patch, 1] + step[2]
+        y = step[3] * places[patch, 0] + step[4] * places[patch, 1] + step[5]
+        left_x = table[patch, B_X] - table[patch, H_XX] * x - table[patch, H_XY] * y
+        left_y = table[patch, B_Y] - table[patch, H_XY] * x - table[patch, H_YY] * y
+        unmet[patch, 0], unmet[patch, 1], unmet[patch, 2] = left_x, left_y, left_x * left_x + left_y * left_y
