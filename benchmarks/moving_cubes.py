@@ -1,4 +1,4 @@
-"""Puts known motion, glare, noise and a blank frame on any still cube, for the registration tests and benchmark."""
+"""Puts known motion, glare, noise and a blank frame on any still cube."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ JERK_PX = 20.0
 
 
 def picture_cube(picture: np.ndarray, shape: tuple[int, int], bands: int) -> list[np.ndarray]:
-    """Bands that fade through a picture's colours into its negative, so that contrast vanishes and inverts."""
+    """Bands that fade through a picture's colours into its negative: contrast vanishes, then inverts."""
     colours = cv2.resize(
         np.atleast_3d(picture).astype(np.float32), shape[::-1], interpolation=cv2.INTER_CUBIC
     )
@@ -48,7 +48,7 @@ def poses(shape: tuple[int, int], bands: int, seed: int) -> np.ndarray:
 def set_in_motion(
     still: Sequence[np.ndarray], seed: int, noise: float = 0.01, glare: float = np.nan
 ) -> tuple[list[np.ndarray], np.ndarray, int]:
-    """Frames, their true transforms, and the blank one's index. Glare stays put, with `glare` where it clips."""
+    """Frames, their true transforms, and the blank one's index. Glare stays put, and clips to `glare`."""
     random = np.random.default_rng((seed, 1))
     shape = still[0].shape
     transforms = poses(shape, len(still), seed)

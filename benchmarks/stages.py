@@ -35,7 +35,8 @@ class Contender:
 
     def __init__(self, image: ImageDescription, dark: Dark, white: Frame, model: Model) -> None:
         self.image, self._dark, self.current_white, self.model = image, dark, white, model
-        self.projection = model.checkpoint_arrays(len(model.header.checkpoints) - 1)["projection"]
+        # The peers sum as many features as the model has; their time does not depend on the weights.
+        self.weights = np.ones((image.shape[0], model.header.checkpoints[-1].features), np.float32)
         self.start()
 
     def dark(self, index: int) -> Dark:
@@ -72,8 +73,7 @@ class CarefulOpenCv(Contender):
     def start(self) -> None:
         self._ecc = ChainedEcc(ECC_REDUCTION)
         self._scan, self._white, self._total = np.zeros((3, *self.image.frame_shape), np.float32)
-        self._weights = self.projection.reshape(self.image.shape[0], -1)
-        self._features = np.zeros((self._weights.shape[1], *self.image.frame_shape), np.float32)
+        self._features = np.zeros((self.weights.shape[1], *self.image.frame_shape), np.float32)
 
     def push(self, frame: Frame) -> None:
         white = self.current_white
@@ -84,7 +84,7 @@ class CarefulOpenCv(Contender):
         np.copyto(self._scan, np.nan, where=frame.pixels >= self.image.saturation)
         band = self._ecc.register(self._scan)[1]
         cv2.accumulate(band, self._total)
-        for feature, weight in zip(self._features, self._weights[frame.header.index], strict=True):
+        for feature, weight in zip(self._features, self.weights[frame.header.index], strict=True):
             cv2.scaleAdd(band, float(weight), feature, feature)
 
 
@@ -109,7 +109,7 @@ class BatchNumpy(Contender):
             values -= self._dark.offset
             values /= exposures
         cube /= white
-        np.tensordot(self.projection.reshape(len(cube), -1), cube, (0, 0))
+        np.tensordot(self.weights, cube, (0, 0))
 
 
 def measure() -> list[Row]:
@@ -137,9 +137,9 @@ def _train(cube: SimulatedCube) -> Model:
 
     scenes = [make_phantom(subject, (130, 174)) for subject in range(3)]
     cubes = [SimulatedCube(scene, cube.image.wavelengths_nm, seed) for seed, scene in enumerate(scenes)]
-    model = train([Example(each, each.scene.labels, str(number)) for number, each in enumerate(cubes)])
-    projection = model.checkpoint_arrays(len(model.header.checkpoints) - 1)["projection"]
-    if projection.size > MOST_FEATURES * cube.image.shape[0]:
+    examples = [Example(each, each.scene.labels, str(number)) for number, each in enumerate(cubes)]
+    model = train(examples, method="linear")
+    if model.header.checkpoints[-1].features > MOST_FEATURES:
         raise RuntimeError(
             f"Training chose more than the {MOST_FEATURES} features that the limits are set for."
         )

@@ -6,6 +6,7 @@ from numba import njit
 from .patches import B_X, B_Y, H_XX, H_XY, H_YY, MATCH, TRUE_XX
 
 _REWEIGHTINGS = 2
+_CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
 
 
 def solve_step(table: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
@@ -31,9 +32,6 @@ def solve_step(table: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float
     return step.reshape(2, 3), float(np.sqrt((_CORNERS @ both * _CORNERS).sum(axis=1).max()))
 
 
-_CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
-
-
 def _quantile(values: np.ndarray, share: float) -> float:
     values.sort()
     return values[int(share * len(values))]
@@ -43,7 +41,7 @@ def _quantile(values: np.ndarray, share: float) -> float:
 def _invert_curvature(
     table: np.ndarray, xx: int, places: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> bool:
-    """Sums the curvatures in columns `xx` onward into 6x6 and inverts that. False unless it is a minimum's."""
+    """Sums the curvatures in columns `xx` onward into 6x6 and inverts it; False if not a minimum."""
     for i in range(6):
         for j in range(i + 1):
             column, first, second = xx + i // 3 + j // 3, i % 3, j % 3

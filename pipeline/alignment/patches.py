@@ -1,5 +1,7 @@
 """The compiled work on small square patches: cutting them out, and comparing them with earlier bands'."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -58,7 +60,7 @@ def _dot(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> np.float32:
 
 
 @njit(cache=True, nogil=True, fastmath=_VECTOR_SUMS)
-def _remove(vector: np.ndarray, basis: np.ndarray, start: int, stop: int, mask: np.ndarray) -> None:
+def _remove(vector: np.ndarray, basis: np.ndarray, start: Any, stop: Any, mask: np.ndarray) -> None:
     """Takes out of `vector` what the orthonormal rows `basis[start:stop]` explain under the mask."""
     for row in range(start, stop):
         share = _ZERO
@@ -77,7 +79,7 @@ def _slopes(patch: np.ndarray, along_x: np.ndarray, along_y: np.ndarray) -> None
 
 @njit(cache=True, nogil=True, fastmath=_VECTOR_SUMS, error_model="numpy")
 def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.ndarray) -> None:
-    """Regresses each patch on a plane and on its key bands (keys, patches, AREA), and fills its row of `table`.
+    """Regresses each patch on a plane and its `keys` (bands, patches, AREA), and fills its row of `table`.
 
     `table` comes zeroed, and `work` from `workspace`. Slopes are the fitted patch's, whose noise is
     independent of the band's. MATCH is the correlation of the two patches' slopes, NaN if they are hidden.
@@ -85,6 +87,7 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
     plane, interior = work[:PLANE], work[PLANE]
     known, mask, rest, fitted = work[4], work[5], work[6], work[7]
     own_x, own_y, fitted_x, fitted_y, basis = work[8], work[9], work[10], work[11], work[12:]
+    # Not literals, for each of which numba would compile `_remove` again.
     start, after_plane = np.int64(0), np.int64(PLANE)
     for patch in range(len(patches)):
         for i in range(AREA):

@@ -53,7 +53,7 @@ def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
 
 
 def detail(band: Pyramid) -> float:
-    """About 1 for noise, which bends alike over every distance, and less for smooth shading; 2 in a clear picture."""
+    """About 1 for noise, which bends alike over any distance; less for shading; 2 for a clear picture."""
     near, far = (_mean_bend(band.unblurred_thumbnail, gap) for gap in (1, 3))
     return far / (near + 0.002)
 

@@ -9,7 +9,7 @@ from .pyramid import Level
 
 
 class EdgeSpectrum:
-    """Angles are doubled, so that inverted contrast matches; strengths are capped, so that glare cannot rule."""
+    """Angles are doubled, so inverted contrast matches; strengths are capped, so glare cannot rule."""
 
     def __init__(self, thumbnail: Level) -> None:
         pixels = thumbnail.pixels
@@ -26,7 +26,7 @@ class EdgeSpectrum:
     def is_unshifted_from(self, earlier: "EdgeSpectrum") -> bool:
         """Whether no shift matches much better than none. Along a lone edge, many match equally."""
         scores = self._correlation(earlier)
-        return bool(scores[0, 0] >= 0.9 * scores.max())
+        return bool(scores[0, 0] >= 0.75 * scores.max())
 
     def _correlation(self, earlier: "EdgeSpectrum") -> np.ndarray:
         return cv2.idft(cv2.mulSpectrums(self._spectrum, earlier._spectrum, 0, conjB=True))[..., 0]

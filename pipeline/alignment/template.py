@@ -77,7 +77,7 @@ class Template:
         return None
 
     def is_locked(self, level: Level, fit: Fit) -> bool:
-        """Whether the fit has found the subject: it matches closely, or clearly better than decoys beside it."""
+        """Whether the fit has found the subject: it matches closely, or better than decoys beside it."""
         if fit.match > CERTAIN_MATCH:
             return True
         shifts = (np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) for x, y in DECOY_SHIFTS)
@@ -103,7 +103,7 @@ class Template:
 
 
 def _textured_centres(pixels: np.ndarray, count: int) -> np.ndarray:
-    """The most textured place in each cell of a grid, so that patches cover the view and find sparse detail."""
+    """The most textured place in each cell of a grid, so that patches cover the view and find detail."""
     slopes = np.nan_to_num(cv2.magnitude(cv2.Sobel(pixels, -1, 1, 0), cv2.Sobel(pixels, -1, 0, 1)))
     capped = np.minimum(slopes, np.percentile(slopes[::3, ::3], 90))
     texture = cv2.blur(capped, (SIDE, SIDE), anchor=(0, 0))[: 1 - SIDE, : 1 - SIDE]

@@ -35,7 +35,7 @@ class Tracker:
         self._anchor_on(reference, np.eye(3))
 
     def follow(self, band: Pyramid) -> np.ndarray | None:
-        """The band's 3x3 transform: exactly the identity until the subject has moved, None if it is unknown."""
+        """The band's 3x3 transform: the identity until the subject has moved, None if it is unknown."""
         edges = EdgeSpectrum(band.thumbnail)
         fit = self._best_fit(band, edges)
         if self._has_moved:
@@ -53,10 +53,11 @@ class Tracker:
                 # Keys keep their measured place, or a slow drift would pass unnoticed, a little with each.
                 self._accept(band, edges, fit)
                 return np.eye(3)
-            if motion > LARGEST_DOUBT:
+            if motion > max(LARGEST_DOUBT, 1.5 * fit.error):
                 return None
         if detail(band) > LEAST_DETAIL:
-            if fit is None and self._bands_are_alike and not edges.is_unshifted_from(self._edges):
+            is_unexplained = fit is None or motion > LARGEST_DOUBT
+            if is_unexplained and self._bands_are_alike and not edges.is_unshifted_from(self._edges):
                 return None
             self._edges = edges
             self._add_key(band, np.eye(3))
@@ -86,7 +87,7 @@ class Tracker:
         return motion if motion > FIRST_MOTION and self._fine.beats(band.fine, fit, np.eye(3)) else 0.0
 
     def _is_better_anchor(self, band: Pyramid, fit: Fit | None) -> bool:
-        """First bands are often the noisiest. Such a one is worth a single measurement, not one for every band."""
+        """First bands are often the noisiest; every band's fit to one would be as poor as the first."""
         if self._anchor_detail > (CLEAR_DETAIL if fit else LEAST_DETAIL):
             return False
         if min(self._least_error, fit.error if fit else np.inf) <= PRECISE_ERROR:
@@ -118,7 +119,7 @@ class Tracker:
                 yield self._transform
 
     def _renew_keys(self, band: Pyramid, fit: Fit) -> None:
-        """Each key passes its own error on, so one is taken only when the others no longer explain the band."""
+        """Each key passes its own error on, so one is taken only when the others no longer suffice."""
         self._least_error = min(self._least_error, fit.error)
         if self._match_after_key is None:
             self._match_after_key = max(fit.match, CERTAIN_MATCH)

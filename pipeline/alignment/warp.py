@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+from ..buffers import kernel_input
+
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
 
@@ -12,34 +14,56 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN."""
-    _resample(pixels, transform, cv2.INTER_LINEAR, out)
+    _bilinear(kernel_input(pixels), transform, out)
     if pixels.size <= MOST_PIXELS_FOR_LANCZOS:
         sharp = _resample(pixels, transform, cv2.INTER_LANCZOS4)
         # Held within the nearest pixels' range, so that it cannot ring beside glare.
         lowest = _resample(cv2.erode(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
         highest = _resample(cv2.dilate(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
         np.minimum(np.maximum(sharp, lowest, out=sharp), highest, out=sharp)
-        np.copyto(out, sharp, where=sharp == sharp)
-    _clear_outside(transform, out)
+        np.copyto(out, sharp, where=(sharp == sharp) & (out == out))
 
 
-def _resample(
-    pixels: np.ndarray, transform: np.ndarray, method: int, out: np.ndarray | None = None
-) -> np.ndarray:
+def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndarray:
     flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
+    """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
+    rows, columns = out.shape
+    creep_x, creep_y = transform[0, 0] - 1, transform[1, 0]
+    step_x, step_y = np.float32(creep_x), np.float32(creep_y)
+    for row in range(rows):
+        column = 0
+        while column < columns:
+            x = transform[0, 0] * column + transform[0, 1] * row + transform[0, 2]
+            y = transform[1, 0] * column + transform[1, 1] * row + transform[1, 2]
+            if not (-0.5 <= x <= columns - 0.5 and -0.5 <= y <= rows - 0.5):
+                out[row, column] = np.nan
+                column += 1
+                continue
+            # The outer half of an edge pixel is in view, and has that pixel's value.
+            inner_x, inner_y = min(max(x, 0.0), columns - 1.0), min(max(y, 0.0), rows - 1.0)
+            j, i = min(int(inner_x), columns - 2), min(int(inner_y), rows - 2)
+            first_x, first_y = inner_x - j, inner_y - i
+            run = 1
+            if inner_x == x and inner_y == y:
+                room = min(_room(first_x, creep_x), _room(first_y, creep_y))
+                run = min(1 + int(room), columns - column, columns - 1 - j)
+            upper, lower, target = pixels[i, j:], pixels[i + 1, j:], out[row, column:]
+            start_x, start_y = np.float32(first_x), np.float32(first_y)
+            for k in range(run):
+                along = np.float32(np.int32(k))
+                across, down = start_x + along * step_x, start_y + along * step_y
+                top = upper[k] + across * (upper[k + 1] - upper[k])
+                bottom = lower[k] + across * (lower[k + 1] - lower[k])
+                target[k] = top + down * (bottom - top)
+            column += run
 
 
 @njit(cache=True, nogil=True)
-def _clear_outside(transform: np.ndarray, out: np.ndarray) -> None:
-    """The view is convex, so each row is cleared from its two ends."""
-    rows, columns = out.shape
-    for row in range(rows):
-        for column, step in ((0, 1), (columns - 1, -1)):
-            while 0 <= column < columns:
-                x = transform[0, 0] * column + transform[0, 1] * row + transform[0, 2]
-                y = transform[1, 0] * column + transform[1, 1] * row + transform[1, 2]
-                if -0.5 <= x <= columns - 0.5 and -0.5 <= y <= rows - 0.5:
-                    break
-                out[row, column] = np.nan
-                column += step
+def _room(fraction: float, creep: float) -> float:
+    """For how many steps of `creep` a fraction stays within 0 to 1."""
+    return (1 - fraction if creep > 0 else fraction) / (abs(creep) + 1e-12)

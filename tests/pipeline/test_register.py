@@ -1,0 +1,170 @@
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+import tifffile
+from scipy import ndimage
+
+from bandloom.pipeline.alignment.warp import warp
+from bandloom.pipeline.calibrate import Calibrate
+from bandloom.pipeline.register import Register, warm_up
+from bandloom.pipeline.stage import run_stages
+from bandloom.protocols.frames import IDENTITY
+from bandloom.simulators.offline import SimulatedCube
+from bandloom.simulators.phantom import make_phantom
+from benchmarks.moving_cubes import as_frames, describe, errors_px, picture_cube, registered, set_in_motion
+from benchmarks.registration_peers import ChainedEcc
+from tests.shared_data import shared
+
+
+@pytest.fixture(scope="module")
+def indian_pines():
+    from tensorly.datasets import load_indian_pines
+
+    return list(np.asarray(load_indian_pines().tensor, np.float32).transpose(2, 0, 1))
+
+
+def picture(name, shape=(145, 145)):
+    return picture_cube(getattr(skimage.data, name)(), shape, 2)[0]
+
+
+def assert_follows(frames, truth, blank=None):
+    results = registered(frames)
+    assert [i for i, frame in enumerate(results) if not frame.header.usable] == ([blank] if blank else [])
+    errors = errors_px([frame.header.transform for frame in results], truth, frames[0].shape)
+    assert np.nanmean(errors) <= 0.3
+    assert np.nanmax(errors) <= 1
+    return np.nanmean(errors)
+
+
+def assert_untouched(bands, mode=None):
+    for band, frame in zip(bands, registered(bands, mode), strict=True):
+        assert (frame.header.usable, frame.header.transform) == (True, IDENTITY)
+        assert np.array_equal(frame.pixels, band)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "glare"),
+    [
+        ("astronaut", (145, 145), np.nan),
+        ("coffee", (260, 348), 1.5),
+        ("gravel", (260, 348), np.nan),
+        ("immunohistochemistry", (512, 512), 1.5),
+    ],
+)
+def test_jerks_glare_inverting_contrast_and_a_blank_frame(name, shape, glare):
+    still = picture_cube(getattr(skimage.data, name)(), shape, 24)
+    assert_follows(*set_in_motion(still, seed=5, glare=glare))
+
+
+def test_real_bands_have_half_the_error_of_chained_ecc(indian_pines):
+    frames, truth, blank = set_in_motion(indian_pines[6:56], seed=6, noise=0.003)
+    peer = ChainedEcc(1)
+    peer_errors = errors_px([peer.locate(frame) for frame in frames], truth, frames[0].shape)
+    assert assert_follows(frames, truth, blank) < np.nanmean(peer_errors) / 2
+
+
+def test_a_simulated_scan():
+    cube = SimulatedCube(make_phantom(12, (260, 348)), range(450, 901, 10), seed=12)
+    assert np.abs(cube.transforms[:, :, 2]).max() > 1
+    assert_follows([frame.pixels for _, frame in run_stages([Calibrate()], cube)], cube.transforms)
+
+
+def test_a_full_size_scan_that_jumps_between_far_bands():
+    scene = make_phantom(13)
+    still = [scene.reflectance(nm) for nm in (560, 800, 450, 900, 620, 500, 700)]
+    assert_follows(*set_in_motion(still, seed=13, noise=0.005))
+
+
+@pytest.mark.parametrize("shape", [(145, 145), (600, 600)])
+def test_pixels_return_to_their_place_or_have_no_value(shape):
+    reference = picture("chelsea", shape)
+    moved = np.roll(reference, (-7, 12), (0, 1))
+    moved[50, 62] = np.nan
+    given = moved.copy()
+    result = registered([reference, given])[1]
+    assert np.allclose(result.header.transform, [[1, 0, 12], [0, 1, -7]], atol=0.1)
+    known = np.isfinite(result.pixels)
+    assert not known[:7].any() and not known[:, -12:].any() and not known[57, 50]
+    assert (~known[7:, :-12]).sum() <= 4
+    assert np.abs(result.pixels - reference)[known].mean() < 0.002
+    assert np.array_equal(given, moved, equal_nan=True)
+
+
+@pytest.mark.parametrize(("degrees", "scale"), [(0, 1), (0.4, 1.01), (-0.7, 0.99), (25, 1.2), (180, 1)])
+def test_large_frames_are_warped_as_scipy_does_it(degrees, scale):
+    pixels = np.random.default_rng(0).random((520, 600), np.float32)
+    transform = cv2.getRotationMatrix2D((280, 250), degrees, scale) + np.array([[0, 0, 3.3], [0, 0, -6.2]])
+    x, y = np.tensordot(transform, [*np.mgrid[:520, :600][::-1], np.ones(pixels.shape)], 1)
+    expected = ndimage.map_coordinates(pixels, [y, x], order=1, mode="nearest")
+    expected[(np.abs(x - 299.5) > 300) | (np.abs(y - 259.5) > 260)] = np.nan
+    result = np.zeros_like(pixels)
+    warp(pixels, transform, result)
+    assert np.allclose(result, expected, atol=1e-5, equal_nan=True)
+
+
+def test_a_small_scene_stays_sharper_than_bilinear_weights_leave_it(indian_pines):
+    band, shift = indian_pines[40], np.array([[1, 0, 3.5], [0, 1, 2.5]])
+    moved = cv2.warpAffine(band, shift, (145, 145), None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT)
+    bilinear = cv2.warpAffine(moved, shift, (145, 145), None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    ours = registered([band, moved])[1].pixels
+    assert np.abs(ours - band)[8:-8, 8:-8].mean() < 0.7 * np.abs(bilinear - band)[8:-8, 8:-8].mean()
+
+
+def test_what_cannot_be_aligned_is_unusable_and_does_not_mislead_the_next_band():
+    subject = picture("astronaut")
+    strangers = [picture("camera"), np.full_like(subject, np.nan), np.zeros_like(subject), subject.T]
+    bands = [np.zeros_like(subject), subject, *strangers, np.roll(subject, 9, 1), *strangers, subject]
+    headers = [frame.header for frame in registered(bands, "reflectance")]
+    assert [i for i, header in enumerate(headers) if header.usable] == [1, 6, 11]
+    assert all(header.transform is None for header in headers if not header.usable)
+    assert np.allclose([headers[i].transform[0][2] for i in (1, 6, 11)], [0, 9, 0], atol=0.1)
+
+
+def test_still_indian_pines_is_untouched(indian_pines):
+    assert_untouched(indian_pines)
+
+
+def test_a_still_image_of_five_dyes_is_untouched():
+    (path,) = shared("fluorescence-lsm-5dyes").glob("38_*.lsm")
+    assert_untouched(list(tifffile.imread(path).astype(np.float32)), "fluorescence")
+
+
+def test_the_colour_fringes_of_the_cave_lens_are_undone_and_no_band_is_lost():
+    paths = sorted(shared("cave-chart-and-stuffed-toy").glob("*.png"))
+    results = registered([cv2.imread(str(path), cv2.IMREAD_UNCHANGED) for path in paths])
+    centres = np.array([frame.header.transform for frame in results]) @ [256, 256, 1]
+    assert np.abs(centres - 256).max() < 0.4
+
+
+ROWS, COLUMNS = np.mgrid[:100, :120]
+
+
+@pytest.mark.parametrize(
+    ("scene", "noise", "mode"),
+    [
+        (np.full(ROWS.shape, 0.4), 0, "reflectance"),
+        (np.full(ROWS.shape, 0.4), 0.01, "reflectance"),
+        (np.zeros(ROWS.shape), 1, "fluorescence"),
+        (1 - ((ROWS - 40) ** 2 + (COLUMNS - 60) ** 2) / 2e4, 0.003, "reflectance"),
+        (1 + 0.3 * np.sin(COLUMNS / 3), 0.01, "reflectance"),
+        (np.where(COLUMNS < 60, 0.2, 0.6), 0.01, "reflectance"),
+        (np.random.default_rng(1).random((31, 43)), 0.1, None),
+        (np.ones((1, 1)), 0.1, None),
+    ],
+    ids=["flat", "noise", "dark", "vignette", "stripes", "edge", "tiny", "one pixel"],
+)
+def test_frames_without_measurable_motion_are_untouched(scene, noise, mode):
+    random = np.random.default_rng(0)
+    assert_untouched([random.normal(scene, noise).astype(np.float32) for _ in range(12)], mode)
+
+
+def test_lines_pass_and_a_new_image_starts_afresh():
+    warm_up()
+    bands = [picture("coins"), np.roll(picture("coins"), 5, 0)]
+    stage, frames = Register(), as_frames(bands)
+    stage.start(describe(bands).replace(sweep="lines"), None)
+    assert all(output is frame for frame in frames for output in stage.push(frame))
+    for frame in frames:
+        stage.start(describe(bands), None)
+        assert [output.header.transform for output in stage.push(frame)] == [IDENTITY]
