@@ -14,13 +14,14 @@ class FramePool:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self._shape = shape
-        self._free: deque[bytearray] = deque(maxlen=16)
+        self._free: deque[np.ndarray] = deque(maxlen=16)
 
     def take(self) -> np.ndarray:
-        memory = self._free.pop() if self._free else bytearray(4 * self._shape[0] * self._shape[1])
-        pixels = np.ndarray(self._shape, np.float32, buffer=memory)
-        weakref.finalize(pixels, self._free.append, memory)
-        return pixels
+        # numpy asks for huge pages. Behind a memoryview, every view keeps `lease` alive, not just `memory`.
+        memory = self._free.pop() if self._free else np.empty(self._shape, np.float32)
+        lease = np.frombuffer(memory.data, np.float32)
+        weakref.finalize(lease, self._free.append, memory)
+        return lease.reshape(self._shape)
 
 
 def kernel_input(pixels: np.ndarray, dtype: type[np.generic] = np.float32) -> np.ndarray:

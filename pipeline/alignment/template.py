@@ -59,7 +59,7 @@ class Template:
         self._keys_taken += 1
 
     def fit(self, level: Level, start: np.ndarray, tolerance: float) -> Fit | None:
-        """Gauss-Newton, until a step is under `tolerance` of the level's pixels or lost in its own error."""
+        """Gauss-Newton, until a step is under `tolerance` of the level's pixels."""
         transform = self._in_level(start)
         for _ in range(MOST_STEPS):
             table = self._compare(level, transform)
@@ -68,7 +68,7 @@ class Template:
             step, error = solve_step(table, self._places)
             error *= self._overlap**0.5
             transform = transform + transform[:, :2] @ step @ self._to_unit
-            if np.abs(step).sum(axis=1).max() < max(tolerance, min(error / 2, 0.3)):
+            if np.abs(step).sum(axis=1).max() < tolerance:
                 matches = table[:, MATCH]
                 in_frame = self._to_frame @ transform @ self._from_frame
                 return Fit(

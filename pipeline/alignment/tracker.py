@@ -98,7 +98,7 @@ class Tracker:
         """None unless it has locked on to the subject."""
         best = None
         for start in self._starts(band, edges):
-            fit = self._fine.fit(band.fine, start, tolerance=0.15)
+            fit = self._fine.fit(band.fine, start, tolerance=0.3)
             if fit and (best is None or fit.match > best.match):
                 best = fit
             if best and best.match > 0.9 * self._match:
