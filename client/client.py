@@ -91,6 +91,11 @@ class Client:
         header, (pixels,) = self.connection.exchange(commands.GetFrame(scan=_id(scan), number=number))
         return Frame(header, pixels)
 
+    def reference_frame(self, scan: Job | str, acquisition: str, kind: ReferenceKind, index: int) -> Frame:
+        command = commands.GetReferenceFrame(scan=_id(scan), acquisition=acquisition, kind=kind, index=index)
+        header, (pixels,) = self.connection.exchange(command)
+        return Frame(header, pixels)
+
     def frames(self, scan: Job | str, start: int = 0) -> Iterator[Frame]:
         """Every raw frame of a scan once and in order, whether it is waiting, running or over."""
         return stream.follow(self.connection, _id(scan), start)

@@ -44,7 +44,7 @@ class LocalEndpoint:
             ) from None
 
 
-def open_socket(kind: int, url: str, options: dict[int, bytes]) -> zmq.Socket:
+def open_socket(kind: int, url: str, options: dict[zmq.SocketOption, bytes]) -> zmq.Socket:
     # ZeroMQ would retry for ever in silence, where a user wants to hear at once that nobody is there.
     place = urlsplit(url)
     try:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 RAW = "raw"
 EVENT = "event"
+PREVIEW = "preview"
 # After this much silence a follower asks whether it has missed something.
 QUIET_S = 0.25
 

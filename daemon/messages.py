@@ -3,10 +3,11 @@
 from typing import Literal
 
 from ..protocols.base import Frozen
-from ..protocols.plan import Plan
+from ..protocols.frames import FrameHeader
+from ..protocols.plan import Acquisition, Plan
 from ..protocols.rig import Rig
-from ..protocols.scan import Ending, Kind
-from ..protocols.status import Address, DeviceState, Light
+from ..protocols.scan import Ending, FramePlace, Kind, Region
+from ..protocols.status import Address, DeviceSetting, DeviceState, Light
 from ..protocols.wire import Failure
 
 HEARTBEAT_S = 0.25
@@ -27,11 +28,29 @@ class Task(Frozen):
     path: str
     subject: str = ""
     model: str | None = None
+    regions: tuple[Region, ...] = ()
+    continues: bool = False
+    """The scan at `path` exists, and what it lacks is taken."""
+    retake: tuple[FramePlace, ...] = ()
+    """With `continues`: frames to take again."""
+
+
+class ByHand(Frozen):
+    """One thing that the operator does between jobs."""
+
+    setting: DeviceSetting | None = None
+    view: Acquisition | None = None
+    """Shows this acquisition's first frame, over and over."""
+    frames: int = 1
+    seconds: float = 0.0
+    """A view ends after this many frames, or this long."""
 
 
 class Order(Frozen):
     do: Literal["run", "stop", "pause", "continue"]
-    task: Task | None = None
+    task: Task | ByHand | None = None
+    reason: str | None = None
+    """With `stop`: why the frames so far make a whole scan."""
 
 
 class Progress(Frozen):
@@ -51,6 +70,10 @@ class Report(Frozen):
     progress: Progress | None = None
     """The first of a task says that it passed its checks and that its folder exists."""
     ending: Ending | None = None
+    done: bool = False
+    """What was asked by hand has been done."""
+    snapped: FrameHeader | None = None
+    """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
     refusal: Failure | None = None
     """The task was not started."""
     fault: Failure | None = None

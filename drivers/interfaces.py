@@ -4,6 +4,7 @@ A driver is made as `Driver(name, spec)`, which connects; `name` is the device's
 Every failure is a `DeviceError` that starts with that name, and a refused setting is an `InputError`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -35,6 +36,66 @@ class TunableFilter(Device, Protocol):
         ...
 
 
+class TriggeredFilter(TunableFilter, Protocol):
+    """A filter that a pulse on its trigger input can step through a table."""
+
+    @property
+    def table_size(self) -> int: ...
+
+    @property
+    def settle_s(self) -> float: ...
+
+    def arm(self, wavelengths_nm: Sequence[float]) -> float:
+        """Loads at most `table_size` bands and goes to the first; gives when it will have settled there."""
+        ...
+
+    def wavelength_nm(self) -> float:
+        """Asks the device where it is, so that a lost or a doubled pulse shows."""
+        ...
+
+    def disarm(self) -> None: ...
+
+
+class Lamp(Device, Protocol):
+    """A lamp's supply. Warm-up, lock-outs and hours are the daemon's concern."""
+
+    def is_on(self) -> bool | None:
+        """Asks the device; None for a lamp that cannot tell. A faulted supply is a `DeviceError`."""
+        ...
+
+    def switch(self, on: bool) -> None:
+        """Returns once the lamp is lit, or out. Never tries an ignition twice."""
+        ...
+
+    def set_level(self, level: float) -> None:
+        """From 0 to 1 of its allowed range."""
+        ...
+
+    def readings(self) -> dict[str, float]:
+        """Whichever of `level`, `watts` and `hours` it knows."""
+        ...
+
+
+class LinearStage(Device, Protocol):
+    def is_homed(self) -> bool: ...
+
+    def home(self) -> None:
+        """Sweeps to the end of travel, so only on request."""
+        ...
+
+    def start_move(self, position_um: float) -> None:
+        """Refuses when unhomed or out of limits. Returns once the device has accepted the move."""
+        ...
+
+    def finish_move(self) -> float:
+        """Waits for arrival from below, checks it, waits `settle_ms`, and gives the position as read back."""
+        ...
+
+    def position_um(self) -> float: ...
+
+    def stop(self) -> None: ...
+
+
 class Controller(Device, Protocol):
     """Shutters in front of lamps. Safe to call from two threads; connecting closes every shutter."""
 
@@ -44,6 +105,14 @@ class Controller(Device, Protocol):
 
     def shutters(self) -> dict[str, bool]:
         """Asks the device which shutters are open."""
+        ...
+
+    def set_wheel(self, wheel: str, position: int) -> None:
+        """Returns once the wheel has arrived. Move wheels only while the shutters are closed."""
+        ...
+
+    def wheels(self) -> dict[str, int]:
+        """Asks the device where its wheels are."""
         ...
 
 
@@ -73,6 +142,14 @@ class Camera(Device, Protocol):
 
     def read(self) -> np.ndarray:
         """Waits for the snapped frame and gives it as a new array. Call it once for each snap."""
+        ...
+
+    def temperature_c(self) -> float | None:
+        """The sensor's; None for a camera that cannot tell."""
+        ...
+
+    def drop_em_gain(self) -> None:
+        """To its minimum, until the next `configure`. Does nothing on a camera without."""
         ...
 
 

@@ -113,7 +113,7 @@ def _wide_plan(instrument: Instrument) -> Plan:
             for nm in range(round(low), round(high) + 1)
             if any(nm % step == 0 for step in REFERENCE_STEPS_NM)
         ]
-        widened.append(acquisition.replace(bands=sorted({*grid, *acquisition.bands})))
+        widened.append(acquisition.replace(bands=sorted({*grid, *(acquisition.bands or ())})))
     return plan.replace(acquisitions=widened)
 
 

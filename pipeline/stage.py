@@ -22,6 +22,10 @@ class Stage:
     def start(self, image: ImageDescription, references: References | None) -> None:
         """Forgets the last image. Raises `InputError` if this one does not suit the stage."""
 
+    def passes_on(self, image: ImageDescription) -> ImageDescription:
+        """The image that the next stage gets, given the one that this stage gets."""
+        return image
+
     def push(self, frame: Frame) -> Iterable[Output]:
         raise NotImplementedError
 
@@ -39,6 +43,7 @@ class Chain:
         self._stages = stages
         for stage in stages:
             stage.start(image, references)
+            image = stage.passes_on(image)
 
     def push(self, frame: Frame) -> Iterator[tuple[str, Output]]:
         return self._feed(0, frame)

@@ -1,11 +1,13 @@
 """How stored or streamed data is handed to the stages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from .frames import Frame
 from .image import ImageDescription
+from .scan import ReferenceKind
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,6 +29,41 @@ class References(Protocol):
     def white(self, index: int) -> Frame | None:
         """Raw counts, with their own exposure in the header."""
         ...
+
+
+class KeptReferences:
+    """Those kept with a scan, wherever `fetch` gets their frames from.
+
+    A dark's two frames are its offset and rate. A white or a blank has the image's own bands, or one line.
+    A wavelength reference's one frame holds the wavelength of each of the sensor's pixels.
+    """
+
+    def __init__(
+        self, image: ImageDescription, kinds: Container[str], fetch: Callable[[ReferenceKind, int], Frame]
+    ) -> None:
+        self._by_line = image.sweep == "lines"
+        self._kinds = kinds
+        self._fetch = fetch
+        self._fetch_once = cache(fetch)
+
+    def dark(self, index: int) -> Dark | None:
+        if "dark" not in self._kinds:
+            return None
+        return Dark(offset=self._fetch_once("dark", 0).pixels, rate=self._fetch_once("dark", 1).pixels)
+
+    def white(self, index: int) -> Frame | None:
+        return self._lit("white", index)
+
+    def blank(self, index: int) -> Frame | None:
+        return self._lit("blank", index)
+
+    def wavelengths_nm(self) -> "np.ndarray | None":
+        return self._fetch_once("wavelength", 0).pixels if "wavelength" in self._kinds else None
+
+    def _lit(self, kind: ReferenceKind, index: int) -> Frame | None:
+        if kind not in self._kinds:
+            return None
+        return self._fetch_once(kind, 0) if self._by_line else self._fetch(kind, index)
 
 
 class Cube(Protocol):

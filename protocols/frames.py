@@ -32,6 +32,8 @@ class FrameHeader(Frozen):
     """Start of the exposure, in seconds since 1970 UTC."""
     level: float | None = None
     """The 99.5th percentile, glare aside, as a share of the sensor's usable range."""
+    saturation: float | None = None
+    """For a preview, which belongs to no image: the count at which it clips."""
     clipped: float | None = None
     """The share of pixels that clipped, glare aside."""
     glare: float | None = None

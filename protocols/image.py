@@ -10,6 +10,8 @@ from .plan import Mode
 # Two wavelengths closer than this are the same band.
 WAVELENGTH_TOLERANCE_NM = 0.05
 
+Bayer = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
+
 
 class ImageDescription(Frozen):
     """One acquisition of a scan, or another program's cube."""
@@ -28,6 +30,8 @@ class ImageDescription(Frozen):
     """Along rows, then along columns."""
     saturation: float | None = None
     """Counts at or above this are clipped."""
+    bayer: Bayer | None = None
+    """The frames are colour mosaics with this pattern."""
     scale: float = 1.0
     white_reflectance: tuple[float, ...] | None = None
     """The white target's certified reflectance in each band."""

@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from .base import Name, Written
 
 MAX_BANDS = 10_000
+MAX_LINES = 20_000
+JOINED = "joined"
 
 Mode = Literal["reflectance", "fluorescence", "transmittance"]
 
@@ -58,6 +60,14 @@ class CameraSettings(Written):
     em_gain: Annotated[float, Field(ge=1)] = 1.0
 
 
+class Lines(Written):
+    """A push-broom sweep: one line at each position of the stage."""
+
+    start_um: float = 0.0
+    step_um: PositiveFloat
+    count: int = Field(ge=1, le=MAX_LINES)
+
+
 class Acquisition(Written):
     """One image of a scan: a light path, a camera and a sweep."""
 
@@ -67,8 +77,14 @@ class Acquisition(Written):
     """May be left out on a rig with one camera."""
     lamp: Name | None = None
     """Left out, each band is lit by the first lamp whose range covers it."""
-    bands: Bands
+    wheels: dict[Name, Name] = Field(default_factory=dict)
+    """Each wheel's position, by name."""
+    bands: Bands | None = None
     """Wavelengths in nm, taken and stored in this order."""
+    lines: Lines | None = None
+    """With neither bands nor lines, the acquisition is one frame."""
+    blank: bool = False
+    """Whether a blank reference is subtracted from this fluorescence image."""
     exposure_ms: PositiveFloat | None = None
     """Left out, each band is exposed automatically."""
     max_exposure_ms: PositiveFloat = 1000.0
@@ -77,20 +93,29 @@ class Acquisition(Written):
 
     @model_validator(mode="after")
     def _bands_are_distinct(self) -> Self:
-        _refuse_repeats(self.bands, "band")
+        _refuse_repeats(self.bands or (), "band")
+        if self.bands and self.lines:
+            raise ValueError("give bands or lines, not both")
         return self
 
 
 class Plan(Written):
     name: str = Field("", max_length=200)
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
+    join: tuple[Name, Name] | None = None
+    """Two acquisitions that overlap and become one spectrum, `joined`, on the first one's pixels."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         _refuse_repeats(tuple(each.name.lower() for each in self.acquisitions), "acquisition name")
         for each in self.acquisitions:
-            if each.name.lower() in ("ome", "zarr.json"):
-                raise ValueError(f"'{each.name}' cannot name an acquisition, since OME-Zarr uses that name")
+            if each.name.lower() in ("ome", "zarr.json", JOINED):
+                raise ValueError(f"'{each.name}' cannot name an acquisition: Bandloom or OME-Zarr uses it")
+        bands = {each.name: set(each.bands or ()) for each in self.acquisitions}
+        if self.join and (
+            len(set(self.join)) < 2 or not set.intersection(*(bands.get(n, set()) for n in self.join))
+        ):
+            raise ValueError("join must name two of the acquisitions, with some bands in common")
         return self
 
 

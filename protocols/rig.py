@@ -1,6 +1,7 @@
 """A rig: the devices on a bench, and how they are connected."""
 
-from typing import Annotated, Self
+from collections.abc import Container
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -13,6 +14,7 @@ from pydantic import (
 )
 
 from .base import Name, Written
+from .image import Bayer
 from .plan import Plan
 
 Range = tuple[PositiveFloat, PositiveFloat]
@@ -38,6 +40,19 @@ class SerialSpec(DeviceSpec):
 class FilterSpec(SerialSpec):
     settle_ms: NonNegativeFloat | None = None
     """Optical settling after a move. Left out, the worst case known for the model."""
+
+
+class Spectrograph(Written):
+    """In front of a push-broom camera: the sensor's rows are wavelengths, and its columns the slit."""
+
+    stage: Name
+    """Steps the relay lens."""
+    range_nm: Range
+    """Roughly, at the first and the last row. A wavelength reference gives the true values."""
+    magnification: PositiveFloat = 1.0
+    """A step of the stage covers this many times less of the subject."""
+    line_lamp: Name | None = None
+    """The lamp for wavelength references."""
 
 
 class CameraSpec(DeviceSpec):
@@ -67,14 +82,79 @@ class CameraSpec(DeviceSpec):
     """A frame that is this much later than its exposure and readout means that the camera has hung."""
     discard_after_change: NonNegativeInt = 0
     """Frames that still show the old exposure after a change."""
+    triggers_filter: bool = False
+    """Its exposure output is wired to its filter's trigger input, which steps the filter during readout."""
+    family: Literal["andor", "pvcam", "qcam", "iidc"] | None = None
+    """Whose property names it uses. Left out, it follows from the adapter."""
+    bayer: Bayer | None = None
+    """A colour camera's mosaic, from the top left pixel of the whole sensor."""
+    temperature_c: float | None = None
+    """The cooler's set point. A scan waits for no other temperature."""
+    max_em_gain: Annotated[float, Field(ge=1, le=1000)] = 300.0
+    spectrograph: Spectrograph | None = None
 
 
-class LampSpec(Written):
+class LampSpec(DeviceSpec):
+    """Times that are left out are cautious ones for the lamp's kind."""
+
+    driver: str = "manual"
+    """`manual` is a lamp switched by hand, whose state the operator confirms."""
+    port: str | None = None
+    baud: PositiveInt | None = None
+    kind: Literal["xenon", "halogen", "led", "line"] = "xenon"
     controller: Name
     """The controller whose shutter stands in front of this lamp."""
     shutter: str = "A"
     range_nm: Range | None = None
     """The bands that this lamp lights when a plan names no lamp."""
+    irradiance_mw_cm2: PositiveFloat | None = None
+    """On the subject, for the dose of a scan."""
+    warm_up_min: NonNegativeFloat | None = None
+    restrike_min: NonNegativeFloat | None = None
+    """How long after it went out it may be lit again."""
+    min_burn_min: NonNegativeFloat | None = None
+    rated_hours: PositiveFloat | None = None
+    lines_nm: tuple[PositiveFloat, ...] = ()
+    """A line lamp's strongest lines."""
+
+
+class WheelSpec(Written):
+    controller: Name
+    wheel: str = "A"
+    positions: tuple[Name, ...] = Field(min_length=1, max_length=10)
+    """What each position holds, from position 0. The first is used where a plan names none."""
+
+
+class StageSpec(DeviceSpec):
+    port: str | None = None
+    baud: PositiveInt | None = None
+    serial_number: str | None = None
+    um_per_step: PositiveFloat | None = None
+    """For controllers that count steps."""
+    limits_um: tuple[float, float]
+    backlash_um: NonNegativeFloat = 0.0
+    """Every position is approached from below, after backing off by this much."""
+    settle_ms: NonNegativeFloat = 20.0
+
+
+class Safety(Written):
+    max_dose_j_cm2: PositiveFloat = 50.0
+    """For one scan or one live view: open-shutter time by each lamp's irradiance."""
+    max_room_light: Annotated[float, Field(gt=0, le=1)] = 0.01
+    """As a share of the signal."""
+    white_max_age_h: PositiveFloat = 8.0
+    dark_max_age_h: PositiveFloat = 24.0
+
+
+class HostSpec(Written):
+    """A process that runs stages on every scan."""
+
+    stages: tuple[str, ...] = Field(min_length=1)
+    """In order. Each is a built-in stage, an entry point's name or `package.module:Class`."""
+    after: Name | None = None
+    """The host whose last stage's frames it takes. Left out, raw frames."""
+    remote: bool = False
+    """It is started by hand, with `bandloom host`, on any machine."""
 
 
 class Rig(Written):
@@ -84,6 +164,12 @@ class Rig(Written):
     controllers: dict[Name, SerialSpec] = Field(default_factory=dict)
     """Shutter and wheel controllers."""
     lamps: dict[Name, LampSpec] = Field(min_length=1)
+    wheels: dict[Name, WheelSpec] = Field(default_factory=dict)
+    stages: dict[Name, StageSpec] = Field(default_factory=dict)
+    """Motorised stages."""
+    safety: Safety = Safety()
+    hosts: dict[Name, HostSpec] = Field(default_factory=dict)
+    """Left out, one host calibrates, registers, assesses and classifies."""
     holder: DeviceSpec | None = None
     """Puts the subject, a reference target or the cap under the lens. Left out, the operator does."""
     white_reflectance: Reflectance | tuple[tuple[PositiveFloat, Reflectance], ...] = 0.99
@@ -95,14 +181,29 @@ class Rig(Written):
 
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:
-        names = [*self.cameras, *self.filters, *self.controllers, "holder"]
+        names = [
+            *self.cameras,
+            *self.filters,
+            *self.controllers,
+            *self.lamps,
+            *self.wheels,
+            *self.stages,
+            "holder",
+        ]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named '{name}'")
         for name, camera in self.cameras.items():
-            if camera.filter is not None and camera.filter not in self.filters:
-                raise ValueError(f"camera '{name}' names filter '{camera.filter}', which the rig lacks")
-        for name, lamp in self.lamps.items():
-            if lamp.controller not in self.controllers:
-                raise ValueError(f"lamp '{name}' names controller '{lamp.controller}', which the rig lacks")
+            _check_link(name, "filter", camera.filter, self.filters)
+            _check_link(name, "stage", camera.spectrograph and camera.spectrograph.stage, self.stages)
+            _check_link(name, "lamp", camera.spectrograph and camera.spectrograph.line_lamp, self.lamps)
+        for name, part in (*self.lamps.items(), *self.wheels.items()):
+            _check_link(name, "controller", part.controller, self.controllers)
+        for position, (name, host) in enumerate(self.hosts.items()):
+            _check_link(name, "earlier host", host.after, list(self.hosts)[:position])
         return self
+
+
+def _check_link(name: str, kind: str, linked: str | None, present: Container[str]) -> None:
+    if linked is not None and linked not in present:
+        raise ValueError(f"'{name}' names {kind} '{linked}', which the rig lacks")

@@ -2,18 +2,34 @@
 
 from typing import Literal
 
-from pydantic import AwareDatetime, Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 
-from .base import Frozen
+from .base import Frozen, Name, Written
 from .errors import InputError
 from .image import ImageDescription
 from .plan import Plan
 
 FORMAT_VERSION = 1
 
-ReferenceKind = Literal["white", "dark", "blank"]
-Kind = Literal["scan", "white", "dark", "blank"]
+ReferenceKind = Literal["dark", "wavelength", "white", "blank"]
+Kind = Literal["scan", ReferenceKind]
 EndState = Literal["complete", "aborted", "failed"]
+
+
+class FramePlace(Written):
+    acquisition: Name
+    index: NonNegativeInt
+    """The band, or line."""
+
+
+class Region(Written):
+    """A named outline on a scan's first image."""
+
+    name: str = Field(max_length=200)
+    outline: tuple[tuple[float, float], ...] = Field(min_length=3, max_length=10_000)
+    """Corners as x, y."""
+    normal: bool = False
+    """The scan's normal tissue, against which other regions are judged."""
 
 
 class ScanDescription(Frozen):
@@ -30,6 +46,8 @@ class ScanDescription(Frozen):
     images: tuple[ImageDescription, ...]
     conditions: dict[str, dict[str, str]] = Field(default_factory=dict)
     """For each image, the devices and settings that a reference must share with it."""
+    regions: tuple[Region, ...] = ()
+    """For a region model's verdicts."""
     classified: str | None = None
     """The image that the scan's model applies to."""
 

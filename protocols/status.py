@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from .base import Frozen
+from .base import Frozen, Name, Written
 from .quality import Quality
 from .scan import Kind
 
@@ -42,6 +42,13 @@ class Job(Frozen):
     @property
     def finished(self) -> bool:
         return not self.acquiring and self.state != "processing"
+
+
+class DeviceSetting(Written):
+    device: Name
+    setting: str = Field(max_length=100)
+    """Such as a lamp's `on`, a filter's `wavelength_nm` or a stage's `home`."""
+    value: bool | float | str = True
 
 
 class DeviceState(Frozen):

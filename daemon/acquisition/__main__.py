@@ -7,17 +7,21 @@ import signal
 import threading
 from typing import Any
 
+import numpy as np
+
 from ...client.endpoint import LocalEndpoint
-from ...client.stream import RAW, Publisher
+from ...client.stream import PREVIEW, RAW, Publisher
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame
 from ...protocols.home import Home
 from ...protocols.wire import Failure
 from ..children import Parent
-from ..messages import HEARTBEAT_S, Order, Report, Setup, Task
+from ..messages import HEARTBEAT_S, ByHand, Order, Progress, Report, Setup, Task
+from . import by_hand
 from .instrument import Instrument
 from .run import Run
 from .sequencer import Sequencer
+from .shutters import LightCutError
 
 # Once the light is closed, a job has this long to store what it took.
 LEAVING_S = 1.5
@@ -32,7 +36,7 @@ class AcquisitionProcess:
         self._home = Home.find(setup.home)
         self._publisher = Publisher(LocalEndpoint(setup.address))
         self._instrument = Instrument(setup.rig, lambda _: self._report())
-        self._tasks: queue.SimpleQueue[tuple[Task, Sequencer] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[Task | ByHand, Sequencer] | None] = queue.SimpleQueue()
         self._sequencer: Sequencer | None = None
         self._reporting = threading.Lock()
         self._leaving = threading.Event()
@@ -61,10 +65,7 @@ class AcquisitionProcess:
                     self._sequencer = Sequencer(self._instrument)
                     self._tasks.put((order.task, self._sequencer))
                 elif self._sequencer:
-                    sequencer = self._sequencer
-                    {"stop": sequencer.stop, "pause": sequencer.pause, "continue": sequencer.carry_on}[
-                        order.do
-                    ]()
+                    _steer(self._sequencer, order)
         finally:
             self._stop()
             self._leaving.set()
@@ -95,16 +96,20 @@ class AcquisitionProcess:
         else:
             self._report(ready=True, devices=self._instrument.states())
 
-    def _carry_out(self, task: Task, sequencer: Sequencer) -> None:
+    def _carry_out(self, task: Task | ByHand, sequencer: Sequencer) -> None:
         try:
+            if isinstance(task, ByHand):
+                return self._by_hand(task, sequencer)
             run = Run(task, sequencer, self._home)
+        except LightCutError:
+            return self._report(refusal=Failure.of(BandloomError("It was aborted before it began.")))
         except Exception as error:
+            self._instrument.shutters.cut()
             if isinstance(error, DeviceError):
                 self._instrument.disconnect()
             if not isinstance(error, BandloomError):
-                logging.getLogger(__name__).exception("Job %s could not start", task.id)
-            self._report(refusal=Failure.of(error))
-            return
+                logging.getLogger(__name__).exception("A task could not start")
+            return self._report(refusal=Failure.of(error))
 
         def announce(frame: Frame) -> None:
             self._publisher.publish(RAW, frame.header, [frame.pixels])
@@ -114,10 +119,34 @@ class AcquisitionProcess:
         ending = run.take(announce)
         self._report(progress=run.progress, ending=ending)
 
+    def _by_hand(self, task: ByHand, sequencer: Sequencer) -> None:
+        self._instrument.connect()
+        last = None
+        if task.setting:
+            by_hand.apply(self._instrument, task.setting)
+        if task.view:
+            for frame in by_hand.view(sequencer, task.view, task.frames, task.seconds):
+                self._publisher.publish(PREVIEW, frame.header, [frame.pixels])
+                if last is None:
+                    self._report(progress=Progress(frames_total=0, frames_stored=0))
+                last = frame
+        if last:
+            np.save(self._home.last_view, last.pixels)
+        self._report(done=True, snapped=last and last.header, devices=self._instrument.states())
+
     def _report(self, **news: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.
         with self._reporting:
             self._parent.send(Report(light=self._instrument.shutters.light, **news))
+
+
+def _steer(sequencer: Sequencer, order: Order) -> None:
+    if order.do == "pause":
+        sequencer.pause()
+    elif order.do == "continue":
+        sequencer.carry_on()
+    else:
+        sequencer.stop(order.reason)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,16 @@ def find(folder: Path, kind: ReferenceKind, route: Route) -> Match:
     )
 
 
+def check_still_fits(kept: ScanCube, route: Route) -> None:
+    try:
+        _match(kept, route)
+    except InputError as misfit:
+        kind = kept.scan.description.kind
+        raise InputError(
+            f"The scan cannot be continued: its {kind} reference no longer fits, as {misfit}."
+        ) from None
+
+
 def _match(reference: ScanCube, route: Route) -> Match:
     description = reference.scan.description
     taken = description.conditions[reference.image.name]

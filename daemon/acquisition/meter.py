@@ -53,6 +53,7 @@ class Meter:
         if self._highlights is None:
             return np.zeros_like(clipped)
         count, patches = cv2.connectedComponents((clipped | self._highlights).view(np.uint8))
+        patches = np.asarray(patches, np.int32)
         is_glare = np.zeros(count, bool)
         is_glare[patches[self._highlights]] = True
         grown = is_glare[patches]

@@ -49,7 +49,7 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> Route:
     rig = instrument.rig
     camera = _camera(acquisition, rig)
     spec = rig.cameras[camera]
-    if spec.filter is None:
+    if spec.filter is None or acquisition.bands is None:
         raise InputError(f"'{acquisition.name}' takes bands, but camera '{camera}' has no filter in the rig.")
     _check_bands(acquisition, spec.filter, instrument.filters[spec.filter].range_nm)
     _check_exposure(acquisition, camera, spec)
@@ -93,7 +93,7 @@ def _camera(acquisition: Acquisition, rig: Rig) -> str:
 
 def _check_bands(acquisition: Acquisition, name: str, range_nm: tuple[float, float]) -> None:
     low, high = range_nm
-    for nm in acquisition.bands:
+    for nm in acquisition.bands or ():
         if not low <= nm <= high:
             raise InputError(
                 f"'{acquisition.name}': {nm:g} nm is outside the {low:g}-{high:g} nm of filter '{name}'."

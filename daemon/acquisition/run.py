@@ -18,13 +18,14 @@ from ...protocols.scan import Ending, EndState, ScanDescription
 from ...protocols.wire import Failure
 from ...store.files import check_free
 from ...store.model import load_model
-from ...store.scan import ScanWriter
+from ...store.scan import ScanWriter, results
 from ..messages import Progress, Task
+from . import matching
 from .recorder import Recorder
 from .route import resolve
 from .sequencer import Sequencer
 from .shutters import LightCutError
-from .takes import TAKES
+from .takes import TAKES, Take
 
 SPARE_DISK_BYTES = 100 << 20
 
@@ -36,35 +37,64 @@ class Run:
         self._task = task
         self._sequencer = sequencer
         instrument = sequencer.instrument
-        path = Path(task.path)
-        check_free(path)
+        if not task.continues:
+            check_free(Path(task.path))
         if task.kind not in TAKES:
             raise InputError(f"This plan needs no {task.kind} reference.")
         instrument.connect()
         routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
         self._takes = [TAKES[task.kind](route, home.references) for route in routes]
-        images = tuple(take.image for take in self._takes)
-        _check_disk(path, images)
+        self._writer = self._reopen() if task.continues else self._create()
+        before = self._writer.journal.ending
+        self._state_before_retake: tuple[EndState, str | None] = (
+            (before.state, before.reason) if before else ("failed", "It lacks frames.")
+        )
+        self._exposed_before = before.frames_exposed if before else len(self._writer.journal.headers)
+        self._total = len(self._writer.journal.headers) + sum(map(_frames_to_take, self._takes))
+        self._started = time.monotonic() - (before.seconds if before else 0.0)
+
+    def _create(self) -> ScanWriter:
+        task, images = self._task, tuple(take.image for take in self._takes)
+        _check_disk(Path(task.path), self._takes)
         description = ScanDescription(
             id=task.id,
             kind=task.kind,
             subject=task.subject,
             started=datetime.now(UTC),
-            rig=instrument.rig.model_dump(mode="json", exclude_none=True),
+            rig=self._sequencer.instrument.rig.model_dump(mode="json", exclude_none=True),
             plan=task.plan,
             images=images,
-            conditions={route.image.name: route.conditions for route in routes},
-            classified=task.model and _image_for_model(task.model, images),
+            conditions={take.image.name: take.route.conditions for take in self._takes},
+            regions=task.regions,
         )
-        self._writer = ScanWriter.create(path, description, self._furnish)
-        self._started = time.monotonic()
+        if task.model:
+            description = description.replace(classified=_image_for_model(task.model, images))
+        return ScanWriter.create(Path(task.path), description, self._furnish)
+
+    def _reopen(self) -> ScanWriter:
+        """New frames are calibrated by the references that the scan holds, so those must still fit."""
+        writer = ScanWriter(self._task.path)
+        wanted = {(place.acquisition, place.index) for place in self._task.retake}
+        for take in self._takes:
+            name = take.image.name
+            for kind in take.matches:
+                matching.check_still_fits(writer.reference(name, kind), take.route)
+            take.steps = tuple(
+                step
+                for step in take.steps
+                if (name, step.index) in wanted
+                or (not wanted and (name, step.index) not in writer.journal.current)
+            )
+        self._takes = [take for take in self._takes if take.steps]
+        _check_disk(writer.path, self._takes)
+        return writer
 
     @property
     def progress(self) -> Progress:
         return Progress(
-            frames_total=self._writer.description.frame_count,
+            frames_total=self._total,
             frames_stored=len(self._writer.journal.headers),
-            frames_exposed=self._sequencer.frames_exposed,
+            frames_exposed=self._exposed_before + self._sequencer.frames_exposed,
             seconds=time.monotonic() - self._started,
         )
 
@@ -82,6 +112,8 @@ class Run:
     def _attempt(self, announce: Callable[[Frame], None]) -> tuple[EndState, str | None]:
         instrument = self._sequencer.instrument
         try:
+            if self._task.continues:
+                results.forget(self._writer.path)
             instrument.present(self._takes[0].target)
             with Recorder(self._writer, announce) as recorder:
                 for take in self._takes:
@@ -89,7 +121,7 @@ class Run:
                         for frame in frames:
                             recorder.add(frame)
         except LightCutError:
-            return "aborted", None
+            return ("complete", self._sequencer.enough) if self._sequencer.enough else ("aborted", None)
         except Exception as error:
             instrument.shutters.cut()
             if isinstance(error, DeviceError):
@@ -97,6 +129,8 @@ class Run:
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
             return "failed", Failure.of(error).message
+        if len(self._writer.journal.current) < self._writer.description.frame_count:
+            return self._state_before_retake
         return "complete", None
 
     def _furnish(self, writer: ScanWriter) -> None:
@@ -121,8 +155,15 @@ def _image_for_model(model: str, images: tuple[ImageDescription, ...]) -> str:
     raise misfits[0]
 
 
-def _check_disk(path: Path, images: tuple[ImageDescription, ...]) -> None:
-    needed = sum(int(np.prod(image.shape)) * np.dtype(image.dtype).itemsize for image in images)
+def _frames_to_take(take: Take) -> int:
+    return len(take.steps) if take.target == "subject" else take.image.frame_count
+
+
+def _check_disk(path: Path, takes: list[Take]) -> None:
+    needed = sum(
+        _frames_to_take(take) * int(np.prod(take.image.frame_shape)) * np.dtype(take.image.dtype).itemsize
+        for take in takes
+    )
     free = shutil.disk_usage(path.parent).free
     if needed + SPARE_DISK_BYTES > free:
         raise InputError(

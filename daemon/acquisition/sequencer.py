@@ -19,6 +19,8 @@ class Sequencer:
     def __init__(self, instrument: Instrument) -> None:
         self.instrument = instrument
         self.frames_exposed = 0
+        self.enough: str | None = None
+        """Why the frames so far make a whole scan, once they do."""
         self._tuned: dict[str, tuple[float, float]] = {}
         """Each filter's wavelength, and when it will have settled."""
         self._running = threading.Event()
@@ -31,7 +33,8 @@ class Sequencer:
     def carry_on(self) -> None:
         self._running.set()
 
-    def stop(self) -> None:
+    def stop(self, enough: str | None = None) -> None:
+        self.enough = enough
         self.instrument.shutters.cut()
         self._running.set()
 

@@ -33,6 +33,8 @@ class Take:
     def __init__(self, route: Route, references: Path) -> None:
         self.route = route
         self.image: ImageDescription = route.image
+        self.steps = route.steps
+        """Those still to take."""
         self.matches: dict[ReferenceKind, matching.Match] = {}
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
@@ -50,7 +52,7 @@ class SubjectTake(Take):
         self._exposure = Exposure(meter, route.exposure_limits_ms, self._white_brightness())
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        return sequencer.sweep(self.route, self.route.steps, self._exposure)
+        return sequencer.sweep(self.route, self.steps, self._exposure)
 
     def _white_brightness(self) -> dict[float, float]:
         if "white" not in self.matches:

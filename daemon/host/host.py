@@ -1,21 +1,20 @@
 """Runs each scan's frames through the stages, and hands their outputs to the daemon."""
 
 import logging
-from collections.abc import Iterable
-from itertools import groupby, islice
+from collections.abc import Iterator
+from functools import partial
 
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
-from ...pipeline import quality
-from ...pipeline.chains import default_chain
-from ...pipeline.stage import Chain, Output, Stage
+from ...pipeline.processor import Processor
+from ...pipeline.registry import DEFAULT_STAGES
+from ...pipeline.stage import Output
 from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, ScanContents
+from ...protocols.cube import KeptReferences
 from ...protocols.errors import BandloomError, NoDaemonError
-from ...protocols.frames import ClassMap, Finding, Frame
-from ...protocols.image import ImageDescription
+from ...protocols.frames import ClassMap, Frame
 from ...protocols.wire import Failure
 from ...store.model import model_from_bytes
-from .references import FetchedReferences
 
 
 class StageHost:
@@ -23,7 +22,8 @@ class StageHost:
         self._name = name
         self._client = client
         self._publisher = Publisher(client.connection.endpoint)
-        self._prepared: tuple[bytes, list[Stage]] | None = None
+        self._model_file = b""
+        self._processor = Processor(None, DEFAULT_STAGES)
 
     def serve(self) -> None:
         with self._client.subscribe(EVENT) as events:
@@ -34,7 +34,8 @@ class StageHost:
                     continue
                 failure = None
                 try:
-                    self._process(job.id)
+                    for topic, output in self._outputs(job.id):
+                        self._hand_in(job.id, topic, output)
                 except NoDaemonError:
                     raise
                 except Exception as error:
@@ -43,45 +44,31 @@ class StageHost:
                     failure = Failure.of(error)
                 self._client.call(FinishWork(host=self._name, scan=job.id, failure=failure))
 
-    def _process(self, scan: str) -> None:
+    def _outputs(self, scan: str) -> Iterator[tuple[str, Output]]:
         contents = self._client.describe(scan)
-        description = contents.description
-        stages = {image.name: self._stages(contents, image) for image in description.images}
-        findings: list[Finding] = []
-        for name, frames in groupby(self._client.frames(scan), lambda frame: frame.header.acquisition):
-            image = description.image(name)
-            references = FetchedReferences(self._client, scan, image, contents.references[name])
-            chain = Chain(stages[name], image, references)
-            # Counting spares the final map the wait for word that the image has ended.
-            for frame in islice(frames, image.frame_count):
-                self._hand_in(scan, chain.push(frame), findings)
-            self._hand_in(scan, chain.finish(), findings)
-        job = self._client.job(scan)
-        missing = 0 if job.state not in ("aborted", "failed") else job.frames_total - job.frames_stored
-        verdict = quality.judge_scan(description, findings, missing).model_dump(mode="json")
-        finding = Finding(scan_id=scan, acquisition=description.image().name, name="quality", value=verdict)
-        self._client.call(PutFinding(finding=finding))
+        self._load_model(contents)
 
-    def _stages(self, contents: ScanContents, image: ImageDescription) -> list[Stage]:
-        if image.name != contents.description.classified:
-            return _assessed(default_chain(None))
-        _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
-        # Preparing a model takes time, and the next scan mostly uses the same one.
-        if self._prepared is None or self._prepared[0] != file.tobytes():
-            self._prepared = file.tobytes(), _assessed(default_chain(model_from_bytes(file.tobytes())))
-        return self._prepared[1]
+        def references(name: str) -> KeptReferences:
+            fetch = partial(self._client.reference_frame, scan, name)
+            return KeptReferences(contents.description.image(name), contents.references[name], fetch)
 
-    def _hand_in(self, scan: str, outputs: Iterable[tuple[str, Output]], findings: list[Finding]) -> None:
-        for topic, output in outputs:
-            if isinstance(output, Frame):
-                self._publisher.publish(topic, output.header, [output.pixels])
-            elif isinstance(output, ClassMap):
-                command = PutMap(header=output.header.model_copy(update={"scan_id": scan}))
-                self._client.connection.exchange(command, [output.labels, output.probabilities])
-            else:
-                findings.append(output)
-                self._client.call(PutFinding(finding=output.model_copy(update={"scan_id": scan})))
+        def stopped_short() -> bool:
+            return self._client.job(scan).state in ("aborted", "failed")
 
+        return self._processor.run(contents.description, self._client.frames(scan), references, stopped_short)
 
-def _assessed(stages: list[Stage]) -> list[Stage]:
-    return [*stages[:2], quality.Assess(), *stages[2:]]
+    def _load_model(self, contents: ScanContents) -> None:
+        if contents.description.classified:
+            _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
+            if file.tobytes() != self._model_file:
+                self._processor = Processor(model_from_bytes(file.tobytes()), DEFAULT_STAGES)
+                self._model_file = file.tobytes()
+
+    def _hand_in(self, scan: str, topic: str, output: Output) -> None:
+        if isinstance(output, Frame):
+            self._publisher.publish(topic, output.header, [output.pixels])
+        elif isinstance(output, ClassMap):
+            command = PutMap(header=output.header.model_copy(update={"scan_id": scan}))
+            self._client.connection.exchange(command, [output.labels, output.probabilities])
+        else:
+            self._client.call(PutFinding(finding=output.model_copy(update={"scan_id": scan})))

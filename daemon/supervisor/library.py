@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 from ...protocols.errors import InputError
 from ...protocols.home import Home
@@ -58,7 +59,7 @@ class Library:
     def _by_id(self, job_id: str) -> Path:
         if (self._elsewhere / job_id).is_file():
             return Path((self._elsewhere / job_id).read_text(encoding="utf-8"))
-        for kind in ("scan", "white", "dark", "blank"):
+        for kind in get_args(Kind):
             if (path := self._usual_place(job_id, kind)).is_dir():
                 return path
         raise InputError(f"There is no scan {job_id}.")

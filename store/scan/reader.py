@@ -1,13 +1,13 @@
 """Reading a scan, finished or still growing."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from ...protocols.cube import Dark
+from ...protocols.cube import KeptReferences
 from ...protocols.errors import DamagedError, InputError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
@@ -23,6 +23,7 @@ class StoredScan:
         self.description = layout.read_description(self.path)
         self.journal = Journal(self.path / layout.JOURNAL)
         self._cubes: dict[str, ScanCube] = {}
+        self._references: dict[Path, ScanCube] = {}
         self._arrays: dict[Path, FrameArray] = {}
 
     @property
@@ -42,6 +43,22 @@ class StoredScan:
 
     def reference_path(self, acquisition: str, kind: ReferenceKind) -> Path:
         return self.path / layout.REFERENCES / acquisition / kind
+
+    def reference_kinds(self, acquisition: str) -> tuple[ReferenceKind, ...]:
+        return tuple(
+            kind for kind in get_args(ReferenceKind) if self.reference_path(acquisition, kind).exists()
+        )
+
+    def reference(self, acquisition: str, kind: ReferenceKind) -> "ScanCube":
+        path = self.reference_path(acquisition, kind)
+        if path not in self._references:
+            if not path.exists():
+                raise InputError(f"{self.path} has no {kind} reference for '{acquisition}'.")
+            self._references[path] = StoredScan(path).cube()
+        return self._references[path]
+
+    def reference_frame(self, acquisition: str, kind: ReferenceKind, index: int) -> Frame:
+        return self.reference(acquisition, kind).frame(index)
 
     def array_path(self, acquisition: str) -> Path:
         return self.path / acquisition / "0"
@@ -85,8 +102,9 @@ class ScanCube:
         self.scan = scan
         self.image = image
         self.name = str(scan.path)
-        has_references = (scan.path / layout.REFERENCES / image.name).is_dir()
-        self.references = ScanReferences(self) if has_references else None
+        kinds = scan.reference_kinds(image.name)
+        fetch = partial(scan.reference_frame, image.name)
+        self.references = KeptReferences(image, kinds, fetch) if kinds else None
 
     @property
     def headers(self) -> list[FrameHeader]:
@@ -129,32 +147,6 @@ class ScanCube:
         for frame in self.frames():
             pieces[frame.header.index] = frame.pixels[in_frame]
         return pieces.astype(self.image.dtype) if len(headers) == len(pieces) else pieces
-
-
-class ScanReferences:
-    """The references kept inside a scan. A white has the scan's own bands; a dark is offset, then rate."""
-
-    def __init__(self, cube: ScanCube) -> None:
-        self._cube = cube
-        self._opened: dict[str, ScanCube | None] = {}
-
-    def kept(self, kind: ReferenceKind) -> ScanCube | None:
-        if kind not in self._opened:
-            path = self._cube.scan.reference_path(self._cube.image.name, kind)
-            self._opened[kind] = StoredScan(path).cube() if path.exists() else None
-        return self._opened[kind]
-
-    def dark(self, index: int) -> Dark | None:
-        return self._dark
-
-    def white(self, index: int) -> Frame | None:
-        white = self.kept("white")
-        return white and white.frame(index if self._cube.image.sweep == "bands" else 0)
-
-    @cached_property
-    def _dark(self) -> Dark | None:
-        dark = self.kept("dark")
-        return dark and Dark(offset=dark.band(0), rate=dark.band(1))
 
 
 def _name(header: FrameHeader) -> str:

@@ -56,10 +56,12 @@ class ScanWriter(StoredScan):
         source, image = reference.scan, reference.image
         kind = source.description.kind
         assert kind != "scan"
-        wavelengths = image.wavelengths_nm and tuple(image.wavelengths_nm[index] for index in indices)
-        kept_image = image.replace(
-            shape=(len(indices), *image.shape[1:]), wavelengths_nm=wavelengths, white_reflectance=None
-        )
+        kept_image = image.replace(white_reflectance=None)
+        if image.sweep == "bands":
+            wavelengths = image.wavelengths_nm and tuple(image.wavelengths_nm[index] for index in indices)
+            kept_image = kept_image.replace(
+                shape=(len(indices), *image.shape[1:]), wavelengths_nm=wavelengths
+            )
         path = self.reference_path(acquisition, kind)
         path.parent.mkdir(parents=True, exist_ok=True)
         kept = ScanWriter.create(path, source.description.replace(images=(kept_image,)))

@@ -34,7 +34,7 @@ def test_bands_include_the_last(text, bands):
         ({"exposure_ms": -1}, "exposure_ms"),
         ({"settings": {"bining": 2}}, "did you mean 'binning'"),
         ({"name": "../up"}, "name"),
-        ({"name": "OME"}, "OME-Zarr"),
+        ({"name": "OME"}, "OME-Zarr uses it"),
     ],
 )
 def test_a_mistake_is_named(fields, named):

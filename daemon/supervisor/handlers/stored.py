@@ -1,7 +1,5 @@
 """Commands that fetch what is stored."""
 
-from typing import get_args
-
 import numpy as np
 
 from ....protocols.commands import (
@@ -14,7 +12,6 @@ from ....protocols.commands import (
     ScanContents,
 )
 from ....protocols.errors import InputError
-from ....protocols.scan import ReferenceKind
 from ....store.scan import results
 from ..server import Call, Result
 from .table import Parts, handler
@@ -23,12 +20,7 @@ from .table import Parts, handler
 @handler
 def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
     scan = parts.library.open(command.scan)
-    references = {
-        image.name: tuple(
-            kind for kind in get_args(ReferenceKind) if scan.reference_path(image.name, kind).exists()
-        )
-        for image in scan.description.images
-    }
+    references = {image.name: scan.reference_kinds(image.name) for image in scan.description.images}
     return ScanContents(
         description=scan.description, frames=tuple(scan.journal.headers), references=references
     )
@@ -42,10 +34,10 @@ def frame(parts: Parts, command: GetFrame, call: Call) -> Result:
 
 @handler
 def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Result:
-    references = parts.library.open(command.scan).cube(command.acquisition).references
-    if references is None or (kept := references.kept(command.kind)) is None:
-        raise InputError(f"Scan {command.scan} has no {command.kind} reference.")
-    found = kept.frame(command.index)
+    scan = parts.library.open(command.scan)
+    found = scan.reference_frame(
+        scan.description.image(command.acquisition).name, command.kind, command.index
+    )
     return found.header, [found.pixels]
 
 
