@@ -101,7 +101,7 @@ class Projected:
         ]
 
     def fit(self, recipe: Recipe) -> tuple[dict[str, np.ndarray], list[Features]]:
-        """All the checkpoint's arrays but `sharpness`, and each patch's features."""
+        """All the checkpoint's arrays but its calibration, and each patch's features."""
         features = []
         for planes, valid in zip(self._planes, self._valid, strict=True):
             smoothed = planes[FEATURES].copy()
@@ -176,7 +176,9 @@ def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndar
     ratios, directions = scipy.linalg.eigh(signal, _shrunk(noise))
     if recipe.projection == "principal":
         # A component that is mostly noise should count for little in a distance.
-        directions *= np.sqrt(np.abs(ratios) / (np.abs(ratios) + 1))
+        signal_share = np.abs(ratios) / (np.abs(ratios) + 1)
+        variances = np.abs(ratios) * signal_share
+        directions *= np.sqrt(signal_share / (variances + 1e-4 * variances.max() + 1e-12) ** recipe.whitening)
     features = (basis @ directions).T[::-1][: min(count, recipe.max_features)]
     return mean.astype(np.float32), np.vstack([novelty, features]).astype(np.float32)
 

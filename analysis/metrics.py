@@ -36,7 +36,7 @@ def score(
     positive: int | Collection[int],
     ignore: np.ndarray | None = None,
 ) -> Scores:
-    """`positive` is the class, or classes, to be found. Pixels that are 0 in `truth`, or ignored, are left out."""
+    """`positive` is the class or classes to find. Pixels that are ignored, or 0 in `truth`, do not count."""
     if isinstance(class_map, ClassMap):
         labels = at_full_size(class_map.labels, class_map.header.reduction, truth.shape)
     else:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy.ndimage
 
 from ..pipeline.chains import registered_frames
 from ..protocols.cube import Cube
@@ -86,9 +87,12 @@ def save_overview(
 
     found = labels == positive
     panels[2].imshow(view)
-    if found.any() and not found.all() and min(shape) > 1:
+    # Unclassified specks, such as glare, get no outline of their own: they go with their surroundings.
+    nearest = scipy.ndimage.distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
+    outlined = found[tuple(np.asarray(nearest))]
+    if found.any() and not outlined.all() and min(shape) > 1:
         for colour, line_width in ((INK, 2.4), ("white", 1.1)):
-            panels[2].contour(found, [0.5], colors=colour, linewidths=line_width)
+            panels[2].contour(outlined, [0.5], colors=colour, linewidths=line_width)
 
     if truth is not None:
         actual = truth == positive

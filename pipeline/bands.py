@@ -17,6 +17,11 @@ LOG_FLOOR = 0.02
 GAP_ALLOWANCE = 0.6
 # Evidence is near within this fraction of the field's width, since glare and motion scale with the field.
 NEAR_PER_FIELD = 80
+RIM_PER_FIELD = 600
+GLARE_EXCESS = 0.08
+# Rows are searched for gaps in spans of this many pixels, most of which have none.
+SPAN = 64
+BESIDE_GAP, BRIDGED = 1, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,7 @@ class BandStream:
         self._positions = {index: position for position, index in enumerate(indices)}
         self._preprocessing = preprocessing
         self._gap_cost = np.zeros(shape, np.uint16)
+        self._doubt = np.zeros(shape, np.uint8)
         self._pool = FramePool(shape)
         self._previous: Band | None = None
         self._arrived: set[int] = set()
@@ -61,7 +67,10 @@ class BandStream:
         return [*stand_ins, band]
 
     def finish(self) -> list[Band]:
-        return self._stand_ins(None)
+        stand_ins = self._stand_ins(None)
+        # The frames' memory goes, to make room for the map.
+        self._previous, self._pool = None, FramePool((0, 0))
+        return stand_ins
 
     def seen_enough(self, where: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:
         """The pixels whose gaps so far are short enough to trust."""
@@ -86,12 +95,14 @@ class BandStream:
         row_gaps = np.empty(len(pixels), np.int32)
         gain = np.float32(1 / self._preprocessing.level)
         _transform(pixels, gain, self._preprocessing.transform == "log", values, row_gaps)
+        doubt = np.zeros(pixels.shape, np.uint8)
         if row_gaps.any():
             previous = np.zeros_like(values) if self._previous is None else self._previous.values
             changes = values[::16, ::16] - previous[::16, ::16]
             changes = changes[np.isfinite(changes)]
             usual_change = float(changes.mean()) if changes.size else 0.0
-            _fill_gaps(pixels, previous, usual_change, row_gaps, values, self._gap_cost)
+            _fill_gaps(previous, self._doubt, usual_change, row_gaps, values, doubt, self._gap_cost)
+        self._doubt = doubt
         return values
 
     def _stand_ins(self, following: Band | None) -> list[Band]:
@@ -143,29 +154,52 @@ def _transform(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _fill_gaps(
-    pixels: np.ndarray,
     previous: np.ndarray,
+    previous_doubt: np.ndarray,
     usual_change: float,
     row_gaps: np.ndarray,
     values: np.ndarray,
+    doubt: np.ndarray,
     cost: np.ndarray,
 ) -> None:
     """A missing pixel changes from the last band as its nearest measured neighbours did."""
-    rows, columns = pixels.shape
-    near = max(2, max(rows, columns) // NEAR_PER_FIELD)
+    rows, columns = values.shape
+    near, rim = max(2, max(rows, columns) // NEAR_PER_FIELD), 1 + max(rows, columns) // RIM_PER_FIELD
+    doubtful_spans = np.zeros((rows, columns // SPAN + 1), np.uint8)
     for y in range(rows):
-        if row_gaps[y] == 0:
-            continue
-        for x in range(columns):
-            if values[y, x] == values[y, x]:
-                continue
-            change, found, step = 0.0, 0, 0
-            while found == 0 and step <= near:
-                step = max(1, 2 * step)
-                for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-                    v, u = y + dy * step, x + dx * step
-                    if 0 <= v < rows and 0 <= u < columns and pixels[v, u] - pixels[v, u] == 0:
-                        change += values[v, u] - previous[v, u]
-                        found += 1
-            values[y, x] = previous[y, x] + (change / found if found else usual_change)
-            cost[y, x] += 4 if found == 0 else 1 if step <= near else 2
+        row, top, bottom = values[y], max(0, y - rim), min(rows, y + rim + 1)
+        for start in range(0, columns if row_gaps[y] else 0, SPAN):
+            span, total = row[start : start + SPAN], 0
+            for i in range(span.size):
+                total |= span[i] != span[i]
+            x = start
+            while total and x < start + span.size:
+                first = x
+                while x < start + span.size and row[x] != row[x]:
+                    x += 1
+                if x > first:
+                    left, right = max(0, first - rim), min(columns, x + rim)
+                    doubt[top:bottom, left:right] = BESIDE_GAP
+                    doubtful_spans[top:bottom, left // SPAN : (right - 1) // SPAN + 1] = 1
+                x += 1
+    for y in range(rows):
+        for start in range(0, columns, SPAN):
+            for x in range(start, min(columns, start + SPAN) if doubtful_spans[y, start // SPAN] else 0):
+                if not doubt[y, x]:
+                    continue
+                missing = values[y, x] != values[y, x]
+                change, found, step = 0.0, 0, rim
+                while found == 0 and step <= near + rim:
+                    step = step + 1 if step < 3 else step * 2 - 1
+                    for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+                        v, u = y + dy * step, x + dx * step
+                        inside = 0 <= v < rows and 0 <= u < columns
+                        # A neighbour that was itself bridged would pass its error on.
+                        if inside and not doubt[v, u] and previous_doubt[v, u] != BRIDGED:
+                            change += values[v, u] - previous[v, u]
+                            found += 1
+                expected = previous[y, x] + (change / found if found else usual_change)
+                # Around a gap, glare too faint to clip shows as a value well above the expected one.
+                if missing or (found and values[y, x] > expected + GLARE_EXCESS):
+                    values[y, x], doubt[y, x] = expected, BRIDGED
+                    cost[y, x] += 4 if found == 0 else 1 if step <= near + rim else 2

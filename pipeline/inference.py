@@ -81,10 +81,11 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return best
 
 
-def to_probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
-    """The softmax over the first axis, in place."""
+def to_probabilities(scores: np.ndarray, calibration: Arrays) -> np.ndarray:
+    """The calibrated softmax over the first axis, in place."""
+    scores *= calibration["sharpness"][0]
+    scores += calibration["class_offsets"].reshape(-1, *[1] * (scores.ndim - 1))
     scores -= scores.max(axis=0)
-    scores *= sharpness
     np.exp(np.maximum(scores, -30, out=scores), out=scores)
     scores /= scores.sum(axis=0)
     return scores
@@ -98,4 +99,4 @@ def predict(
     smoother = smooth_features(planes[FEATURES], valid, recipe, arrays)
     scores = class_scores(planes[FEATURES], recipe, arrays)
     smoother.smooth(scores, recipe.map_smoothing_px)
-    return to_probabilities(scores, float(arrays["sharpness"][0])), valid
+    return to_probabilities(scores, arrays), valid

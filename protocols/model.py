@@ -38,6 +38,8 @@ class Recipe(Frozen):
 
     projection: Literal["discriminant", "principal"]
     max_features: int = Field(ge=1, le=MAX_FEATURES)
+    whitening: Rate = 0.0
+    """How far principal features are evened out: from 0, by their strength, to 1, all alike."""
     keep_brightness: bool
     feature_smoothing_px: NonNegativeFloat
     classifier: Literal["linear", "rbf"]
@@ -169,6 +171,7 @@ class Model:
                 "edge_weights": (features,),
                 "class_weights": (classes, features + 1),
                 "sharpness": (1,),
+                "class_offsets": (classes,),
             }
             if checkpoint.recipe.classifier == "rbf":
                 centres = self.arrays.get(f"{position}.centres")
