@@ -98,7 +98,7 @@ def _bands(cube: Cube, stream: BandStream) -> Iterator[Band]:
 
 def _blocks(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Folds of square blocks, as large as still spreads every class over them; and the blocks' insides."""
-    rows, columns = np.indices(target.shape, sparse=True)
+    rows, columns = np.arange(target.shape[0])[:, None], np.arange(target.shape[1])
     labelled = target >= 0
     side = max(8, int(np.sqrt(target.size)) // 6)
     while True:

@@ -45,7 +45,7 @@ class Recipe(Frozen):
     classifier: Literal["linear", "rbf"]
     kernel_gamma: NonNegativeFloat = 0.0
     """Times the features' total variance. Small gives smooth boundaries, large follows each cluster."""
-    kernel_centres: int = Field(0, ge=0, le=MAX_CENTRES)
+    kernel_centres: int = Field(default=0, ge=0, le=MAX_CENTRES)
     map_smoothing_px: NonNegativeFloat = 0.0
 
     def describe(self) -> str:

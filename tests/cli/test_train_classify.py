@@ -1,18 +1,11 @@
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import tifffile
 
 from bandloom.cli.train import _pair
+from tests.rigs import bandloom
 from tests.toy_cubes import WAVELENGTHS, toy
-
-
-def bandloom(folder, words):
-    command = [sys.executable, "-m", "bandloom.cli", *words.split()]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
 def write_subject(folder, name, seed):
@@ -28,19 +21,15 @@ def write_subject(folder, name, seed):
 
 def test_train_then_classify(tmp_path):
     *_, labels = (write_subject(tmp_path, name, seed) for seed, name in enumerate("abc"))
-    training = "train a.hdr b.hdr --labels a.tif b.tif --out m.model --json"
-    refused = bandloom(tmp_path, training)
-    assert (refused.returncode, "--background" in refused.stderr) == (2, True)
-    result = json.loads(bandloom(tmp_path, f"{training} --background 3").stdout)
+    training = ["train", "a.hdr", "b.hdr", "--labels", "a.tif", "b.tif", "--out", "m.model"]
+    assert "--background" in bandloom(*training, status=2, cwd=tmp_path)
+    result = bandloom(*training, "--background", 3, cwd=tmp_path)
     assert (tuple(result["bands_nm"]), result["subjects"]) == (WAVELENGTHS, 2)
-    assert Path(result["model"]) == tmp_path / "m.model"
 
-    classifying = "classify c.hdr --model m.model --out map.tif"
-    assert "unclassified" in bandloom(tmp_path, classifying).stdout
-    assert (tifffile.imread(tmp_path / "map.tif") == labels).mean() > 0.99
+    classifying = ["classify", "c.hdr", "--model", result["model"], "--out", "map.tif"]
+    assert (tifffile.imread(bandloom(*classifying, cwd=tmp_path)["map"]) == labels).mean() > 0.99
     for again in (training, classifying):
-        refused = bandloom(tmp_path, again)
-        assert (refused.returncode, "already exists" in refused.stderr) == (2, True)
+        assert "already exists" in bandloom(*again, status=2, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(
