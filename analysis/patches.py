@@ -16,7 +16,7 @@ from ..protocols.frames import Frame
 from ..protocols.model import Bands, Preprocessing
 from .examples import Example
 
-TILE = 40
+TILE = 24
 FOLDS = 4
 # Pixels this near to a block's border are too like those across it to be scored.
 BLOCK_RIM = 2
