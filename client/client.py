@@ -1,34 +1,57 @@
 """The client that programs use."""
 
+import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 from ..protocols import commands
 from ..protocols.commands import Command, R
 from ..protocols.errors import BandloomError
-from ..protocols.frames import ClassMap, Frame
-from ..protocols.home import Home
+from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
-from ..protocols.scan import ReferenceKind
-from ..protocols.status import Job, Status
+from ..protocols.rehearsal import Rehearsal
+from ..protocols.rig import Rig
+from ..protocols.scan import FramePlace, ReferenceKind, Region
+from ..protocols.status import Event, Job, QueueState, Status
 from . import stream
 from .connection import Connection
-from .endpoint import Endpoint, LocalEndpoint
+from .endpoint import Endpoint, LocalEndpoint, find_endpoint
 
 POLL_S = 0.025
 
 BandsArgument = str | Iterable[float] | None
 
 
+class ScanArguments(TypedDict, total=False):
+    bands: BandsArgument
+    model: str | Path | None
+    subject: str
+    regions: Iterable[Region]
+    out: str | Path | None
+
+
+class View(TypedDict, total=False):
+    plan: Plan | None
+    acquisition: str | None
+    exposure_ms: float | None
+
+
 class Client:
     """Drives the daemon of `home` (by default `BANDLOOM_HOME`). Safe to share between threads."""
 
     def __init__(
-        self, home: str | Path | None = None, *, timeout: float = 30.0, endpoint: Endpoint | None = None
+        self,
+        home: str | Path | None = None,
+        *,
+        address: str | None = None,
+        key: str | Path | None = None,
+        timeout: float = 60.0,
+        endpoint: Endpoint | None = None,
     ) -> None:
-        self.connection = Connection(endpoint or LocalEndpoint(Home.find(home)), timeout)
+        """For a daemon on another machine, give its `HOST:PORT` as `address`, and a `key` file."""
+        self.connection = Connection(endpoint or find_endpoint(home, address, key), timeout)
 
     def call(self, command: Command[R]) -> R:
         """Sends any command of `bandloom.protocols.commands`."""
@@ -37,20 +60,67 @@ class Client:
     def status(self) -> Status:
         return self.call(commands.GetStatus())
 
-    def start_scan(
+    def rig(self) -> Rig:
+        return self.call(commands.GetRig())
+
+    def set_device(self, device: str, setting: str, value: bool | float | str = True) -> Status:
+        return self._ask(commands.SetDevice, device=device, setting=setting, value=value)
+
+    def snap(self, wavelength_nm: float | None = None, **view: Unpack[View]) -> Frame:
+        return self._frame(commands.Snap.parse({"wavelength_nm": wavelength_nm, **view}, "snap"))
+
+    def live(self, wavelength_nm: float | None = None, seconds: float = 60, **view: Unpack[View]) -> Status:
+        """Frames then come to `subscribe("preview")`."""
+        return self._ask(commands.Live, wavelength_nm=wavelength_nm, seconds=seconds, **view)
+
+    def stop_live(self) -> Status:
+        return self.call(commands.StopLive())
+
+    def dry_run(self, plan: Plan | None = None, *, bands: BandsArgument = None) -> Rehearsal:
+        return self._ask(commands.DryRun, plan=plan, bands=bands)
+
+    def start_scan(self, plan: Plan | None = None, **request: Unpack[ScanArguments]) -> Job:
+        """Returns once the scan has passed every check and is running."""
+        return self._ask(commands.StartScan, plan=plan, **self._with_paths(request))
+
+    def enqueue(
         self,
         plan: Plan | None = None,
         *,
-        bands: BandsArgument = None,
-        model: str | Path | None = None,
-        subject: str = "",
-        out: str | Path | None = None,
-    ) -> Job:
-        """Returns once the scan has passed every check and is running."""
-        paths = {"model": _absolute(model), "out": _absolute(out)}
-        return self._ask(commands.StartScan, plan=plan, bands=bands, subject=subject, **paths)
+        repeats: int = 1,
+        interval_s: float = 0,
+        **request: Unpack[ScanArguments],
+    ) -> QueueState:
+        arguments = self._with_paths(request)
+        return self._ask(commands.Enqueue, plan=plan, repeats=repeats, interval_s=interval_s, **arguments)
 
-    def scan(self, plan: Plan | None = None, **arguments: Any) -> Job:
+    def queue(self) -> QueueState:
+        return self.call(commands.GetQueue())
+
+    def dequeue(self, scan: Job | str | None) -> QueueState:
+        """None empties the queue."""
+        return self.call(commands.Dequeue(scan=None if scan is None else _id(scan)))
+
+    def pause(self) -> Status:
+        return self.call(commands.Pause())
+
+    def resume(self, scan: Job | str | None = None) -> Job:
+        return self.call(commands.Resume(scan=None if scan is None else _id(scan)))
+
+    def retake(self, scan: Job | str | None = None, frames: Iterable[FramePlace] = ()) -> Job:
+        return self.call(commands.Retake(scan=None if scan is None else _id(scan), frames=tuple(frames)))
+
+    def load_model(self, path: str | Path, name: str | None = None) -> commands.ModelEntry:
+        """Sends a model file to the daemon. Scans can then name it."""
+        import numpy as np
+
+        command = commands.LoadModel.parse({"name": name or Path(path).name}, "model")
+        return self.connection.exchange(command, [np.fromfile(path, np.uint8)])[0]
+
+    def models(self) -> tuple[commands.ModelEntry, ...]:
+        return self.call(commands.GetModels()).models
+
+    def scan(self, plan: Plan | None = None, **arguments: Unpack[ScanArguments]) -> Job:
         """Scans with `start_scan`'s arguments and waits for the results. Raises unless all went well."""
         return _succeeded(self.wait(self.start_scan(plan, **arguments)))
 
@@ -87,14 +157,31 @@ class Client:
     def describe(self, scan: Job | str) -> commands.ScanContents:
         return self.call(commands.Describe(scan=_id(scan)))
 
+    def scans(self, skip: int = 0, count: int = 50) -> tuple[Job, ...]:
+        """Stored scans, newest first."""
+        return self._ask(commands.GetScans, skip=skip, count=count).scans
+
     def frame(self, scan: Job | str, number: int) -> Frame:
-        header, (pixels,) = self.connection.exchange(commands.GetFrame(scan=_id(scan), number=number))
-        return Frame(header, pixels)
+        return self._frame(commands.GetFrame(scan=_id(scan), number=number))
 
     def reference_frame(self, scan: Job | str, acquisition: str, kind: ReferenceKind, index: int) -> Frame:
-        command = commands.GetReferenceFrame(scan=_id(scan), acquisition=acquisition, kind=kind, index=index)
-        header, (pixels,) = self.connection.exchange(command)
-        return Frame(header, pixels)
+        return self._frame(
+            commands.GetReferenceFrame(scan=_id(scan), acquisition=acquisition, kind=kind, index=index)
+        )
+
+    def spectrum(
+        self, scan: Job | str, x: int, y: int, radius: int = 0, acquisition: str | None = None
+    ) -> commands.Spectrum:
+        return self._ask(
+            commands.GetSpectrum, scan=_id(scan), x=x, y=y, radius=radius, acquisition=acquisition
+        )
+
+    def findings(self, scan: Job | str) -> tuple[Finding, ...]:
+        return self.call(commands.GetFindings(scan=_id(scan))).findings
+
+    def events(self, since: int | None = None) -> Iterator[Event]:
+        """Every event once and in order, from that number or from now on."""
+        return stream.follow_events(self.connection, since)
 
     def frames(self, scan: Job | str, start: int = 0) -> Iterator[Frame]:
         """Every raw frame of a scan once and in order, whether it is waiting, running or over."""
@@ -117,16 +204,26 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _frame(self, command: Command[FrameHeader]) -> Frame:
+        header, (pixels,) = self.connection.exchange(command)
+        return Frame(header, pixels)
+
+    def _with_paths(self, request: ScanArguments) -> dict[str, Any]:
+        """A local daemon gets whole paths. A remote one gets the model itself, where it is a file here."""
+        local = isinstance(self.connection.endpoint, LocalEndpoint)
+        model, out = request.get("model"), request.get("out")
+        if model and Path(model).is_file():
+            digest = "" if local else hashlib.sha256(Path(model).read_bytes()).hexdigest()[:16]
+            model = Path(model).absolute() if local else self.load_model(model, f"{digest}.model").name
+        out = Path(out).absolute() if out and local else out
+        return {**request, "model": model and str(model), "out": out and str(out)}
+
     def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
         return self.call(kind.parse(arguments, kind.command))
 
 
 def _id(scan: Job | str) -> str:
     return scan.id if isinstance(scan, Job) else scan
-
-
-def _absolute(path: str | Path | None) -> str | None:
-    return None if path is None else str(Path(path).absolute())
 
 
 def _succeeded(job: Job) -> Job:

@@ -9,13 +9,14 @@ import zmq
 
 from ..protocols import wire
 from ..protocols.commands import Command, R
-from ..protocols.errors import NoDaemonError
+from ..protocols.errors import InputError, NoDaemonError, TooFastError
 from .endpoint import Endpoint
 
 if TYPE_CHECKING:
     import numpy as np
 
 FIRST_RETRY_S = 1.0
+SLOW_DOWN_S = 0.02
 
 
 class Connection:
@@ -26,27 +27,42 @@ class Connection:
         self._timeout = timeout
         self._idle: deque[zmq.Socket] = deque()
 
-    def exchange(self, command: Command[R], arrays: wire.Arrays = ()) -> tuple[R, list["np.ndarray"]]:
+    def exchange(
+        self,
+        command: Command[R],
+        arrays: wire.Arrays = (),
+        request_id: str = "",
+        on_behalf_of: str | None = None,
+    ) -> tuple[R, list["np.ndarray"]]:
         request = {
             "protocol": wire.PROTOCOL_VERSION,
-            "id": uuid.uuid4().hex,
+            "id": request_id or uuid.uuid4().hex,
             "command": command.command,
             "arguments": command.model_dump(mode="json", exclude_unset=True),
+            "on_behalf_of": on_behalf_of,
         }
-        body, pixels = wire.decode(
-            self._send_until_answered(wire.encode(request, arrays)), wire.MAX_PART_BYTES
-        )
-        if "error" in body:
-            raise wire.Failure.model_validate(body["error"]).error()
-        return cast(R, command.result.model_validate(body["result"])), pixels
+        parts, deadline = wire.encode(request, arrays), time.monotonic() + self._timeout
+        if len(parts[0]) > wire.MAX_JSON_BYTES or any(each.nbytes > wire.MAX_PART_BYTES for each in arrays):
+            raise InputError(f"'{command.command}' is larger than a request may be.")
+        while True:
+            body, pixels = wire.decode(self._send_until_answered(parts, deadline), wire.MAX_PART_BYTES)
+            if "error" not in body:
+                return cast(R, command.result.model_validate(body["result"])), pixels
+            error = wire.Failure.model_validate(body["error"]).error()
+            if (
+                not isinstance(error, TooFastError)
+                or on_behalf_of
+                or time.monotonic() > deadline - 2 * SLOW_DOWN_S
+            ):
+                raise error
+            time.sleep(SLOW_DOWN_S)
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
-    def _send_until_answered(self, parts: list[Any]) -> list[zmq.Frame]:
+    def _send_until_answered(self, parts: list[Any], deadline: float) -> list[zmq.Frame]:
         """Sends again on a new socket after a silence. The request's id keeps it from running twice."""
-        deadline = time.monotonic() + self._timeout
         patience = FIRST_RETRY_S
         while (left := deadline - time.monotonic()) > 0:
             socket = self._borrow()

@@ -1,19 +1,24 @@
 """Finding a daemon, and opening sockets that it will let in."""
 
+import os
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
 import zmq
 
-from ..protocols.errors import NoDaemonError
+from ..protocols.errors import InputError, NoDaemonError
 from ..protocols.home import Home
+from ..protocols.keys import ClientKey
 from ..protocols.status import Address
 from ..protocols.wire import OWNER
 
 # Bounds every queue: 16 calibrated frames of the largest cameras are about 100 MB.
 QUEUED_MESSAGES = 16
+# On another address than loopback, these have consecutive port numbers.
+PORTS = ("commands", "stream", "inlet")
 
 
 class Endpoint(Protocol):
@@ -42,6 +47,47 @@ class LocalEndpoint:
             raise NoDaemonError(
                 f"No daemon is running for {self.where.root}: start one with `bandloom serve`."
             ) from None
+
+
+@dataclass(frozen=True)
+class RemoteEndpoint:
+    """A daemon that listens at `HOST:PORT` for holders of keys."""
+
+    address: str
+    key: ClientKey
+
+    @classmethod
+    def from_key_file(cls, address: str, path: str | Path) -> "RemoteEndpoint":
+        try:
+            return cls(address, ClientKey.model_validate_json(Path(path).read_bytes()))
+        except (OSError, ValueError):
+            raise InputError(f"{path} is not a key file from `bandloom keys add`.") from None
+
+    def connect(self, kind: int, port: str) -> zmq.Socket:
+        host, first = split_address(self.address)
+        options = {
+            zmq.CURVE_SERVERKEY: self.key.server_key.encode(),
+            zmq.CURVE_PUBLICKEY: self.key.public_key.encode(),
+            zmq.CURVE_SECRETKEY: self.key.secret_key.encode(),
+        }
+        return open_socket(kind, f"tcp://{host}:{first + PORTS.index(port)}", options)
+
+
+def find_endpoint(home: str | Path | None, address: str | None, key: str | Path | None) -> Endpoint:
+    """What is not given comes from `BANDLOOM_ADDRESS`, `BANDLOOM_KEY` and `BANDLOOM_HOME`."""
+    address = address or (None if home else os.environ.get("BANDLOOM_ADDRESS"))
+    if not address:
+        return LocalEndpoint(Home.find(home))
+    if not (key := key or os.environ.get("BANDLOOM_KEY")):
+        raise InputError(f"A daemon at {address} needs a key file: set BANDLOOM_KEY.")
+    return RemoteEndpoint.from_key_file(address, key)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) <= 65536 - len(PORTS):
+        raise InputError(f"'{address}' is not HOST:PORT, such as 192.0.2.7:5555.")
+    return host, int(port)
 
 
 def open_socket(kind: int, url: str, options: dict[zmq.SocketOption, bytes]) -> zmq.Socket:

@@ -8,8 +8,9 @@ import zmq
 
 from ..protocols import wire
 from ..protocols.base import Frozen
-from ..protocols.commands import GetFrame, GetJob
+from ..protocols.commands import GetEvents, GetFrame, GetJob
 from ..protocols.frames import Frame, FrameHeader
+from ..protocols.status import Event
 from .connection import Connection
 from .endpoint import Endpoint
 
@@ -89,6 +90,23 @@ def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]
                     yield from _fetch(connection, scan, range(wanted, frame.header.number))
                     yield frame
                     wanted = frame.header.number + 1
+
+
+def follow_events(connection: Connection, since: int | None) -> Iterator[Event]:
+    """The stream only wakes it; the events themselves are asked for, so that none is lost."""
+    if since is None:
+        past = connection.exchange(GetEvents())[0].events
+        since = past[-1].number + 1 if past else 0
+
+    def following(wanted: int) -> Iterator[Event]:
+        with Subscription(connection.endpoint, [EVENT]) as subscription:
+            while True:
+                for event in connection.exchange(GetEvents(since=wanted))[0].events:
+                    yield event
+                    wanted = event.number + 1
+                subscription.receive(QUIET_S)
+
+    return following(since)
 
 
 def _fetch(connection: Connection, scan: str, numbers: range) -> Iterator[Frame]:

@@ -5,9 +5,10 @@ from typing import Literal
 from ..protocols.base import Frozen
 from ..protocols.frames import FrameHeader
 from ..protocols.plan import Acquisition, Plan
+from ..protocols.rehearsal import Rehearsal
 from ..protocols.rig import Rig
 from ..protocols.scan import Ending, FramePlace, Kind, Region
-from ..protocols.status import Address, DeviceSetting, DeviceState, Light
+from ..protocols.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
 from ..protocols.wire import Failure
 
 HEARTBEAT_S = 0.25
@@ -34,11 +35,16 @@ class Task(Frozen):
     retake: tuple[FramePlace, ...] = ()
     """With `continues`: frames to take again."""
 
+    def job(self, state: JobState, started_by: str) -> Job:
+        facts = {"id": self.id, "kind": self.kind, "subject": self.subject, "path": self.path}
+        return Job(**facts, state=state, started_by=started_by, retaking=bool(self.retake))
+
 
 class ByHand(Frozen):
     """One thing that the operator does between jobs."""
 
     setting: DeviceSetting | None = None
+    rehearse: Plan | None = None
     view: Acquisition | None = None
     """Shows this acquisition's first frame, over and over."""
     frames: int = 1
@@ -72,18 +78,10 @@ class Report(Frozen):
     ending: Ending | None = None
     done: bool = False
     """What was asked by hand has been done."""
+    rehearsal: Rehearsal | None = None
     snapped: FrameHeader | None = None
     """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
     refusal: Failure | None = None
     """The task was not started."""
     fault: Failure | None = None
     """A device could not be connected, or has hung."""
-
-
-class HostSetup(Frozen):
-    name: str
-    address: Address
-
-
-class HostReady(Frozen):
-    pass

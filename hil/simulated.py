@@ -17,7 +17,7 @@ from ..daemon.acquisition.run import Run
 from ..daemon.acquisition.sequencer import Sequencer
 from ..daemon.messages import Task
 from ..daemon.supervisor.library import Library, new_id
-from ..daemon.supervisor.service import Daemon
+from ..daemon.supervisor.service import Daemon, Serving
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
 from ..protocols.home import Home
@@ -44,9 +44,10 @@ class SimulatedRig:
         home: str | Path | None = None,
         references: Sequence[PlanChoice] | None = None,
         adjust: Callable[[Rig], Rig] = lambda rig: rig,
+        serving: Serving | None = None,
     ) -> None:
         self.bench = Bench(config)
-        self._home, self._references, self._adjust = home, references, adjust
+        self._home, self._references, self._adjust, self._serving = home, references, adjust, serving
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -54,7 +55,7 @@ class SimulatedRig:
             stack.enter_context(self.bench)
             self.rig = self._adjust(self.bench.rig())
             taken = stack.enter_context(ExitStack())
-            self.daemon = stack.enter_context(Daemon(self.rig, self._home))
+            self.daemon = stack.enter_context(Daemon(self.rig, self._home, self._serving))
             self._take_references(taken)
             self.daemon.connect()
             self.client = stack.enter_context(Client(self.daemon.home.root))

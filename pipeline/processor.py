@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ..protocols.cube import References
 from ..protocols.frames import Finding, Frame
 from ..protocols.model import Model
+from ..protocols.rig import DEFAULT_STAGES
 from ..protocols.scan import ScanDescription
 from . import quality
-from .registry import DEFAULT_STAGES, StageMaker
+from .registry import StageMaker
 from .stage import Chain, Output
 
 Outputs = Iterator[tuple[str, Output]]

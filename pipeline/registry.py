@@ -15,7 +15,6 @@ STAGES = {
     "assess": "bandloom.pipeline.quality:Assess",
     "classify": "bandloom.pipeline.classify:Classify",
 }
-DEFAULT_STAGES = ("calibrate", "register", "assess", "classify")
 
 
 def stage_class(name: str) -> Any:

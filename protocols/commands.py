@@ -2,15 +2,16 @@
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from .base import Frozen, Name, Written
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .plan import Bands, Plan
+from .rehearsal import Rehearsal
 from .rig import Rig
-from .scan import ReferenceKind, ScanDescription
-from .status import Job, Status
+from .scan import FramePlace, ReferenceKind, Region, ScanDescription
+from .status import DeviceSetting, Event, Job, QueueState, Status
 from .wire import Failure
 
 R = TypeVar("R", bound=Frozen)
@@ -68,14 +69,103 @@ class GetStatus(Command[Status], command="status"):
     """The state of the daemon, its light and its latest job."""
 
 
-class StartScan(Command[Job], PlanChoice, command="scan", writes=True):
-    """Starts a scan, and answers once it has passed every check."""
+class GetRig(Command[Rig], command="rig"):
+    """The rig's description, with its default plan."""
 
+
+class Events(Frozen):
+    events: tuple[Event, ...]
+
+
+class GetEvents(Command[Events], command="events"):
+    """The last 1,000 events, from a number on: for a client that has missed some."""
+
+    since: NonNegativeInt = 0
+
+
+class SetDevice(Command[Status], DeviceSetting, command="set_device", writes=True):
+    """Changes one setting of one device, and answers once the device has confirmed it."""
+
+
+class ViewChoice(Written):
+    plan: Plan | None = None
+    """Whose light path and camera settings to use. Left out, the rig's default plan."""
+    acquisition: Name | None = None
+    wavelength_nm: PositiveFloat | None = None
+    """Left out, the acquisition's first band."""
+    exposure_ms: PositiveFloat | None = None
+    """Left out, as the plan says."""
+
+
+class Snap(Command[FrameHeader], ViewChoice, command="snap", writes=True):
+    """Takes one frame that is not stored, with one array: its raw counts."""
+
+
+class Live(Command[Status], ViewChoice, command="live", writes=True):
+    """Publishes frames under `preview` until its time is up, or anything else needs the devices."""
+
+    seconds: float = Field(60.0, gt=0, le=3600)
+
+
+class StopLive(Command[Status], command="stop_live", writes=True):
+    """Ends live view, and closes the light."""
+
+
+class DryRun(Command[Rehearsal], PlanChoice, command="dry_run", writes=True):
+    """A plan's time, disk and dose, and all that would stop it. It sets up the camera, but uses no light."""
+
+
+class ScanRequest(PlanChoice):
     model: str | None = Field(None, max_length=4096)
-    """A model file on the daemon's machine, to classify with as the frames arrive."""
+    """A loaded model's name, or a model file on the daemon's machine, to classify with as frames arrive."""
     subject: str = Field("", max_length=200)
+    regions: tuple[Region, ...] = Field((), max_length=100)
+    """For a region model's verdicts."""
     out: str | None = Field(None, max_length=4096)
     """The scan's folder, which must not exist yet. Left out, one in the daemon's data folder."""
+
+
+class StartScan(Command[Job], ScanRequest, command="scan", writes=True):
+    """Starts a scan, and answers once it has passed every check."""
+
+
+class Enqueue(Command[QueueState], ScanRequest, command="enqueue", writes=True):
+    """Adds scans to the queue, and answers with those that it added."""
+
+    repeats: int = Field(1, ge=1, le=1000)
+    interval_s: NonNegativeFloat = 0.0
+    """From the start of one repeat to the start of the next."""
+
+
+class GetQueue(Command[QueueState], command="queue"):
+    """The scans that wait their turn."""
+
+
+class Dequeue(Command[QueueState], command="dequeue", writes=True):
+    """Takes a waiting scan out of the queue."""
+
+    scan: str | None = Field(max_length=100)
+    """Its id; null empties the queue."""
+
+
+class Pause(Command[Status], command="pause", writes=True):
+    """Closes the light after the present frame and holds the scan; with none running, holds the queue."""
+
+
+class Resume(Command[Job], command="resume", writes=True):
+    """Carries on with a paused scan or a held queue, or takes the frames that a stored scan lacks."""
+
+    scan: str | None = Field(None, max_length=4096)
+    """Left out: the paused scan, else the held queue, else the latest scan."""
+
+
+class Retake(Command[Job], command="retake", writes=True):
+    """Takes frames of a stored scan again, and works out its results anew. The old frames are kept."""
+
+    scan: str | None = Field(None, max_length=4096)
+    """Left out, the latest scan."""
+    frames: tuple[FramePlace, ...] = Field((), max_length=20_000)
+    """Left out, those that its quality verdict names."""
 
 
 class TakeReference(Command[Job], PlanChoice, command="reference", writes=True):
@@ -85,11 +175,22 @@ class TakeReference(Command[Job], PlanChoice, command="reference", writes=True):
 
 
 class Abort(Command[Status], command="abort", writes=True):
-    """Closes the light and stops the running job. Its frames are kept."""
+    """Closes the light and stops whatever is running. Its frames are kept, and the queue is held."""
 
 
 class GetJob(Command[Job], ScanChoice, command="job"):
     """The state of a scan or a reference."""
+
+
+class Scans(Frozen):
+    scans: tuple[Job, ...]
+
+
+class GetScans(Command[Scans], command="scans"):
+    """Stored scans, newest first."""
+
+    skip: NonNegativeInt = 0
+    count: int = Field(50, ge=1, le=1000)
 
 
 class ScanContents(Frozen):
@@ -116,6 +217,51 @@ class GetReferenceFrame(Command[FrameHeader], ImageChoice, command="reference_fr
     index: NonNegativeInt
 
 
+class Spectrum(Frozen):
+    wavelengths_nm: tuple[float, ...] | None
+    values: tuple[float | None, ...]
+    """Null where there is no true value."""
+    registered: bool
+    """False while the image is still being taken: the subject's motion is not allowed for yet."""
+
+
+class GetSpectrum(Command[Spectrum], ImageChoice, command="spectrum"):
+    """The calibrated spectrum of a spot, given as the first band sees it."""
+
+    x: NonNegativeInt
+    y: NonNegativeInt
+    radius: int = Field(0, ge=0, le=50)
+    """The mean is taken of the pixels this near along both axes."""
+
+
+class Findings(Frozen):
+    findings: tuple[Finding, ...]
+
+
+class GetFindings(Command[Findings], ScanChoice, command="findings"):
+    """All results of a scan's stages other than its map."""
+
+
+class ModelEntry(Frozen):
+    name: str
+    header: dict[str, JsonValue] | None = None
+    problem: str | None = None
+
+
+class Models(Frozen):
+    models: tuple[ModelEntry, ...]
+
+
+class LoadModel(Command[ModelEntry], command="load_model", writes=True):
+    """Checks a model and keeps it under a name that scans can give. One array: the bytes of its file."""
+
+    name: Name
+
+
+class GetModels(Command[Models], command="models"):
+    """The models that have been loaded."""
+
+
 class GetMap(Command[MapHeader], ScanChoice, command="map"):
     """A scan's latest map, provisional or final, with two arrays: labels and probabilities."""
 
@@ -128,7 +274,7 @@ class Assignment(Frozen):
     job: Job | None
 
 
-class GetWork(Command[Assignment], command="work", writes=False):
+class GetWork(Command[Assignment], command="work"):
     """For stage hosts: the oldest scan that this host has not finished."""
 
     host: Name
@@ -159,3 +305,5 @@ class Request(Written):
     """Comes back in the reply. A command that changes something runs once for each id."""
     command: str = Field(max_length=100)
     arguments: dict[str, Any] = Field(default_factory=dict)
+    on_behalf_of: str | None = Field(None, max_length=100)
+    """From the owner: carry it out with the rights of this key."""

@@ -31,3 +31,7 @@ class DeniedError(BandloomError):
 
 class NoDaemonError(BandloomError):
     """No daemon answers."""
+
+
+class TooFastError(BandloomError):
+    """Requests came faster than the stated rate; this one was not carried out."""

@@ -17,6 +17,8 @@ from .base import Name, Written
 from .image import Bayer
 from .plan import Plan
 
+DEFAULT_STAGES = ("calibrate", "register", "assess", "classify")
+
 Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]
 
@@ -178,6 +180,10 @@ class Rig(Written):
     """Frames averaged for each band of a white reference."""
     plan: Plan | None = None
     """The plan of a scan that names none."""
+
+    @property
+    def stage_hosts(self) -> dict[str, HostSpec]:
+        return self.hosts or {"stages": HostSpec(stages=DEFAULT_STAGES)}
 
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:

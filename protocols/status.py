@@ -19,6 +19,9 @@ class Job(Frozen):
     kind: Kind = "scan"
     state: JobState
     subject: str = ""
+    started_by: str | None = None
+    """`owner`, or the name of a key."""
+    retaking: bool = False
     path: str | None = None
     """The scan's folder on the daemon's machine, once it exists."""
     frames_total: int = 0
@@ -44,6 +47,12 @@ class Job(Frozen):
         return not self.acquiring and self.state != "processing"
 
 
+class QueueState(Frozen):
+    jobs: tuple[Job, ...]
+    held: str | None
+    """Why the queue waits for `resume`, if it does."""
+
+
 class DeviceSetting(Written):
     device: Name
     setting: str = Field(max_length=100)
@@ -67,6 +76,7 @@ class Status(Frozen):
     rig: str
     job: Job | None = None
     """The running or the last job."""
+    queued: int = 0
     devices: dict[str, DeviceState] = Field(default_factory=dict)
     fault: str | None = None
     url: str | None = None

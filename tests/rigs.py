@@ -15,10 +15,10 @@ SMALL = (72, 96)
 BANDS = "450:900:10"
 
 
-def simulated(home, bands=BANDS, adjust=lambda rig: rig, **config):
+def simulated(home, bands=BANDS, adjust=lambda rig: rig, serving=None, **config):
     config = BenchConfig(**{"shape": SMALL, "time_scale": 0, **config})
     references = [PlanChoice.parse({"bands": bands}, "test")] if bands else []
-    return SimulatedRig(config, home, references, adjust)
+    return SimulatedRig(config, home, references, adjust, serving)
 
 
 def plan(bands=BANDS, **fields):

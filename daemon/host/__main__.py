@@ -1,14 +1,14 @@
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
 from ...pipeline.chains import warm_up
+from ...protocols.helpers import Greeting, HostSetup
 from ..children import Parent
-from ..messages import HostReady, HostSetup
 from .host import StageHost
 
 parent = Parent()
 parent.leave_with_parent()
 setup = HostSetup.model_validate_json(parent.setup)
 warm_up()
-host = StageHost(setup.name, Client(endpoint=LocalEndpoint(setup.address)))
-parent.send(HostReady())
+host = StageHost(setup.name, setup.hosts, Client(endpoint=LocalEndpoint(setup.address)))
+parent.send(Greeting())
 host.serve()

@@ -1,31 +1,50 @@
 """Runs each scan's frames through the stages, and hands their outputs to the daemon."""
 
 import logging
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
 from ...pipeline.processor import Processor
-from ...pipeline.registry import DEFAULT_STAGES
+from ...pipeline.registry import stage_class
 from ...pipeline.stage import Output
 from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, ScanContents
 from ...protocols.cube import KeptReferences
-from ...protocols.errors import BandloomError, NoDaemonError
+from ...protocols.errors import BandloomError, InputError, NoDaemonError
 from ...protocols.frames import ClassMap, Frame
+from ...protocols.rig import HostSpec
+from ...protocols.status import Job
 from ...protocols.wire import Failure
 from ...store.model import model_from_bytes
+from .sources import GapError, Upstream, current_frames
+
+ALIVE_S = 5.0
 
 
 class StageHost:
-    def __init__(self, name: str, client: Client) -> None:
+    """A host that comes after another takes that one's frames. Where it misses any, it starts again
+    from the raw frames and runs the earlier stages itself, which gives the same result.
+    """
+
+    def __init__(self, name: str, hosts: Mapping[str, HostSpec], client: Client) -> None:
+        if name not in hosts:
+            raise InputError(f"The rig has no host '{name}'; it has {', '.join(hosts)}.")
         self._name = name
         self._client = client
+        self._own, self._earlier = hosts[name].stages, _stages_before(name, hosts)
+        self._earlier_topics = {stage_class(stage).topic for stage in self._earlier}
+        self._earlier_topics -= {stage_class(stage).topic for stage in self._own}
+        self._upstream = Upstream(client, stage_class(self._earlier[-1]).topic) if self._earlier else None
         self._publisher = Publisher(client.connection.endpoint)
         self._model_file = b""
-        self._processor = Processor(None, DEFAULT_STAGES)
+        self._processors: dict[tuple[str, ...], Processor] = {}
 
     def serve(self) -> None:
+        threading.Thread(target=self._stay_known, name="alive", daemon=True).start()
         with self._client.subscribe(EVENT) as events:
             while True:
                 job = self._client.call(GetWork(host=self._name)).job
@@ -34,8 +53,7 @@ class StageHost:
                     continue
                 failure = None
                 try:
-                    for topic, output in self._outputs(job.id):
-                        self._hand_in(job.id, topic, output)
+                    self._process(job)
                 except NoDaemonError:
                     raise
                 except Exception as error:
@@ -44,9 +62,24 @@ class StageHost:
                     failure = Failure.of(error)
                 self._client.call(FinishWork(host=self._name, scan=job.id, failure=failure))
 
-    def _outputs(self, scan: str) -> Iterator[tuple[str, Output]]:
-        contents = self._client.describe(scan)
-        self._load_model(contents)
+    def _stay_known(self) -> None:
+        with suppress(NoDaemonError):
+            while True:
+                time.sleep(ALIVE_S)
+                self._client.call(GetWork(host=self._name))
+
+    def _process(self, job: Job) -> None:
+        contents = self._client.describe(job)
+        revised = job.retaking or any(header.supersedes is not None for header in contents.frames)
+        images = contents.description.images
+        if self._upstream and not revised and len(images) == 1 and not images[0].bayer:
+            with suppress(GapError):
+                return self._run(contents, self._own, self._upstream.frames(contents.description))
+        frames = current_frames(self._client, job) if revised else self._client.frames(job)
+        self._run(contents, (*self._earlier, *self._own), frames)
+
+    def _run(self, contents: ScanContents, stages: tuple[str, ...], frames: Iterable[Frame]) -> None:
+        scan = contents.description.id
 
         def references(name: str) -> KeptReferences:
             fetch = partial(self._client.reference_frame, scan, name)
@@ -55,14 +88,21 @@ class StageHost:
         def stopped_short() -> bool:
             return self._client.job(scan).state in ("aborted", "failed")
 
-        return self._processor.run(contents.description, self._client.frames(scan), references, stopped_short)
+        processor = self._processor(contents, stages)
+        for topic, output in processor.run(contents.description, frames, references, stopped_short):
+            if topic not in self._earlier_topics:
+                self._hand_in(scan, topic, output)
 
-    def _load_model(self, contents: ScanContents) -> None:
-        if contents.description.classified:
+    def _processor(self, contents: ScanContents, stages: tuple[str, ...]) -> Processor:
+        """Preparing a model takes time, and the next scan mostly uses the same one."""
+        if contents.description.classified and "classify" in stages:
             _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
             if file.tobytes() != self._model_file:
-                self._processor = Processor(model_from_bytes(file.tobytes()), DEFAULT_STAGES)
-                self._model_file = file.tobytes()
+                self._model_file, self._processors = file.tobytes(), {}
+        if stages not in self._processors:
+            model = model_from_bytes(self._model_file) if self._model_file else None
+            self._processors[stages] = Processor(model, stages)
+        return self._processors[stages]
 
     def _hand_in(self, scan: str, topic: str, output: Output) -> None:
         if isinstance(output, Frame):
@@ -72,3 +112,8 @@ class StageHost:
             self._client.connection.exchange(command, [output.labels, output.probabilities])
         else:
             self._client.call(PutFinding(finding=output.model_copy(update={"scan_id": scan})))
+
+
+def _stages_before(name: str, hosts: Mapping[str, HostSpec]) -> tuple[str, ...]:
+    after = hosts[name].after
+    return (*_stages_before(after, hosts), *hosts[after].stages) if after else ()

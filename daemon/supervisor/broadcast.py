@@ -22,7 +22,11 @@ class Broadcast:
     def __init__(self, gate: Gate) -> None:
         inlet = gate.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
         inlet.bind("inproc://inlet")
-        stream = gate.listen("stream", zmq.XPUB, LONGEST_TOPIC)
+        try:
+            stream = gate.listen("stream", zmq.XPUB, LONGEST_TOPIC)
+        except BaseException:
+            inlet.close()
+            raise
         self._own = gate.context.socket(zmq.PUB)
         self._own.linger = 0
         self._own.sndhwm = 64

@@ -1,20 +1,37 @@
-"""Who gets in: every port is on loopback, and wants the secret of this run."""
+"""Who gets in: the owner, by the secret of this run on loopback; others by CURVE, each with a key."""
 
 import secrets
+from dataclasses import dataclass
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from ...client.endpoint import QUEUED_MESSAGES
+from ...client.endpoint import PORTS, QUEUED_MESSAGES
+from ...protocols.errors import DeniedError, InputError
 from ...protocols.home import Home
 from ...protocols.status import Address
 from ...protocols.wire import OWNER
 from ...store.files import write_durably
+from ..keyring import Keyring, private_folder
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    read_only: bool = False
+
+    @property
+    def is_owner(self) -> bool:
+        return self.name == OWNER
 
 
 class Gate:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, listen: tuple[str, int] | None = None) -> None:
+        """`listen` is a further address, and the first of three ports in a row."""
         self._home = home
+        self._listen = listen
+        self._keyring = Keyring(home)
+        private_folder(home)
         # New for each run, so that a port left by a killed daemon is no use to whoever takes it over.
         self._secret = secrets.token_urlsafe(32)
         self._urls: dict[str, str] = {}
@@ -22,7 +39,9 @@ class Gate:
         self.context = zmq.Context(io_threads=2)
         self._authenticator = ThreadAuthenticator(self.context)
         self._authenticator.start()
-        self._authenticator.configure_plain(passwords={OWNER: self._secret})
+        for port in PORTS:
+            self._authenticator.configure_plain(port, {OWNER: self._secret})
+            self._authenticator.configure_curve_callback(port, self)
 
     def listen(self, port: str, kind: int, largest_part: int) -> zmq.Socket:
         socket = self.context.socket(kind)
@@ -30,17 +49,44 @@ class Gate:
         socket.affinity = 1 if port == "commands" else 2
         socket.maxmsgsize = largest_part
         socket.set_hwm(QUEUED_MESSAGES)
+        socket.zap_domain = port.encode()
+        # Each address keeps the mechanism that was set when it was bound.
         socket.plain_server = True
-        self._urls[port] = f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}"
+        socket.bind("tcp://127.0.0.1:*")
+        self._urls[port] = socket.get_string(zmq.LAST_ENDPOINT)
+        if self._listen:
+            socket.curve_secretkey = self._keyring.server_secret()
+            socket.curve_server = True
+            url = f"tcp://{self._listen[0]}:{self._listen[1] + PORTS.index(port)}"
+            try:
+                socket.bind(url)
+            except zmq.ZMQError as error:
+                socket.close()
+                raise InputError(f"Cannot listen on {url}: {error.strerror}.") from None
         return socket
+
+    def callback(self, port: str, public_key: bytes) -> bool:
+        """Asked by the authenticator whether a CURVE client may connect."""
+        key = self._keyring.by_public_key(public_key.decode())
+        return key is not None and not (port == "inlet" and key.read_only)
+
+    def caller(self, user_id: str, on_behalf_of: str | None) -> Caller:
+        """Who sent a request. The HTTP server connects as the owner, and says whose token it saw."""
+        if user_id == OWNER and on_behalf_of is None:
+            return Caller(OWNER)
+        if user_id == OWNER:
+            key = self._keyring.by_name(on_behalf_of or "")
+        else:
+            key = self._keyring.by_public_key(user_id)
+        if key is None:
+            raise DeniedError("This key has been removed.")
+        return Caller(key.name, key.read_only)
 
     @property
     def address(self) -> Address:
         return Address(**self._urls, secret=self._secret)
 
     def open_to_clients(self) -> None:
-        self._home.private.mkdir(mode=0o700, exist_ok=True)
-        self._home.private.chmod(0o700)
         write_durably(self._home.address_file, self.address.model_dump_json().encode())
 
     def close(self) -> None:

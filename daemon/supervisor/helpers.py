@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...protocols.base import Frozen
 from ...protocols.errors import BandloomError
+from ...protocols.helpers import Greeting
 from ..children import Child
 
 RESTART_PAUSE_S = 0.5
@@ -17,8 +18,8 @@ class Helper:
     def __init__(
         self, module: str, setup: Frozen, log: Path, on_death: Callable[[], None] = lambda: None
     ) -> None:
-        self.greeting = b""
-        self.setup = setup
+        self._greeting: Greeting | None = None
+        self._setup = setup
         self._module, self._log, self._on_death = module, log, on_death
         self._answered = threading.Event()
         self._closing = threading.Event()
@@ -29,9 +30,13 @@ class Helper:
     def pid(self) -> int:
         return self._child.pid
 
+    @property
+    def url(self) -> str | None:
+        return self._greeting and self._greeting.url
+
     def wait_until_ready(self) -> None:
         self._answered.wait()
-        if not self.greeting:
+        if self._greeting is None:
             lines = self._log.read_text(errors="replace").splitlines() or ["no message"]
             raise BandloomError(f"{self._log.stem} could not start ({lines[-1]}); see {self._log}.")
 
@@ -41,10 +46,10 @@ class Helper:
         self._child.stop(0)
 
     def _spawn(self) -> Child:
-        return Child(self._module, self.setup, self._log, self._on_line, self._on_exit)
+        return Child(self._module, self._setup, self._log, self._on_line, self._on_exit)
 
     def _on_line(self, line: bytes) -> None:
-        self.greeting = line
+        self._greeting = Greeting.model_validate_json(line)
         self._answered.set()
 
     def _on_exit(self) -> None:

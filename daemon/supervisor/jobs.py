@@ -13,6 +13,7 @@ from .broadcast import Broadcast
 
 # Older jobs are read back from their folders.
 KEPT_JOBS = 64
+SETTLE_S = 20.0
 
 
 class Jobs:
@@ -35,15 +36,13 @@ class Jobs:
         return self._jobs.get(job_id)
 
     def admit(self, job: Job) -> None:
-        """Gives the devices to one job at a time."""
         with self.changed:
-            if running := self.running:
-                raise BusyError(
-                    f"The rig is busy with {running.kind} {running.id}: wait for it, or abort it."
-                )
             self.latest = self._jobs[job.id] = job
             self._jobs.move_to_end(job.id)
-            for old in [each for each in self._jobs.values() if each.finished][:-KEPT_JOBS]:
+            self.latest_map = None
+            for old in [each for each in self._jobs.values() if each.finished and each.id not in self._owed][
+                :-KEPT_JOBS
+            ]:
                 del self._jobs[old.id]
 
     def update(self, job_id: str, **changes: Any) -> None:
@@ -59,6 +58,11 @@ class Jobs:
                 self._broadcast.event("job", job=job)
             self.changed.notify_all()
 
+    def forget(self, job_id: str) -> None:
+        """What is stored speaks for this scan again."""
+        with self.changed:
+            self._jobs.pop(job_id, None)
+
     def end(self, job_id: str, ending: Ending) -> None:
         """Acquisition is over. A whole scan is `processing` until every host has finished it."""
         with self.changed:
@@ -68,6 +72,21 @@ class Jobs:
                 self.update(job_id, state="processing", reason=ending.reason)
             else:
                 self.update(job_id, state=ending.state, reason=ending.reason)
+
+    def process_again(self, job: Job) -> Job:
+        with self.changed:
+            self._jobs[job.id] = job
+            self._owed[job.id] = set(self._hosts)
+            self.update(job.id, state="processing", error=None)
+            return self._jobs[job.id]
+
+    def wait_until_settled(self, job_id: str) -> None:
+        """Until no host is working on a scan that has ended."""
+        with self.changed:
+            if (running := self.running) and running.id == job_id:
+                raise BusyError(f"Scan {job_id} is still running.")
+            if not self.changed.wait_for(lambda: job_id not in self._owed, SETTLE_S):
+                raise BusyError(f"The stages are still working on scan {job_id}: try again.")
 
     def work_for(self, host: str) -> Job | None:
         with self.changed:
@@ -87,3 +106,4 @@ class Jobs:
                 del self._owed[job_id]
                 if job and job.state == "processing":
                     self.update(job_id, state="complete")
+            self.changed.notify_all()

@@ -8,13 +8,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-from ...protocols.errors import InputError
+from ...protocols.errors import DeniedError, InputError
 from ...protocols.home import Home
 from ...protocols.quality import Quality
 from ...protocols.scan import Kind
 from ...protocols.status import Job
 from ...store.files import write_durably
-from ...store.scan import StoredScan, results
+from ...store.scan import StoredScan, is_scan, results
+from ...store.scan.layout import read_description
+from .gate import Caller
 
 ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{5}")
 OPEN_SCANS = 8
@@ -28,25 +30,50 @@ def new_id() -> str:
 class Library:
     def __init__(self, home: Home) -> None:
         self._home = home
+        home.data.mkdir(parents=True, exist_ok=True)
         self._elsewhere = home.root / "scans-elsewhere"
         self._open: OrderedDict[Path, StoredScan] = OrderedDict()
         self._lock = threading.Lock()
 
     def place(self, job_id: str, kind: Kind, out: Path | None = None) -> Path:
         """Where a new job goes. A folder outside the home is noted, so that its id still finds it."""
-        if out is not None:
+        if out is not None and out != self._usual_place(job_id, kind):
             write_durably(self._elsewhere / job_id, str(out).encode())
             return out
         path = self._usual_place(job_id, kind)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def open(self, scan: str) -> StoredScan:
-        path = self._by_id(scan) if ID.fullmatch(scan) else self._home.data / scan
+    def resolve(self, path: str, caller: Caller) -> Path:
+        """A relative path starts in the data folder, which only the owner may leave."""
+        if "\0" in path:
+            raise InputError("A path cannot hold a null character.")
+        resolved = (self._home.data / path).resolve()
+        inside = resolved.is_relative_to(self._home.data.resolve())
+        if not caller.is_owner and not (inside and not any(map(is_scan, resolved.parents))):
+            raise DeniedError(f"'{path}' is outside the daemon's data folder, or inside a scan.")
+        return resolved
+
+    def model(self, model: str, caller: Caller) -> Path:
+        """By the name under which it was loaded, or by its path."""
+        by_name = "/" not in model and "\\" not in model
+        path = self.resolve(f"models/{model}" if by_name else model, caller)
+        if not path.is_file():
+            raise InputError(f"There is no model {model}.")
+        return path
+
+    def scan_ids(self) -> list[str]:
+        """Newest first."""
+        at_home = (path.name.removesuffix(".ome.zarr") for path in self._home.scans.glob("*.ome.zarr"))
+        elsewhere = (path.name for path in self._elsewhere.glob("[!.]*") if is_scan(self._by_id(path.name)))
+        return sorted(filter(ID.fullmatch, {*at_home, *elsewhere}), reverse=True)
+
+    def open(self, scan: str, caller: Caller) -> StoredScan:
+        path = self._by_id(scan) if ID.fullmatch(scan) else self.resolve(scan, caller)
         with self._lock:
             stored = self._open.pop(path, None)
             # A folder may have been deleted, and its name used again.
-            if stored is None or stored.description.id != scan:
+            if stored is None or scan != stored.description.id != read_description(path).id:
                 stored = StoredScan(path)
             stored.journal.refresh()
             self._open[path] = stored

@@ -13,11 +13,13 @@ import zmq
 
 from ...protocols import wire
 from ...protocols.base import Frozen
-from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request
-from ...protocols.errors import BandloomError, BusyError, InputError
-from .gate import Gate
+from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, PutFinding, PutMap, Request, Snap
+from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
+from .gate import Caller, Gate
+from .rate import RateLimit
 
-REMEMBERED_REPLIES = 4096
+REMEMBERED_REPLIES = 1024
+REMEMBERED_SNAPS = 8
 MOST_WAITING = 256
 
 
@@ -25,7 +27,8 @@ MOST_WAITING = 256
 class Call:
     """What came with a command."""
 
-    arrays: wire.Arrays
+    caller: Caller
+    arrays: wire.Arrays = ()
 
 
 Result = Frozen | tuple[Frozen, wire.Arrays]
@@ -35,6 +38,8 @@ Handle = Callable[[Command[Any], Call], Result]
 class CommandServer:
     def __init__(self, gate: Gate, handle: Handle) -> None:
         self._handle = handle
+        self._gate = gate
+        self._rate = RateLimit()
         self._router = gate.listen("commands", zmq.ROUTER, wire.MAX_PART_BYTES)
         self._finished = gate.context.socket(zmq.PULL)
         self._finished.bind("inproc://replies")
@@ -46,7 +51,7 @@ class CommandServer:
         self._writers = ThreadPoolExecutor(4, "write")
         self._aborter = ThreadPoolExecutor(1, "abort")
         self._room = threading.BoundedSemaphore(MOST_WAITING)
-        self._once: OrderedDict[tuple[str, str], Future[list[Any]]] = OrderedDict()
+        self._once: OrderedDict[tuple[str, str, str], Future[list[Any]]] = OrderedDict()
         threading.Thread(target=self._serve, name="commands", daemon=True).start()
 
     def close(self) -> None:
@@ -78,11 +83,18 @@ class CommandServer:
             request_id = request.id
             if request.command not in COMMANDS:
                 raise InputError(f"There is no command '{request.command}'; there are {', '.join(COMMANDS)}.")
+            caller = self._gate.caller(str(parts[0].get("User-Id")), request.on_behalf_of)
+            if request.command != Abort.command:
+                self._rate.admit(envelope[0] if caller.is_owner else caller.name)
             command = COMMANDS[request.command].parse(request.arguments, request.command)
+            if command.writes and caller.read_only:
+                raise DeniedError(
+                    f"Key '{caller.name}' is read-only, and '{request.command}' changes things."
+                )
             if isinstance(command, GetStatus):
-                reply = self._answer(request_id, command, Call(arrays))
+                reply = self._answer(request_id, command, Call(caller))
             else:
-                future = self._start(request_id, command, Call(arrays))
+                future = self._start(request_id, command, Call(caller, arrays))
                 future.add_done_callback(lambda done: self._send_later(envelope, done))
                 return
         except Exception as error:
@@ -90,7 +102,7 @@ class CommandServer:
         self._router.send_multipart([*envelope, *reply], copy=False)
 
     def _start(self, request_id: str, command: Command[Any], call: Call) -> Future[list[Any]]:
-        key = command.command, request_id
+        key = call.caller.name, command.command, request_id
         if key in self._once:
             return self._once[key]
         if isinstance(command, Abort):
@@ -101,10 +113,14 @@ class CommandServer:
             future.add_done_callback(lambda _: self._room.release())
         else:
             raise BusyError(f"{MOST_WAITING} commands are waiting already: try again.")
-        if command.writes and request_id:
+        if command.writes and request_id and not isinstance(command, PutMap | PutFinding):
             self._once[key] = future
             if len(self._once) > REMEMBERED_REPLIES:
                 self._once.popitem(last=False)
+        if isinstance(command, Snap):
+            # These replies hold a frame each.
+            for old in [each for each in self._once if each[1] == Snap.command][:-REMEMBERED_SNAPS]:
+                del self._once[old]
         return future
 
     def _answer(self, request_id: str, command: Command[Any], call: Call) -> list[Any]:

@@ -1,87 +1,111 @@
 """The supervisor: puts the daemon's parts together, and takes them apart in a safe order."""
 
-from collections import Counter
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import filelock
 
-from ...protocols.errors import BusyError
+from ...protocols.errors import BusyError, InputError
+from ...protocols.helpers import Tls, WebSetup
 from ...protocols.home import Home
 from ...protocols.rig import Rig
-from ..messages import HostSetup, Setup
+from ..keyring import Keyring, private_folder
+from ..messages import Setup
 from .broadcast import Broadcast
 from .gate import Gate
-from .handlers import Parts, dispatcher
+from .handlers import Parts, dispatch
 from .helpers import Helper
 from .jobs import Jobs
 from .keeper import Keeper
 from .library import Library
+from .queue import ScanQueue
 from .server import CommandServer
+from .staff import Staff
 
-HOST = "stages"
-DEATHS_FOR_ONE_SCAN = 3
+
+@dataclass(frozen=True)
+class Serving:
+    """What a daemon offers beyond ZeroMQ on loopback. An address is a host and a port."""
+
+    http: bool = False
+    http_port: int = 0
+    screen: str | None = None
+    """The module that serves the bench screen."""
+    listen: tuple[str, int] | None = None
+    http_listen: tuple[str, int] | None = None
+    tls: Tls | None = None
+
+    def check(self, home: Home) -> None:
+        if self.http_listen and not self.tls:
+            raise InputError("HTTP on another address needs TLS: give --tls-certificate and --tls-key.")
+        if (self.listen or self.http_listen) and not Keyring(home).keys():
+            raise InputError(
+                "Listening on another address needs a key for each client: run `bandloom keys add`."
+            )
 
 
 class Daemon:
     """Entering starts all that needs no device; `connect` then takes the rig and lets clients in."""
 
-    def __init__(self, rig: Rig, home: str | Path | None = None) -> None:
+    def __init__(self, rig: Rig, home: str | Path | None = None, serving: Serving | None = None) -> None:
         self.rig = rig
         self.home = Home.find(home)
+        self._serving = serving or Serving()
+        self._serving.check(self.home)
         self._stack = ExitStack()
-        self._deaths: Counter[str] = Counter()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(self._lock_home())
-            self._gate = Gate(self.home)
+            self._gate = Gate(self.home, self._serving.listen)
             stack.callback(self._gate.close)
             broadcast = Broadcast(self._gate)
             stack.callback(broadcast.close)
-            self._jobs = Jobs(broadcast, [HOST])
-            server = CommandServer(self._gate, lambda command, call: self._handle(command, call))
+            server = CommandServer(self._gate, lambda command, call: dispatch(self.parts, command, call))
             stack.callback(server.close)
-            address = self._gate.address
-            self.keeper = Keeper(
-                Setup(rig=self.rig, home=str(self.home.root), address=address), self._jobs, broadcast
-            )
-            self._handle = dispatcher(
-                Parts(self.rig, self.home, self.keeper, self._jobs, Library(self.home), broadcast)
-            )
-            host_setup = HostSetup(name=HOST, address=address)
-            self.host = Helper(
-                "bandloom.daemon.host", host_setup, self.home.logs / f"{HOST}.log", self._host_died
-            )
-            stack.callback(self.host.close)
-            stack.callback(self.keeper.close)
+            address, hosts = self._gate.address, self.rig.stage_hosts
+            jobs = Jobs(broadcast, hosts)
+            keeper = Keeper(Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast)
+            queue = ScanQueue(self.home, jobs, keeper.run)
+            staff = Staff(hosts, address, self.home, jobs)
+            stack.callback(staff.close)
+            self.parts = Parts(self.rig, self.home, keeper, jobs, queue, staff, Library(self.home), broadcast)
+            self._start_web(stack)
+            stack.callback(keeper.close)
+            stack.callback(queue.close)
             self._stack = stack.pop_all()
         return self
 
     def connect(self) -> None:
-        self.keeper.start()
-        self.host.wait_until_ready()
+        self.parts.keeper.start()
+        for helper in (*self.parts.staff.local.values(), *self.parts.web.values()):
+            helper.wait_until_ready()
+        self.parts.queue.open()
         self._gate.open_to_clients()
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def _start_web(self, stack: ExitStack) -> None:
+        serving = self._serving
+        setup = WebSetup(home=str(self.home.root), address=self._gate.address)
+        http = setup.replace(port=serving.http_port, listen=serving.http_listen, tls=serving.tls)
+        for name, module, its_setup in (
+            ("http", serving.http and "bandloom.daemon.http", http),
+            ("screen", serving.screen, setup),
+        ):
+            if module:
+                self.parts.web[name] = Helper(module, its_setup, self.home.logs / f"{name}.log")
+                stack.callback(self.parts.web[name].close)
+
     def _lock_home(self) -> filelock.AcquireReturnProxy:
-        self.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            return filelock.FileLock(self.home.root / "daemon.lock", thread_local=False).acquire(timeout=0)
+            lock = filelock.FileLock(private_folder(self.home) / "daemon.lock", thread_local=False)
+            return lock.acquire(timeout=0)
         except filelock.Timeout:
             raise BusyError(
                 f"A daemon is running for {self.home.root} already: "
                 "stop it, or set BANDLOOM_HOME to another folder."
             ) from None
-
-    def _host_died(self) -> None:
-        """A host carries on from the store when it is back, unless one scan keeps killing it."""
-        if job := self._jobs.work_for(HOST):
-            self._deaths[job.id] += 1
-            if self._deaths[job.id] >= DEATHS_FOR_ONE_SCAN:
-                self._jobs.work_done(
-                    HOST, job.id, f"The stage host keeps dying on this scan; see {self.home.logs}."
-                )

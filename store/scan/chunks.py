@@ -19,6 +19,7 @@ class FrameArray:
     def __init__(self, path: Path, image: ImageDescription, create: bool = False) -> None:
         self._path = path
         self._by_line = image.sweep == "lines"
+        self._checked: dict[int, tuple[int, int, int]] = {}
         spec: dict[str, Any] = {
             "driver": "zarr3",
             "kvstore": {"driver": "file", "path": f"{path.absolute()}/"},
@@ -37,6 +38,20 @@ class FrameArray:
 
     def read(self, index: int) -> np.ndarray:
         return self[self._frame(index)]
+
+    def read_window(self, index: int, window: tuple[slice, slice]) -> np.ndarray:
+        """Part of a band, straight from its file once that file has passed its checksum."""
+        try:
+            found = self.file(index).stat()
+        except FileNotFoundError:
+            return self.read(index)[window]
+        version = found.st_ino, found.st_mtime_ns, found.st_size
+        if self._checked.get(index) != version:
+            pixels = self.read(index)
+            self._checked[index] = version
+            return pixels[window]
+        dtype = np.dtype(self._array.dtype.name).newbyteorder("<")
+        return np.array(np.memmap(self.file(index), dtype, "r", shape=self._array.shape[1:])[window])
 
     def __getitem__(self, where: Any) -> np.ndarray:
         return self._array[where].read().result()

@@ -16,6 +16,8 @@ from . import layout
 from .chunks import FrameArray
 from .journal import Journal
 
+Window = tuple[slice, slice]
+
 
 class StoredScan:
     def __init__(self, path: str | Path) -> None:
@@ -66,7 +68,7 @@ class StoredScan:
     def array(self, acquisition: str) -> FrameArray:
         return self._open(self.array_path(acquisition), self.description.image(acquisition))
 
-    def frame(self, number: int) -> Frame:
+    def frame(self, number: int, window: Window | None = None) -> Frame:
         """Any frame ever stored, also one that a retake has superseded."""
         if number >= len(self.journal.headers):
             self.journal.refresh()
@@ -74,10 +76,12 @@ class StoredScan:
             raise InputError(f"{self.path} has no frame {number}; it holds {len(self.journal.headers)}.")
         header = self.journal.headers[number]
         try:
-            pixels = self.array(header.acquisition).read(header.index)
+            array = self.array(header.acquisition)
+            pixels = array.read_window(header.index, window) if window else array.read(header.index)
             # Looked for after the read, because a retake sets the old frame aside before it overwrites it.
             if self.set_aside_path(header).is_dir():
                 pixels = self._open(self.set_aside_path(header), self.one_frame_image(header)).read(0)
+                pixels = pixels[window or ()]
         except ValueError as error:
             raise DamagedError(f"{self.path}: {_name(header)} is missing or fails its checksum.") from error
         return Frame(header, pixels)
@@ -113,12 +117,12 @@ class ScanCube:
         keys = ((self.image.name, index) for index in range(self.image.frame_count))
         return [current[key] for key in keys if key in current]
 
-    def frame(self, index: int) -> Frame:
+    def frame(self, index: int, window: Window | None = None) -> Frame:
         header = self.scan.journal.current.get((self.image.name, index))
         if header is None:
             what = "band" if self.image.sweep == "bands" else "line"
             raise InputError(f"{self.name}: {what} {index} of '{self.image.name}' was not taken.")
-        return self.scan.frame(header.number)
+        return self.scan.frame(header.number, window)
 
     def frames(self) -> Iterator[Frame]:
         return (self.scan.frame(header.number) for header in self.headers)

@@ -1,6 +1,6 @@
 """What each command does. Importing a module here registers its handlers."""
 
-from . import hosts, scanning, stored
-from .table import Parts, dispatcher
+from . import by_hand, continuing, hosts, models, queueing, scanning, stored
+from .table import Parts, dispatch
 
-__all__ = ["Parts", "dispatcher", "hosts", "scanning", "stored"]
+__all__ = ["Parts", "by_hand", "continuing", "dispatch", "hosts", "models", "queueing", "scanning", "stored"]

@@ -11,6 +11,7 @@ from .table import Parts, handler
 
 @handler
 def work(parts: Parts, command: GetWork, call: Call) -> Assignment:
+    parts.staff.heard_from(command.host)
     return Assignment(job=parts.jobs.work_for(command.host))
 
 
@@ -19,7 +20,7 @@ def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
     if len(call.arrays) != 2:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
-    scan = parts.library.open(header.scan_id)
+    scan = parts.library.open(header.scan_id, call.caller)
     parts.jobs.latest_map = class_map = ClassMap(header, *call.arrays)
     parts.broadcast.publish("map", header, call.arrays)
     if not header.provisional:
@@ -32,7 +33,7 @@ def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
 @handler
 def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
     finding = command.finding
-    results.save_finding(parts.library.open(finding.scan_id).path, finding)
+    results.save_finding(parts.library.open(finding.scan_id, call.caller).path, finding)
     if finding.name == "quality":
         parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
     parts.broadcast.publish("finding", finding)

@@ -1,6 +1,17 @@
 """Commands that start, watch and stop jobs."""
 
-from ....protocols.commands import Abort, GetJob, GetStatus, StartScan, TakeReference
+from ....protocols.commands import (
+    Abort,
+    Events,
+    GetEvents,
+    GetJob,
+    GetRig,
+    GetStatus,
+    ScanRequest,
+    StartScan,
+    TakeReference,
+)
+from ....protocols.rig import Rig
 from ....protocols.status import Job, Status
 from ...messages import Task
 from ..library import new_id, stored_job
@@ -13,51 +24,83 @@ def status(parts: Parts, command: GetStatus, call: Call) -> Status:
     keeper, job = parts.keeper, parts.jobs.latest
     if job and job.acquiring:
         state = "paused" if job.state == "paused" else "scanning"
+    elif keeper.viewing:
+        state = "live"
     else:
         state = "fault" if keeper.fault else "idle" if keeper.ready.is_set() else "starting"
+    # These addresses hold the owner's secret.
+    urls = {name: helper.url for name, helper in parts.web.items() if call.caller.is_owner}
     return Status(
         state=state,
         frames_stored=job.frames_stored if job else 0,
         light=keeper.light,
         rig=parts.rig.name,
         job=job,
+        queued=len(parts.queue),
         devices=keeper.devices,
         fault=keeper.fault and str(keeper.fault),
+        url=urls.get("screen"),
+        http=urls.get("http"),
     )
 
 
 @handler
+def rig(parts: Parts, command: GetRig, call: Call) -> Rig:
+    return parts.rig
+
+
+@handler
+def events(parts: Parts, command: GetEvents, call: Call) -> Events:
+    return Events(events=parts.broadcast.events(command.since))
+
+
+@handler
 def scan(parts: Parts, command: StartScan, call: Call) -> Job:
-    job_id, plan = new_id(), command.plan_on(parts.rig)
-    path = parts.library.place(job_id, "scan", parts.home.data / command.out if command.out else None)
-    model = command.model and str(parts.home.data / command.model)
-    return _start(
-        parts, Task(id=job_id, kind="scan", plan=plan, path=str(path), subject=command.subject, model=model)
-    )
+    return start(parts, scan_task(parts, command, call), call)
 
 
 @handler
 def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
     job_id, plan = new_id(), command.plan_on(parts.rig)
     path = parts.library.place(job_id, command.kind)
-    return _start(parts, Task(id=job_id, kind=command.kind, plan=plan, path=str(path)))
+    return start(parts, Task(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
 
 
 @handler
 def abort(parts: Parts, command: Abort, call: Call) -> Status:
+    parts.queue.hold("The operator aborted.")
     parts.keeper.abort()
     return status(parts, GetStatus(), call)
 
 
 @handler
 def job(parts: Parts, command: GetJob, call: Call) -> Job:
-    if known := parts.jobs.get(command.scan):
+    # In this order, since a scan leaves the queue only after it has become a job.
+    queued, known = parts.queue.job(command.scan), parts.jobs.get(command.scan)
+    if known and (known.path or not queued):
         return known
-    stored = parts.library.open(command.scan)
+    if queued:
+        return queued
+    stored = parts.library.open(command.scan, call.caller)
     return parts.jobs.get(stored.description.id) or stored_job(stored)
 
 
-def _start(parts: Parts, task: Task) -> Job:
-    started = Job(id=task.id, kind=task.kind, state="preparing", subject=task.subject, path=task.path)
+def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
+    job_id, library = new_id(), parts.library
+    model = library.model(request.model, call.caller) if request.model else None
+    out = library.resolve(request.out, call.caller) if request.out else None
+    return Task(
+        id=job_id,
+        kind="scan",
+        plan=request.plan_on(parts.rig),
+        path=str(library.place(job_id, "scan", out)),
+        subject=request.subject,
+        model=model and str(model),
+        regions=request.regions,
+    )
+
+
+def start(parts: Parts, task: Task, call: Call, frames_stored: int = 0) -> Job:
+    started = task.job("preparing", call.caller.name).replace(frames_stored=frames_stored)
     parts.keeper.run(task, started)
     return parts.jobs.get(task.id) or started

@@ -4,22 +4,30 @@ import numpy as np
 
 from ....protocols.commands import (
     Describe,
+    Findings,
+    GetFindings,
     GetFrame,
     GetMap,
     GetModel,
     GetReferenceFrame,
+    GetScans,
+    GetSpectrum,
     Nothing,
     ScanContents,
+    Scans,
+    Spectrum,
 )
-from ....protocols.errors import InputError
+from ....protocols.errors import BandloomError, InputError
+from ....protocols.status import Job
 from ....store.scan import results
+from ..library import stored_job
 from ..server import Call, Result
 from .table import Parts, handler
 
 
 @handler
 def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
-    scan = parts.library.open(command.scan)
+    scan = parts.library.open(command.scan, call.caller)
     references = {image.name: scan.reference_kinds(image.name) for image in scan.description.images}
     return ScanContents(
         description=scan.description, frames=tuple(scan.journal.headers), references=references
@@ -28,13 +36,13 @@ def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
 
 @handler
 def frame(parts: Parts, command: GetFrame, call: Call) -> Result:
-    found = parts.library.open(command.scan).frame(command.number)
+    found = parts.library.open(command.scan, call.caller).frame(command.number)
     return found.header, [found.pixels]
 
 
 @handler
 def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Result:
-    scan = parts.library.open(command.scan)
+    scan = parts.library.open(command.scan, call.caller)
     found = scan.reference_frame(
         scan.description.image(command.acquisition).name, command.kind, command.index
     )
@@ -43,7 +51,7 @@ def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Res
 
 @handler
 def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
-    scan = parts.library.open(command.scan)
+    scan = parts.library.open(command.scan, call.caller)
     found = parts.jobs.latest_map
     if found is None or found.header.scan_id != scan.description.id:
         if not results.has_map(scan.path):
@@ -54,7 +62,32 @@ def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
 
 @handler
 def model(parts: Parts, command: GetModel, call: Call) -> Result:
-    scan = parts.library.open(command.scan)
+    scan = parts.library.open(command.scan, call.caller)
     if not scan.model_file.exists():
         raise InputError(f"Scan {command.scan} was taken without a model.")
     return Nothing(), [np.fromfile(scan.model_file, np.uint8)]
+
+
+@handler
+def scans(parts: Parts, command: GetScans, call: Call) -> Scans:
+    jobs = []
+    for scan_id in parts.library.scan_ids()[command.skip :][: command.count]:
+        try:
+            jobs.append(parts.jobs.get(scan_id) or stored_job(parts.library.open(scan_id, call.caller)))
+        except BandloomError as error:
+            jobs.append(Job(id=scan_id, state="failed", error=str(error)))
+    return Scans(scans=tuple(jobs))
+
+
+@handler
+def findings(parts: Parts, command: GetFindings, call: Call) -> Findings:
+    return Findings(findings=tuple(results.load_findings(parts.library.open(command.scan, call.caller).path)))
+
+
+@handler
+def spectrum(parts: Parts, command: GetSpectrum, call: Call) -> Spectrum:
+    # The compiler that calibration needs is loaded only if somebody asks.
+    from ..spectra import spectrum_at
+
+    cube = parts.library.open(command.scan, call.caller).cube(command.acquisition)
+    return spectrum_at(cube, command.x, command.y, command.radius)

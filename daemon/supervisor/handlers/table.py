@@ -1,17 +1,20 @@
 """Which function handles which command."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
-from ....protocols.commands import COMMANDS, Command
+from ....protocols.commands import Command
 from ....protocols.home import Home
 from ....protocols.rig import Rig
 from ..broadcast import Broadcast
+from ..helpers import Helper
 from ..jobs import Jobs
 from ..keeper import Keeper
 from ..library import Library
-from ..server import Call, Handle, Result
+from ..queue import ScanQueue
+from ..server import Call, Result
+from ..staff import Staff
 
 
 @dataclass(frozen=True)
@@ -20,20 +23,23 @@ class Parts:
     home: Home
     keeper: Keeper
     jobs: Jobs
+    queue: ScanQueue
+    staff: Staff
     library: Library
     broadcast: Broadcast
+    web: dict[str, Helper] = field(default_factory=dict)
+    """The HTTP server and the bench screen, where they run."""
 
 
 Handler = TypeVar("Handler", bound=Callable[[Parts, Any, Call], Result])
-_HANDLERS: dict[type[Command[Any]], Callable[[Parts, Any, Call], Result]] = {}
+HANDLERS: dict[type[Command[Any]], Callable[[Parts, Any, Call], Result]] = {}
 
 
 def handler(function: Handler) -> Handler:
     """Registers a function for the command that its `command` parameter is annotated with."""
-    _HANDLERS[get_type_hints(function)["command"]] = function
+    HANDLERS[get_type_hints(function)["command"]] = function
     return function
 
 
-def dispatcher(parts: Parts) -> Handle:
-    assert set(_HANDLERS) == set(COMMANDS.values()), "every command has a handler"
-    return lambda command, call: _HANDLERS[type(command)](parts, command, call)
+def dispatch(parts: Parts, command: Command[Any], call: Call) -> Result:
+    return HANDLERS[type(command)](parts, command, call)

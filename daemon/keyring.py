@@ -1,0 +1,79 @@
+"""The keys that a daemon accepts from other machines."""
+
+import hashlib
+import secrets
+from pathlib import Path
+
+import zmq
+
+from ..protocols.errors import InputError
+from ..protocols.home import Home
+from ..protocols.keys import ClientKey, KnownKey
+from ..protocols.wire import OWNER
+from ..store.files import new_path, write_durably
+
+
+def private_folder(home: Home) -> Path:
+    """Makes sure that it exists, and that only the owner's account can enter it."""
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.private.mkdir(mode=0o700, exist_ok=True)
+    home.private.chmod(0o700)
+    return home.private
+
+
+class Keyring:
+    """Read from the disk each time, so that a removed key stops working at once."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._folder = home.private / "keys"
+
+    def keys(self) -> list[KnownKey]:
+        return [
+            KnownKey.model_validate_json(path.read_bytes()) for path in sorted(self._folder.glob("*.json"))
+        ]
+
+    def by_name(self, name: str) -> KnownKey | None:
+        return next((key for key in self.keys() if key.name == name), None)
+
+    def by_public_key(self, public_key: str) -> KnownKey | None:
+        return next((key for key in self.keys() if key.public_key == public_key), None)
+
+    def by_token(self, token: str) -> KnownKey | None:
+        return next(
+            (key for key in self.keys() if secrets.compare_digest(key.token_sha256, _hash(token))), None
+        )
+
+    def server_secret(self) -> bytes:
+        path = private_folder(self._home) / "server.key"
+        if not path.exists():
+            if not zmq.has("curve"):
+                raise InputError(
+                    "This build of pyzmq has no CURVE, which keys need: install pyzmq's own wheel."
+                )
+            write_durably(path, zmq.curve_keypair()[1])
+        return path.read_bytes()
+
+    def add(self, name: str, out: Path, read_only: bool = False) -> None:
+        """Writes the client's file to `out`. It cannot be made again."""
+        server_key = zmq.curve_public(self.server_secret()).decode()
+        public_key, secret_key = (each.decode() for each in zmq.curve_keypair())
+        token = secrets.token_urlsafe(32)
+        fields = {"name": name, "public_key": public_key}
+        known = KnownKey.parse({**fields, "read_only": read_only, "token_sha256": _hash(token)}, "key")
+        if name.lower() in (OWNER, *(key.name.lower() for key in self.keys())):
+            raise InputError(f"The name '{name}' is taken: choose another, or remove that key first.")
+        key = ClientKey(**fields, server_key=server_key, secret_key=secret_key, token=token)
+        with new_path(out) as draft:
+            draft.touch(mode=0o600)
+            draft.write_text(key.model_dump_json(indent=2))
+        write_durably(self._folder / f"{name}.json", known.model_dump_json().encode())
+
+    def remove(self, name: str) -> None:
+        if self.by_name(name) is None:
+            raise InputError(f"There is no key '{name}'.")
+        (self._folder / f"{name}.json").unlink()
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

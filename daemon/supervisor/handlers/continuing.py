@@ -1,0 +1,99 @@
+"""Commands that hold a scan, carry on with one, or take some of its frames again."""
+
+from ....protocols.commands import GetStatus, Pause, Resume, Retake
+from ....protocols.errors import DeniedError, InputError
+from ....protocols.scan import Ending, FramePlace
+from ....protocols.status import Job, Status
+from ....store.scan import ScanWriter, StoredScan
+from ...messages import Task
+from ..library import stored_job
+from ..server import Call
+from .scanning import start, status
+from .table import Parts, handler
+
+
+@handler
+def pause(parts: Parts, command: Pause, call: Call) -> Status:
+    if running := parts.jobs.running:
+        _check_is_theirs(running, call)
+        parts.keeper.pause(True)
+    elif len(parts.queue):
+        parts.queue.hold("The operator paused it.")
+    else:
+        raise InputError("Nothing is running or queued.")
+    return status(parts, GetStatus(), call)
+
+
+@handler
+def resume(parts: Parts, command: Resume, call: Call) -> Job:
+    running = parts.jobs.running
+    if running and running.state == "paused" and command.scan in (None, running.id, running.path):
+        _check_is_theirs(running, call)
+        parts.keeper.pause(False)
+        return parts.jobs.get(running.id) or running
+    if command.scan is None and (waiting := parts.queue.state().jobs) and parts.queue.release():
+        return waiting[0]
+    scan = _settled_scan(parts, command.scan, call)
+    if not scan.complete and len(scan.journal.current) < scan.description.frame_count:
+        return start(parts, _continuation(scan), call, len(scan.journal.headers))
+    if not (was_complete := scan.complete):
+        ScanWriter(scan.path).end(Ending(state="complete", frames_exposed=len(scan.journal.headers)))
+        scan.journal.refresh()
+    job = stored_job(scan)
+    has_results = (
+        job.quality and not job.quality.missing_frames and (job.has_map or not scan.description.classified)
+    )
+    if was_complete and has_results:
+        raise InputError(f"Scan {job.id} is complete, and has its results.")
+    return parts.jobs.process_again(job.replace(started_by=call.caller.name))
+
+
+@handler
+def retake(parts: Parts, command: Retake, call: Call) -> Job:
+    scan = _settled_scan(parts, command.scan, call)
+    quality = stored_job(scan).quality
+    advised = [
+        FramePlace(acquisition=each.acquisition, index=each.index)
+        for each in (quality.retake if quality else ())
+    ]
+    places = command.frames or advised
+    if not places:
+        raise InputError(f"No frame of scan {scan.description.id} is marked for a retake: name the frames.")
+    for place in places:
+        if (place.acquisition, place.index) not in scan.journal.current:
+            raise InputError(
+                f"Scan {scan.description.id} holds no frame {place.index} of '{place.acquisition}'."
+            )
+    return start(parts, _continuation(scan).replace(retake=places), call, len(scan.journal.headers))
+
+
+def _settled_scan(parts: Parts, scan: str | None, call: Call) -> StoredScan:
+    """The named scan or the latest, once nothing else is working on it."""
+    chosen = scan or next(iter(parts.library.scan_ids()), None)
+    if chosen is None:
+        raise InputError("There is no scan yet.")
+    stored = parts.library.open(chosen, call.caller)
+    if stored.description.kind != "scan" or stored.description.plan is None:
+        raise InputError(f"{stored.path} is not a scan of a subject, and cannot be continued.")
+    parts.jobs.wait_until_settled(stored.description.id)
+    stored.journal.refresh()
+    parts.library.place(stored.description.id, "scan", stored.path)
+    return stored
+
+
+def _continuation(scan: StoredScan) -> Task:
+    description = scan.description
+    assert description.plan
+    return Task(
+        id=description.id,
+        kind="scan",
+        plan=description.plan,
+        path=str(scan.path),
+        subject=description.subject,
+        continues=True,
+    )
+
+
+def _check_is_theirs(job: Job, call: Call) -> None:
+    if not call.caller.is_owner and job.started_by != call.caller.name:
+        raise DeniedError(f"Scan {job.id} was started by '{job.started_by}'. Others may only abort it.")

@@ -1,0 +1,37 @@
+"""Commands for the queue of scans."""
+
+from pathlib import Path
+
+from ....protocols.commands import Dequeue, Enqueue, GetQueue
+from ....protocols.errors import InputError
+from ....protocols.status import QueueState
+from ....store.files import check_free
+from ..queue import Entry
+from ..server import Call
+from .scanning import scan_task
+from .table import Parts, handler
+
+
+@handler
+def enqueue(parts: Parts, command: Enqueue, call: Call) -> QueueState:
+    if command.out and command.repeats > 1:
+        raise InputError("Repeats cannot share one folder: leave out 'out'.")
+    tasks = [scan_task(parts, command, call) for _ in range(command.repeats)]
+    check_free(Path(tasks[0].path))
+    entries = [
+        Entry(task=task, started_by=call.caller.name, interval_s=command.interval_s if repeat else 0.0)
+        for repeat, task in enumerate(tasks)
+    ]
+    parts.queue.add(entries)
+    return QueueState(jobs=tuple(entry.job() for entry in entries), held=parts.queue.state().held)
+
+
+@handler
+def queue(parts: Parts, command: GetQueue, call: Call) -> QueueState:
+    return parts.queue.state()
+
+
+@handler
+def dequeue(parts: Parts, command: Dequeue, call: Call) -> QueueState:
+    parts.queue.remove(command.scan)
+    return parts.queue.state()
