@@ -13,7 +13,7 @@ def status(as_json: Json = False) -> None:
     from ..client import Client
 
     with Client(timeout=5) as client:
-        _show(client.status(), as_json)
+        show_status(client.status(), as_json)
 
 
 def abort(as_json: Json = False) -> None:
@@ -24,10 +24,10 @@ def abort(as_json: Json = False) -> None:
         job = client.abort().job
         if job and job.acquiring:
             client.wait(job)
-        _show(client.status(), as_json)
+        show_status(client.status(), as_json)
 
 
-def _show(status: "Status", as_json: bool) -> None:
+def show_status(status: "Status", as_json: bool) -> None:
     job = status.job
     summary = {
         "Rig": status.rig,
@@ -35,6 +35,7 @@ def _show(status: "Status", as_json: bool) -> None:
         "Light": status.light,
         "Fault": status.fault,
         "Job": job and f"{job.kind} {job.id}: {job.state}, {job.frames_stored} of {job.frames_total} frames",
+        "Queued": status.queued or None,
         "Screen": status.url,
     }
     emit(as_json, status.model_dump(mode="json"), summary)

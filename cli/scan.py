@@ -10,6 +10,7 @@ from .output import Json, emit
 from .watch import exit_unless_succeeded, interrupt_on_termination, watch
 
 if TYPE_CHECKING:
+    from ..protocols.rehearsal import Rehearsal, Span
     from ..protocols.status import Job
 
 
@@ -22,6 +23,12 @@ def scan(
         Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
     ] = None,
     subject: Annotated[str, typer.Option(help="The subject's identifier.")] = "",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Give time, disk and dose, and take nothing.")
+    ] = False,
+    queue: Annotated[bool, typer.Option("--queue", help="Add it to the queue, and do not wait.")] = False,
+    repeats: Annotated[int, typer.Option(min=1, help="Queue this many.")] = 1,
+    interval: Annotated[float, typer.Option(min=0, help="Seconds from one repeat's start to the next.")] = 0,
     sim: options.Sim = None,
     seed: options.Seed = None,
     scene: options.Scene = None,
@@ -34,7 +41,7 @@ def scan(
     as_json: Json = False,
 ) -> None:
     """Scan through the running daemon, or a private one with --sim, and wait for the results."""
-    from ..client import Client
+    from ..client.client import Client, ScanArguments
     from ..store.files import check_free
     from ..store.maps import check_map_path, write_map
 
@@ -42,6 +49,11 @@ def scan(
     config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
     if map_file and not model:
         raise InputError("--map needs --model.")
+    queue = queue or repeats > 1
+    if queue and (sim or map_file):
+        raise InputError(
+            "The queue needs a running daemon, and keeps maps with the scans: drop --sim and --map."
+        )
     if truth and (scene or not sim):
         raise InputError("--truth needs --sim, and the phantom rather than --scene.")
     for path in filter(None, (out, truth)):
@@ -59,7 +71,13 @@ def scan(
             client = simulated.client
             if truth:
                 simulated.save_truth(truth)
-        job = client.start_scan(choice.plan, bands=choice.bands, model=model, subject=subject, out=out)
+        request = ScanArguments(bands=choice.bands, model=model, subject=subject, out=out)
+        if dry_run:
+            return _report_rehearsal(client.dry_run(choice.plan, bands=choice.bands), as_json)
+        if queue:
+            added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
+            return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
+        job = client.start_scan(choice.plan, **request)
         job = watch(client, job, "Scanning")
         if map_file and job.has_map:
             write_map(client.map(job), map_file)
@@ -79,3 +97,19 @@ def report_scan(job: "Job", as_json: bool, map_file: Path | None = None) -> None
         as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), "map": map_file}, summary
     )
     exit_unless_succeeded(job)
+
+
+def _report_rehearsal(rehearsal: "Rehearsal", as_json: bool) -> None:
+    def span(both: "Span", unit: str) -> str:
+        return " to ".join(dict.fromkeys(f"{each:.3g}" for each in both)) + f" {unit}"
+
+    summary = {
+        "Frames": rehearsal.frames,
+        "Time": span(rehearsal.seconds, "s"),
+        "Disk": f"{rehearsal.disk_bytes / 1e6:.0f} MB",
+        "Dose": span(rehearsal.dose_j_cm2, "J/cm2")
+        if rehearsal.dose_j_cm2
+        else "unknown: no irradiance in the rig",
+        "Problems": " ".join(rehearsal.problems) or "none",
+    }
+    emit(as_json, rehearsal.model_dump(mode="json"), summary)

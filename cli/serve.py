@@ -10,6 +10,8 @@ from . import options
 from .output import Json, emit, note
 from .watch import interrupt_on_termination
 
+REMOTE = "Other machines, with keys from `bandloom keys`"
+
 
 def serve(
     rig: Annotated[Path | None, typer.Argument(metavar="[RIG]", help="A TOML or JSON rig file.")] = None,
@@ -19,26 +21,51 @@ def serve(
     phantom: options.Phantom = None,
     size: options.Size = None,
     time_scale: options.TimeScale = None,
+    http_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="On loopback; any free port if left out.")
+    ] = 0,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="ZeroMQ, on three ports in a row.", rich_help_panel=REMOTE),
+    ] = None,
+    http_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="HTTPS.", rich_help_panel=REMOTE)
+    ] = None,
+    tls_certificate: Annotated[
+        Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)] = None,
     as_json: Json = False,
 ) -> None:
     """Run the daemon until it is stopped."""
     from ..client import Client
-    from ..daemon.supervisor.service import Daemon
+    from ..client.endpoint import LocalEndpoint, split_address
+    from ..daemon.supervisor.service import Daemon, Serving
+    from ..protocols.helpers import Tls
+    from ..protocols.home import Home
     from ..store.settings import read_rig
 
     config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
     if (rig is None) == (config is None):
         raise InputError("Give either a rig file or --sim.")
+    serving = Serving(
+        http=True,
+        http_port=http_port,
+        listen=split_address(listen) if listen else None,
+        http_listen=split_address(http_listen) if http_listen else None,
+        tls=Tls(certificate=str(tls_certificate), key=str(tls_key)) if tls_certificate and tls_key else None,
+    )
+    serving.check(Home.find())
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if rig:
-            stack.enter_context(Daemon(read_rig(rig))).connect()
+            stack.enter_context(Daemon(read_rig(rig), serving=serving)).connect()
         else:
             from ..hil.simulated import SimulatedRig
 
             note("Starting the simulated bench and taking its references.")
-            stack.enter_context(SimulatedRig(config))
-        with Client() as client:
+            stack.enter_context(SimulatedRig(config, serving=serving))
+        with Client(endpoint=LocalEndpoint(Home.find())) as client:
             status = client.status()
         emit(
             as_json, status.model_dump(mode="json"), f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon."

@@ -26,6 +26,8 @@ class Command(Written, Generic[R]):
     result: ClassVar[type[Frozen]]
     writes: ClassVar[bool]
     """Whether it changes anything. A read-only key may not send it, and a retry of it runs once."""
+    gives_arrays: ClassVar[bool] = False
+    for_hosts: ClassVar[bool] = False
 
     def __init_subclass__(cls, command: str = "", writes: bool = False, **others: Any) -> None:
         super().__init_subclass__(**others)
@@ -99,6 +101,8 @@ class ViewChoice(Written):
 
 class Snap(Command[FrameHeader], ViewChoice, command="snap", writes=True):
     """Takes one frame that is not stored, with one array: its raw counts."""
+
+    gives_arrays = True
 
 
 class Live(Command[Status], ViewChoice, command="live", writes=True):
@@ -207,12 +211,14 @@ class Describe(Command[ScanContents], ScanChoice, command="describe"):
 class GetFrame(Command[FrameHeader], ScanChoice, command="frame"):
     """A stored frame, with one array: its raw counts."""
 
+    gives_arrays = True
     number: NonNegativeInt
 
 
 class GetReferenceFrame(Command[FrameHeader], ImageChoice, command="reference_frame"):
     """A frame of a reference kept with a scan, with one array. A dark's frames are offset and rate a ms."""
 
+    gives_arrays = True
     kind: ReferenceKind
     index: NonNegativeInt
 
@@ -265,9 +271,13 @@ class GetModels(Command[Models], command="models"):
 class GetMap(Command[MapHeader], ScanChoice, command="map"):
     """A scan's latest map, provisional or final, with two arrays: labels and probabilities."""
 
+    gives_arrays = True
+
 
 class GetModel(Command[Nothing], ScanChoice, command="model"):
     """The model that a scan was started with, with one array: the bytes of its file."""
+
+    gives_arrays = True
 
 
 class Assignment(Frozen):
@@ -277,24 +287,28 @@ class Assignment(Frozen):
 class GetWork(Command[Assignment], command="work"):
     """For stage hosts: the oldest scan that this host has not finished."""
 
+    for_hosts = True
     host: Name
 
 
 class PutMap(Command[Nothing], command="put_map", writes=True):
     """For stage hosts: hands in a map, with two arrays: labels and probabilities."""
 
+    for_hosts = True
     header: MapHeader
 
 
 class PutFinding(Command[Nothing], command="put_finding", writes=True):
     """For stage hosts: hands in any other result."""
 
+    for_hosts = True
     finding: Finding
 
 
 class FinishWork(Command[Nothing], ScanChoice, command="work_done", writes=True):
     """For stage hosts: says that a scan's results are all in, or why they are not."""
 
+    for_hosts = True
     host: Name
     failure: Failure | None = None
 

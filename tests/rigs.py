@@ -1,10 +1,13 @@
 """Helpers for tests that run a daemon on the simulated bench."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 import time
 import zlib
+from contextlib import ExitStack, suppress
 
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
@@ -52,3 +55,13 @@ def bandloom(*arguments, status=0, cwd=None):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done.stderr if status else json.loads(done.stdout)
+
+
+def free_ports(count):
+    """The first of some free loopback ports in a row, below those that the system hands out."""
+    for first in range(20_000 + os.getpid() % 1000 * 10, 32_000, count):
+        with suppress(OSError), ExitStack() as taken:
+            for port in range(first, first + count):
+                taken.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
+    raise AssertionError("no free ports")

@@ -40,6 +40,7 @@ class Jobs:
             self.latest = self._jobs[job.id] = job
             self._jobs.move_to_end(job.id)
             self.latest_map = None
+            self._broadcast.event("job", job=job)
             for old in [each for each in self._jobs.values() if each.finished and each.id not in self._owed][
                 :-KEPT_JOBS
             ]:

@@ -13,7 +13,7 @@ import zmq
 
 from ...protocols import wire
 from ...protocols.base import Frozen
-from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, PutFinding, PutMap, Request, Snap
+from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request, Snap
 from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
 from .gate import Caller, Gate
 from .rate import RateLimit
@@ -81,11 +81,11 @@ class CommandServer:
             body, arrays = wire.decode(parts)
             request = Request.parse(body, "request")
             request_id = request.id
-            if request.command not in COMMANDS:
-                raise InputError(f"There is no command '{request.command}'; there are {', '.join(COMMANDS)}.")
             caller = self._gate.caller(str(parts[0].get("User-Id")), request.on_behalf_of)
             if request.command != Abort.command:
                 self._rate.admit(envelope[0] if caller.is_owner else caller.name)
+            if request.command not in COMMANDS:
+                raise InputError(f"There is no command '{request.command}'; there are {', '.join(COMMANDS)}.")
             command = COMMANDS[request.command].parse(request.arguments, request.command)
             if command.writes and caller.read_only:
                 raise DeniedError(
@@ -113,7 +113,7 @@ class CommandServer:
             future.add_done_callback(lambda _: self._room.release())
         else:
             raise BusyError(f"{MOST_WAITING} commands are waiting already: try again.")
-        if command.writes and request_id and not isinstance(command, PutMap | PutFinding):
+        if command.writes and request_id and not command.for_hosts:
             self._once[key] = future
             if len(self._once) > REMEMBERED_REPLIES:
                 self._once.popitem(last=False)

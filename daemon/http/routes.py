@@ -1,0 +1,100 @@
+"""One route for each command of the table."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from ...client.connection import Connection
+from ...protocols import errors, wire
+from ...protocols.commands import COMMANDS, Abort, Command, GetEvents, LoadModel, R
+from ...protocols.errors import BandloomError, InputError
+from .openapi import specification
+
+STATUSES = {
+    errors.InputError: 400,
+    errors.DeniedError: 403,
+    errors.BusyError: 409,
+    errors.TooFastError: 429,
+    errors.NoDaemonError: 503,
+}
+EVENT_POLL_S = 0.05
+
+
+def failure(error: BandloomError, status: int | None = None) -> Response:
+    return JSONResponse(
+        {"error": wire.Failure.of(error).model_dump()}, status or STATUSES.get(type(error), 500)
+    )
+
+
+def build_app(connection: Connection) -> Starlette:
+    routes = [
+        Route(
+            f"/{name}", partial(_run, connection, kind), methods=["POST"] if kind.writes else ["GET", "POST"]
+        )
+        for name, kind in COMMANDS.items()
+        if not kind.for_hosts
+    ]
+    routes.append(Route("/stream", partial(_stream_events, connection)))
+    routes.append(Route("/openapi.json", lambda request: JSONResponse(specification())))
+    return Starlette(routes=routes, exception_handlers={BandloomError: lambda _, error: failure(error)})  # pyright: ignore
+
+
+async def _run(connection: Connection, kind: type[Command[Any]], request: Request) -> Response:
+    arguments: dict[str, Any] = dict(request.query_params)
+    wanted = arguments.pop("array", None)
+    uploads = []
+    if kind is LoadModel:
+        uploads = [np.frombuffer(await _body(request, wire.MAX_PART_BYTES), np.uint8)]
+    elif body := await _body(request, wire.MAX_JSON_BYTES):
+        arguments |= wire.decode([body])[0]
+    result, arrays = await _exchange(connection, request, kind.parse(arguments, kind.command), uploads)
+    if wanted is None:
+        return Response(wire.encode(result.model_dump(mode="json"), arrays)[0], media_type="application/json")
+    if wanted not in map(str, range(len(arrays))):
+        raise InputError(
+            f"'{kind.command}' gives {len(arrays)} arrays, counted from 0, and no array '{wanted}'."
+        )
+    array = arrays[int(wanted)]
+    layout = {"X-Dtype": array.dtype.name, "X-Shape": json.dumps(array.shape)}
+    return Response(array.tobytes(), headers=layout, media_type="application/octet-stream")
+
+
+async def _exchange(
+    connection: Connection, request: Request, command: Command[R], arrays: wire.Arrays = ()
+) -> tuple[R, list[np.ndarray]]:
+    request_id = request.headers.get("idempotency-key", "")
+    send = partial(connection.exchange, command, arrays, request_id, request.scope["key"])
+    # An abort does not share its threads with other requests, which may all be waiting.
+    return await (asyncio.to_thread(send) if isinstance(command, Abort) else run_in_threadpool(send))
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > limit:
+            raise InputError(f"This request's body may be at most {limit} bytes.")
+    return bytes(body)
+
+
+async def _stream_events(connection: Connection, request: Request) -> Response:
+    first = GetEvents.parse(dict(request.query_params), "stream")
+
+    async def lines() -> AsyncIterator[str]:
+        wanted = first
+        while True:
+            for event in (await _exchange(connection, request, wanted))[0].events:
+                yield f"id: {event.number}\ndata: {event.model_dump_json()}\n\n"
+                wanted = GetEvents(since=event.number + 1)
+            await asyncio.sleep(EVENT_POLL_S)
+
+    return StreamingResponse(lines(), media_type="text/event-stream")
