@@ -14,6 +14,9 @@ from rich.table import Table
 
 # Each module has `measure() -> list[Row]`.
 BENCHMARKS = {
+    "kills": "benchmarks.drills.kills",
+    "subscribers": "benchmarks.drills.subscribers",
+    "endurance": "benchmarks.drills.endurance",
     "register": "benchmarks.register",
     "stages": "benchmarks.stages",
 }

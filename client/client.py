@@ -108,7 +108,9 @@ class Client:
         return self.call(commands.Resume(scan=None if scan is None else _id(scan)))
 
     def retake(self, scan: Job | str | None = None, frames: Iterable[FramePlace] = ()) -> Job:
-        return self.call(commands.Retake(scan=None if scan is None else _id(scan), frames=tuple(frames)))
+        return self.call(
+            commands.RetakeFrames(scan=None if scan is None else _id(scan), frames=tuple(frames))
+        )
 
     def load_model(self, path: str | Path, name: str | None = None) -> commands.ModelEntry:
         """Sends a model file to the daemon. Scans can then name it."""

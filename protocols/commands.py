@@ -163,7 +163,7 @@ class Resume(Command[Job], command="resume", writes=True):
     """Left out: the paused scan, else the held queue, else the latest scan."""
 
 
-class Retake(Command[Job], command="retake", writes=True):
+class RetakeFrames(Command[Job], command="retake", writes=True):
     """Takes frames of a stored scan again, and works out its results anew. The old frames are kept."""
 
     scan: str | None = Field(None, max_length=4096)

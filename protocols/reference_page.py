@@ -12,8 +12,9 @@ from .status import Event
 INTRODUCTION = """\
 # Commands
 
-Made from the table of commands by `python -m bandloom.protocols.reference_page`. [Remote control](remote.md) says how
-to send them. A command marked *changes* is refused to read-only keys, and is POST only over HTTP.
+Made from the table of commands by `python -m bandloom.protocols.reference_page`.
+[Remote control](remote.md) says how to send them. A command marked *changes* is refused to read-only keys,
+and is POST only over HTTP.
 """
 # Described in the pages on plans and devices.
 ELSEWHERE = {"Plan": "plans.md", "Rig": "plans.md"}
@@ -27,7 +28,7 @@ def reference_page() -> str:
     for name, kind in COMMANDS.items():
         marks = " *Changes.*" * kind.writes + " *ZeroMQ only.*" * kind.for_hosts
         result = _type({"$ref": kind.result.__name__}, mentioned)
-        sections.append(f"### `{name}`\n\n{kind.__doc__}{marks} Gives {result}.\n")
+        sections.append(f"### `{name}` command\n\n{kind.__doc__}{marks} Gives {result}.\n")
         sections.append(_table(schemas[kind.__name__], mentioned))
     sections.append("## Types\n")
     for name in mentioned:

@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 import zlib
 from contextlib import ExitStack, suppress
 
@@ -13,6 +12,9 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.plan import Plan
 from bandloom.simulators.bench import BenchConfig
+from benchmarks.drills.served import until
+
+__all__ = ["until"]
 
 SMALL = (72, 96)
 BANDS = "450:900:10"
@@ -26,15 +28,6 @@ def simulated(home, bands=BANDS, adjust=lambda rig: rig, serving=None, **config)
 
 def plan(bands=BANDS, **fields):
     return Plan.parse({"acquisitions": [{"bands": bands, **fields}]}, "test")
-
-
-def until(condition, seconds=60):
-    """Waits for a condition, and gives its value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
-    return value
 
 
 def truth_of(bench, frames):

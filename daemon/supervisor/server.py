@@ -70,7 +70,7 @@ class CommandServer:
                     parts = socket.recv_multipart(copy=False)
                     if socket is self._finished:
                         self._router.send_multipart(parts, copy=False)
-                    elif len(parts) > 1 and not len(parts[1]):
+                    elif len(parts) > 2 and not len(parts[1]):
                         self._receive([parts[0].bytes, b""], parts[2:])
                     else:
                         self._receive([parts[0].bytes], parts[1:])

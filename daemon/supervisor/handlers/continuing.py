@@ -1,6 +1,6 @@
 """Commands that hold a scan, carry on with one, or take some of its frames again."""
 
-from ....protocols.commands import GetStatus, Pause, Resume, Retake
+from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
 from ....protocols.errors import DeniedError, InputError
 from ....protocols.scan import Ending, FramePlace
 from ....protocols.status import Job, Status
@@ -49,7 +49,7 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
 
 
 @handler
-def retake(parts: Parts, command: Retake, call: Call) -> Job:
+def retake(parts: Parts, command: RetakeFrames, call: Call) -> Job:
     scan = _settled_scan(parts, command.scan, call)
     quality = stored_job(scan).quality
     advised = [

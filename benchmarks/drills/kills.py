@@ -1,0 +1,92 @@
+"""Kills the daemon's processes at random moments of a scan. Any loss is an AssertionError."""
+
+import random
+import time
+import zlib
+from collections import defaultdict
+from contextlib import suppress
+
+import psutil
+
+from bandloom.store.scan import StoredScan
+from benchmarks.drills.served import Served, served, until
+from benchmarks.rows import Row
+
+BANDS = "450:900:10"
+BENCH = {"shape": (130, 174), "time_scale": 0.25}
+VICTIMS = ("acquisition", "supervisor", "all", "host", "http")
+KILLS = 100
+
+
+def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float | None:
+    """Gives the seconds until the light closed, where the daemon is to close it."""
+    client = daemon.client
+    until(lambda: client.status().state == "idle" and victim in ("all", *daemon.processes()))
+    family = daemon.processes()
+    with client.subscribe("raw") as stream:
+        job = client.start_scan(bands=BANDS)
+        wanted = rng.randrange(30)
+        announced = []
+        while client.job(job).frames_stored < wanted:
+            if message := stream.receive(0.005):
+                announced.append(message.frame())
+        time.sleep(rng.uniform(0, 0.02))
+        counted = client.status().frames_stored
+        killed = time.monotonic()
+        for process in family.values() if victim == "all" else [family[victim]]:
+            process.kill()
+        while message := stream.receive(0.05 * (victim in VICTIMS[:3])):
+            announced.append(message.frame())
+
+    closed = daemon.seconds_until_closed(killed) if victim in ("acquisition", "supervisor") else None
+    if victim in ("supervisor", "all"):
+        until(lambda: not any(map(_alive, family.values())))
+        daemon.start()
+        assert not daemon.bench.open_shutters(), "start-up closes the light"
+    job = client.wait(job)
+    scan = StoredScan(job.path or "")
+    assert len(scan.journal.headers) >= counted, "every counted frame is stored"
+    for frame in announced:
+        assert (scan.frame(frame.header.number).pixels == frame.pixels).all(), "announced frames read back"
+    if len(scan.journal.headers) < job.frames_total:
+        assert victim in VICTIMS[:3], "only acquisition's death stops a scan"
+        assert not scan.complete and job.state != "complete", "the scan says that it is incomplete"
+        until(lambda: client.status().state == "idle")
+        job = client.wait(client.resume(job))
+    elif not (scan.complete and job.quality):
+        job = client.wait(client.resume(job))
+    assert (job.state, job.error) == ("complete", None) and job.quality and not job.quality.missing_frames
+    _check_against_the_bench(daemon, StoredScan(scan.path))
+    return closed
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _check_against_the_bench(daemon: Served, scan: StoredScan) -> None:
+    truth = {exposure.crc32: exposure for exposure in daemon.bench.exposures()}
+    frames = list(scan.cube().frames())
+    assert scan.complete and len(frames) == scan.description.frame_count
+    for frame in frames:
+        exposure, header = truth[zlib.crc32(frame.pixels)], frame.header
+        assert exposure.settled and exposure.lamps == (header.lamp,)
+        assert (round(exposure.wavelength_nm), exposure.exposure_ms) == (
+            header.wavelength_nm,
+            header.exposure_ms,
+        )
+
+
+def measure() -> list[Row]:
+    rng, closing = random.Random(0), defaultdict(list)
+    with served(BANDS, **BENCH) as daemon:
+        for count in range(KILLS):
+            victim = VICTIMS[count % len(VICTIMS)]
+            closing[victim].append(kill_during_a_scan(daemon, victim, rng))
+    note = f"limit; slowest of {KILLS // len(VICTIMS)}, in {KILLS} kills that lost nothing"
+    return [
+        Row(f"kill-{victim}", max(closing[victim]), limit, "s to close the light", 1, note)
+        for victim, limit in (("acquisition", 0.5), ("supervisor", 2.0))
+    ]

@@ -1,0 +1,81 @@
+"""`bandloom serve` as a process of its own, on a simulated bench that outlives it."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from bandloom.hil.simulated import SimulatedRig
+from bandloom.protocols.commands import PlanChoice
+from bandloom.simulators.bench import BenchConfig
+
+T = TypeVar("T")
+
+
+def until(condition: Callable[[], T], seconds: float = 60) -> T:
+    """Waits for a condition, and gives its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+class Served:
+    def __init__(self, simulated: SimulatedRig) -> None:
+        self.bench, self.client, self.home = simulated.bench, simulated.client, simulated.daemon.home
+        self._rig_file = self.home.root / "rig.json"
+        self._rig_file.write_text(simulated.rig.model_dump_json())
+        self._server: psutil.Popen | None = None
+
+    def start(self) -> None:
+        self.stop()
+        self._server = psutil.Popen(
+            [sys.executable, "-P", "-m", "bandloom.cli", "serve", str(self._rig_file), "--json"],
+            stdout=subprocess.PIPE,
+            env={**psutil.Process().environ(), "BANDLOOM_HOME": str(self.home.root)},
+        )
+        assert b'"idle"' in self._server.stdout.readline()
+
+    def stop(self) -> None:
+        if self._server:
+            with self._server as server, suppress(psutil.NoSuchProcess):
+                server.terminate()
+            self._server = None
+
+    def processes(self) -> dict[str, psutil.Process]:
+        """`supervisor`, `acquisition`, `host` and `http`, as far as they are running."""
+        assert self._server
+        found = {"supervisor": self._server}
+        for child in self._server.children():
+            with suppress(psutil.NoSuchProcess, IndexError):
+                found[child.cmdline()[-1].rpartition(".")[2]] = child
+        return found
+
+    def seconds_until_closed(self, since: float) -> float:
+        """By the bench's own log."""
+        until(lambda: not self.bench.open_shutters())
+        return max(0.0, self.bench.light_log()[-1].time - since)
+
+
+@contextmanager
+def served(bands: str, **config: Any) -> Iterator[Served]:
+    choice = PlanChoice.parse({"bands": bands}, "drill")
+    with (
+        tempfile.TemporaryDirectory() as home,
+        SimulatedRig(BenchConfig(**config), Path(home), [choice]) as simulated,
+    ):
+        # Its own daemon runs in this process, which is not to be killed.
+        simulated.daemon.__exit__()
+        daemon = Served(simulated)
+        try:
+            daemon.start()
+            yield daemon
+        finally:
+            daemon.stop()
