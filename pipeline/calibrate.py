@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numba import njit
 
-from ..protocols.cube import Dark, References
+from ..protocols.cube import Dark, FullReferences, References
 from ..protocols.errors import InputError
-from ..protocols.frames import Frame
-from ..protocols.image import ImageDescription
+from ..protocols.frames import IDENTITY, Frame
+from ..protocols.image import COLOURS, ImageDescription
+from . import sensors
 from .buffers import FramePool, kernel_input
 from .stage import Stage
 
@@ -27,46 +28,105 @@ class Calibrate(Stage):
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._image = image
         self._references = references
+        self._extras = references if isinstance(references, FullReferences) else None
         self._pool = FramePool(image.frame_shape)
         self._clip = _INFINITY if image.saturation is None else np.float32(image.saturation)
+        self._straightener = None
+        self._corrections: tuple[np.ndarray | None, np.ndarray | None] | None = None
         if image.white_reflectance is not None and len(image.white_reflectance) != image.shape[0]:
             raise InputError(
                 f"Image '{image.name}' has {image.shape[0]} bands, but its white target's reflectance is "
                 f"given for {len(image.white_reflectance)}."
             )
-        if image.mode is not None:
-            self._dark(0)
-            if image.mode != "fluorescence":
-                self._white(0)
+        certified = image.white_reflectance if image.mode == "reflectance" else None
+        self._targets = np.array(certified or (1.0,) * image.shape[0], np.float32)
+        if image.mode is None or image.prepared:
+            return
+        self._dark(0)
+        if image.mode != "fluorescence":
+            self._white(0)
+        if self._extras and image.sweep == "lines" and (nm := self._extras.wavelengths_nm()) is not None:
+            self._straightener = sensors.Straightener(image, self._fitting(nm, "the wavelength reference"))
+
+    def passes_on(self, image: ImageDescription) -> ImageDescription:
+        return image.calibrated()
 
     def push(self, frame: Frame) -> Iterable[Frame]:
+        image = self._image
+        if image.prepared:
+            return (frame,)
+        out = self._on_the_sensor(frame)
+        if self._straightener:
+            bent, out = out, self._pool.take()
+            self._straightener.apply(bent, self._targets, out)
+        if image.bayer is None:
+            return (Frame(frame.header, out),)
+        planes = [self._pool.take() for _ in COLOURS]
+        sensors.demosaic(out, image.bayer, *planes)
+        return [
+            Frame(frame.header.replace(index=index, wavelength_nm=None, transform=IDENTITY), plane)
+            for index, plane in enumerate(planes)
+        ]
+
+    def _on_the_sensor(self, frame: Frame) -> np.ndarray:
         image, index = self._image, frame.header.index
+        if image.mode == "fluorescence":
+            return self._fluorescence(frame)
         counts = _counts(self._fitting(frame.pixels, f"frame {index}"))
         out = self._pool.take()
         if image.mode is None:
             _scale(counts, np.float32(image.scale), self._clip, out)
-            return (Frame(frame.header, out),)
-        dark = self._dark(index)
+            return out
+        dark, white = self._dark(index), self._white(index)
         exposure = self._exposure(frame, f"frame {index}")
+        white_exposure = self._exposure(white, f"the white reference of frame {index}")
+        factor = white_exposure * white.header.gain / (exposure * frame.header.gain)
+        factors = self._target_reflectance(index) * np.float32(factor)
         scan = (counts, np.float32(exposure), dark.offset, dark.rate, self._clip)
-        factor = 1 / (exposure * frame.header.gain)
-        if image.mode == "fluorescence":
-            _subtract_dark(*scan, np.float32(factor), out)
-        else:
-            white = self._white(index)
-            white_exposure = self._exposure(white, f"the white reference of frame {index}")
-            factors = self._target_reflectance(index) * np.float32(
-                factor * white_exposure * white.header.gain
+        _divide_by_white(*scan, _counts(white.pixels), np.float32(white_exposure), factors, out)
+        return out
+
+    def _fluorescence(self, frame: Frame) -> np.ndarray:
+        index = frame.header.index
+        out = self._signal(frame, index, f"frame {index}")
+        # One blank and one white serve all the lines of a push-broom image.
+        if self._corrections is None or self._image.sweep == "bands":
+            blank = self._extras.blank(index) if self._extras else None
+            white = self._references.white(index) if self._references else None
+            self._corrections = (
+                self._signal(blank, index, "the blank reference") if blank else None,
+                self._flat_field(white, index) if white else None,
             )
-            _divide_by_white(*scan, _counts(white.pixels), np.float32(white_exposure), factors, out)
-        return (Frame(frame.header, out),)
+        background, flat = self._corrections
+        if background is not None:
+            out -= background
+        if flat is not None:
+            out /= flat
+        return out
+
+    def _signal(self, frame: Frame, index: int, what: str) -> np.ndarray:
+        """Counts a millisecond, at unit gain."""
+        counts, exposure = _counts(self._fitting(frame.pixels, what)), self._exposure(frame, what)
+        dark, out = self._dark(index), self._pool.take()
+        factor = np.float32(1 / (exposure * frame.header.gain))
+        _subtract_dark(counts, np.float32(exposure), dark.offset, dark.rate, self._clip, factor, out)
+        return out
+
+    def _flat_field(self, white: Frame, index: int) -> np.ndarray:
+        """The white over its mean in each band or colour, so that the lamp's spectrum does not enter."""
+        flat = self._signal(white, index, "the white reference")
+        flat[flat * (white.header.exposure_ms or 0) * white.header.gain < DIMMEST_WHITE_COUNTS] = np.nan
+        sites = [flat[y::2, x::2] for y in (0, 1) for x in (0, 1)] if self._image.bayer else [flat]
+        for band in flat if self._image.sweep == "lines" else sites:
+            if (lit := band[np.isfinite(band)]).size:
+                band /= lit.mean()
+        return flat
 
     def _target_reflectance(self, index: int) -> np.ndarray:
-        """A value for each row of the frame, since the rows of a line are bands."""
+        """A value for each row of the frame. The rows of a line are bands, once it is straight."""
         image = self._image
-        certified = image.white_reflectance or (1.0,) * image.shape[0]
-        value = certified[index] if image.sweep == "bands" else certified
-        return np.full(image.frame_shape[0], value, np.float32)
+        value = self._targets[index] if image.sweep == "bands" else self._targets
+        return np.full(image.frame_shape[0], 1.0 if self._straightener else value, np.float32)
 
     def _dark(self, index: int) -> Dark:
         dark = None if self._references is None else self._references.dark(index)
@@ -77,6 +137,8 @@ class Calibrate(Stage):
 
     def _white(self, index: int) -> Frame:
         white = None if self._references is None else self._references.white(index)
+        if white is None and self._extras and self._image.mode == "transmittance":
+            white = self._extras.blank(index)
         if white is None:
             raise self._missing("white", index)
         self._fitting(white.pixels, "the white reference")
@@ -111,8 +173,9 @@ def warm_up() -> None:
     dark = kernel_input(np.zeros((1, 1)))
     kinds = [_counts(np.ones((1, 1), dtype)) for dtype in (np.uint16, np.float32)]
     scan = (kinds[0], one, dark, dark, one)
-    _subtract_dark(*scan, one, out)
+    sensors.warm_up()
     for counts in kinds:
+        _subtract_dark(counts, *scan[1:], one, out)
         _scale(counts, one, one, out)
         _divide_by_white(*scan, counts, one, np.ones(1, np.float32), out)
 

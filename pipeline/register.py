@@ -36,7 +36,7 @@ class Register(Stage):
         self._last_brightness = 0.0
 
     def push(self, frame: Frame) -> Iterable[Frame]:
-        if self._image.sweep == "lines" or not frame.header.usable:
+        if self._image.in_register or not frame.header.usable:
             return (frame,)
         pixels = np.ascontiguousarray(frame.pixels, np.float32)
         transform = self._locate(pixels)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from .frames import Frame
 from .image import ImageDescription
@@ -28,6 +28,19 @@ class References(Protocol):
 
     def white(self, index: int) -> Frame | None:
         """Raw counts, with their own exposure in the header."""
+        ...
+
+
+@runtime_checkable
+class FullReferences(References, Protocol):
+    """References that may also hold a blank and a wavelength calibration."""
+
+    def blank(self, index: int) -> Frame | None:
+        """Raw counts of the view without its sample, with their own exposure in the header."""
+        ...
+
+    def wavelengths_nm(self) -> "np.ndarray | None":
+        """The wavelength that falls on each pixel of a push-broom sensor."""
         ...
 
 

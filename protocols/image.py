@@ -5,12 +5,14 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from .base import Frozen, Name
+from .errors import InputError
 from .plan import Mode
 
 # Two wavelengths closer than this are the same band.
 WAVELENGTH_TOLERANCE_NM = 0.05
 
 Bayer = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
+COLOURS = ("red", "green", "blue")
 
 
 class ImageDescription(Frozen):
@@ -35,6 +37,24 @@ class ImageDescription(Frozen):
     scale: float = 1.0
     white_reflectance: tuple[float, ...] | None = None
     """The white target's certified reflectance in each band."""
+    colour: bool = False
+    """The bands are red, green and blue, from one exposure."""
+    prepared: bool = False
+    """The frames are calibrated and registered already, as those of a joined image are."""
+
+    def calibrated(self) -> "ImageDescription":
+        """The image that calibration passes on, and that a model sees: a mosaic becomes three bands."""
+        if self.bayer is None:
+            return self
+        if self.sweep != "bands" or self.shape[0] != 1 or min(self.shape[1:]) < 2:
+            raise InputError(f"'{self.name}' is taken by a colour camera, which takes one whole frame.")
+        shape = (len(COLOURS), *self.shape[1:])
+        return self.replace(shape=shape, bayer=None, colour=True, wavelengths_nm=None, white_reflectance=None)
+
+    @property
+    def in_register(self) -> bool:
+        """Whether its bands lie on the same pixels without being registered."""
+        return self.sweep == "lines" or self.colour or self.prepared
 
     @property
     def frame_count(self) -> int:

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 from .base import Frozen, Name, Written
 from .errors import InputError
 from .image import ImageDescription
-from .plan import Plan
+from .plan import JOINED, Plan
 
 FORMAT_VERSION = 1
 
@@ -52,12 +52,33 @@ class ScanDescription(Frozen):
     """The image that the scan's model applies to."""
 
     def image(self, acquisition: str | None = None) -> ImageDescription:
-        """The named image, or the first."""
+        """The named image (which may be `joined`), or the first."""
         for image in self.images:
             if acquisition in (None, image.name):
                 return image
-        names = ", ".join(image.name for image in self.images)
+        joined = self.joined
+        if joined and acquisition == JOINED:
+            return joined
+        names = ", ".join(image.name for image in (*self.images, joined) if image)
         raise InputError(f"Scan {self.id} has no acquisition '{acquisition}'; it has {names}.")
+
+    @property
+    def joined(self) -> ImageDescription | None:
+        """The plan's join: the first image's bands, then those that only the second has. It is not stored."""
+        images = {image.name: image for image in self.images}
+        if not (self.plan and self.plan.join and set(self.plan.join) <= set(images)):
+            return None
+        first, second = (images[name] for name in self.plan.join)
+        wavelengths = tuple(dict.fromkeys((*(first.wavelengths_nm or ()), *(second.wavelengths_nm or ()))))
+        return ImageDescription(
+            name=JOINED,
+            mode=first.mode,
+            shape=(len(wavelengths), *first.shape[1:]),
+            dtype="float32",
+            wavelengths_nm=wavelengths,
+            pixel_size_um=first.pixel_size_um,
+            prepared=True,
+        )
 
     @property
     def frame_count(self) -> int:

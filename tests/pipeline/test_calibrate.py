@@ -46,7 +46,8 @@ def calibrated(frame, references, **image):
 def test_each_band_has_its_own_white_exposure_gain_and_target(mode, dtype):
     whites = Fixed({0: exposed(50, 4), 1: exposed(200, 10, dtype=dtype)})
     frame = exposed(50, 20, index=1, gain=2, dtype=dtype)
-    assert np.allclose(calibrated(frame, whites, mode=mode, white_reflectance=(0.5, 0.8)), 0.2)
+    expected = 0.2 if mode == "reflectance" else 0.25  # A clear slide has no certified reflectance.
+    assert np.allclose(calibrated(frame, whites, mode=mode, white_reflectance=(0.5, 0.8)), expected)
 
 
 def test_the_rows_of_a_line_are_bands():
