@@ -1,87 +1,38 @@
-"""Serves a simulated device where pyserial can reach it, with the delays of a real serial line."""
+"""Serves a simulated device where pyserial can reach it, with the delays and faults of a real line."""
 
 import contextlib
-import heapq
-import itertools
+import os
 import select
 import socket
 import threading
 import time
-from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
+from .faults import FaultKind, FaultSchedule
 from .firmware.base import Firmware
+from .wire import Wire
 
-BITS_PER_BYTE = 10  # 8N1
 
+class Port:
+    """One device, served by a thread from construction until `close`. `url` is its name for pyserial."""
 
-class Wire:
-    """The timing of a serial line, whatever carries its bytes. One thread drives it."""
+    url: str
 
     def __init__(
         self,
         firmware: Firmware,
-        deliver: Callable[[bytes], None],
-        baud: int,
-        latency_ms: float,
-        time_scale: float,
+        *,
+        baud: int = 115200,
+        latency_ms: float = 0.0,
+        time_scale: float = 1.0,
+        faults: FaultSchedule | None = None,
     ) -> None:
-        self.time_scale = time_scale
-        self._firmware = firmware
-        self._deliver = deliver
-        self._byte_seconds = BITS_PER_BYTE / baud
-        self._latency_seconds = latency_ms / 1000
-        self._events: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = itertools.count()
-        # Delays count from when an event was due, so that a late thread's delays do not add up.
-        self._now = time.monotonic()
-        self._inbound_free = self._outbound_free = self._packet_due = 0.0
-        firmware.attach(self)
-
-    def from_host(self, data: bytes) -> None:
-        now = time.monotonic()
-        for byte in data:
-            self._inbound_free = max(self._inbound_free, now) + self._byte_seconds * self.time_scale
-            self._schedule(self._inbound_free, lambda byte=byte: self._firmware.receive(byte))
-
-    def send(self, data: bytes) -> None:
-        for byte in data:
-            self._outbound_free = max(self._outbound_free, self._now) + self._byte_seconds * self.time_scale
-            # A USB adapter holds the bytes that it has until its latency timer runs out.
-            if self._packet_due < self._outbound_free:
-                self._packet_due = self._outbound_free + self._latency_seconds * self.time_scale
-            self._schedule(self._packet_due, lambda byte=byte: self._deliver(bytes([byte])))
-
-    def later(self, seconds: float, action: Callable[[], None]) -> None:
-        self._schedule(self._now + seconds * self.time_scale, action)
-
-    def run_due(self) -> float | None:
-        """Does what is due, and gives the seconds until there is more."""
-        while self._events:
-            if (wait := self._events[0][0] - time.monotonic()) > 0:
-                return wait
-            self._now, _, action = heapq.heappop(self._events)
-            action()
-        return None
-
-    def _schedule(self, due: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._events, (due, next(self._order), action))
-
-
-class SocketPort:
-    """One device on a loopback TCP port, served by a thread from construction until `close`.
-
-    As on a real port, a second owner is turned away, and the device carries on between owners.
-    """
-
-    def __init__(
-        self, firmware: Firmware, *, baud: int = 115200, latency_ms: float = 0.0, time_scale: float = 1.0
-    ) -> None:
+        self._lock = firmware.lock
+        self._resources = contextlib.ExitStack()
+        self._open()
         self._wire = Wire(firmware, self._deliver, baud, latency_ms, time_scale)
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._owner: socket.socket | None = None
-        self._stop, self._stopped = socket.socketpair()
+        self.faults = faults or FaultSchedule()
+        self._bell, self._rung = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name=self.url, daemon=True)
         self._thread.start()
 
@@ -94,8 +45,29 @@ class SocketPort:
     def time_scale(self, scale: float) -> None:
         self._wire.time_scale = scale
 
+    @property
+    def faults(self) -> FaultSchedule:
+        """May be replaced at any time, which restarts the count of requests."""
+        return self._wire.faults
+
+    @faults.setter
+    def faults(self, schedule: FaultSchedule) -> None:
+        with self._lock:
+            self._wire.faults, self._wire.requests = schedule, 0
+
+    @property
+    def fault_log(self) -> list[tuple[float, FaultKind]]:
+        """Each fault so far, with its `time.monotonic()`."""
+        return list(self._wire.fault_log)
+
+    def inject(self, fault: FaultKind, seconds: float = 1.5) -> None:
+        """One fault now; a reply's fault strikes the next reply."""
+        with self._lock:
+            self._wire.inject(fault, seconds)
+        self._bell.send(b"!")
+
     def close(self) -> None:
-        self._stop.close()
+        self._bell.close()
         self._thread.join()
 
     def __enter__(self) -> Self:
@@ -104,43 +76,76 @@ class SocketPort:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _unplugged(self) -> bool:
+        return time.monotonic() < self._wire.unplugged_until
+
     def _serve(self) -> None:
-        with self._listener, self._stopped, contextlib.ExitStack() as cleanup:
-            cleanup.callback(self._drop_owner)
+        with self._resources, self._rung:
             while True:
-                wait = self._wire.run_due()
-                watched = [self._stopped, self._listener, *([self._owner] if self._owner else [])]
-                ready, _, _ = select.select(watched, [], [], wait)
-                if self._stopped in ready:
+                with self._lock:
+                    wait = self._wire.run_due()
+                ready, _, _ = select.select([self._rung, *self._watched()], [], [], wait)
+                if self._rung not in ready:
+                    if ready and (data := self._take(ready)):
+                        with self._lock:
+                            self._wire.from_host(data)
+                elif not self._rung.recv(4096):
                     return
-                # The owner comes first: it may just have hung up to make way for the caller.
-                if self._owner is not None and self._owner in ready:
-                    self._read(self._owner)
-                elif ready:
-                    self._accept()
 
-    def _accept(self) -> None:
-        with contextlib.suppress(ConnectionError):
-            caller, _ = self._listener.accept()
-            if self._owner is not None:
-                caller.close()
-                return
-            caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            caller.setblocking(False)
-            self._owner = caller
+    def _open(self) -> None:
+        raise NotImplementedError
 
-    def _read(self, owner: socket.socket) -> None:
-        try:
-            data = owner.recv(4096)
-        except ConnectionError:
-            data = b""
-        if data:
-            self._wire.from_host(data)
-        else:
-            self._drop_owner()
+    def _watched(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _take(self, ready: list[Any]) -> bytes:
+        raise NotImplementedError
 
     def _deliver(self, data: bytes) -> None:
-        # Bytes that nobody reads are lost, as on a wire.
+        """Bytes that nobody reads are lost, as on a wire."""
+        raise NotImplementedError
+
+
+class SocketPort(Port):
+    """On a loopback TCP port.
+
+    As on a real port, a second owner is turned away, and the device carries on between owners.
+    """
+
+    def _open(self) -> None:
+        self._listener = self._resources.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._owner: socket.socket | None = None
+        self._resources.callback(self._drop_owner)
+
+    def _watched(self) -> list[Any]:
+        if self._unplugged:
+            self._drop_owner()
+        return [self._listener, *([self._owner] if self._owner else [])]
+
+    def _take(self, ready: list[Any]) -> bytes:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            # The owner comes first: it may just have hung up to make way for the caller.
+            if self._owner is None or self._owner not in ready:
+                self._accept()
+                return b""
+            data = self._owner.recv(4096)
+        if not data and self._owner in ready:
+            self._drop_owner()
+        return data
+
+    def _accept(self) -> None:
+        caller, _ = self._listener.accept()
+        if self._owner is not None:
+            caller.close()
+            return
+        caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        caller.setblocking(False)
+        self._owner = caller
+
+    def _deliver(self, data: bytes) -> None:
         if self._owner is not None:
             with contextlib.suppress(OSError):
                 self._owner.send(data)
@@ -149,3 +154,31 @@ class SocketPort:
         if self._owner is not None:
             self._owner.close()
             self._owner = None
+
+
+class TerminalPort(Port):
+    """On a pseudo-terminal, which any program opens as a serial port. POSIX only; unplugged, it is silent."""
+
+    def _open(self) -> None:
+        import tty
+
+        # The far end stays open here too, or the terminal would hang up between owners.
+        self._near, far = os.openpty()
+        for end in (self._near, far):
+            self._resources.callback(os.close, end)
+        tty.setraw(far)
+        os.set_blocking(self._near, False)
+        self.url = os.ttyname(far)
+
+    def _watched(self) -> list[Any]:
+        return [self._near]
+
+    def _take(self, ready: list[Any]) -> bytes:
+        with contextlib.suppress(BlockingIOError):
+            return os.read(self._near, 4096)
+        return b""
+
+    def _deliver(self, data: bytes) -> None:
+        if not self._unplugged:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._near, data)

@@ -2,9 +2,12 @@
 
 import bisect
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
+
+INPUT_BUFFER_BYTES = 256
 
 Event = TypeVar("Event")
 
@@ -14,6 +17,8 @@ Command = Iterator[float]
 
 class Line(Protocol):
     """A port, as its device sees it."""
+
+    time_scale: float
 
     def send(self, data: bytes) -> None: ...
 
@@ -26,8 +31,12 @@ class Firmware:
     """Takes bytes one at a time, and runs commands in order, each to completion."""
 
     line: Line
+    unsolicited = b"?\r\n"
+    """What it sends unasked, when that fault strikes."""
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._typed = bytearray()
         self._commands: deque[Command] = deque()
 
     def attach(self, line: Line) -> None:
@@ -35,6 +44,17 @@ class Firmware:
 
     def receive(self, byte: int) -> None:
         raise NotImplementedError
+
+    def power_cycle(self) -> None:
+        self._typed.clear()
+        self.abort()
+
+    def stall_motor(self) -> bool:
+        """Jams the running or the next move. False for a device that has no such motor."""
+        return False
+
+    def fail_lamp(self) -> None:
+        """Does nothing to a device without a lamp."""
 
     @property
     def busy(self) -> bool:
@@ -59,6 +79,23 @@ class Firmware:
             self._commands.popleft()
 
 
+class TextFirmware(Firmware):
+    """Takes lines of text, without echo."""
+
+    terminators = b"\r"
+
+    def receive(self, byte: int) -> None:
+        if byte in self.terminators:
+            text = self._typed.decode("latin-1").strip()
+            self._typed.clear()
+            self.enqueue(self._run(text))
+        elif len(self._typed) < INPUT_BUFFER_BYTES:
+            self._typed.append(byte)
+
+    def _run(self, text: str) -> Command:
+        raise NotImplementedError
+
+
 class History(Generic[Event]):
     """States by the `time.monotonic()` at which each began. One thread records; any may ask."""
 
@@ -66,7 +103,7 @@ class History(Generic[Event]):
         self._entries = [(-math.inf, first)]
 
     def record(self, time: float, state: Event) -> None:
-        self._entries.append((time, state))
+        self._entries.append((max(time, self._entries[-1][0]), state))
 
     @property
     def latest(self) -> Event:

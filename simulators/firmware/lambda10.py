@@ -16,7 +16,8 @@ WHEEL_STEP_SECONDS = (0.031, 0.040, 0.044, 0.050, 0.060, 0.068, 0.124, 0.400)
 
 
 class Lambda10(Firmware):
-    """`open_shutters` tells which shutters passed light at any time.
+    """`open_shutters` tells which shutters passed light at any time, and `wheel_positions[wheel]` where
+    a wheel stood: None while it turned.
 
     A shutter changes state when its move ends. The options play the details on which sources disagree.
     """
@@ -38,7 +39,7 @@ class Lambda10(Firmware):
         self._shutters = dict.fromkeys("AB", CLOSED)
         self._modes = dict.fromkeys("AB", bytes([FAST]))
         self._wheels = {"A": 0x10, "B": 0x90, "C": 0x10}
-        self._typed = bytearray()
+        self.wheel_positions = {wheel: History[int | None](0) for wheel in "ABC"}
         self._previous = b""
 
     def is_open(self, shutter: str) -> bool:
@@ -48,6 +49,15 @@ class Lambda10(Firmware):
         """For how much of an interval of `time.monotonic()` a shutter was open."""
         pieces = self.open_shutters.during(start, end)
         return sum(to - since for since, to, shutters in pieces if shutter in shutters)
+
+    def power_cycle(self) -> None:
+        super().power_cycle()
+        now, self._previous = time.monotonic(), b""
+        self._shutters = dict.fromkeys("AB", CLOSED)
+        self.open_shutters.record(now, frozenset())
+        for wheel, positions in self.wheel_positions.items():
+            self._wheels[wheel] &= 0xF0
+            positions.record(now, 0)
 
     def receive(self, byte: int) -> None:
         if not self._typed and self._ignores(byte):
@@ -103,8 +113,11 @@ class Lambda10(Firmware):
         shields = distance > 0 and self._shutters.get(wheel) == OPEN_WHILE_STILL
         if shields:
             yield from self._let_light(wheel, False)
+        if distance:
+            self.wheel_positions[wheel].record(time.monotonic(), None)
         yield min(distance, 10 - distance) * WHEEL_STEP_SECONDS[code >> 4 & 7]
         self._wheels[wheel] = code
+        self.wheel_positions[wheel].record(time.monotonic(), code % 16)
         if shields:
             yield from self._let_light(wheel, True)
 

@@ -1,14 +1,16 @@
 """A CRi VariSpec liquid-crystal tunable filter's controller."""
 
-import math
+import contextlib
 import re
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from .base import Command, Firmware, History, Line
+from .base import INPUT_BUFFER_BYTES, Command, Line
+from .tuning import FilterFirmware
+from .tuning import Tuning as Tuning
 
+VIS_NM, NIR_NM = (400.0, 720.0), (650.0, 1100.0)
 ESCAPE = 0x1B
-INPUT_BUFFER_BYTES = 256
+TRIGGER_LATENCY_SECONDS = 0.002
 PALETTE_ENTRIES = 128
 NO_PALETTE_ENTRY = 255
 EXERCISE_CYCLE_SECONDS = 12.0
@@ -18,21 +20,12 @@ NO_PALETTE, BAD_PALETTE_INDEX, OUT_OF_RANGE, JUMP_TOO_LARGE, BAD_SYNC = 9, 11, 1
 NORMAL, BRIEF, AUTO_CONFIRM = 0, 1, 2
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """A move. The crystals start to settle when the drive is applied."""
-
-    previous_nm: float
-    wavelength_nm: float
-    applied_at: float
-
-
 class _Refused(Exception):
     """Carries the error code that the controller stores."""
 
 
-class VariSpec(Firmware):
-    """`tunings` tells where the filter was at any time.
+class VariSpec(FilterFirmware):
+    """The VIS model, or with `NIR_NM` the SNIR.
 
     Sources disagree on three details. `as_manual` plays the manual: upper-case integer replies, a narrow
     wavelength field, and the last good wavelength after a refused one. Otherwise it plays units as reported.
@@ -40,7 +33,7 @@ class VariSpec(Firmware):
 
     def __init__(
         self,
-        range_nm: tuple[float, float] = (400.0, 720.0),
+        range_nm: tuple[float, float] = VIS_NM,
         *,
         serial_number: int = 52366,
         as_manual: bool = False,
@@ -48,15 +41,15 @@ class VariSpec(Firmware):
         initialise_seconds: float = 30.0,
         just_powered: bool = False,
     ) -> None:
-        super().__init__()
-        self.range_nm = range_nm
+        super().__init__(range_nm, sum(range_nm) / 2)
         self.serial_number = serial_number
         self.as_manual = as_manual
         self.compute_ms = compute_ms
         self.initialise_seconds = initialise_seconds
         self.initialised = self.exercised = not just_powered
-        middle = sum(range_nm) / 2
-        self.tunings = History(Tuning(middle, middle, -math.inf))
+        self._reset()
+
+    def _reset(self) -> None:
         self.error = 0
         self.reply_format = NORMAL
         self.sync_every = 1
@@ -67,11 +60,31 @@ class VariSpec(Firmware):
         self._palette: list[float] = []
         self._palette_index = NO_PALETTE_ENTRY
         self._cycles_pending = 0
-        self._typed = bytearray()
+        self._pulses = 0
 
-    @property
-    def wavelength_nm(self) -> float:
-        return self.tunings.latest.wavelength_nm
+    def power_cycle(self) -> None:
+        super().power_cycle()
+        self._reset()
+        self._drive(self._rest_nm)
+        self.enqueue(self._initialise())
+
+    def _trigger(self, at: float) -> None:
+        if self.asleep or not self.sync_every:
+            return
+        self._pulses += 1
+        if self._pulses % self.sync_every == 0:
+            with self._storing_errors():
+                self._move(self._next_nm(), at + TRIGGER_LATENCY_SECONDS * self.line.time_scale)
+
+    def _next_nm(self) -> float:
+        return self.tunings.latest.wavelength_nm + self._jump_nm if self._mode else self._select(">")
+
+    @contextlib.contextmanager
+    def _storing_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _Refused as refusal:
+            self.error = refusal.args[0]
 
     def attach(self, line: Line) -> None:
         super().attach(line)
@@ -106,10 +119,8 @@ class VariSpec(Firmware):
             return
         confirms = self.reply_format == AUTO_CONFIRM
         if argument != "?":
-            try:
+            with self._storing_errors():
                 yield from self._set(letter, argument)
-            except _Refused as refusal:
-                self.error = refusal.args[0]
         if argument == "?" or (confirms and not self.asleep):
             if (reply := self._answer(letter)) is None:
                 self.error = SYNTAX
@@ -156,10 +167,10 @@ class VariSpec(Firmware):
                     self.wavelength_nm + steps[argument] if argument in steps else _decimal(argument)
                 )
             case "P":
-                yield from self._select(argument)
+                yield from self._tune(self._select(argument))
             case "X":
                 if _integer(argument, range(2), SYNTAX):
-                    yield from self._set("W" if self._mode else "P", ">")
+                    yield from self._tune(self._next_nm())
             case "I":
                 if _integer(argument, range(2), BAD_INITIALISE):
                     yield from self._initialise()
@@ -175,7 +186,7 @@ class VariSpec(Firmware):
             case "B":
                 self.reply_format = _integer(argument, range(3), SYNTAX)
             case "G":
-                self.sync_every = _integer(argument, range(256), BAD_SYNC)
+                self.sync_every, self._pulses = _integer(argument, range(256), BAD_SYNC), 0
             case "M":
                 self._mode = _integer(argument, range(0, 5, 4), BAD_MODE)
             case "J":
@@ -199,17 +210,18 @@ class VariSpec(Firmware):
 
     def _tune(self, wavelength_nm: float) -> Command:
         yield self.compute_ms / 1000
+        self._move(wavelength_nm)
+
+    def _move(self, wavelength_nm: float, at: float | None = None) -> None:
         if not self.initialised:
             raise _Refused(NOT_INITIALISED)
         if not self.range_nm[0] <= wavelength_nm <= self.range_nm[1]:
             self._wavelength_valid = self.as_manual
             raise _Refused(OUT_OF_RANGE)
         self._wavelength_valid = True
-        if wavelength_nm != self.wavelength_nm:
-            now = time.monotonic()
-            self.tunings.record(now, Tuning(self.wavelength_nm, wavelength_nm, now))
+        self._drive(wavelength_nm, at)
 
-    def _select(self, argument: str) -> Command:
+    def _select(self, argument: str) -> float:
         count = len(self._palette)
         if not count:
             raise _Refused(NO_PALETTE)
@@ -219,7 +231,7 @@ class VariSpec(Firmware):
             self._palette_index = 0
         else:
             self._palette_index = (self._palette_index + (1 if argument == ">" else -1)) % count
-        yield from self._tune(self._palette[self._palette_index])
+        return self._palette[self._palette_index]
 
     def _define(self, wavelength: str, place: str | None = None) -> None:
         count, wavelength_nm = len(self._palette), _decimal(wavelength)

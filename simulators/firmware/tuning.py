@@ -1,0 +1,44 @@
+"""What simulated tunable filters share."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from .base import Firmware, History
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A move. The crystals start to settle when the drive is applied."""
+
+    previous_nm: float
+    wavelength_nm: float
+    applied_at: float
+
+
+class FilterFirmware(Firmware):
+    """`tunings` tells where the filter was at any time."""
+
+    def __init__(self, range_nm: tuple[float, float], rest_nm: float) -> None:
+        super().__init__()
+        self.range_nm = range_nm
+        self.tunings = History(Tuning(rest_nm, rest_nm, -math.inf))
+        self._rest_nm = rest_nm
+
+    @property
+    def wavelength_nm(self) -> float:
+        return self.tunings.at(time.monotonic()).wavelength_nm
+
+    def pulse(self, at: float) -> None:
+        """An edge on the trigger input at a `time.monotonic()`, which may lie ahead. Any thread may call."""
+        with self.lock:
+            self._trigger(at)
+
+    def _trigger(self, at: float) -> None:
+        raise NotImplementedError
+
+    def _drive(self, wavelength_nm: float, at: float | None = None) -> None:
+        last = self.tunings.latest
+        if wavelength_nm != last.wavelength_nm:
+            at = max(time.monotonic() if at is None else at, last.applied_at)
+            self.tunings.record(at, Tuning(last.wavelength_nm, wavelength_nm, at))
