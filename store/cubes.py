@@ -1,22 +1,134 @@
 """Opens whatever a user gives as a cube."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ..protocols.cube import Cube
+from ..protocols.cube import Cube, Dark
 from ..protocols.errors import InputError
-from .envi import EnviCube
+from ..protocols.frames import Frame
+from .foreign import wavelengths as given_wavelengths
+from .foreign.cube import ForeignCube
+from .foreign.referenced import ReferencedCube
+from .foreign.source import Hints, Source, parse_axes, reading
 from .scan import StoredScan, is_scan
 
 
-def open_cube(path: str | Path, acquisition: str | None = None) -> Cube:
-    """A scan's acquisition (the first, unless named), or an ENVI cube by its header or its data file."""
+def open_cube(
+    path: str | Path,
+    acquisition: str | None = None,
+    *,
+    wavelengths: str | Path | Sequence[float] | None = None,
+    variable: str | None = None,
+    axes: str | None = None,
+    white: str | Path | None = None,
+    dark: str | Path | None = None,
+    saturation: float | None = None,
+    all_bands: bool = False,
+) -> Cube:
+    """A scan's acquisition (the first, unless named), or another program's cube; see `docs/formats.md`.
+
+    Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
+    """
     path = Path(path)
+    if inside := next((up for up in path.absolute().parents[:2] if path.is_dir() and is_scan(up)), None):
+        # A scan's array, opened as plain Zarr, would lose its references.
+        path, acquisition = inside, path.absolute().relative_to(inside).parts[0]
+    if is_scan(path):
+        if any(option is not None for option in (wavelengths, variable, axes, white, dark, saturation)):
+            raise InputError(
+                f"{path} is a Bandloom scan, with its own wavelengths and references: of the options for "
+                "reading a cube it takes only --acquisition."
+            )
+        return StoredScan(path).cube(acquisition)
+    if acquisition is not None and path.exists():
+        raise InputError(f"{path} is not a Bandloom scan, so it has no acquisition '{acquisition}'.")
+    hints = Hints(variable, axes and parse_axes(axes))
+    if isinstance(wavelengths, str) and given_wavelengths.is_unit(wavelengths):
+        hints = replace(hints, unit=wavelengths)
+    elif wavelengths is not None:
+        hints = replace(hints, wavelengths_nm=given_wavelengths.from_user(wavelengths))
+    source = _source(path, hints)
+    source.wavelengths_nm = hints.wavelengths_nm or source.wavelengths_nm
+    cube = ForeignCube(str(path), source, all_bands)
+    if white is None and dark is None:
+        cube.references = _LeftBehind(path) if source.notes.counts_of else None
+        cube.image = cube.image.replace(saturation=saturation or cube.image.saturation)
+        return cube
+    if white is None or dark is None:
+        raise InputError("Give both --white and --dark; use --dark none if the dark is already subtracted.")
+    if cube.image.prepared:
+        raise InputError(f"{path} is calibrated already, so it takes no --white or --dark.")
+    dark_cube = None if str(dark).lower() == "none" else _reference(Path(dark), path, hints)
+    return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
+
+
+def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
+    """`white.mat`, or `file.mat:white` for one variable of several."""
+    file, _, variable = path.name.rpartition(":")
+    if file and not path.exists():
+        path = path.with_name(file)
+    elif path == cube:
+        raise InputError(
+            f"{path} is the cube itself: name the reference's variable, as in {path.name}:white."
+        )
+    if is_scan(path):
+        raise InputError(f"{path} is a Bandloom scan, and cannot be another instrument's reference.")
+    source = _source(path, replace(hints, variable=variable if file else None))
+    if source.wavelengths_nm and len(source.wavelengths_nm) != source.size("b"):
+        source.wavelengths_nm = None
+    return ForeignCube(str(path), source, all_bands=True)
+
+
+def _source(path: Path, hints: Hints) -> Source:
+    ending = path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path} does not exist: check the path.")
-    if is_scan(path):
-        return StoredScan(path).cube(acquisition)
-    if not path.is_file():
-        raise InputError(f"{path} is not a Bandloom scan: give a scan's folder or an ENVI file.")
-    if acquisition is not None:
-        raise InputError(f"{path} is not a Bandloom scan, so it has no acquisition '{acquisition}'.")
-    return EnviCube(path)
+    if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+        from .foreign.omezarr import read
+
+        what = "OME-Zarr"
+    elif path.is_dir():
+        from .foreign.folder import read
+
+        what = "a folder of bands"
+    elif ending in (".tif", ".tiff", ".btf", ".lsm"):
+        from .foreign.tiff import read
+
+        what = "a TIFF stack"
+    elif ending == ".mat":
+        from .foreign.arrays import read_matlab as read
+
+        what = "a MATLAB file"
+    elif ending == ".npy":
+        from .foreign.arrays import read_npy as read
+
+        what = "a NumPy array"
+    else:
+        from .foreign.envi import read
+
+        what = "an ENVI cube"
+    with reading(path, what):
+        return read(path, hints)
+
+
+class _LeftBehind:
+    """The references of a scan that was exported as raw counts."""
+
+    def __init__(self, path: Path) -> None:
+        self._error = InputError(
+            f"{path} holds a scan's raw counts, without its references: use the scan itself, "
+            "or export it with `bandloom convert --reflectance`."
+        )
+
+    def dark(self, index: int) -> Dark:
+        raise self._error
+
+    def white(self, index: int) -> Frame:
+        raise self._error
+
+    def blank(self, index: int) -> None:
+        return None
+
+    def wavelengths_nm(self) -> None:
+        return None

@@ -104,7 +104,7 @@ class Table:
 def read_table(path: str | Path, expect: Sequence[str] = ()) -> Table:
     """Skips titles above the header, and empty rows and columns.
 
-    The header is the first row with one of the headings in `expect`, else the first of the table's full width.
+    The header is the row with most of the headings in `expect`, else the first row of full width.
     """
     path = Path(path)
     if path.suffix.lower() in WORKBOOKS:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bandloom.protocols.errors import InputError
-from bandloom.store import envi
 from bandloom.store.cubes import open_cube
+from bandloom.store.foreign import cube as foreign
 from tests.shared_data import shared
 
 CUBE = np.arange(3 * 5 * 7).reshape(3, 5, 7)
@@ -28,7 +28,7 @@ def pixels(cube):
 @pytest.mark.parametrize("interleave", AXES)
 @pytest.mark.parametrize("dtype", ["<u1", ">i2", "<u2", ">f4", "<f8"])
 def test_every_layout_gives_the_same_bands(tmp_path, monkeypatch, interleave, dtype):
-    monkeypatch.setattr(envi, "READ_BYTES", 150)
+    monkeypatch.setattr(foreign, "READ_BYTES", 150)
     cube = open_cube(write(tmp_path, interleave=interleave, dtype=dtype))
     assert (cube.image.shape, cube.image.mode, cube.image.dtype) == ((3, 5, 7), None, np.dtype(dtype).name)
     assert np.array_equal(cube.band(2), CUBE[2])
@@ -65,7 +65,18 @@ def test_wavelengths_are_in_nm_and_never_made_up(tmp_path, extra, wavelengths):
     assert tuple(frame.header.wavelength_nm for frame in cube.frames()) == (wavelengths or (None,) * 3)
 
 
-@pytest.mark.parametrize("resave", [str.upper, lambda text: text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "resave",
+    [
+        str.upper,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\n  "),
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("byte order", f"history = {{{'a, ' * 4000}}}\nbyte order"),
+        lambda text: text.replace("byte order", f"history = {'a' * 40000}\nbyte order"),
+        lambda text: text.replace("byte order", "; old = {\nbyte order"),
+    ],
+)
 def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
     header = write(tmp_path, "reflectance scale factor = 10000", interleave="bil", dtype=">i2")
     header.write_bytes(resave(header.read_text()).encode())
@@ -82,8 +93,6 @@ def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
         ("interleave = bsq", "", "interleave"),
         ("data type = 12", "", "data type"),
         ("samples = 7", "", "cannot be read as an ENVI cube"),
-        ("ENVI", "\ufeffENVI", "byte-order mark"),
-        pytest.param("byte order", f"history = {{{'a, ' * 4000}}}\nbyte order", "line 7 has", id="long line"),
         ("ENVI", "NROWS 5", "not an ENVI header"),
         ("ENVI", "ENVI\nfile type = PCI", "file type 'PCI'"),
         ("ENVI", "ENVI\nwavelength = {500, 600}", "2 wavelengths for 3 bands"),

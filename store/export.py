@@ -1,0 +1,106 @@
+"""Writes a cube in the format that its name's ending names, one band in memory at a time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ..protocols.errors import BandloomError, InputError
+from ..protocols.frames import Frame
+from ..protocols.image import ImageDescription
+from .files import check_free, new_path
+from .foreign import writers
+from .foreign.notes import Notes
+from .reorder import BandFile
+from .scan.export import write_scan
+
+ENVI = (".hdr", ".img", ".dat", ".raw", ".bsq", ".envi")
+ENDINGS = (*ENVI, ".tif", ".tiff", ".zarr", ".mat")
+STRIP_BYTES = 32 << 20
+
+
+def check_cube_path(path: Path, overwrite: bool = False) -> None:
+    """Refuses a name that `write_cube` would refuse, before the work starts."""
+    if path.suffix.lower() not in ENDINGS:
+        raise InputError(f"A cube's name ends in .hdr (ENVI), .ome.tif, .zarr or .mat, unlike {path.name}.")
+    for file in files_of(path):
+        check_free(file, overwrite)
+    if path.is_dir() and not (path.suffix.lower() == ".zarr" and (path / "zarr.json").exists()):
+        raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
+
+
+def files_of(path: Path) -> list[Path]:
+    """ENVI has two: the header, then the data."""
+    ending = path.suffix.lower()
+    if ending not in ENVI:
+        return [path]
+    if ending != ".hdr":
+        return [path.with_suffix(".hdr"), path]
+    return [path, path.with_suffix("" if Path(path.stem).suffix.lower() in ENVI[1:] else ".img")]
+
+
+def write_cube(
+    path: str | Path,
+    image: ImageDescription,
+    frames: Iterable[Frame],
+    overwrite: bool = False,
+    subject: str | None = None,
+) -> None:
+    """`frames` come by index. Those that do not come are NaN, so then the image's type must be a float.
+
+    An image with a `mode` that is not `prepared` holds raw counts, and the file says so.
+    """
+    path = Path(path)
+    check_cube_path(path, overwrite)
+    notes = Notes.of(image, subject)
+    ending = path.suffix.lower()
+    bands = _bands(image, frames, notes)
+    with new_path(files_of(path)[0], overwrite) as draft:
+        if ending == ".zarr":
+            write_scan(draft, image, frames)
+        elif ending == ".mat":
+            writers.write_matlab(draft, image, bands, notes)
+        elif ending in ENVI:
+            # The header comes last, so that a cube which opens is whole.
+            with new_path(files_of(path)[1], overwrite) as data:
+                writers.write_envi(draft, data, image, bands, notes)
+                if overwrite:
+                    files_of(path)[0].unlink(missing_ok=True)
+        else:
+            writers.write_ome_tiff(draft, image, bands, notes)
+
+
+def _bands(image: ImageDescription, frames: Iterable[Frame], notes: Notes) -> Iterator[np.ndarray]:
+    """Every band, little-endian. The notes are complete once the last has been given."""
+    dtype = np.dtype(image.dtype).newbyteorder("<")
+    planes = _every_frame(image, frames, dtype, notes)
+    if image.sweep == "bands":
+        yield from planes
+        return
+    count = max(1, STRIP_BYTES // (math.prod(image.frame_shape) * dtype.itemsize))
+    batches = iter(lambda: [line.copy() for line in islice(planes, count)], [])
+    copy = BandFile(image.shape, dtype, (np.stack(batch, axis=1) for batch in batches))
+    yield from map(copy.band, range(image.shape[0]))
+
+
+def _every_frame(
+    image: ImageDescription, frames: Iterable[Frame], dtype: np.dtype, notes: Notes
+) -> Iterator[np.ndarray]:
+    frames = iter(frames)
+    frame, exposures = next(frames, None), []
+    notes.exposures_ms = exposures if notes.counts_of else None
+    for index in range(image.frame_count):
+        if frame is not None and frame.header.index == index:
+            exposures.append(frame.header.exposure_ms)
+            yield np.ascontiguousarray(frame.pixels, dtype)
+            frame = next(frames, None)
+        elif dtype.kind == "f":
+            exposures.append(None)
+            notes.empty_bands += [index] if image.sweep == "bands" else []
+            yield np.full(image.frame_shape, np.nan, dtype)
+        else:
+            raise BandloomError(f"Frame {index} is missing, which a cube of {image.dtype} cannot show.")
+    if frame is not None:
+        raise BandloomError(f"Frame {frame.header.index} came out of order, so nothing was written.")

@@ -1,0 +1,66 @@
+"""Other programs' OME-Zarr (0.4 and 0.5) at full resolution, and bare Zarr arrays."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorstore as ts
+
+from ...protocols.errors import InputError
+from .source import Hints, Source, choose, settle_axes
+from .wavelengths import from_names, to_nm
+
+
+def read(path: Path, hints: Hints) -> Source:
+    if (path / ".zarray").exists() or _json(path / "zarr.json").get("node_type") == "array":
+        array = _open(path)
+        return _source(array, settle_axes(path, array.shape, hints, None))
+    if "multiscales" not in _attributes(path):
+        images = [child.name for child in sorted(path.iterdir()) if "multiscales" in _attributes(child)]
+        path = path / choose(path, images, hints.variable, "image")
+    attributes = _attributes(path)
+    multiscale = attributes["multiscales"][0]
+    dataset = multiscale["datasets"][0]
+    if not (path / dataset["path"]).resolve().is_relative_to(path.resolve()):
+        raise InputError(f"{path} points to an array outside itself.")
+    array = _open(path / dataset["path"])
+    axes = [{"name": axis} if isinstance(axis, str) else axis for axis in multiscale.get("axes", "tczyx")]
+    stacked = [place for place, size in enumerate(array.shape[:-2]) if size > 1]
+    if len(stacked) > 1:
+        sizes = ", ".join(f"{axis['name']} {size}" for axis, size in zip(axes, array.shape, strict=True))
+        raise InputError(f"{path} has more axes than a cube ({sizes}): save one plane and time on its own.")
+    array = array[tuple(slice(None) if place in stacked else 0 for place in range(array.ndim - 2))]
+    source = _source(array if stacked else array[None], hints.axes or "byx")
+    labels = [channel.get("label", "") for channel in attributes.get("omero", {}).get("channels", [])]
+    source.wavelengths_nm = to_nm(attributes.get("wavelengths_nm") or (), "nm") or from_names(labels)
+    steps = [*dataset.get("coordinateTransformations", []), *multiscale.get("coordinateTransformations", [])]
+    scale = np.prod([[1.0, 1.0], *(step["scale"][-2:] for step in steps if "scale" in step)], axis=0)
+    down, across = (
+        to_nm([size], axis.get("unit", "none")) for size, axis in zip(scale, axes[-2:], strict=True)
+    )
+    source.pixel_size_um = (down[0] / 1000, across[0] / 1000) if down and across else None
+    return source
+
+
+def _source(array: Any, axes: str) -> Source:
+    # Pieces are cut across the axis along which a chunk covers the least of the array.
+    chunk = array.chunk_layout.read_chunk.shape
+    strips = min(range(3), key=lambda axis: ((chunk[axis] or 1) / array.shape[axis], axes[axis] != "b"))
+    strips = axes.index("b") if chunk[axes.index("b")] == 1 else strips
+    return Source(array.shape, axes, array.dtype.numpy_dtype, lambda at: array[at].read().result(), strips)
+
+
+def _open(path: Path) -> Any:
+    driver = "zarr" if (path / ".zarray").exists() else "zarr3"
+    spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{path.absolute()}/"}}
+    return ts.open(spec, read=True).result()
+
+
+def _attributes(path: Path) -> dict[str, Any]:
+    attributes = _json(path / "zarr.json").get("attributes") or _json(path / ".zattrs")
+    return attributes | attributes.get("ome", {})
+
+
+def _json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
