@@ -12,9 +12,9 @@ import numpy as np
 from ..protocols.errors import BandloomError
 from ..protocols.rig import Rig
 from .link import Link, read_result
-from .records import BenchConfig, Exposure, ShutterMove
+from .records import BenchConfig, Exposure, Fault, FaultKind, ShutterMove
 
-__all__ = ["Bench", "BenchConfig", "Exposure", "ShutterMove", "Truth"]
+__all__ = ["Bench", "BenchConfig", "Exposure", "Fault", "ShutterMove", "Truth"]
 
 # Idle numerical threads would steal time from the programs under test.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -98,13 +98,35 @@ class Bench:
         """The truth about each frame that was read out, oldest first; the last 100,000 are kept."""
         return [Exposure.model_validate(exposure) for exposure in self._call("exposures")]
 
-    def truth(self) -> Truth:
-        labels, glare = self._call("truth")
+    def truth(self, camera: str | None = None) -> Truth:
+        """As this camera sees the subject at rest; left out, the first camera."""
+        labels, glare = self._call("truth", camera=camera)
         return Truth(labels, glare.astype(bool))
 
-    def reflectance(self, wavelength_nm: float) -> np.ndarray:
-        """What a perfect calibration would give away from glare, in the first band's coordinates."""
-        return self._call("reflectance", wavelength_nm=float(wavelength_nm))
+    def reflectance(self, wavelength_nm: float, camera: str | None = None) -> np.ndarray:
+        """What a perfect calibration would give away from glare, in the coordinates of `truth`."""
+        return self._call("reflectance", wavelength_nm=float(wavelength_nm), camera=camera)
+
+    def fluorophores(self, camera: str | None = None) -> dict[str, np.ndarray]:
+        """How much of each there is, in the coordinates of `truth`."""
+        return dict(zip(self._call("fluorophores"), self._call("glow", camera=camera), strict=True))
+
+    def wavelength_map(self) -> np.ndarray:
+        """The true wavelength of each unbinned pixel behind the spectrograph."""
+        return self._call("wavelength_map")
+
+    def camera_transform(self, source: str, target: str) -> np.ndarray:
+        """The 2x3 matrix that takes one camera's x, y to another's, in unbinned pixels."""
+        return self._call("camera_transform", source=source, target=target)
+
+    def inject(self, kind: FaultKind, device: str | None = None, **details: Any) -> None:
+        """Starts a fault; `details` are the other fields of `Fault`."""
+        fault = Fault.parse({"kind": kind, "device": device, **details}, "fault")
+        self._call("inject", fault=fault.model_dump())
+
+    def clear_faults(self) -> None:
+        """Ends faults, but not a call that already hangs. A faulted lamp supply needs a `power_cycle`."""
+        self._call("clear_faults")
 
     def _call(self, command: str, **arguments: Any) -> Any:
         if self._link is None:

@@ -1,41 +1,94 @@
 """What a bench is told, and what it tells."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from ..protocols.base import Frozen
+from ..protocols.base import Frozen, Written
 from ..protocols.frames import Affine
+from . import faults
 
 Target = Literal["subject", "white", "blank", "cap"]
 Side = Annotated[int, Field(ge=16, le=4096)]
+RigName = Literal["lctf", "dual-lctf", "pushbroom", "widefield"]
+
+FrameFault = Literal[
+    "hung_camera", "dropped_frame", "repeated_frame", "camera_reset", "lost_pulse", "doubled_pulse"
+]
+CameraFault = Literal["nonlinear_camera", "stale_settings", "late_exposure", "failed_cooler"]
+DeviceFault = Literal["slow_filter", "stuck_shutter", "lost_steps"]
+FaultKind = Literal[FrameFault, CameraFault, DeviceFault, faults.FaultKind, "schedule"]
+
+SENSOR_SHAPES: dict[RigName, tuple[int, int]] = {
+    "lctf": (1040, 1392),
+    "dual-lctf": (768, 1024),
+    "pushbroom": (1000, 1000),
+    "widefield": (1040, 1392),
+}
+
+
+class Fault(Written):
+    kind: FaultKind
+    device: str | None = None
+    """Its name in the rig. Left out, the first that can have this fault."""
+    after: NonNegativeInt = 0
+    """The frames that the bench exposes first."""
+    count: PositiveInt | None = None
+    """How many frames it strikes. Left out, one; or with a rate below 1, any number."""
+    rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The chance that it strikes each frame, or each request on a serial line."""
+    seed: NonNegativeInt = 0
+    amount: NonNegativeFloat | None = None
+    """How bad it is, in the kind's own unit."""
+    schedule: faults.FaultSchedule | None = None
+    """A serial line's whole schedule, for the kind `schedule`."""
+
+    @model_validator(mode="after")
+    def _schedule_goes_with_its_kind(self) -> Self:
+        if (self.kind == "schedule") != (self.schedule is not None):
+            raise ValueError("give a schedule with the kind 'schedule', and with no other")
+        return self
 
 
 class BenchConfig(Frozen):
-    rig: Literal["lctf"] = "lctf"
+    rig: RigName = "lctf"
     seed: NonNegativeInt = 0
     """Changes the motion and the noise, and nothing else."""
     subject: NonNegativeInt = 0
     """Which phantom."""
     scene: str | None = None
     """The path of a cube to replay in place of the phantom; the sensor then takes its size."""
-    shape: tuple[Side, Side] = (1040, 1392)
-    """The sensor's rows and columns."""
+    shape: tuple[Side, Side] | None = None
+    """The first sensor's rows and columns. Left out, those of the paper's camera."""
     time_scale: NonNegativeFloat = 1.0
     """Multiplies every delay. Pixels and motion stay those of unscaled time."""
     moving: bool = True
     readout_ms: NonNegativeFloat = 50.0
     settle_ms: NonNegativeFloat = 50.0
-    early_snap: bool = True
-    """A snap returns when the exposure ends, not when the readout does."""
+    """A VariSpec's; the Kurios takes five times as long."""
+    early_snap: bool | None = None
+    """A snap returns when the exposure ends, not when the readout does. Left out, each camera's habit."""
+    snap_latency_ms: NonNegativeFloat = 0.0
+    """An exposure starts this late, so an early snap returns this long before it ends."""
+    stale_frames: Annotated[int, Field(ge=0, le=3)] = 0
+    """A new exposure or gain applies this many frames late, while the camera already reports it."""
+    triggered: bool = False
+    """Each camera's exposure output is wired to its filter's trigger input, and its snap blocks."""
+    stage: Literal["zaber", "optosigma"] = "zaber"
     baud: PositiveInt = 115200
     latency_ms: NonNegativeFloat = 0.0
     """What a USB serial adapter adds to each reply."""
     bit_depth: Literal[12, 16] = 12
-    clip_fraction: Annotated[float, Field(ge=0.1, le=1)] = 1.0
-    """The part of full scale at which the sensor clips."""
+    """Of the 1.4 megapixel CCDs."""
+    clip_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = None
+    """The part of full scale at which sensors clip. Left out, 0.87 for the EMCCD and 1 for the others."""
     room_light: NonNegativeFloat = 0.0
     """1 is a lit room."""
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def sensor_shape(self) -> tuple[int, int]:
+        return self.shape or SENSOR_SHAPES[self.rig]
 
 
 class Exposure(Frozen):
@@ -46,19 +99,30 @@ class Exposure(Frozen):
     """The `time.monotonic()` at which the exposure began."""
     end_time: float
     exposure_ms: float
-    wavelength_nm: float
-    """What the filter was driven to when the exposure began."""
+    em_gain: float
+    wavelength_nm: float | None
+    """What the tunable filter, if there is one, was driven to when the exposure began."""
     wavelengths_nm: tuple[tuple[float, float], ...]
     """Each wavelength that the filter passed, with its share of the exposure."""
     settled: bool
-    """The filter passed `wavelength_nm` alone, from start to end."""
+    """From start to end, the filter passed `wavelength_nm` alone, and no wheel or stage moved."""
     lamps: tuple[str, ...]
     """Those whose shutter was open for any part of the exposure."""
+    shone: dict[str, bool]
+    """For each lamp, whether it burned behind an open shutter from start to end."""
+    wheels: dict[str, str | None]
+    """Each wheel's position at the start; None between two."""
+    position_um: float | None
+    """Where the relay lens truly was, on average."""
+    smeared: bool
+    """The stage moved during the exposure."""
     target: Target
     pose: Affine
-    """Takes the first band's x, y to this frame's, in unbinned pixels of the whole sensor."""
+    """Takes the first band's x, y to this frame's, in unbinned pixels of the first camera's whole sensor."""
     crc32: int
     """`zlib.crc32` of the pixels."""
+    delivered: bool
+    """False if a fault dropped these pixels, or sent the previous frame in their place."""
 
 
 class ShutterMove(Frozen):

@@ -1,53 +1,88 @@
-"""From lit scenes to the charge on a sensor."""
+"""From lit scenes to the charge on a sensor that sees the whole field."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
-from .optics import Source
-from .scene import Scene
-from .sensor import QUANTUM_EFFICIENCY, Ccd
+from .fluorophores import emitted
+from .optics import Beam, Source
+from .scene import Scene, blend
+from .sensor import Ccd
 
 WHITE_REFLECTANCE = 0.99
 STILL = np.eye(2, 3)
 
-Light = Mapping[Source, np.ndarray]
-"""For each source, the filter's transmission at each wavelength times the ms for which it shone."""
 
-
-def detected(source: Source, passed: np.ndarray) -> np.ndarray:
-    """Electrons at each wavelength that a perfect white gives the brightest pixel."""
-    return source.photons * passed * QUANTUM_EFFICIENCY
-
-
-def calibrated_reflectance(scene: Scene, source: Source, transmission: np.ndarray) -> np.ndarray:
-    """What dividing by a white gives: the passband, weighted by the lamp and the sensor."""
-    weights = detected(source, transmission)
-    return scene.weighted(weights / weights.sum())
+def chain(first: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """One 2x3 matrix that does what two do in turn."""
+    return then @ np.vstack([first, [0, 0, 1]])
 
 
 class Renderer:
-    def __init__(self, sensor: Ccd) -> None:
-        self._sensor = sensor
+    """`placement` takes the scene's x, y to the sensor's."""
+
+    def __init__(self, sensor: Ccd, placement: np.ndarray = STILL) -> None:
+        self.sensor, self.placement = sensor, placement
         self._flats: dict[Source, np.ndarray] = {}
+        self._speculars = WeakKeyDictionary[Scene, np.ndarray]()
 
-    def electrons(self, target: Scene | float, light: Light, pose: np.ndarray = STILL) -> np.ndarray:
+    def electrons(self, target: Scene | float, beams: Sequence[Beam], pose: np.ndarray = STILL) -> np.ndarray:
         """Each pixel's mean charge from a scene in a pose, or from a plain target of some reflectance."""
-        images = [self._lit_by(source, passed, target, pose) for source, passed in light.items()]
-        return sum(images[1:], images[0]) if images else np.zeros(self._sensor.shape, np.float32)
+        images = [self._lit_by(beam, target, pose) for beam in beams]
+        return sum(images[1:], images[0]) if images else np.zeros(self.sensor.shape, np.float32)
 
-    def _lit_by(
-        self, source: Source, passed: np.ndarray, target: Scene | float, pose: np.ndarray
-    ) -> np.ndarray:
-        if source not in self._flats:
-            self._flats[source] = source.pool(self._sensor.shape) * self._sensor.response
-        weights = detected(source, passed)
-        if not isinstance(target, Scene):
-            return self._flats[source] * float(target * weights.sum())
-        image = target.weighted(weights)
-        if not np.array_equal(pose, STILL):
-            image = cv2.warpAffine(image, pose, target.shape[::-1], borderMode=cv2.BORDER_REFLECT)
-        cv2.scaleAdd(target.specular, float(weights.sum()), image, dst=image)
-        image *= self._flats[source]
+    def reflectance(self, scene: Scene, beam: Beam) -> np.ndarray:
+        """What dividing by a white gives: the passband, weighted by the lamp and the sensor."""
+        weights = (beam.incident * beam.optic.after * self.sensor.chip.efficiency).sum(axis=0)
+        return self.placed(scene.weighted(weights / weights.sum()))
+
+    def placed(self, image: np.ndarray) -> np.ndarray:
+        """An image of the scene, as this sensor sees it at rest. Integers are labels, and never blend."""
+        flags = cv2.INTER_LINEAR if image.dtype.kind == "f" else cv2.INTER_NEAREST
+        return _warp(image, self.placement, self.sensor.shape, flags)
+
+    def specular(self, scene: Scene) -> np.ndarray:
+        if scene not in self._speculars:
+            self._speculars[scene] = self.placed(scene.specular)
+        return self._speculars[scene]
+
+    def _lit_by(self, beam: Beam, target: Scene | float, pose: np.ndarray) -> np.ndarray:
+        sensor = self.sensor
+        if beam.source not in self._flats:
+            self._flats[beam.source] = beam.source.pool(sensor.shape) * sensor.response
+        seen = beam.optic.after * sensor.chip.efficiency
+        weights = seen * beam.incident
+        white = weights.sum(axis=1)
+        if isinstance(target, Scene):
+            colours = blend(target.maps, weights @ target.spectra.T)
+            if beam.optic.excites:
+                colours += blend(target.glow.maps, seen @ emitted(target.glow.names, beam.incident).T)
+
+        def colour_at(colour: int, y: int, x: int, step: int) -> np.ndarray:
+            flat = self._flats[beam.source][y::step, x::step]
+            if not isinstance(target, Scene):
+                return flat * float(target * white[colour])
+            to_site = (chain(pose, self.placement) - [[0, 0, x], [0, 0, y]]) / step
+            image = _warp(colours[colour], to_site, flat.shape)
+            glare = float(white[colour] * beam.optic.glare)
+            cv2.scaleAdd(self.specular(target)[y::step, x::step], glare, image, dst=image)
+            image *= flat
+            return image
+
+        if sensor.chip.bayer is None:
+            return colour_at(0, 0, 0, 1)
+        mosaic = np.empty(sensor.shape, np.float32)
+        for site, letter in enumerate(sensor.chip.bayer):
+            y, x = divmod(site, 2)
+            mosaic[y::2, x::2] = colour_at("RGB".index(letter), y, x, 2)
+        return mosaic
+
+
+def _warp(
+    image: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], flags: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    if image.shape == shape and np.array_equal(matrix, STILL):
         return image
+    return cv2.warpAffine(image, matrix, shape[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT)

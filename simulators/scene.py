@@ -1,10 +1,19 @@
 """What lies under the lens."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .fluorophores import Glow
 from .optics import passband
+
+
+def blend(maps: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """The sum of the maps in these amounts; one image for each row, if the amounts have rows."""
+    image = amounts.astype(np.float32) @ maps.reshape(len(maps), -1)
+    return np.maximum(image, 0, out=image).reshape(*amounts.shape[:-1], *maps.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +28,12 @@ class Scene:
     """uint8: 1 healthy, 2 tumour, 0 unknown."""
     specular: np.ndarray
     """Mirrored lamp light, relative to a white target. It stays put while the subject moves."""
+    make_glow: Callable[[], Glow] | None = None
+    """Left out, the scene has a plain autofluorescence, as bright as it is at 500 nm."""
+
+    @cached_property
+    def glow(self) -> Glow:
+        return self.make_glow() if self.make_glow else Glow.of(FAD=0.1 * self.reflectance(500))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -31,9 +46,7 @@ class Scene:
 
     def weighted(self, weights: np.ndarray) -> np.ndarray:
         """Each pixel's diffuse reflectance, summed over wavelength with these weights."""
-        mix = (self.spectra @ weights).astype(np.float32)
-        image = (mix @ self.maps.reshape(len(mix), -1)).reshape(self.shape)
-        return np.maximum(image, 0, out=image)
+        return blend(self.maps, self.spectra @ weights)
 
     def reflectance(self, wavelength_nm: float) -> np.ndarray:
         """Diffuse reflectance through the filter's passband, without glare."""
@@ -46,4 +59,5 @@ class Scene:
             self.spectra,
             self.labels[::step, ::step],
             self.specular[::step, ::step],
+            lambda: Glow(self.glow.names, np.ascontiguousarray(self.glow.maps[:, ::step, ::step])),
         )

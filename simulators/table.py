@@ -1,17 +1,18 @@
 """The table under the lens: which target lies there, and how it has moved."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 
 from .motion import Motion
-from .phantom import make_phantom
 from .records import BenchConfig, Target
 from .render import STILL, WHITE_REFLECTANCE
 from .replay import load_scene
 from .scene import Scene
+from .section import SLIDE_TRANSMITTANCE
 
 _PLAIN_REFLECTANCE = {"white": WHITE_REFLECTANCE, "blank": 0.02, "cap": 0.0}
 _MOTION, _NOISE = range(2)
@@ -30,16 +31,18 @@ class View:
 class Table:
     """Its clock counts the frames' nominal durations, so motion is the same however busy the machine is."""
 
-    def __init__(self, config: BenchConfig) -> None:
-        self._config = config
+    def __init__(self, config: BenchConfig, make_scene: Callable[[int], Scene], holds_slides: bool) -> None:
+        self._config, self._make_scene = config, make_scene
+        self._moves = config.moving and not holds_slides
+        self._plain = _PLAIN_REFLECTANCE | ({"blank": SLIDE_TRANSMITTANCE} if holds_slides else {})
         self._subject, self._seed = config.subject, config.seed
-        self.scene = load_scene(config.scene) if config.scene else make_phantom(config.subject, config.shape)
+        self.scene = load_scene(config.scene) if config.scene else make_scene(config.subject)
         self._presentations = Counter[Target]()
         self.present("subject")
 
     def set_subject(self, subject: int, seed: int | None) -> None:
         if subject != self._subject and not self._config.scene:
-            self.scene = make_phantom(subject, self._config.shape)
+            self.scene = self._make_scene(subject)
         self._subject = subject
         if seed is not None:
             self._seed = seed
@@ -52,20 +55,20 @@ class Table:
         self._key = (self._seed, self._subject, get_args(Target).index(target), self._presentations[target])
         self._motion = Motion(self.scene.shape, (*self._key, _MOTION))
         self._frames = 0
-        self._first_band_nm: float | None = None
+        self._first_band: object = None
         self._seconds: float | None = None
 
-    def look(self, wavelength_nm: float, lit: bool, frame_seconds: float) -> View:
+    def look(self, band: object, lit: bool, frame_seconds: float) -> View:
         """The subject holds still until a second band is lit, and retakes of the first find it there."""
-        if lit and self._first_band_nm is None:
-            self._first_band_nm = wavelength_nm
-        if lit and self._seconds is None and wavelength_nm != self._first_band_nm:
+        if lit and self._first_band is None:
+            self._first_band = band
+        if lit and self._seconds is None and band != self._first_band:
             self._seconds = 0.0
         pose = STILL
         if self._seconds is not None:
             self._seconds += frame_seconds
-            if self._config.moving and self._target == "subject" and wavelength_nm != self._first_band_nm:
+            if self._moves and self._target == "subject" and band != self._first_band:
                 pose = self._motion.pose(self._seconds)
         self._frames += 1
         noise = np.random.default_rng((*self._key, _NOISE, self._frames))
-        return View(self._target, _PLAIN_REFLECTANCE.get(self._target, self.scene), pose, noise)
+        return View(self._target, self._plain.get(self._target, self.scene), pose, noise)

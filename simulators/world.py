@@ -1,30 +1,41 @@
 """The state of a running bench. Each public method is a command that a link may call."""
 
 import itertools
-import math
 import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
+import cv2
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from ..protocols.errors import BandloomError
+from ..protocols.errors import BandloomError, InputError
 from .clock import sleep_until
-from .optics import GRID_NM, ROOM
-from .records import BenchConfig, Exposure, Target
-from .render import Renderer, calibrated_reflectance
-from .rigs.base import SimulatedRig
+from .injection import Faults
+from .optics import GRID_NM, ROOM, Beam
+from .records import BenchConfig, Exposure, Fault, FrameFault, RigName, Target
+from .render import Renderer, chain
+from .rigs.base import LightPath, SimulatedRig
+from .rigs.dual_lctf import DualLctfRig
 from .rigs.lctf import LctfRig
-from .sensor import Window
+from .rigs.pushbroom import PushbroomRig
+from .rigs.widefield import WidefieldRig
+from .sensor import Electronics, Window
+from .spectrograph import Spectrograph
+from .station import Request, Station
 from .table import Table, View
 
-RIGS: dict[str, Callable[[BenchConfig, tuple[int, int]], SimulatedRig]] = {"lctf": LctfRig}
+RIGS: dict[RigName, type[SimulatedRig]] = {
+    "lctf": LctfRig,
+    "dual-lctf": DualLctfRig,
+    "pushbroom": PushbroomRig,
+    "widefield": WidefieldRig,
+}
 _LOGGED_EXPOSURES = 100_000
+_WHEEL_CHANGE_S = 1.0
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -36,33 +47,41 @@ class _Begun:
     end: float
     exposure_ms: float
     window: Window
+    electronics: Electronics
     view: View
     room_light: float
+    faults: set[str]
 
 
 class World:
     def __init__(self, config: BenchConfig, port: int) -> None:
         self._config, self._port = config, port
-        self._table = Table(config)
-        self._rig = RIGS[config.rig](config, self._table.scene.shape)
-        self._renderers = {camera: Renderer(sensor) for camera, sensor in self._rig.sensors.items()}
-        self._time_scale, self._room_light = config.time_scale, config.room_light
+        kind = RIGS[config.rig]
+        self._table = Table(
+            config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
+        )
+        self._rig = kind(config, self._table.scene.shape)
+        self._faults = Faults(self._rig)
+        self._room_light = config.room_light
         self._lock = threading.Lock()
         self._tickets = itertools.count()
         self._begun: dict[str, _Begun] = {}
+        self._wheels_last_lit: dict[str, str | None] | None = None
         self._exposures: deque[Exposure] = deque(maxlen=_LOGGED_EXPOSURES)
         self._warm_up()
+        for fault in config.faults:
+            self.inject(fault)
 
     def rig(self) -> dict[str, Any]:
         return self._rig.describe(self._port).model_dump(mode="json")
 
     def set_time_scale(self, scale: Amount) -> None:
-        self._time_scale = scale
         self._rig.set_time_scale(scale)
 
     def set_subject(self, subject: NonNegativeInt, seed: NonNegativeInt | None) -> None:
         with self._lock:
             self._table.set_subject(subject, seed)
+            self._wheels_last_lit = None
 
     def set_room_light(self, level: Amount) -> None:
         self._room_light = level
@@ -71,80 +90,180 @@ class World:
         with self._lock:
             self._table.present(target)
 
+    def dim(self, lamp: str, level: Annotated[float, Field(ge=0, le=1)] | None) -> float:
+        output = self._rig.lamps[lamp].output
+        if level is not None:
+            output.record(time.monotonic(), level)
+        return output.latest
+
+    def inject(self, fault: Fault) -> None:
+        with self._lock:
+            self._faults.inject(fault)
+
+    def clear_faults(self) -> None:
+        with self._lock:
+            self._faults.clear()
+
     def open_shutters(self) -> list[str]:
-        return sorted(self._rig.open_shutters.latest)
+        return sorted(self._rig.open_shutters(time.monotonic()))
 
     def light_log(self) -> list[dict[str, Any]]:
-        pieces = self._rig.open_shutters.during(-math.inf, time.monotonic())
         return [
-            {"time": moment, "shutter": shutter, "is_open": shutter in after}
-            for (_, _, before), (moment, _, after) in itertools.pairwise(pieces)
-            for shutter in sorted(before ^ after)
+            {"time": moment, "shutter": shutter, "is_open": is_open}
+            for moment, shutter, is_open in self._rig.shutter_moves()
         ]
 
     def exposures(self) -> list[dict[str, Any]]:
         return [exposure.model_dump() for exposure in self._exposures.copy()]
 
-    def truth(self) -> np.ndarray:
+    def truth(self, camera: str | None) -> np.ndarray:
         scene = self._table.scene
-        return np.stack([scene.labels, scene.glare])
+        return np.stack([self._placed(camera, scene.labels), self._placed(camera, scene.specular) > 0])
 
     def reflectance(
-        self, wavelength_nm: Annotated[float, Field(ge=GRID_NM[0], le=GRID_NM[-1])]
+        self, wavelength_nm: Annotated[float, Field(ge=GRID_NM[0], le=GRID_NM[-1])], camera: str | None
     ) -> np.ndarray:
-        return calibrated_reflectance(self._table.scene, *self._rig.ideal_path(wavelength_nm))
+        optics = self._station(camera).optics
+        if isinstance(optics, Spectrograph):
+            return optics.reflectance(self._table.scene, wavelength_nm)
+        beam = self._rig.ideal_beam(camera or next(iter(self._rig.stations)), wavelength_nm)
+        return optics.reflectance(self._table.scene, beam)
+
+    def fluorophores(self) -> tuple[str, ...]:
+        return self._table.scene.glow.names
+
+    def glow(self, camera: str | None) -> np.ndarray:
+        return np.stack([self._placed(camera, amount) for amount in self._table.scene.glow.maps])
+
+    def wavelength_map(self) -> np.ndarray:
+        if not isinstance(optics := self._station(None).optics, Spectrograph):
+            raise InputError(f"The simulated {self._config.rig} rig has no spectrograph.")
+        return optics.wavelengths_nm
+
+    def camera_transform(self, source: str, target: str) -> np.ndarray:
+        first, second = self._station(source).optics, self._station(target).optics
+        if not (isinstance(first, Renderer) and isinstance(second, Renderer)):
+            return np.eye(2, 3)
+        return chain(cv2.invertAffineTransform(first.placement), second.placement)
 
     def describe_camera(self, camera: str) -> dict[str, Any]:
-        config = self._config
+        station = self._station(camera)
         return {
-            "shape": self._rig.sensors[camera].shape,
-            "bit_depth": config.bit_depth,
-            "early_snap": config.early_snap,
+            "shape": station.sensor.shape,
+            "bit_depth": station.sensor.bit_depth,
+            "early_snap": station.early_snap,
+            "family": station.family,
+            "resets": station.resets,
         }
 
-    def begin_exposure(
-        self, camera: str, start: float, exposure_ms: Amount, window: Window
-    ) -> dict[str, float]:
-        """`start` is the camera's own timestamp: when this runs has no bearing on what the frame shows."""
-        config, scale = self._config, self._time_scale
-        end = start + exposure_ms / 1000 * scale
-        path = self._rig.light_path(camera, start, start)
-        frame_seconds = (exposure_ms + max(config.readout_ms, config.settle_ms)) / 1000
+    def sync_camera(self, camera: str, set_point_c: float | None) -> tuple[int, float]:
+        station = self._station(camera)
         with self._lock:
-            view = self._table.look(path.wavelength_nm, bool(path.lamps), frame_seconds)
-            begun = _Begun(next(self._tickets), start, end, exposure_ms, window, view, self._room_light)
-            self._begun[camera] = begun
-        return {"ticket": begun.ticket, "end": end, "ready": end + config.readout_ms / 1000 * scale}
+            temperature_c = station.temperature_c(self._rig.time_scale)
+            station.set_point_c = set_point_c
+        return station.resets, temperature_c
+
+    def begin_exposure(self, camera: str, request: Request) -> dict[str, Any]:
+        """The camera's own timestamp counts: when this runs has no bearing on what the frame shows."""
+        config, scale, station = self._config, self._rig.time_scale, self._station(camera)
+        with self._lock:
+            self._faults.start_due()
+            if request.resets == station.resets and station.struck_by("camera_reset"):
+                station.resets += 1
+            if request.resets != station.resets:
+                return {"outcome": "reset"}
+            self._faults.frames += 1
+            faults = station.struck_by(*(kind for kind in get_args(FrameFault) if kind != "camera_reset"))
+            if "hung_camera" in faults:
+                return {"outcome": "hung"}
+            exposure_ms, electronics = station.applied(request, config.stale_frames, scale)
+            latency = station.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
+            start = request.start + latency
+            end = start + exposure_ms / 1000 * scale
+            view = self._look(camera, self._rig.light_path(camera, start, start), exposure_ms)
+            ticket = next(self._tickets)
+            self._begun[camera] = _Begun(
+                ticket, start, end, exposure_ms, request.window, electronics, view, self._room_light, faults
+            )
+        ready = end + config.readout_ms / 1000 * scale
+        return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
 
     def read_frame(self, camera: str, ticket: int) -> np.ndarray:
         """Renders as soon as the exposure is over, while the camera waits out its readout."""
-        begun = self._begun[camera]
+        begun, station = self._begun[camera], self._station(camera)
         if begun.ticket != ticket:
             raise BandloomError(f"{camera}: another program is using this simulated camera.")
         sleep_until(begun.end)
-        view, path = begun.view, self._rig.light_path(camera, begun.start, begun.end)
-        passed = {**path.passed, ROOM: path.ambient * begun.room_light} if begun.room_light else path.passed
-        light = {source: transmission * begun.exposure_ms for source, transmission in passed.items()}
-        electrons = self._renderers[camera].electrons(view.surface, light, view.pose)
-        pixels = self._rig.sensors[camera].read_out(electrons, begun.exposure_ms, view.noise, begun.window)
+        path = self._rig.light_path(camera, begun.start, begun.end)
+        if self._config.triggered and camera in self._rig.filters and "lost_pulse" not in begun.faults:
+            # Stamped with the exposure's end, however late this thread is.
+            for _ in range(1 + ("doubled_pulse" in begun.faults)):
+                self._rig.filters[camera].firmware.pulse(begun.end)
+        pixels = self._render(station, begun, path)
+        previous, dropped = station.last_pixels, "dropped_frame" in begun.faults
+        fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)
+        repeated = fits and "repeated_frame" in begun.faults
+        self._log(camera, begun, path, pixels, delivered=not (dropped or repeated))
+        if dropped:
+            raise BandloomError("timed out waiting for the frame")
+        station.last_pixels = previous if repeated and previous is not None else pixels
+        return station.last_pixels
+
+    def _station(self, camera: str | None) -> Station:
+        stations = self._rig.stations
+        if camera is not None and camera not in stations:
+            raise InputError(f"The simulated bench has no camera '{camera}'; it has {', '.join(stations)}.")
+        return stations[camera or next(iter(stations))]
+
+    def _placed(self, camera: str | None, image: np.ndarray) -> np.ndarray:
+        optics = self._station(camera).optics
+        return optics.placed(image) if isinstance(optics, Renderer) else image
+
+    def _look(self, camera: str, path: LightPath, exposure_ms: float) -> View:
+        seconds = (exposure_ms + max(self._config.readout_ms, self._config.settle_ms)) / 1000
+        if path.lamps:
+            seconds += _WHEEL_CHANGE_S * (self._wheels_last_lit not in (None, path.wheels))
+            self._wheels_last_lit = path.wheels
+        return self._table.look((camera, path.wavelength_nm, path.wheels), bool(path.lamps), seconds)
+
+    def _render(self, station: Station, begun: _Begun, path: LightPath) -> np.ndarray:
+        view, optics = begun.view, station.optics
+        room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
+        beams = [beam.times(begun.exposure_ms) for beam in (*path.beams, *room)]
+        if isinstance(optics, Spectrograph):
+            electrons = optics.electrons(
+                view.surface, beams, path.positions_um, view.target in ("subject", "blank")
+            )
+        else:
+            electrons = optics.electrons(view.surface, beams, view.pose)
+        return station.sensor.read_out(
+            electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
+        )
+
+    def _log(self, camera: str, begun: _Begun, path: LightPath, pixels: np.ndarray, delivered: bool) -> None:
         self._exposures.append(
             Exposure(
                 camera=camera,
                 time=begun.start,
                 end_time=begun.end,
                 exposure_ms=begun.exposure_ms,
+                em_gain=begun.electronics.em_gain,
                 wavelength_nm=path.wavelength_nm,
                 wavelengths_nm=tuple(path.shares.items()),
-                settled=set(path.shares) == {path.wavelength_nm},
+                settled=path.settled,
                 lamps=path.lamps,
-                target=view.target,
-                pose=view.pose.tolist(),
+                shone=path.shone,
+                wheels=path.wheels,
+                position_um=float(np.mean(path.positions_um)) if path.positions_um else None,
+                smeared=path.smeared,
+                target=begun.view.target,
+                pose=begun.view.pose.tolist(),
                 crc32=zlib.crc32(pixels.data),
+                delivered=delivered,
             )
         )
-        return pixels
 
     def _warm_up(self) -> None:
-        """Makes the noise bank now, so that the first frame is on time."""
-        for sensor in self._rig.sensors.values():
-            sensor.read_out(np.zeros(sensor.shape, np.float32), 0, np.random.default_rng(0))
+        """Makes the noise banks now, so that the first frame is on time."""
+        for station in self._rig.stations.values():
+            station.sensor.read_out(np.zeros(station.sensor.shape, np.float32), 0, np.random.default_rng(0))

@@ -1,48 +1,293 @@
-"""What the bench asks of a rig."""
+"""What every rig has: devices behind ports, and the light that they let through to a camera."""
 
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ...protocols.rig import Rig
-from ..firmware.base import History
-from ..optics import Source
-from ..sensor import Ccd
+from ...protocols.plan import Plan
+from ...protocols.rig import (
+    CameraSpec,
+    DeviceSpec,
+    FilterSpec,
+    LampSpec,
+    Rig,
+    SerialSpec,
+    StageSpec,
+    WheelSpec,
+)
+from ..firmware.base import Firmware, History
+from ..firmware.lambda10 import Lambda10
+from ..firmware.oriel import Oriel
+from ..firmware.tuning import FilterFirmware
+from ..optics import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
+from ..phantom import make_phantom
+from ..ports import SocketPort
+from ..records import BenchConfig
+from ..render import WHITE_REFLECTANCE
+from ..scene import Scene
+from ..settling import passed_wavelengths
+from ..slipping import SlippingAxis
+from ..station import Station
+from ..wheels import Wheels, in_the_way
+
+CONTROLLER = "shutters"
+_ORIEL_BAUD = 9600
+_SAMPLES_OF_A_MOVE = 33
+
+
+@dataclass(frozen=True)
+class Lamp:
+    source: Source
+    shutter: str
+    output: History[float]
+    """As a share of full power."""
+    spec: dict[str, Any]
+    """Its other entries in the rig file."""
+
+
+@dataclass
+class Filter:
+    name: str
+    driver: str
+    firmware: FilterFirmware
+    settle_ms: float
+    fwhm_nm: float = PASSBAND_FWHM_NM
+    slowness: float = 1.0
+    """How many times longer it settles than the rig file says."""
 
 
 @dataclass(frozen=True)
 class LightPath:
-    """What reached a camera during an interval, or at an instant."""
+    """What reached a camera during an interval, or at an instant. `records.Exposure` explains the names."""
 
-    wavelength_nm: float
-    """What the filter was driven to at the start."""
+    wavelength_nm: float | None
     shares: dict[float, float]
-    """Each wavelength that it passed, and for what part of the interval."""
     lamps: tuple[str, ...]
-    passed: dict[Source, np.ndarray]
-    """Mean transmission from each lamp that shone."""
-    ambient: np.ndarray
-    """Mean transmission for light that no shutter stops."""
+    shone: dict[str, bool]
+    wheels: dict[str, str | None]
+    positions_um: tuple[float, ...]
+    smeared: bool
+    settled: bool
+    beams: tuple[Beam, ...]
+    """For one ms of the interval."""
+    ambient: Optic
+    """For light that no shutter stops."""
 
 
-class SimulatedRig(Protocol):
-    """Made as `Rig(config, shape)`, which opens its devices' ports."""
+class SimulatedRig:
+    """A subclass adds its devices when it is made, which opens their ports."""
+
+    wheels: ClassVar[Wheels] = {}
+    holds_slides: ClassVar[bool] = False
+    phantom: ClassVar[Callable[[int, tuple[int, int]], Scene]] = staticmethod(make_phantom)
+
+    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
+        self.config, self.scene_shape = config, scene_shape
+        self.ports: dict[str, SocketPort] = {}
+        self.stations: dict[str, Station] = {}
+        self.lamps: dict[str, Lamp] = {}
+        self.filters: dict[str, Filter] = {}
+        """By the camera behind each."""
+        self.axes: dict[str, SlippingAxis] = {}
+        self.stuck = History(dict[str, bool]())
+        """Shutters that stay open, or closed, whatever their controller believes."""
+        self.burnt_out = History(frozenset[str]())
+        self._time_scales = History(config.time_scale)
+        self._camera_specs: dict[str, dict[str, Any]] = {}
+        self._controller = Lambda10()
+        self.serve(CONTROLLER, self._controller)
+
+    def plan(self) -> Plan:
+        raise NotImplementedError
+
+    def ideal_source(self, wavelength_nm: float) -> Source:
+        """The lamp of a band that is taken as it should be."""
+        return next(iter(self.lamps.values())).source
+
+    def describe_stages(self) -> dict[str, StageSpec]:
+        return {}
+
+    def serve(self, name: str, firmware: Firmware, baud: int | None = None) -> dict[str, Any]:
+        """Gives the port's entries in a rig file."""
+        config = self.config
+        self.ports[name] = port = SocketPort(
+            firmware, baud=baud or config.baud, latency_ms=config.latency_ms, time_scale=config.time_scale
+        )
+        return {"port": port.url, "baud": baud or config.baud}
+
+    def add_camera(self, name: str, station: Station, tunable: Filter | None = None, **spec: Any) -> None:
+        config = self.config
+        if config.early_snap is not None:
+            station.early_snap = config.early_snap
+        if tunable is not None:
+            self.filters[name] = tunable
+            self.serve(tunable.name, tunable.firmware)
+            station.early_snap &= not config.triggered
+            spec |= {"filter": tunable.name, "triggers_filter": config.triggered}
+        self.stations[name], self._camera_specs[name] = station, spec
+
+    def add_xenon(self, **spec: Any) -> None:
+        supply = Oriel(lit=True)
+        spec |= {"driver": "oriel", "rated_hours": 1000, **self.serve("xenon", supply, _ORIEL_BAUD)}
+        self.lamps["xenon"] = Lamp(XENON, "A", supply.output, spec)
 
     @property
-    def sensors(self) -> dict[str, Ccd]: ...
+    def time_scale(self) -> float:
+        return self._time_scales.latest
 
-    @property
-    def open_shutters(self) -> History[frozenset[str]]: ...
-
-    def set_time_scale(self, scale: float) -> None: ...
+    def set_time_scale(self, scale: float) -> None:
+        self._time_scales.record(time.monotonic(), scale)
+        for port in self.ports.values():
+            port.time_scale = scale
 
     def describe(self, port: int) -> Rig:
-        """The rig file that leads to these devices and to the bench on this port."""
-        ...
+        """The rig file that leads to these devices, and to the bench on this port."""
+        baud = self.config.baud
+        return Rig(
+            name=f"simulated {self.config.rig}",
+            cameras={name: self._describe_camera(name, port) for name in self.stations},
+            filters={
+                each.name: FilterSpec(
+                    driver=each.driver,
+                    port=self.ports[each.name].url,
+                    baud=baud,
+                    settle_ms=each.settle_ms * self.time_scale,
+                )
+                for each in self.filters.values()
+            },
+            controllers={
+                CONTROLLER: SerialSpec(driver="lambda-10-3", port=self.ports[CONTROLLER].url, baud=baud)
+            },
+            lamps={
+                name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
+                for name, lamp in self.lamps.items()
+            },
+            wheels={
+                name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
+                for letter, (name, held) in zip("ABC", self.wheels.items(), strict=False)
+            },
+            stages=self.describe_stages(),
+            holder=DeviceSpec(driver="bandloom.simulators.operator:Operator", options={"port": port}),
+            white_reflectance=WHITE_REFLECTANCE,
+            plan=self.plan(),
+        )
 
-    def light_path(self, camera: str, start: float, end: float) -> LightPath: ...
+    def ideal_beam(self, camera: str, wavelength_nm: float) -> Beam:
+        fwhm_nm = self.filters[camera].fwhm_nm if camera in self.filters else PASSBAND_FWHM_NM
+        return Beam(
+            self.ideal_source(wavelength_nm), Optic(after=filter_transmission(wavelength_nm, fwhm_nm))
+        )
 
-    def ideal_path(self, wavelength_nm: float) -> tuple[Source, np.ndarray]:
-        """The lamp and the transmission of a band taken as it should be."""
-        ...
+    def open_shutters(self, at: float) -> set[str]:
+        stuck = self.stuck.at(at)
+        return {name for name in "AB" if stuck.get(name, name in self._controller.open_shutters.at(at))}
+
+    def shutter_moves(self) -> Iterator[tuple[float, str, bool]]:
+        edges = _edges(-math.inf, time.monotonic(), self._controller.open_shutters, self.stuck)
+        for before, moment in itertools.pairwise(edges):
+            after = self.open_shutters(moment)
+            yield from ((moment, name, name in after) for name in sorted(self.open_shutters(before) ^ after))
+
+    def light_path(self, camera: str, start: float, end: float) -> LightPath:
+        turning = [self._controller.wheel_positions[letter] for letter in "ABC"[: len(self.wheels)]]
+        outputs = [lamp.output for lamp in self.lamps.values()]
+        edges = _edges(
+            start, end, self._controller.open_shutters, self.stuck, self.burnt_out, *turning, *outputs
+        )
+        lamps: dict[str, None] = {}
+        shone = dict.fromkeys(self.lamps, True)
+        beams = []
+        for since, until in itertools.pairwise([*edges, end]):
+            part = (until - since) / (end - start) if end > start else 1.0
+            optic, shutters = self._optic(camera, since, until), self.open_shutters(since)
+            for name, lamp in self.lamps.items():
+                if is_open := lamp.shutter in shutters:
+                    lamps[name] = None
+                output = is_open * lamp.output.at(since) * (name not in self.burnt_out.at(since))
+                shone[name] &= output > 0
+                if output and part:
+                    beams.append(Beam(lamp.source, optic).times(part * output))
+        shares, wheels, positions_um = (
+            self._shares(camera, start, end),
+            self._wheels(start),
+            self._track(start, end),
+        )
+        driven_nm = self.filters[camera].firmware.tunings.at(start).wavelength_nm if shares else None
+        turned = None in wheels.values() or any(self._wheels(edge) != wheels for edge in edges)
+        smeared = len(positions_um) > 1
+        settled = set(shares) <= {driven_nm} and not turned and not smeared
+        ambient = Optic(after=self._optic(camera, start, end).after)
+        return LightPath(
+            driven_nm,
+            shares,
+            tuple(lamps),
+            shone,
+            wheels,
+            positions_um,
+            smeared,
+            settled,
+            tuple(beams),
+            ambient,
+        )
+
+    def _describe_camera(self, name: str, port: int) -> CameraSpec:
+        config, station = self.config, self.stations[name]
+        sensor = station.sensor
+        return CameraSpec(
+            python_device="bandloom.simulators.camera:BenchCamera",
+            options={"port": port, "camera": name},
+            family=station.family,
+            bayer=sensor.chip.bayer,
+            bit_depth=sensor.bit_depth,
+            saturation=sensor.saturation if sensor.saturation < 2**sensor.bit_depth - 1 else None,
+            readout_ms=config.readout_ms * self.time_scale,
+            overlap_margin_ms=config.snap_latency_ms * self.time_scale if station.early_snap else 0.0,
+            discard_after_change=config.stale_frames,
+            **self._camera_specs[name],
+        )
+
+    def _wheels(self, at: float) -> dict[str, str | None]:
+        """An empty position is blanked off, and counts as none."""
+        places = (self._controller.wheel_positions[letter].at(at) for letter in "ABC")
+        return {
+            name: list(held)[place] if place is not None and place < len(held) else None
+            for place, (name, held) in zip(places, self.wheels.items(), strict=False)
+        }
+
+    def _optic(self, camera: str, start: float, end: float) -> Optic:
+        tunable = OPEN
+        if shares := self._shares(camera, start, end):
+            fwhm_nm = self.filters[camera].fwhm_nm
+            passed = (share * filter_transmission(nm, fwhm_nm) for nm, share in shares.items())
+            tunable = Optic(after=sum(passed, np.zeros_like(GRID_NM)))
+        return in_the_way(self.wheels, self._wheels(start)) * tunable
+
+    def _shares(self, camera: str, start: float, end: float) -> dict[float, float]:
+        if (tunable := self.filters.get(camera)) is None:
+            return {}
+        seconds = tunable.settle_ms * tunable.slowness / 1000
+        return passed_wavelengths(
+            tunable.firmware.tunings, start, end, lambda at: seconds * self._time_scales.at(at)
+        )
+
+    def _track(self, start: float, end: float) -> tuple[float, ...]:
+        """The stage's one position, or where it was at even times if it moved."""
+        for axis in self.axes.values():
+            moves = (motion for _, _, motion in axis.motions.during(start, end))
+            moved = any(
+                each.origin != each.target and each.start < end and each.end > start for each in moves
+            )
+            return tuple(
+                map(axis.position_um, np.linspace(start, end, _SAMPLES_OF_A_MOVE if moved else 1).tolist())
+            )
+        return ()
+
+
+def _edges(start: float, end: float, *histories: History[Any]) -> list[float]:
+    """The start, and each later time at which any of these changed."""
+    return sorted({since for history in histories for since, _, _ in history.during(start, end)})

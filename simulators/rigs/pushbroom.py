@@ -1,0 +1,88 @@
+"""A fluorescence microscope whose relay lens steps a slide past a spectrograph and an EMCCD."""
+
+from ...protocols import rig as described
+from ...protocols.plan import Acquisition, CameraSettings, Lines, Plan
+from .. import wheels
+from ..firmware.base import History
+from ..firmware.optosigma import OptoSigma
+from ..firmware.zaber import Zaber
+from ..optics import LINE_LAMP, STRONG_LINES
+from ..records import BenchConfig
+from ..scene import Scene
+from ..section import make_section
+from ..sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
+from ..slipping import SlippingAxis
+from ..spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, RANGE_NM, Spectrograph
+from ..station import Station
+from .base import Lamp, SimulatedRig
+
+_COOLED_C = -70
+_EM_GAIN = 50
+_TRAVEL_UM, _BACKLASH_UM, _BACK_OFF_UM = 50_000.0, 3.0, 10.0
+
+
+def _square_section(subject: int, sensor_shape: tuple[int, int]) -> Scene:
+    return make_section(subject, (sensor_shape[1], sensor_shape[1]))
+
+
+class PushbroomRig(SimulatedRig):
+    """The sensor's rows are wavelengths. The scene has its columns, and a row for each line of the plan."""
+
+    wheels = wheels.PUSHBROOM
+    holds_slides = True
+    phantom = staticmethod(_square_section)
+
+    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
+        super().__init__(config, scene_shape)
+        shape = (config.sensor_shape[0], scene_shape[1])
+        sensor = Ccd(shape, 16, config.clip_fraction or EMCCD_CLIP_FRACTION, EMCCD)
+        self.add_camera(
+            "camera",
+            Station(Spectrograph(sensor), "andor", early_snap=True, set_point_c=_COOLED_C),
+            pixel_size_um=PIXEL_UM / MAGNIFICATION,
+            temperature_c=_COOLED_C,
+            spectrograph=described.Spectrograph(
+                stage="relay", range_nm=RANGE_NM, magnification=MAGNIFICATION, line_lamp="line"
+            ),
+        )
+        self.add_xenon(irradiance_mw_cm2=25)
+        lines_nm = [nm for nm, _ in STRONG_LINES]
+        line = {"kind": "line", "lines_nm": lines_nm, "irradiance_mw_cm2": 0.1, "rated_hours": 3500}
+        self.lamps["line"] = Lamp(LINE_LAMP, "B", History(1.0), line)
+
+        stage = Zaber(homed=True) if config.stage == "zaber" else OptoSigma()
+        stage.axis = self.axes["relay"] = SlippingAxis(
+            stage.axis.um_per_step, _TRAVEL_UM, _BACKLASH_UM, homed=True
+        )
+        if isinstance(stage, OptoSigma):
+            stage.axes = [stage.axis]
+            stage.power_cycle()
+        self._stage_port = self.serve("relay", stage)
+
+    def describe_stages(self) -> dict[str, described.StageSpec]:
+        stage = described.StageSpec(
+            driver=self.config.stage,
+            um_per_step=self.axes["relay"].um_per_step,
+            limits_um=(100.0, _TRAVEL_UM - 100),
+            backlash_um=_BACK_OFF_UM,
+            settle_ms=5 * self.time_scale,
+            **self._stage_port,
+        )
+        return {"relay": stage}
+
+    def plan(self) -> Plan:
+        lines = Lines(start_um=FIRST_ROW_UM, step_um=PIXEL_UM, count=self.scene_shape[0])
+        if self.config.scene:
+            # A replayed cube's spectra show only in white light.
+            acquisition = Acquisition(name="transmittance", mode="transmittance", lamp="xenon", lines=lines)
+        else:
+            acquisition = Acquisition(
+                name="fluorescence",
+                mode="fluorescence",
+                lamp="xenon",
+                wheels={"excitation": "330-385"},
+                lines=lines,
+                blank=True,
+                settings=CameraSettings(em_gain=_EM_GAIN),
+            )
+        return Plan(name="", acquisitions=(acquisition,))

@@ -1,0 +1,31 @@
+"""A surgical microscope with a colour CCD, and wheels for nine types of image."""
+
+from ...protocols.plan import Plan
+from .. import wheels
+from ..phantom import make_mucosa
+from ..records import BenchConfig
+from ..render import Renderer
+from ..sensor import COLOUR_ICX285, Ccd
+from ..station import Station
+from .base import SimulatedRig
+
+_FIELD_WIDTH_UM = 70_000
+
+
+class WidefieldRig(SimulatedRig):
+    wheels = wheels.WIDEFIELD
+    phantom = staticmethod(make_mucosa)
+
+    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
+        super().__init__(config, scene_shape)
+        sensor = Ccd(scene_shape, config.bit_depth, config.clip_fraction or 1, COLOUR_ICX285)
+        self.add_camera(
+            "camera",
+            Station(Renderer(sensor), "qcam"),
+            pixel_size_um=round(_FIELD_WIDTH_UM / max(scene_shape), 2),
+            properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},
+        )
+        self.add_xenon(irradiance_mw_cm2=15)
+
+    def plan(self) -> Plan:
+        return Plan(name="", acquisitions=wheels.WIDEFIELD_IMAGES)
