@@ -4,24 +4,34 @@ from typing import Annotated
 import typer
 
 from ..protocols.errors import InputError
-from .output import AcquisitionName, Json, emit
+from .cube_options import CubeOptions, takes_cube
+from .output import Json, emit
 
 
+@takes_cube
 def info(
     cube: Annotated[Path, typer.Argument(metavar="CUBE")],
     pixel: Annotated[str | None, typer.Option(metavar="X,Y", help="Show this pixel's spectrum.")] = None,
-    acquisition: AcquisitionName = None,
     as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
 ) -> None:
     """Describe a cube."""
-    from ..store.cubes import open_cube
+    from ..analysis.cubes import open_image
     from ..store.summary import summarise
 
-    facts = summarise(open_cube(cube, acquisition), _place(pixel) if pixel else None)
+    facts = summarise(open_image(cube, **cube_options, all_bands=True), _place(pixel) if pixel else None)
     wavelengths = facts["wavelengths_nm"]
     summary = {
         "Size": "{} bands, {} rows, {} columns, ".format(*facts["shape"]) + facts["dtype"],
-        "Wavelengths": f"{min(wavelengths):g}-{max(wavelengths):g} nm" if wavelengths else "unknown",
+        "Wavelengths": f"{min(wavelengths):g}-{max(wavelengths):g} nm"
+        if wavelengths
+        else "unknown (see --wavelengths)",
+        "Values": facts["mode"] and f"{'' if facts['calibrated'] else 'raw counts, for '}{facts['mode']}",
+        "Scale": None if facts["scale"] == 1 else f"{facts['scale']:g}",
+        "Pixel size": facts["pixel_size_um"] and "{:g} x {:g} um".format(*facts["pixel_size_um"][::-1]),
+        "Bad bands": ", ".join(map(str, facts.get("bad_bands", ()))) or None,
+        "No data": facts.get("no_data"),
         "Subject": facts.get("subject") or None,
         "Acquisitions": ", ".join(facts.get("acquisitions", ())) or None,
         "Frames": f"{facts['frames_stored']} stored, {facts['state']}" if "state" in facts else None,

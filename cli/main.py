@@ -25,6 +25,7 @@ COMMANDS = {
     "keys": "keys:keys",
     "host": "host:host",
     "info": "info:info",
+    "convert": "convert:convert",
     "register": "register:register",
     "train": "train:train",
     "classify": "classify:classify",

@@ -1,6 +1,7 @@
 """Opens whatever a user gives as a cube."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from .foreign.cube import ForeignCube
 from .foreign.referenced import ReferencedCube
 from .foreign.source import Hints, Source, parse_axes, reading
 from .scan import StoredScan, is_scan
+
+TIFF = (".tif", ".tiff", ".btf", ".lsm")
 
 
 def open_cube(
@@ -63,6 +66,16 @@ def open_cube(
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
 
 
+def files_read(path: Path) -> list[Path]:
+    """The path itself and, for ENVI, the other file of the pair."""
+    from .foreign.envi import header_and_data
+
+    with suppress(InputError, OSError):
+        if path.is_file() and path.suffix.lower() not in (*TIFF, ".mat", ".npy"):
+            return list(header_and_data(path))
+    return [path]
+
+
 def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
     """`white.mat`, or `file.mat:white` for one variable of several."""
     file, _, variable = path.name.rpartition(":")
@@ -92,7 +105,7 @@ def _source(path: Path, hints: Hints) -> Source:
         from .foreign.folder import read
 
         what = "a folder of bands"
-    elif ending in (".tif", ".tiff", ".btf", ".lsm"):
+    elif ending in TIFF:
         from .foreign.tiff import read
 
         what = "a TIFF stack"

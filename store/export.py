@@ -59,7 +59,7 @@ def write_cube(
     bands = _bands(image, frames, notes)
     with new_path(files_of(path)[0], overwrite) as draft:
         if ending == ".zarr":
-            write_scan(draft, image, frames)
+            write_scan(draft, image, frames, subject or "")
         elif ending == ".mat":
             writers.write_matlab(draft, image, bands, notes)
         elif ending in ENVI:

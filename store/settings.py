@@ -1,24 +1,44 @@
-"""Rig and plan files: TOML or JSON."""
+"""Rig and plan files: TOML or JSON, as people type and save them."""
 
 import json
+import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from ..protocols.base import Written
 from ..protocols.errors import InputError
 from ..protocols.plan import Plan
 from ..protocols.rig import Rig
+from .text import read_text
 
 MAX_BYTES = 1 << 20
+# No filter passes less: such a band is the tail of a number with a decimal comma.
+SHORTEST_BAND_NM = 100
+# With three digits after it, a comma could also group thousands.
+DECIMAL_COMMA = r"[+-]?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))"
+HINTS = {
+    r"[\u2018-\u201e]": "Use straight quotation marks.",
+    r'"[^"]*\\': "Write a path with forward slashes.",
+    r"\d,\d": "Write numbers with a decimal point, and no thousands separator.",
+    r"[=:]\s*(True|False|TRUE|FALSE)": "Write true and false in lower case.",
+    r"=\s*[A-Za-z]|=\s*\d+:": "Put text in quotation marks.",
+}
+
+Settings = TypeVar("Settings", bound=Written)
 
 
 def read_plan(path: str | Path) -> Plan:
-    return Plan.parse(_read(Path(path)), str(path))
+    plan = _read(Path(path), Plan)
+    _check_bands(path, plan)
+    return plan
 
 
 def read_rig(path: str | Path) -> Rig:
     """A camera's `config` is found relative to the rig file."""
-    rig = Rig.parse(_read(Path(path)), str(path))
+    rig = _read(Path(path), Rig)
+    _check_bands(path, rig.plan)
     folder = Path(path).absolute().parent
     cameras = {
         name: camera.replace(config=camera.config and str(folder / camera.config))
@@ -27,15 +47,74 @@ def read_rig(path: str | Path) -> Rig:
     return rig.replace(cameras=cameras)
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, model: type[Settings]) -> Settings:
+    text = read_text(path, MAX_BYTES)
+    schema = model.model_json_schema()
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the {MAX_BYTES >> 20} MB that a rig or plan may be.")
-        text = path.read_text(encoding="utf-8-sig")
-        return json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it with that encoding.") from None
+        if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+            data = json.loads(text, object_pairs_hook=_once_each)
+        else:
+            data = tomllib.loads(re.sub(rf"(?m)^([\w .-]+= *)({DECIMAL_COMMA})(?= *(#|$))", r'\1"\2"', text))
+        return model.parse(_as_meant(data, schema, schema.get("$defs", {})), str(path))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read: {error}.") from None
+        raise InputError(f"{path} cannot be read: {error}.{_faulty_line(text, str(error))}") from None
+
+
+def _as_meant(data: Any, schema: dict[str, Any], definitions: dict[str, Any]) -> Any:
+    """Spells fields and choices as the schema does, and mends decimal commas. Names stay as typed."""
+    forms = [
+        definitions[form["$ref"].rpartition("/")[2]] if "$ref" in form else form
+        for form in schema.get("anyOf", [schema])
+    ]
+    merged = {key: value for form in forms for key, value in form.items()}
+    if isinstance(data, dict):
+        fields = merged.get("properties", {})
+        others = next(iter(merged.get("patternProperties", {}).values()), merged.get("additionalProperties"))
+        others = others if isinstance(others, dict) else {}
+        data = _once_each((_spelt(key, fields), value) for key, value in data.items())
+        return {key: _as_meant(value, fields.get(key, others), definitions) for key, value in data.items()}
+    if isinstance(data, list):
+        items = merged.get("items") or merged.get("prefixItems", [{}])[0]
+        return [_as_meant(item, items, definitions) for item in data]
+    if not isinstance(data, str):
+        return data
+    if re.search(r"[\b\t\n\f\r]", data) and re.match(r"[A-Za-z]:|\.", data):
+        raise ValueError(
+            f"in {data!r} a backslash became another character; write paths with forward slashes"
+        )
+    if re.fullmatch(DECIMAL_COMMA, data.strip()) and merged.get("type") != "array":
+        kinds = {form.get("type") for form in forms}
+        return data if "string" in kinds and "number" not in kinds else float(data.replace(",", "."))
+    return _spelt(data, merged.get("enum", ()))
+
+
+def _spelt(word: str, known: Iterable[Any]) -> str:
+    def plain(text: Any) -> str:
+        return re.sub(r"[\s_-]", "", str(text)).casefold()
+
+    return next((each for each in known if plain(each) == plain(word)), word)
+
+
+def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise ValueError(f"'{key}' is given twice")
+        data[key] = value
+    return data
+
+
+def _faulty_line(text: str, error: str) -> str:
+    number = re.search(r"line (\d+)", error)
+    line = "".join(text.split("\n")[int(number[1]) - 1 : int(number[1])]).strip() if number else ""
+    hint = next((f" {hint}" for pattern, hint in HINTS.items() if re.search(pattern, line[:200])), "")
+    return f" That line is `{line[:100]}`.{hint}" if line else ""
+
+
+def _check_bands(path: str | Path, plan: Plan | None) -> None:
+    for acquisition in plan.acquisitions if plan else ():
+        if (shortest := min(acquisition.bands or [SHORTEST_BAND_NM])) < SHORTEST_BAND_NM:
+            raise InputError(
+                f"{path}: '{acquisition.name}' has a band at {shortest:g} nm. Give bands in nm, with a "
+                "decimal point: a comma separates them."
+            )

@@ -5,6 +5,8 @@ from typing import Any
 
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
+from .foreign.cube import ForeignCube
+from .foreign.referenced import ReferencedCube
 from .scan import ScanCube
 
 
@@ -14,6 +16,11 @@ def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any
     facts = image.model_dump(
         mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}
     )
+    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
+    facts |= {"calibrated": image.prepared, "scale": image.scale}
+    if isinstance(cube, ForeignCube):
+        source = cube.source
+        facts |= {"dtype": source.dtype.name, "bad_bands": cube.bad_bands, "no_data": source.no_data}
     facts["spectrum"] = pixel and _spectrum(cube, *pixel)
     return facts | _scan_facts(cube) if isinstance(cube, ScanCube) else facts
 
@@ -24,7 +31,8 @@ def _spectrum(cube: Cube, x: int, y: int) -> list[float | None]:
         raise InputError(
             f"Pixel {x},{y} is outside {cube.name}, which has {columns} columns and {rows} rows."
         )
-    return [value if math.isfinite(value) else None for value in cube.spectrum(x, y).tolist()]
+    stored = cube.stored_spectrum if isinstance(cube, ForeignCube) else cube.spectrum
+    return [value if math.isfinite(value) else None for value in stored(x, y).tolist()]
 
 
 def _scan_facts(cube: ScanCube) -> dict[str, Any]:

@@ -39,7 +39,7 @@ UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 
 def read(path: Path, hints: Hints) -> Source:
     """By its header or by its data file."""
-    header, data = (path, _data_file(path)) if path.suffix.lower() == ".hdr" else (_header_file(path), path)
+    header, data = header_and_data(path)
     text = read_text(header, MAX_HEADER_BYTES).lstrip()
     is_envi = text[:4].upper() == "ENVI"
     if not is_envi and not re.search(r"^ncols\s", text, re.IGNORECASE | re.MULTILINE):
@@ -96,6 +96,10 @@ def read(path: Path, hints: Hints) -> Source:
         exposure_ms=fields.number("tint"),
         notes=Notes.model_validate_json(urllib.parse.unquote(fields.text("bandloom")) or "{}"),
     )
+
+
+def header_and_data(path: Path) -> tuple[Path, Path]:
+    return (path, _data_file(path)) if path.suffix.lower() == ".hdr" else (_header_file(path), path)
 
 
 def _for_gdal(text: str) -> bytes:

@@ -71,7 +71,8 @@ def _metadata(image: ImageDescription) -> dict[str, Any]:
     return {
         "shape": image.shape,
         "data_type": image.dtype,
-        "fill_value": 0,
+        # What other readers give for a frame that was never written.
+        "fill_value": "NaN" if np.dtype(image.dtype).kind == "f" else 0,
         "dimension_names": ["c", "y", "x"],
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
         "codecs": codecs,

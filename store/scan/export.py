@@ -11,7 +11,7 @@ from ...protocols.scan import Ending, ScanDescription
 from .writer import ScanWriter
 
 
-def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame]) -> None:
+def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame], subject: str = "") -> None:
     def fill(writer: ScanWriter) -> None:
         for frame in frames:
             writer.add(frame)
@@ -20,5 +20,7 @@ def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame]) -> 
             Ending(state="complete") if whole else Ending(state="aborted", reason="Its source lacks frames.")
         )
 
-    description = ScanDescription(id=uuid.uuid4().hex, started=datetime.now(UTC), images=(image,))
+    description = ScanDescription(
+        id=uuid.uuid4().hex, subject=subject, started=datetime.now(UTC), images=(image,)
+    )
     ScanWriter.create(path, description, fill)

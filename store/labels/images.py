@@ -1,47 +1,32 @@
-"""Label images: which class each pixel belongs to."""
+"""Label images and black-and-white masks."""
 
-from dataclasses import dataclass
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..protocols.errors import InputError
-from .rasters import open_raster
-
-MAX_LABEL = 2**31 - 1
-MAX_PIXELS = 2**28
+from ...protocols.errors import InputError
+from ..rasters import open_raster
+from .marks import MAX_LABEL, MAX_PIXELS, Marks
 
 
-@dataclass(frozen=True)
-class Labels:
-    values: np.ndarray
-    """Rows, columns; int32, 0 where unlabelled."""
-    names: dict[int, str]
-    """Each class that occurs, in rising order. An image has no names, so there they are the numbers."""
-
-
-def read_labels(
-    path: str | Path, shape: tuple[int, int] | None = None, background: int | None = None
-) -> Labels:
-    """Reads a TIFF or PNG of `shape` (rows, columns); `background` is the unmarked pixels' class."""
-    path = Path(path)
-    if background is not None and not 0 < background <= MAX_LABEL:
-        raise InputError(f"The background class must be from 1 to {MAX_LABEL}, not {background}.")
-    if not path.is_file():
-        raise InputError(f"{path} is not a file: check the path of the labels.")
-    # GDAL's faster way to read a PNG does not notice that the file is cut short.
-    with open_raster(
-        path, ["GTiff", "PNG"], "TIFF or PNG labels", GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"
-    ) as dataset:
+def read_image(path: Path, shape: tuple[int, int] | None) -> Marks:
+    with open_raster(path, ["GTiff", "PNG", "BMP"], "TIFF or PNG labels") as dataset:
         _check_image(path, dataset, shape)
-        values = _class_numbers(path, _single_plane(path, dataset))
-    if background is not None:
-        values[values == 0] = background
-    names = {int(value): str(value) for value in np.unique(values) if value}
-    if not names:
-        raise InputError(f"{path} labels no pixel: all its values are 0.")
-    return Labels(values, names)
+        codes = _class_numbers(path, _single_plane(path, dataset))
+        names = _map_names(dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", ""))
+    present = [int(code) for code in np.unique(codes) if code]
+    return Marks(path, codes, {code: names.get(code) for code in present}, {code: code for code in present})
+
+
+def _map_names(description: str) -> dict[int, str]:
+    """Bandloom's own maps name their classes."""
+    try:
+        header = json.loads(description)
+        return dict(zip(header["classes"], map(str, header["class_names"]), strict=True))
+    except (ValueError, LookupError, TypeError):
+        return {}
 
 
 def _check_image(path: Path, dataset: Any, shape: tuple[int, int] | None) -> None:

@@ -1,0 +1,184 @@
+"""What a paper needs of a cube: the cube in another format, its map and outlines, spectra and a picture."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..protocols.cube import Cube
+from ..protocols.errors import InputError
+from ..protocols.frames import ClassMap, Frame
+from ..protocols.image import COLOURS
+from ..store.export import check_cube_path, write_cube
+from ..store.files import new_path
+from ..store.foreign.cube import ForeignCube
+from ..store.foreign.referenced import ReferencedCube
+from ..store.labels import LabelRegion, Labels
+from ..store.maps import write_label_image
+from ..store.scan import ScanCube, StoredScan
+from ..store.scan_copy import copy_scan, public_name
+from ..store.tables import write_csv
+from .examples import Progress
+
+
+def export_raw(
+    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+) -> list[int]:
+    """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames that are NaN."""
+    check_cube_path(out, overwrite)
+    if isinstance(cube, ReferencedCube):
+        raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
+    image, subject = cube.image, _subject(cube)
+    if isinstance(cube, ScanCube):
+        missing = sorted(set(range(image.frame_count)) - {header.index for header in cube.headers})
+        if out.suffix.lower() == ".zarr":
+            copy_scan(cube.scan, out, anonymous, overwrite)
+            return missing
+        image = image.replace(dtype="float32") if missing else image
+    elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
+        raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
+    image = image.replace(name=public_name(image.name, subject)) if anonymous else image
+    frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
+    write_cube(out, image, frames, overwrite, None if anonymous else subject)
+    return frames.missing
+
+
+def export_calibrated(
+    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+) -> list[int]:
+    """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
+    check_cube_path(out, overwrite)
+    image, subject = cube.image, _subject(cube)
+    stored = cube.source.dtype if isinstance(cube, ForeignCube) and not cube.source.gains else image.dtype
+    if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
+        raise InputError(
+            f"{cube.name} holds whole counts with no scale factor, so its reflectance is unknown: give "
+            "--white and --dark. `bandloom register --out` aligns it without them."
+        )
+    image = image.calibrated().replace(
+        name=public_name(image.name, subject) if anonymous else image.name,
+        dtype="float32",
+        scale=1.0,
+        saturation=None,
+        white_reflectance=None,
+        prepared=image.mode is not None,
+    )
+    frames = _Counted(_usable(cube), image.name, image.frame_count, progress)
+    write_cube(out, image, frames, overwrite, None if anonymous else subject)
+    return frames.missing
+
+
+def export_picture(cube: Cube, out: Path, overwrite: bool = False) -> None:
+    from PIL import Image
+
+    from .picture import colour_view
+
+    picture = Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+    with new_path(out, overwrite) as draft:
+        picture.save(draft, "PNG")
+
+
+def export_labels(
+    labels: Labels, out: Path, pixel_size_um: tuple[float, float] | None = None, overwrite: bool = False
+) -> None:
+    """A TIFF image, or outlines, as the ending says."""
+    if out.suffix.lower() in (".tif", ".tiff"):
+        values = labels.values.astype(np.min_scalar_type(int(labels.values.max())))
+        facts = {"classes": list(labels.names), "class_names": list(labels.names.values())}
+        write_label_image(values, facts, out, overwrite, pixel_size_um)
+    else:
+        from ..store.labels.outlines import write_outlines
+
+        write_outlines(labels, out, overwrite)
+
+
+def export_spectra(
+    cube: Cube, regions: Sequence[LabelRegion], out: Path, anonymous: bool = False, overwrite: bool = False
+) -> None:
+    """One row a region: its mean calibrated, registered spectrum. A band without a true value is empty."""
+    image, subject = cube.image.calibrated(), _subject(cube)
+    if anonymous:
+        regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
+    numbered = [f"band {index}" for index in range(image.shape[0])]
+    bands = image.wavelengths_nm or (COLOURS if image.colour else numbered)
+    columns = {
+        **({"subject": [subject] * len(regions)} if subject and not anonymous else {}),
+        "region": [each.name for each in regions],
+        "class": [each.class_name for each in regions],
+        "pixels": [int(each.inside.sum()) for each in regions],
+        "quantity": [image.mode or "as in the file"] * len(regions),
+    }
+    spectra = region_spectra(cube, regions).astype(np.float32)
+    rows = ([*facts, *spectrum] for *facts, spectrum in zip(*columns.values(), spectra, strict=True))
+    write_csv(out, [*columns, *bands], rows, overwrite)
+
+
+def region_spectra(cube: Cube, regions: Sequence[LabelRegion]) -> np.ndarray:
+    """Regions, bands: the mean of the pixels that have a true value, or NaN."""
+    image = cube.image.calibrated()
+    totals, counts = np.zeros((2, len(regions), image.shape[0]))
+    for frame in _usable(cube):
+        index = frame.header.index
+        for at, region in enumerate(regions):
+            rows, columns = region.window
+            if image.sweep == "bands":
+                bands, values = index, frame.pixels[region.window][region.inside]
+            elif rows.start <= index < rows.stop:
+                bands, values = slice(None), frame.pixels[:, columns][:, region.inside[index - rows.start]]
+            else:
+                continue
+            true = np.isfinite(values)
+            totals[at, bands] += values.sum(axis=-1, where=true, dtype=float)
+            counts[at, bands] += true.sum(axis=-1)
+    return np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
+
+
+def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
+    from .metrics import at_full_size
+
+    header = class_map.header
+    values = at_full_size(class_map.labels, header.reduction, shape).astype(np.int32)
+    return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
+
+
+def whole_classes(labels: Labels) -> list[LabelRegion]:
+    """Each class that occurs, as one region."""
+    window = slice(0, labels.values.shape[0]), slice(0, labels.values.shape[1])
+    regions = (
+        LabelRegion(name, name, window, labels.values == value) for value, name in labels.names.items()
+    )
+    return [region for region in regions if region.inside.any()]
+
+
+def _usable(cube: Cube) -> Iterator[Frame]:
+    from ..pipeline.chains import registered_frames
+
+    return (frame for frame in registered_frames(cube) if frame.header.usable)
+
+
+def _subject(cube: Cube) -> str:
+    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
+    if isinstance(cube, ForeignCube):
+        return cube.source.notes.subject or ""
+    scan = getattr(cube, "scan", None)
+    return scan.description.subject if isinstance(scan, StoredScan) else ""
+
+
+class _Counted:
+    """Frames on their way out, without their scan's id and times."""
+
+    def __init__(self, frames: Iterable[Frame], name: str, total: int, progress: Progress | None) -> None:
+        self._frames, self._name, self._total, self._progress = frames, name, total, progress
+        self.missing: list[int] = []
+
+    def __iter__(self) -> Iterator[Frame]:
+        missing = set(range(self._total))
+        for frame in self._frames:
+            missing.discard(frame.header.index)
+            if self._progress:
+                self._progress(frame.header.index + 1, self._total, "Writing")
+            yield Frame(frame.header.replace(acquisition=self._name, scan_id="", time=None), frame.pixels)
+        if len(missing) == self._total:
+            raise InputError("The cube has no usable frame, so nothing was written.")
+        self.missing = sorted(missing)

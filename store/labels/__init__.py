@@ -1,0 +1,15 @@
+"""Which class each pixel belongs to: label images, masks, ImageJ ROIs and QuPath GeoJSON."""
+
+from .classes import Labels, parse_classes, read_label_set, read_labels
+from .marks import LabelRegion
+from .regions import read_regions, regions_of
+
+__all__ = [
+    "LabelRegion",
+    "Labels",
+    "parse_classes",
+    "read_label_set",
+    "read_labels",
+    "read_regions",
+    "regions_of",
+]

@@ -1,0 +1,151 @@
+"""Gives each class one value, the same in all the files that are used together."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from .annotations import GEOJSON, IMAGEJ, read_outlines
+from .images import read_image
+from .marks import MAX_LABEL, Marks
+from .painting import paint
+
+Shape = tuple[int, int] | None
+WHITES = {1, 255, 65535}
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: np.ndarray
+    """Rows, columns; int32, 0 where unlabelled."""
+    names: dict[int, str]
+    """Each class that occurs, in rising order. An image has no names, so there they are the numbers."""
+
+
+def read_labels(
+    path: str | Path,
+    shape: Shape = None,
+    background: int | str | None = None,
+    classes: Mapping[int, str] | None = None,
+) -> Labels:
+    """One file, for a cube of `shape` (rows, columns). Files that belong together need `read_label_set`."""
+    return read_label_set([(path, shape)], background, classes)[0]
+
+
+def read_label_set(
+    files: Iterable[tuple[str | Path, Shape]],
+    background: int | str | None = None,
+    classes: Mapping[int, str] | None = None,
+) -> list[Labels]:
+    """Class names decide, in any letter case. `background` is the unmarked pixels' class, by name or number.
+
+    `classes` fixes the values of names, such as a model's, and so also names the numbers of label images.
+    """
+    marked = [read_marks(Path(path), shape) for path, shape in files]
+    _unify_masks(marked)
+    register = _Register(classes or {})
+    background_name = None if background is None else str(background).strip()
+    if background_name is not None and not _is_class(background_name):
+        raise InputError(
+            f"The background class must be a name, or from 1 to {MAX_LABEL}, not '{background}'."
+        )
+    _check_one_vocabulary(marked, register)
+    wanted = [
+        (name or str(each.wishes[code]), each.wishes.get(code))
+        for each in marked
+        for code, name in each.names.items()
+    ]
+    register.enrol([*wanted, *([(background_name, None)] if background_name else [])])
+    return [_labels(each, register, background_name) for each in marked]
+
+
+def read_marks(path: Path, shape: Shape) -> Marks:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file: check the path of the labels.")
+    if path.suffix.lower() in (*IMAGEJ, *GEOJSON):
+        return paint(path, read_outlines(path), shape)
+    return read_image(path, shape)
+
+
+def parse_classes(text: str) -> dict[int, str]:
+    """Reads `1=normal,2=tumour`."""
+    pairs = [[word.strip() for word in part.split("=", 1)] for part in text.split(",")]
+    if not all(len(pair) == 2 and pair[0].isdecimal() and all(map(_is_class, pair)) for pair in pairs):
+        raise InputError(f"--classes takes values with their names, as in 1=normal,2=tumour, not '{text}'.")
+    if len({int(value) for value, _ in pairs}) < len(pairs) or len({n.casefold() for _, n in pairs}) < len(
+        pairs
+    ):
+        raise InputError(f"--classes gives a value or a name twice in '{text}'.")
+    return {int(value): name for value, name in pairs}
+
+
+class _Register:
+    def __init__(self, known: Mapping[int, str]) -> None:
+        self.names = dict(known)
+        self._values = {name.casefold(): value for value, name in known.items()}
+
+    def value(self, name: str) -> int:
+        return self._values[name.casefold()]
+
+    def enrol(self, wanted: Sequence[tuple[str, int | None]]) -> None:
+        """Numbers are their own values. Names get the one they wish for if it is free, else the lowest."""
+        for name, _ in wanted:
+            if name.casefold() not in self._values and name.isdecimal() and _is_class(name):
+                self._values[name] = int(name)
+                self.names.setdefault(int(name), name)
+        for name, wish in sorted(wanted, key=lambda each: (each[1] is None, each[0].casefold(), each[0])):
+            if name.casefold() not in self._values:
+                free = (
+                    wish
+                    if wish and wish not in self.names
+                    else next(v for v in count(1) if v not in self.names)
+                )
+                self._values[name.casefold()], self.names[free] = free, name
+
+
+def _is_class(name: str) -> bool:
+    return 0 < int(name) <= MAX_LABEL if name.removeprefix("-").isdecimal() else bool(name)
+
+
+def _unify_masks(marked: list[Marks]) -> None:
+    """White is 1 in one program's masks and 255 in another's."""
+    images = [each for each in marked if None in each.names.values()]
+    whites = {code for each in images for code in each.names}
+    if whites <= WHITES and all(len(each.names) == 1 for each in images):
+        for each in images:
+            each.wishes = dict.fromkeys(each.names, min(whites))
+
+
+def _check_one_vocabulary(marked: list[Marks], register: _Register) -> None:
+    numbered = [
+        each.path
+        for each in marked
+        for code, name in each.names.items()
+        if name is None and each.wishes[code] not in register.names
+    ]
+    named = [each.path for each in marked for name in each.names.values() if name and not name.isdecimal()]
+    if numbered and set(named) - set(numbered):
+        raise InputError(
+            f"{named[0]} names its classes, but {numbered[0]} only numbers them: say which is which, "
+            "as in --classes 1=normal,2=tumour."
+        )
+
+
+def _labels(marks: Marks, register: _Register, background: str | None) -> Labels:
+    unclassified = [region.name for region in marks.regions or () if region.class_name is None]
+    if unclassified and background:
+        raise InputError(
+            f"{marks.path}: '{unclassified[0]}' has no class, and would count as background: "
+            "give it a class, or delete it."
+        )
+    values = {code: register.value(name or str(marks.wishes[code])) for code, name in marks.names.items()}
+    values |= {0: register.value(background) if background else 0}
+    present, places = np.unique(marks.codes, return_inverse=True)
+    table = np.array([values.get(code, 0) for code in present.tolist()], np.int32)
+    if not table.any():
+        raise InputError(f"{marks.path} labels no pixel.")
+    names = {value: register.names[value] for value in np.unique(table).tolist() if value}
+    return Labels(table[places].reshape(marks.codes.shape), names)

@@ -1,0 +1,52 @@
+"""The separate, named regions of an annotation or a label image."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from .classes import Shape, read_marks
+from .marks import LabelRegion
+
+
+def read_regions(
+    path: str | Path, shape: Shape = None, normal: str | None = None, classes: Mapping[int, str] | None = None
+) -> list[LabelRegion]:
+    """An annotation's outlines as drawn, or an image's connected patches, whose numbers `classes` names.
+
+    `normal` names the region, or the class, that is the scan's normal tissue, over the file's own mark.
+    """
+    marks = read_marks(Path(path), shape)
+    names = {code: name or (classes or {}).get(code, str(code)) for code, name in marks.names.items()}
+    regions = marks.regions or regions_of(marks.codes, names)
+    if not regions:
+        raise InputError(f"{path} labels no pixel.")
+    if normal is None:
+        return regions
+    wanted = normal.strip().casefold()
+    chosen = [each.name.casefold() == wanted for each in regions]
+    chosen = chosen if any(chosen) else [(each.class_name or "").casefold() == wanted for each in regions]
+    if not any(chosen):
+        known = ", ".join(each.name for each in regions[:12])
+        raise InputError(f"{path} has no region or class '{normal}' to be the normal one; it has {known}.")
+    return [replace(each, normal=is_normal) for each, is_normal in zip(regions, chosen, strict=True)]
+
+
+def regions_of(values: np.ndarray, names: Mapping[int, str]) -> list[LabelRegion]:
+    """Each connected patch of each named value, from the top; pixels that share a corner are connected."""
+    from scipy import ndimage
+
+    regions = []
+    for value, name in names.items():
+        patches = np.zeros(values.shape, np.int32)
+        ndimage.label(values == value, np.ones((3, 3)), output=patches)
+        windows = ndimage.find_objects(patches)
+        regions += [
+            LabelRegion(
+                f"{name} {number}" if len(windows) > 1 else name, name, window, patches[window] == number
+            )
+            for number, window in enumerate(windows, 1)
+        ]
+    return regions
