@@ -70,7 +70,8 @@ def test_threads_and_descriptors_stay_level(daemon):
 
 
 def test_a_client_exits_though_its_daemon_is_dead_and_termination_closes_the_light(daemon):
-    program = "from bandloom.client import Client; c = Client(%r, timeout=1); print(c.status().state); input(); c.abort()"
+    program = "from bandloom.client import Client; c = Client(%r, timeout=1)\n"
+    program += "print(c.status().state); input(); c.abort()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", program % str(daemon.home.root)], **pipes) as client:
         client.stdout.readline()

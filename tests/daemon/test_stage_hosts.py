@@ -67,7 +67,7 @@ def rig(tmp_path_factory):
             "BANDLOOM_HOME": folder / "another-machine",
             "BANDLOOM_ADDRESS": f"127.0.0.1:{port}",
             "BANDLOOM_KEY": folder / "host.key",
-            "PYTHONPATH": folder,
+            "PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]),
         }
 
         def restart_host():

@@ -1,6 +1,11 @@
-"""What each command does. Importing a module here registers its handlers."""
+"""What each command does. Every module here is imported, which registers its handlers."""
 
-from . import by_hand, continuing, hosts, models, queueing, scanning, stored
+import importlib
+import pkgutil
+
 from .table import Parts, dispatch
 
-__all__ = ["Parts", "by_hand", "continuing", "dispatch", "hosts", "models", "queueing", "scanning", "stored"]
+__all__ = ["Parts", "dispatch"]
+
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f".{module.name}", __name__)
