@@ -93,7 +93,7 @@ class Daemon:
         setup = WebSetup(home=str(self.home.root), address=self._gate.address)
         http = setup.replace(port=serving.http_port, listen=serving.http_listen, tls=serving.tls)
         for name, module, its_setup in (
-            ("http", serving.http and "bandloom.daemon.http", http),
+            ("http", "bandloom.daemon.http" if serving.http else None, http),
             ("screen", serving.screen, setup),
         ):
             if module:
