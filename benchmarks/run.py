@@ -17,6 +17,7 @@ BENCHMARKS = {
     "kills": "benchmarks.drills.kills",
     "subscribers": "benchmarks.drills.subscribers",
     "endurance": "benchmarks.drills.endurance",
+    "large-cube": "benchmarks.large_cube",
     "register": "benchmarks.register",
     "stages": "benchmarks.stages",
 }

@@ -1,5 +1,7 @@
 """`bandloom convert`: a cube, or what was found in it, in the format that OUT's ending names."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,6 +47,8 @@ def convert(
     from ..analysis.cubes import open_image
     from ..store.labels import read_labels, read_regions
 
+    # Leaving by an exception lets the unfinished draft be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     ending, chosen = out.suffix.lower(), sum(map(bool, (kept_map, model, labels)))
     files = _check_out(out, overwrite, chosen, [path for path in (cube, model, labels) if path], cube_options)
     missing: list[int] = []

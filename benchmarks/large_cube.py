@@ -1,0 +1,119 @@
+"""A cube of ten times the usual size, through the commands: memory, growth of time, and `info`.
+
+The usual cube is 226 bands of 1392 x 1040 words, 0.65 GB; the large one has ten times the pixels. It needs
+20 GB free in the temporary folder. BANDLOOM_LARGE_CUBE_SHARE=0.1 tries the drill at a tenth of both sizes.
+"""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import tifffile
+from scipy.ndimage import gaussian_filter
+
+from benchmarks.rows import Row
+
+BANDS, ROWS, COLUMNS = 226, 1040, 1392
+TILE = 128
+AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
+ENDINGS = {"bsq": "mat", "bil": "ome.tif", "bip": "zarr"}
+LIMIT_MB = 1000
+# Ten times the data may take this many times as long: a cube that outgrows the caches costs a little more.
+MOST_GROWTH = 15
+
+
+def measure() -> list[Row]:
+    share = float(os.environ.get("BANDLOOM_LARGE_CUBE_SHARE", "1"))
+    tile, labels = _scene()
+    rows = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model, small = folder / "model", _write(folder / "tile", tile, (TILE, TILE), "bsq")
+        tifffile.imwrite(folder / "labels.tif", labels)
+        _run("train", small, "--labels", folder / "labels.tif", "--out", model)
+        _run("classify", small, "--model", model, "--out", folder / "warm.tif")
+        for interleave in AXES:
+            usual, large = (
+                _drill(folder / "work", tile, labels, share * size, interleave, model) for size in (1, 10)
+            )
+            for job, (seconds, megabytes) in large.items():
+                label, size = f"{job}, {interleave}", f"{6.5 * share:.2g} GB in {seconds:.1f} s"
+                if job == "info":
+                    rows.append(Row(label, seconds, 1, "s", 1, size))
+                else:
+                    rows.append(Row(f"{label}: memory", megabytes, LIMIT_MB, "MB", 1, size))
+                    rows.append(Row(f"{label}: growth", seconds / usual[job][0], MOST_GROWTH, "x", 1, size))
+    return rows
+
+
+def _drill(
+    folder: Path, tile: np.ndarray, labels: np.ndarray, size: float, interleave: str, model: Path
+) -> dict[str, tuple[float, float]]:
+    folder.mkdir()
+    shape = round(ROWS * math.sqrt(size)), round(COLUMNS * math.sqrt(size))
+    cube = _write(folder / "cube", tile, shape, interleave)
+    figures = {
+        "info": _run("info", cube, "--pixel", "5,7"),
+        "classify": _run("classify", cube, "--model", model, "--out", folder / "map.tif"),
+        f"convert to .{ENDINGS[interleave]}": _run("convert", cube, folder / f"out.{ENDINGS[interleave]}"),
+    }
+    right = (tifffile.imread(folder / "map.tif") == _tiled(labels, shape)).mean()
+    if right < 0.9:
+        raise RuntimeError(f"Only {right:.0%} of the {interleave} cube's map is right.")
+    shutil.rmtree(folder)
+    return figures
+
+
+def _scene() -> tuple[np.ndarray, np.ndarray]:
+    """Two textured materials in a pattern that repeats without seams."""
+    random = np.random.default_rng(0)
+    pattern, texture = (gaussian_filter(random.normal(size=(TILE, TILE)), s, mode="wrap") for s in (10, 2))
+    labels = 1 + (pattern > 0).astype(np.uint8)
+    along = np.linspace(0, 1, BANDS)[:, None, None]
+    spectra = 1500 + 1000 * along - (labels == 2) * 400 * np.exp(-(((along - 0.4) / 0.1) ** 2))
+    return (spectra * (1 + texture) + random.normal(0, 30, spectra.shape)).astype("<u2"), labels
+
+
+def _tiled(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.tile(plane, [-(-size // TILE) for size in shape])[: shape[0], : shape[1]]
+
+
+def _write(stem: Path, tile: np.ndarray, shape: tuple[int, int], interleave: str) -> Path:
+    rows, columns = shape
+    with stem.with_suffix(".img").open("wb") as file:
+        if interleave == "bsq":
+            file.writelines(_tiled(band, shape).tobytes() for band in tile)
+        else:
+            strip = np.ascontiguousarray(tile[:, :, np.arange(columns) % TILE].transpose(AXES[interleave]))
+            file.writelines(strip[: rows - row].data for row in range(0, rows, TILE))
+    wavelengths = ", ".join(str(450 + 2 * band) for band in range(BANDS))
+    stem.with_suffix(".hdr").write_text(
+        f"ENVI\nsamples = {columns}\nlines = {rows}\nbands = {BANDS}\ndata type = 12\nbyte order = 0\n"
+        f"interleave = {interleave}\nwavelength units = nm\nwavelength = {{{wavelengths}}}\n"
+    )
+    return stem.with_suffix(".hdr")
+
+
+def _run(*arguments: str | Path) -> tuple[float, float]:
+    """Seconds, and the most resident memory in MB, looked at every 5 ms."""
+    command = [sys.executable, "-m", "bandloom.cli", *map(str, arguments)]
+    with tempfile.TemporaryFile() as log:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+        seconds = time.perf_counter() - start
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(f"bandloom {arguments[0]} failed: {log.read().decode()[-500:]}")
+    return seconds, peak / 1e6
