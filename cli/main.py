@@ -24,6 +24,8 @@ COMMANDS = {
     "snap": "by_hand:snap",
     "keys": "keys:keys",
     "host": "host:host",
+    "ports": "ports:ports",
+    "sim": "sim:sim",
     "info": "info:info",
     "convert": "convert:convert",
     "register": "register:register",

@@ -1,23 +1,28 @@
-"""The shutters of a Sutter Lambda 10-3."""
+"""The shutters and filter wheels of a Sutter Lambda 10-3."""
 
 import contextlib
 import re
 import threading
+from typing import Annotated
 
+from pydantic import Field
+
+from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import SerialSpec
-from .link import Link, ReplyError
+from .link import ReplyError, SerialDevice
+from .options import read_options
 
 # The codec. Each byte is echoed at once, and DONE follows when the action has finished.
 
 DONE, ON_LINE, ASK_STATUS, ASK_CONFIGURATION = b"\r", b"\xee", b"\xcc", b"\xfd"
 SHUTTER_CODES = {"A": 0xA0, "B": 0xB0}
 OPEN, CLOSED = 0x0A, 0x0C
-PARTIAL_OPENING = b"\xde"
+PARTIAL_OPENING, WHEEL_C = b"\xde", b"\xfc"
 
 CONFIGURATION_REPLY = re.compile(rb"10-3((?:[WS][A-C]-[ -~]{2}){5,6})\r")
 # A wheel's byte is never 0x0D. Sources disagree on the modes that follow the shutters.
-STATUS_REPLY = re.compile(rb"\xcc[^\r]{4}([\xaa-\xac])([\xba-\xbc])([^\r]*)\r")
+STATUS_REPLY = re.compile(rb"\xcc([^\r]{4})([\xaa-\xac])([\xba-\xbc])([^\r]*)\r")
 
 
 def encode_shutter(shutter: str, is_open: bool) -> bytes:
@@ -25,7 +30,19 @@ def encode_shutter(shutter: str, is_open: bool) -> bytes:
 
 
 def decode_shutters(status: re.Match[bytes]) -> dict[str, bool]:
-    return {"A": status[1] != encode_shutter("A", False), "B": status[2] != encode_shutter("B", False)}
+    return {"A": status[2] != encode_shutter("A", False), "B": status[3] != encode_shutter("B", False)}
+
+
+def encode_wheel(wheel: str, position: int, speed: int) -> bytes:
+    return (WHEEL_C if wheel == "C" else b"") + bytes([(wheel == "B") * 128 + speed * 16 + position])
+
+
+def decode_wheels(status: re.Match[bytes]) -> dict[str, int]:
+    return {wheel: status[1][offset] % 16 for wheel, offset in (("A", 0), ("B", 1), ("C", 3))}
+
+
+def decode_identity(configuration: re.Match[bytes]) -> str:
+    return f"Lambda 10-3 ({' '.join(re.findall('.{5}', configuration[1].decode()))})"
 
 
 # The driver.
@@ -35,22 +52,20 @@ BAUDS = (128000, 9600)
 MOVE_SECONDS = 5.0
 
 
-class Lambda10:
+class Options(Written):
+    speed: Annotated[int, Field(ge=0, le=7)] = 6
+    """Of the wheels; 0 is the fastest. A loaded wheel that turns too fast loses its place."""
+
+
+class Lambda10(SerialDevice):
     def __init__(self, name: str, spec: SerialSpec) -> None:
-        self._name = name
+        self._speed = read_options(name, spec, Options).speed
         self._lock = threading.Lock()
         self._in_step = False
         self._previous = b""
-        self._link = Link(name, spec, BAUDS)
-        try:
+        with self._connecting(name, spec, BAUDS):
             self._link.find_baud(self._close_shutters)
-            if spec.serial_number is not None:
-                raise InputError(
-                    f"{name}: a Lambda 10-3 tells no serial number: remove it from the rig file."
-                )
-        except BaseException:
-            self.close()
-            raise
+            self._check_serial_number(None)
 
     def set_shutter(self, shutter: str, is_open: bool) -> None:
         if shutter not in SHUTTER_CODES:
@@ -70,21 +85,35 @@ class Lambda10:
 
     def shutters(self) -> dict[str, bool]:
         with self._lock:
-            return self._status()
+            return decode_shutters(self._status())
 
-    def close(self) -> None:
-        self._link.close()
+    def set_wheel(self, wheel: str, position: int) -> None:
+        if wheel not in self._fitted:
+            raise InputError(f"{self._name}: it has no wheel '{wheel}' (fitted: {', '.join(self._fitted)}).")
+        if position not in range(10):
+            raise InputError(f"{self._name}: a wheel has positions 0 to 9, not {position}.")
+        with self._lock:
+            self._move(encode_wheel(wheel, position, self._speed))
+            if (actual := decode_wheels(self._status())[wheel]) != position:
+                raise DeviceError(
+                    f"{self._name}: wheel {wheel} is at {actual}, not {position}. Try a slower options.speed."
+                )
+
+    def wheels(self) -> dict[str, int]:
+        with self._lock:
+            positions = decode_wheels(self._status())
+        return {wheel: positions[wheel] for wheel in self._fitted}
 
     def _close_shutters(self) -> None:
         self._synchronise(b"".join(encode_shutter(shutter, False) for shutter in SHUTTER_CODES))
         self._confirm_closed(*SHUTTER_CODES)
 
     def _confirm_closed(self, *shutters: str) -> None:
-        is_open = self._status()
+        is_open = decode_shutters(self._status())
         for shutter in shutters:
             if is_open[shutter]:
                 self._move(encode_shutter(shutter, False))
-                if self._status()[shutter]:
+                if decode_shutters(self._status())[shutter]:
                     raise DeviceError(f"{self._name}: shutter {shutter} does not close. Switch the lamp off.")
 
     def _synchronise(self, urgent: bytes = b"") -> None:
@@ -99,8 +128,9 @@ class Lambda10:
         self._in_step = False
         self._link.send(ASK_CONFIGURATION)
         self._link.read_until(re.compile(ASK_CONFIGURATION))
-        fitted = self._link.read_until(CONFIGURATION_REPLY, MOVE_SECONDS)[1].decode()
-        self.identity = f"Lambda 10-3 ({' '.join(re.findall('.{5}', fitted))})"
+        configuration = self._link.read_until(CONFIGURATION_REPLY, MOVE_SECONDS)
+        self.identity = decode_identity(configuration)
+        self._fitted: list[str] = re.findall(r"W([A-C])-(?!NC)", self.identity)
         self._in_step, self._previous = True, ASK_CONFIGURATION
 
     def _move(self, command: bytes) -> None:
@@ -111,15 +141,15 @@ class Lambda10:
         self._link.expect(DONE, MOVE_SECONDS)
         self._in_step = True
 
-    def _status(self) -> dict[str, bool]:
+    def _status(self) -> re.Match[bytes]:
         if self._in_step and self._previous == ASK_STATUS:
             self._identify()  # So that the question is no repeat.
         self._begin(ASK_STATUS)
         status = self._link.read_until(STATUS_REPLY)
-        if PARTIAL_OPENING in status[3]:
+        if PARTIAL_OPENING in status[4]:
             self._link.drain()  # An opening of 13 looks like the end of the reply.
         self._in_step = True
-        return decode_shutters(status)
+        return status
 
     def _begin(self, command: bytes) -> None:
         if not self._in_step:

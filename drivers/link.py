@@ -11,7 +11,10 @@ import serial
 from serial.urlhandler import protocol_socket
 
 from ..protocols.errors import DeviceError, InputError
-from ..protocols.rig import SerialSpec
+from ..protocols.rig import LampSpec, SerialSpec, StageSpec
+from .traffic import CONNECTING
+
+PortSpec = SerialSpec | LampSpec | StageSpec
 
 REPLY_SECONDS = 1.0
 # Longer than a USB adapter's 16 ms latency timer. Fixed, since changing a time-out reconfigures the port.
@@ -25,66 +28,76 @@ class ReplyError(DeviceError):
 class Link:
     """`bauds` are the rates that such a device uses, in the order to try them."""
 
-    def __init__(self, name: str, spec: SerialSpec, bauds: Sequence[int]) -> None:
-        if spec.options:
-            raise InputError(f"{name}: driver '{spec.driver}' has no option '{next(iter(spec.options))}'.")
+    def __init__(self, name: str, spec: PortSpec, bauds: Sequence[int], rtscts: bool = False) -> None:
+        if not spec.port:
+            raise InputError(f"{name}: driver '{spec.driver}' needs a port.")
         self.name = name
         self.port = spec.port
         self._bauds = [spec.baud] if spec.baud else bauds
-        try:
-            self._serial: Any = serial.serial_for_url(
-                spec.port, self._bauds[0], timeout=QUIET_SECONDS, write_timeout=REPLY_SECONDS, exclusive=True
-            )
-        except (OSError, ValueError) as error:
-            raise DeviceError(
-                f"{name}: cannot open {spec.port} ({error.__context__ or error}). "
-                "Check the cable and the port's name, and that no other program has it open."
-            ) from None
-        self._socket: socket.socket | None = None
-        if isinstance(self._serial, protocol_socket.Serial):
-            # pyserial leaves Nagle's algorithm on, which holds a short command back for up to 40 ms.
-            self._socket = vars(self._serial)["_socket"]
-            assert self._socket is not None
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._bauds = self._bauds[:1]
+        self._baud, self._rtscts = self._bauds[0], rtscts
+        self._recorder = CONNECTING.get()
+        self._closed = self._lost = False
+        self._open()
+
+    @property
+    def has_baud(self) -> bool:
+        return self._socket is None
 
     def find_baud(self, greet: Callable[[], object]) -> None:
         """Stays at the first rate at which `greet` is answered."""
-        for baud in self._bauds[1:]:
+        for baud in self._bauds[1:] if self.has_baud else ():
             with contextlib.suppress(ReplyError):
                 greet()
                 return
-            with self._guarded():
-                self._serial.baudrate = baud
+            self.set_baud(baud)
         greet()
 
-    def send(self, data: bytes) -> None:
-        """Whatever arrived before this command cannot be its answer, and is dropped."""
+    def set_baud(self, baud: int) -> None:
         with self._guarded():
-            self._serial.reset_input_buffer()
+            self._serial.baudrate = self._baud = baud
+
+    def send(self, data: bytes, flush: bool = True) -> None:
+        """With `flush`, what arrived before this command is dropped. A port that was lost is reopened."""
+        if self._lost and not self._closed:
+            self._release()
+            self._open()
+        if self._recorder:
+            self._recorder.passed("sent", data)
+        with self._guarded():
+            if flush:
+                self._serial.reset_input_buffer()
             self._serial.write(data)
 
-    def read(self, count: int, seconds: float = REPLY_SECONDS) -> bytes:
+    def read(self, count: int, seconds: float | None = None) -> bytes:
         incoming = self._incoming(seconds)
         return b"".join(next(incoming) for _ in range(count))
 
-    def expect(self, expected: bytes, seconds: float = REPLY_SECONDS) -> None:
+    def expect(self, expected: bytes, seconds: float | None = None) -> None:
         if (received := self.read(len(expected), seconds)) != expected:
             raise self.unexpected(received)
 
-    def read_until(self, pattern: re.Pattern[bytes], seconds: float = REPLY_SECONDS) -> re.Match[bytes]:
+    def read_until(self, pattern: re.Pattern[bytes], seconds: float | None = None) -> re.Match[bytes]:
         """Reads no further than the first match; its `string` also has the bytes before it."""
         incoming, received = self._incoming(seconds), b""
         while not (match := pattern.search(received)):
             received = received[-255:] + next(incoming)
         return match
 
+    def frames(self, ending: re.Pattern[bytes], seconds: float | None = None) -> Iterator[bytes]:
+        """Each reply up to its one-byte ending, stripped, until one deadline for them all."""
+        received = b""
+        for byte in self._incoming(seconds):
+            if ending.match(byte):
+                yield received.strip()
+                received = b""
+            else:
+                received = received[-255:] + byte
+
     def drain(self) -> None:
         """Drops bytes until the line is quiet."""
         deadline = time.monotonic() + REPLY_SECONDS
-        with self._guarded():
-            while self._serial.read(1) and time.monotonic() < deadline:
-                pass
+        while self._read_byte() and time.monotonic() < deadline:
+            pass
 
     def unexpected(self, received: bytes) -> ReplyError:
         return ReplyError(
@@ -92,6 +105,33 @@ class Link:
         )
 
     def close(self) -> None:
+        self._closed = True
+        self._release()
+
+    def _open(self) -> None:
+        try:
+            self._serial: Any = serial.serial_for_url(
+                self.port,
+                self._baud,
+                timeout=QUIET_SECONDS,
+                write_timeout=REPLY_SECONDS,
+                rtscts=self._rtscts,
+                exclusive=True,
+            )
+        except (OSError, ValueError) as error:
+            raise DeviceError(
+                f"{self.name}: cannot open {self.port} ({error.__context__ or error}). "
+                "Check the cable and the port's name, and that no other program has it open."
+            ) from None
+        self._lost = False
+        self._socket: socket.socket | None = None
+        if isinstance(self._serial, protocol_socket.Serial):
+            # pyserial leaves Nagle's algorithm on, which holds a short command back for up to 40 ms.
+            self._socket = vars(self._serial)["_socket"]
+            assert self._socket is not None
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _release(self) -> None:
         if self._socket is not None:
             # pyserial's own close sleeps for 0.3 s, which would delay the port's next owner.
             self._serial.is_open = False
@@ -99,12 +139,19 @@ class Link:
         with contextlib.suppress(OSError):
             self._serial.close()
 
-    def _incoming(self, seconds: float) -> Iterator[bytes]:
+    def _read_byte(self) -> bytes:
+        with self._guarded():
+            byte = self._serial.read(1)
+        if self._recorder:
+            self._recorder.passed("received", byte)
+        return byte
+
+    def _incoming(self, seconds: float | None) -> Iterator[bytes]:
+        seconds = seconds or REPLY_SECONDS
         deadline, last = time.monotonic() + seconds, b""
         while True:
             overdue = time.monotonic() - deadline
-            with self._guarded():
-                byte = self._serial.read(1)
+            byte = self._read_byte()
             # A reply that is already waiting still counts, if it was this process that stalled.
             if overdue > (REPLY_SECONDS if byte else 0):
                 if last:
@@ -123,7 +170,42 @@ class Link:
             yield
         # An unplugged port also raises termios.error, which is no OSError and exists only on POSIX.
         except Exception as error:
+            self._lost = True
             raise DeviceError(
                 f"{self.name}: lost {self.port} ({error}). "
                 "Check the cable, and that no other program has the port open."
             ) from None
+
+
+class SerialDevice:
+    """What serial drivers share: a port that is released if connecting fails, and one unit behind it."""
+
+    identity: str
+
+    def close(self) -> None:
+        self._link.close()
+
+    @contextlib.contextmanager
+    def _connecting(
+        self, name: str, spec: PortSpec, bauds: Sequence[int], rtscts: bool = False
+    ) -> Iterator[None]:
+        self._name = name
+        self._serial_number: str | None = getattr(spec, "serial_number", None)
+        self._link = Link(name, spec, bauds, rtscts)
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_serial_number(self, told: str | None) -> None:
+        """Holds the device to the rig file's number, or else to the first that it told."""
+        if self._serial_number in (None, told):
+            self._serial_number = told
+        elif told is None:
+            raise InputError(f"{self._name}: it tells no serial number: remove it from the rig file.")
+        else:
+            raise DeviceError(
+                f"{self._name}: the device on {self._link.port} has serial number {told}, "
+                f"not {self._serial_number}. Check whether two ports were swapped."
+            )

@@ -1,23 +1,18 @@
-"""Any monochrome camera that Micro-Manager drives."""
+"""Any camera that Micro-Manager drives: CCD, colour CCD as a raw mosaic, or EMCCD."""
 
 import contextlib
-import inspect
 import math
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import time
 
 import numpy as np
 
-from ..protocols.errors import BandloomError, DeviceError, InputError
+from ..protocols.errors import DeviceError, InputError
 from ..protocols.plan import CameraSettings
 from ..protocols.rig import CameraSpec
+from .families import ADAPTERS, FAMILIES, RAW_COLOUR, STANDARD
 from .interfaces import Sensor
-from .mmcore import Core
-from .registry import load_class
+from .mmdevice import MicroManagerDevice, Source, same
 
-LABEL = "Camera"
-INTEGER_TYPE = 3  # Micro-Manager's PropertyType.Integer
 # Settings that change the counts, under the names that the common adapters give them.
 COUNT_PROPERTIES = (
     *("Gain", "Gain (AU)", "Gain (dB)", "Pre-Amp-Gain", "EMGain", "EMSwitch", "MultiplierGain"),
@@ -29,41 +24,47 @@ COUNT_PROPERTIES = (
 EXPOSURE_STEP_MS = 1.0
 
 
-class MicroManagerCamera:
-    """One thread at a time may use it."""
-
+class MicroManagerCamera(MicroManagerDevice):
     def __init__(self, name: str, spec: CameraSpec) -> None:
-        self._name = name
         self._spec = spec
         self._sensor: Sensor | None = None
         self._unread = False
         self._stale_frames = 0
-        self._check_spec()
-        self._core: Any = Core()
-        try:
-            with self._reporting("cannot connect"):
-                self._load()
-                self._core.setAutoShutter(False)
-                self.identity = self._identify()
-        except BaseException:
-            self.close()
-            raise
+        self._em_gain: str | None = None
+        self._gain_settled_at = 0.0
+        where = spec.model_dump(include={"config", "adapter", "device", "python_device"})
+        super().__init__(name, Source(**where, arguments=spec.options), "camera")
+        with self._connecting():
+            self._core.setCameraDevice(self._label)
+            self._core.setAutoShutter(False)
+            named = spec.family or ADAPTERS.get(self._core.getDeviceLibrary(self._label), "")
+            self._family = FAMILIES.get(named, STANDARD)
+            self._em_gain = self._present(self._family.em_gain)
+            self.drop_em_gain()
+            cooling = self._cooling()
+            self._properties = self._usual_properties() | spec.properties | cooling
+            # Cooling takes minutes, so it starts now.
+            for key, value in cooling.items():
+                self._set(key, value)
 
     def configure(self, settings: CameraSettings) -> Sensor:
-        if settings.em_gain != 1:
-            raise InputError(f"{self._name}: this driver cannot set em_gain: leave it at 1.")
+        self._check(settings)
         self._sensor = None
         self._drop_unread()
         with self._reporting("cannot apply its settings"):
-            for name, value in self._spec.properties.items():
-                self._set(name, value)
+            for name, value in self._properties.items():
+                # Rewriting one would needlessly rebuild the others' lists and limits.
+                if not (self._has(name) and same(self._get(name), value)):
+                    self._set(name, value)
             self._set_binning(settings.binning)
             self._set_crop(settings.crop)
             # Only now: one setting can undo another.
-            for name, value in self._spec.properties.items():
+            for name, value in self._properties.items():
                 self._verify(name, value)
+            self._set_em_gain(settings.em_gain)
             self._stale_frames = self._spec.discard_after_change
             self._sensor = self._describe()
+        self._await_gain()
         return self._sensor
 
     def set_exposure(self, exposure_ms: float) -> float:
@@ -100,73 +101,95 @@ class MicroManagerCamera:
             )
         return pixels
 
+    def temperature_c(self) -> float | None:
+        with self._reporting("cannot read its temperature"):
+            name = self._present(self._family.temperature)
+            return float(self._get(name)) if name else None
+
+    def drop_em_gain(self) -> None:
+        with self._reporting("cannot lower its EM gain"):
+            self._set_em_gain(1)
+
     def close(self) -> None:
         self._unread = False
-        # A camera that is already gone has nothing left to release.
-        with contextlib.suppress(Exception):
-            self._core.unloadAllDevices()
+        with contextlib.suppress(DeviceError, InputError):
+            self.drop_em_gain()
+        self._em_gain = None
+        super().close()
 
-    def _check_spec(self) -> None:
-        spec = self._spec
-        sources = [source for source in (spec.config, spec.adapter, spec.python_device) if source]
-        if len(sources) != 1 or (spec.adapter and not spec.device):
-            raise InputError(f"{self._name}: give one of config, adapter with device, or python_device.")
-        if spec.options and not spec.python_device:
-            raise InputError(f"{self._name}: options are only for a python_device; use properties.")
-        if spec.config and not Path(spec.config).expanduser().is_file():
-            raise InputError(f"{self._name}: its config {spec.config} does not exist.")
+    def _chosen_label(self) -> str:
+        return self._core.getCameraDevice()
 
-    def _load(self) -> None:
-        spec, core = self._spec, self._core
-        if spec.config:
-            core.loadSystemConfiguration(spec.config)
-        else:
-            if spec.python_device:
-                device_class = load_class(self._name, spec.python_device)
-                with self._refusing("its options"):
-                    inspect.signature(device_class).bind(**spec.options)
-                core.loadPyDevice(LABEL, device_class(**spec.options))
-            else:
-                core.loadDevice(LABEL, spec.adapter, spec.device)
-            core.initializeAllDevices()
-        core.raise_failed_start()
-        self._label = (spec.device or core.getCameraDevice()) if spec.config else LABEL
-        if not self._label:
-            raise InputError(f"{self._name}: {spec.config} chooses no camera: give its label as device.")
-        core.setCameraDevice(self._label)
+    def _present(self, name: str | None) -> str | None:
+        return name if name and self._has(name) else None
 
-    def _identify(self) -> str:
-        told = [str(self._get(name)) for name in ("CameraName", "CameraID") if self._has(name)]
-        return " ".join(told).strip() or self._core.getDeviceName(self._label)
+    def _usual_properties(self) -> dict[str, str | int | float]:
+        for name in self._spec.properties:
+            if name in (self._em_gain, self._family.em_switch):
+                raise InputError(
+                    f"{self._name}: remove {name} from its properties: a plan's em_gain sets it."
+                )
+            if name in RAW_COLOUR and self._spec.properties[name] != RAW_COLOUR[name]:
+                raise InputError(f"{self._name}: remove {name} from its properties, and give bayer instead.")
+        usual = RAW_COLOUR | ({} if self._spec.config else self._family.defaults)
+        return {name: value for name, value in usual.items() if self._offers(name, value)}
 
-    def _has(self, name: str) -> bool:
-        return self._core.hasProperty(self._label, name)
-
-    def _get(self, name: str) -> Any:
-        return self._core.getProperty(self._label, name)
-
-    def _set(self, name: str, value: str | float) -> None:
+    def _offers(self, name: str, value: str | float) -> bool:
         if not self._has(name):
-            known = ", ".join(self._core.getDevicePropertyNames(self._label))
-            raise InputError(f"{self._name}: it has no property '{name}' (known: {known}).")
-        # In the device's own spelling: some pad their values, and Python devices do not parse text.
-        allowed = self._core.getAllowedPropertyValues(self._label, name) or ()
-        spelled = next((each for each in allowed if _same(each, value)), value)
-        if self._core.getPropertyType(self._label, name) == INTEGER_TYPE and str(spelled).isdecimal():
-            spelled = int(spelled)
-        choices = f" (allowed: {', '.join(map(str, allowed))})" if allowed else ""
-        with self._refusing(f"{name} = {value}{choices}"):
-            self._core.setProperty(self._label, name, spelled)
-        self._core.waitForDevice(self._label)
+            return False
+        allowed = self._core.getAllowedPropertyValues(self._label, name)
+        return not allowed or any(same(each, value) for each in allowed)
 
-    def _verify(self, name: str, value: str | float) -> None:
-        if not _same(actual := self._get(name), value):
-            raise InputError(f"{self._name}: {name} was set to {value}, but reads back as {actual}.")
+    def _cooling(self) -> dict[str, str | int | float]:
+        if (celsius := self._spec.temperature_c) is None:
+            return {}
+        set_point = self._present(self._family.set_point)
+        if not set_point or self._core.isPropertyReadOnly(self._label, set_point):
+            raise InputError(
+                f"{self._name}: it has no regulated cooler: remove temperature_c, or give family."
+            )
+        cooler = {name: value for name, value in self._family.cooler.items() if self._has(name)}
+        return {**cooler, set_point: celsius}
+
+    def _check(self, settings: CameraSettings) -> None:
+        if settings.em_gain != 1 and not self._em_gain:
+            raise InputError(f"{self._name}: it has no EM gain: leave em_gain at 1, or give its family.")
+        if settings.em_gain > self._spec.max_em_gain:
+            raise InputError(
+                f"{self._name}: em_gain {settings.em_gain:g} is over its max_em_gain, "
+                f"{self._spec.max_em_gain:g}. High gain ages the sensor."
+            )
+        if self._spec.bayer and settings.binning != 1:
+            raise InputError(f"{self._name}: binning would mix the colours of its mosaic: leave it at 1.")
+
+    def _set_em_gain(self, gain: float) -> None:
+        if not (name := self._em_gain):
+            return
+        core, family, is_on = self._core, self._family, gain > 1
+        for amplifier, needed in family.em_amplifier.items() if is_on else ():
+            if self._has(amplifier) and not same(self._get(amplifier), needed):
+                raise InputError(f"{self._name}: em_gain needs {amplifier} = '{needed}' in its properties.")
+        if not is_on and core.hasPropertyLimits(self._label, name):
+            gain = core.getPropertyLowerLimit(self._label, name)
+        # The gain comes first: switching on applies whatever number is stored.
+        wanted: dict[str, str | float] = {name: gain}
+        if switch := self._present(family.em_switch):
+            wanted[switch] = "On" if is_on else "Off"
+        settle_s = family.em_settle_s if self._spec.em_settle_s is None else self._spec.em_settle_s
+        for key, value in wanted.items():
+            if not same(self._get(key), value):
+                self._set(key, value)
+                self._gain_settled_at = time.monotonic() + settle_s
+                self._verify(key, value)
+
+    def _await_gain(self) -> None:
+        if (wait := self._gain_settled_at - time.monotonic()) > 0:
+            time.sleep(wait)
 
     def _set_binning(self, binning: int) -> None:
         present = self._get("Binning") if self._has("Binning") else 1
         wanted = f"{binning}x{binning}" if "x" in str(present) else binning
-        if not _same(present, wanted):
+        if not same(present, wanted):
             self._set("Binning", wanted)
             self._verify("Binning", wanted)
 
@@ -187,7 +210,9 @@ class MicroManagerCamera:
         core, spec = self._core, self._spec
         stored_bits = 8 * core.getBytesPerPixel()
         if core.getNumberOfComponents() != 1 or stored_bits > 16:
-            raise InputError(f"{self._name}: set it to monochrome pixels of 8 to 16 bits in its properties.")
+            raise InputError(
+                f"{self._name}: set it to monochrome or raw pixels of 8 to 16 bits in its properties."
+            )
         told = str(self._get("BitDepth")).strip() if self._has("BitDepth") else ""
         bits = spec.bit_depth or (int(told) if told.isdecimal() else core.getImageBitDepth())
         if bits > stored_bits:
@@ -202,7 +227,7 @@ class MicroManagerCamera:
             for name in COUNT_PROPERTIES
             if self._has(name) and not core.isPropertyReadOnly(self._label, name)
         ]
-        state = {name: str(self._get(name)) for name in (*settable, *spec.properties) if name != "Exposure"}
+        state = {name: str(self._get(name)) for name in (*settable, *self._properties) if name != "Exposure"}
         return Sensor(
             shape=(core.getImageHeight(), core.getImageWidth()),
             dtype=f"uint{stored_bits}",
@@ -212,6 +237,7 @@ class MicroManagerCamera:
 
     def _expose(self) -> None:
         self._drop_unread()
+        self._await_gain()
         with self._reporting("the exposure failed"):
             self._core.snapImage()
         self._unread = True
@@ -226,32 +252,3 @@ class MicroManagerCamera:
             self._expose()
             self.read()
             self._stale_frames -= 1
-
-    @contextlib.contextmanager
-    def _reporting(self, failure: str) -> Iterator[None]:
-        """Adapters raise RuntimeError, and Python devices anything."""
-        try:
-            yield
-        except Exception as error:
-            if isinstance(error, BandloomError) and str(error).startswith(f"{self._name}:"):
-                raise
-            raise DeviceError(f"{self._name}: {failure} ({_one_line(error)}).") from error
-
-    @contextlib.contextmanager
-    def _refusing(self, setting: str) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"{self._name}: it refuses {setting}: {_one_line(error)}.") from error
-
-
-def _same(actual: object, wanted: object) -> bool:
-    try:
-        # Micro-Manager keeps four decimals.
-        return math.isclose(float(str(actual)), float(str(wanted)), abs_tol=1e-4)
-    except ValueError:
-        return str(actual).strip() == str(wanted).strip()
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split()).rstrip(".") or type(error).__name__

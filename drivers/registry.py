@@ -6,10 +6,18 @@ from typing import Any
 
 from ..protocols.errors import InputError
 from ..protocols.rig import DeviceSpec
+from .traffic import Recorder
 
 ENTRY_POINT_GROUP = "bandloom.drivers"
 
 DRIVERS = {
+    "analogue": "bandloom.drivers.analogue:AnalogueLamp",
+    "kurios": "bandloom.drivers.kurios:Kurios",
+    "manual": "bandloom.drivers.lamps:ManualLamp",
+    "micromanager-stage": "bandloom.drivers.mmstage:MicroManagerStage",
+    "optosigma": "bandloom.drivers.optosigma:OptoSigma",
+    "oriel": "bandloom.drivers.oriel:Oriel",
+    "zaber": "bandloom.drivers.zaber:Zaber",
     "lambda-10-3": "bandloom.drivers.lambda10:Lambda10",
     "micromanager": "bandloom.drivers.micromanager:MicroManagerCamera",
     "varispec": "bandloom.drivers.varispec:VariSpec",
@@ -18,7 +26,12 @@ DRIVERS = {
 
 def connect(name: str, spec: DeviceSpec) -> Any:
     """Connects to the device that the rig file calls `name`."""
-    return load_class(name, _locate(name, spec.driver))(name, spec)
+    driver_class = load_class(name, _locate(name, spec.driver))
+    if spec.record is None:
+        return driver_class(name, spec)
+    if not getattr(spec, "port", None):
+        raise InputError(f"{name}: only a device with a port can be recorded.")
+    return Recorder(name, spec, driver_class)
 
 
 def load_class(name: str, location: str) -> Any:

@@ -2,11 +2,14 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from ..protocols.errors import DeviceError, InputError
+from ..protocols.errors import DeviceError
 from ..protocols.rig import FilterSpec
-from .link import Link
+from .filters import Filter
+from .options import read_options
 
 # The codec. Every byte is echoed, and only queries are answered.
 
@@ -15,6 +18,7 @@ ASK_BUSY, ASK_STATUS, ASK_VERSION, ASK_ERROR = b"!", b"@", b"V?\r", b"R?\r"
 # Normal replies, and no moves on stray pulses at the sync input.
 SET_UP = b"B0\rG0\r"
 CLEAR_ERROR, INITIALISE, EXERCISE = b"R1\r", b"I1\r", b"E1\r"
+ASK_WAVELENGTH, ASK_SYNC, IGNORE_PULSES, OBEY_PULSES = b"W?\r", b"G?\r", b"G0\r", b"G1\r"
 INITIALISED, EXERCISED = 0x01, 0x02
 
 BUSY_REPLY = re.compile(rb"!([<>])")
@@ -29,19 +33,32 @@ class Version:
     range_nm: tuple[float, float]
     serial_number: str
 
+    @property
+    def identity(self) -> str:
+        low, high = self.range_nm
+        return f"VariSpec {low:g}-{high:g} nm, serial {self.serial_number}, firmware {self.firmware}"
 
-def encode_tune(wavelength_nm: float) -> bytes:
-    return b"W" + (b"%.3f" % wavelength_nm).rstrip(b"0").rstrip(b".") + b"\r"
+
+def encode(letter: bytes, nm: float) -> bytes:
+    return letter + (b"%.3f" % nm).rstrip(b"0").rstrip(b".") + b"\r"
+
+
+def encode_table(wavelengths_nm: Sequence[float]) -> list[bytes]:
+    """Commands that load the bands and go to the first: even steps as a jump, and others as a palette."""
+    jumps = {round(after - before, 6) for before, after in pairwise(wavelengths_nm)}
+    if len(jumps) == 1 and (jump := jumps.pop()) == round(jump, 2):
+        return [b"M4\r", encode(b"J", jump), encode(b"W", wavelengths_nm[0])]
+    return [b"M0\r", b"C1\r", *(encode(b"D", nm) for nm in wavelengths_nm), b"P0\r"]
 
 
 def decode_version(reply: re.Match[bytes]) -> Version:
     return Version(reply[1].decode(), (float(reply[2]), float(reply[3])), reply[4].decode())
 
 
-def decode_error(line: bytes) -> int | None:
-    """The code in a reply to `ASK_ERROR`, or None if the line is something else."""
-    match = re.fullmatch(rb"[Rr] *(\d+) *\r", line)
-    return int(match[1]) if match else None
+def decode_number(letter: bytes, line: bytes) -> float | None:
+    """The value in a reply to that letter's query, or None if the line is something else."""
+    match = re.fullmatch(rb"(?i)%b *(\d+(?:\.\d*)?) *\r" % letter, line)
+    return float(match[1]) if match else None
 
 
 # The driver.
@@ -53,61 +70,84 @@ VIS_RANGE_NM = (400.0, 720.0)
 VIS_SETTLE_MS, OTHER_SETTLE_MS = 80.0, 150.0
 
 
-class VariSpec:
+class VariSpec(Filter):
+    table_size = 128
+
     def __init__(self, name: str, spec: FilterSpec) -> None:
-        self._name = name
-        self._link = Link(name, spec, BAUDS)
-        try:
+        read_options(name, spec)
+        self._armed, self._previous = False, b""
+        with self._connecting(name, spec, BAUDS):
             self._link.find_baud(self._is_busy)
-            # It initialises by itself after power-up, which an escape would abort.
-            self._wait_until_idle()
             version = self._synchronise()
-            if spec.serial_number not in (None, version.serial_number):
-                raise DeviceError(
-                    f"{name}: the filter on {spec.port} has serial number {version.serial_number}, "
-                    f"not {spec.serial_number}. Check whether two ports were swapped."
-                )
             self._make_ready()
-        except BaseException:
-            self.close()
-            raise
-        self._version = version
-        self._in_step = True
-        self.range_nm = version.range_nm
-        self.identity = f"VariSpec {self._span}, serial {version.serial_number}, firmware {version.firmware}"
+        self.range_nm, self.identity = version.range_nm, version.identity
         known_ms = VIS_SETTLE_MS if self.range_nm == VIS_RANGE_NM else OTHER_SETTLE_MS
         self.settle_ms = known_ms if spec.settle_ms is None else spec.settle_ms
 
     def tune(self, wavelength_nm: float) -> float:
-        if not self.range_nm[0] <= wavelength_nm <= self.range_nm[1]:
-            raise InputError(f"{self._name}: {wavelength_nm:g} nm is outside its range, {self._span}.")
-        if not self._in_step and self._synchronise() != self._version:
-            raise DeviceError(f"{self._name}: another filter now answers on {self._link.port}.")
+        self._check_bands([wavelength_nm])
+        if self._armed:
+            self.disarm()
+        return self._command(encode(b"W", wavelength_nm), f"tuning to {wavelength_nm:g} nm")
+
+    def arm(self, wavelengths_nm: Sequence[float]) -> float:
+        self._check_bands(wavelengths_nm)
+        self.disarm()
+        settled_at = 0.0
+        for command in encode_table(wavelengths_nm):
+            settled_at = self._command(command, "loading its table")
+        # A power cycle on the way has emptied the table, and shows as pulses being obeyed already.
+        if self._query(ASK_SYNC)[0]:
+            raise self._was_reset()
+        self._armed = True
+        self._command(OBEY_PULSES, "arming")
+        self._confirm(self.wavelength_nm(), wavelengths_nm[0])
+        return settled_at
+
+    def wavelength_nm(self) -> float:
+        return self._query(ASK_WAVELENGTH)[0]
+
+    def disarm(self) -> None:
+        # A pulse past the last band may have left an error.
+        self._command(IGNORE_PULSES + CLEAR_ERROR, "disarming")
+        self._armed = False
+
+    def _was_reset(self) -> DeviceError:
         self._in_step = False
-        # One round trip. Unlike `@`, the query waits its turn, so it reports on this very move.
-        self._send(encode_tune(wavelength_nm) + ASK_ERROR)
-        first = self._link.read(1)
-        # The echo alone comes too soon on older units, which compute for up to 300 ms after it.
-        driven_by = time.monotonic()
-        line = first + self._link.read_until(LINE).string
-        if (code := decode_error(line)) is None:
-            raise self._link.unexpected(line)
+        return DeviceError(f"{self._name}: it was reset while its table was loading. Check its power.")
+
+    def _command(self, command: bytes, doing: str) -> float:
+        """One round trip: unlike `@`, the query waits its turn. Gives when a move will have settled."""
+        code, driven_by = self._query(ASK_ERROR, after=command)
         if code:
+            self._in_step = False
             raise DeviceError(
-                f"{self._name}: tuning to {wavelength_nm:g} nm failed with error {code} "
-                f"({ERRORS.get(code, 'see the VariSpec manual')})."
+                f"{self._name}: {doing} failed with error {code:g} "
+                f"({ERRORS.get(int(code), 'see the VariSpec manual')})."
             )
-        self._in_step = True
         return driven_by + self.settle_ms / 1000
 
-    def close(self) -> None:
-        self._link.close()
-
-    @property
-    def _span(self) -> str:
-        return "{:g}-{:g} nm".format(*self.range_nm)
+    def _query(self, query: bytes, after: bytes = b"") -> tuple[float, float]:
+        """The value, and when its reply began."""
+        if not self._in_step:
+            self._synchronise()
+        self._in_step = False
+        request = after + query
+        # A repeat is spelt differently, so that its echo cannot be the last one's.
+        self._send(request.replace(b"?", b" ?") if request == self._previous else request)
+        first = self._link.read(1)
+        # The echo alone comes too soon on older units, which compute for up to 300 ms after it.
+        answered_at = time.monotonic()
+        line = first + self._link.read_until(LINE).string
+        if b"*" in line:
+            raise DeviceError(f"{self._name}: it has no valid wavelength. Check its power and trigger input.")
+        if (value := decode_number(query[:1], line)) is None:
+            raise self._link.unexpected(line)
+        self._in_step = True
+        return value, answered_at
 
     def _send(self, request: bytes) -> None:
+        self._previous = request
         self._link.send(request)
         self._link.expect(request)
 
@@ -126,11 +166,16 @@ class VariSpec:
 
     def _synchronise(self) -> Version:
         """Clears what an earlier owner or a failed command left; the version reply marks its end."""
+        # It initialises by itself after power-up, which an escape would abort.
+        self._wait_until_idle()
         self._link.send(ESCAPE)
         self._link.read_until(re.compile(ESCAPE))
         self._link.drain()  # The escape needs up to 20 ms.
         self._link.send(SET_UP + CLEAR_ERROR + ASK_VERSION)
-        return decode_version(self._link.read_until(VERSION_REPLY))
+        version = decode_version(self._link.read_until(VERSION_REPLY))
+        self._check_serial_number(version.serial_number)
+        self._in_step = True
+        return version
 
     def _make_ready(self) -> None:
         for bit, command in ((INITIALISED, INITIALISE), (EXERCISED, EXERCISE)):

@@ -28,6 +28,8 @@ class DeviceSpec(Written):
     """A registered driver's name, or `package.module:Class`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Settings that only this driver knows; it checks them."""
+    record: str | None = None
+    """A file to which a serial device's traffic is appended, for replay as a test."""
 
 
 class SerialSpec(DeviceSpec):
@@ -93,6 +95,8 @@ class CameraSpec(DeviceSpec):
     temperature_c: float | None = None
     """The cooler's set point. A scan waits for no other temperature."""
     max_em_gain: Annotated[float, Field(ge=1, le=1000)] = 300.0
+    em_settle_s: NonNegativeFloat | None = None
+    """How long a new EM gain takes to hold. Left out, the worst case known for the family."""
     spectrograph: Spectrograph | None = None
 
 

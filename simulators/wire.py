@@ -1,5 +1,6 @@
 """The timing and the faults of a serial line, whatever carries its bytes."""
 
+import functools
 import heapq
 import itertools
 import time
@@ -103,8 +104,11 @@ class Wire:
         return None
 
     def _transmit(self, data: bytes) -> None:
-        for due, packet in itertools.groupby(data, lambda _: self._next_due()):
-            self._schedule(due, lambda packet=bytes(packet): self._deliver(packet))
+        packets: dict[float, bytearray] = {}
+        for byte in data:
+            packets.setdefault(self._next_due(), bytearray()).append(byte)
+        for due, packet in packets.items():
+            self._schedule(due, functools.partial(self._deliver, bytes(packet)))
 
     def _next_due(self) -> float:
         self._outbound_free = max(self._outbound_free, self._now) + self._byte_seconds * self.time_scale

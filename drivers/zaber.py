@@ -1,0 +1,129 @@
+"""Zaber stages, in the ASCII protocol."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from ..protocols.base import Written
+from ..protocols.errors import DeviceError
+from ..protocols.rig import StageSpec
+from .link import SerialDevice
+from .options import read_options
+from .stage import Reading, Stage
+
+# The codec. Requests carry an id and a checksum, and the id comes back.
+
+ENDING = re.compile(rb"\n")
+REPLY = re.compile(rb"@((\d\d) (\d) (\d\d) (OK|RJ) (IDLE|BUSY) ([A-Z-]{2}) ([ -9;-~]+))(?::([0-9A-F]{2}))?")
+SPEED_FACTOR = 1.6384
+DOUBTS = {
+    "WR": "it has no reference position, as after power-up",
+    "WH": "it has not been homed",
+    "WL": "it hit a limit",
+    "WS": "it stalled",
+    "FS": "it stalled",
+    "WM": "it was displaced",
+    "NC": "it was moved by its knob",
+}
+
+
+class Reply(NamedTuple):
+    route: tuple[int, int, int]
+    """Address, axis and id."""
+    accepted: bool
+    busy: bool
+    flag: str
+    data: str
+
+
+def checksum(body: bytes) -> bytes:
+    return b"%02X" % (-sum(body) % 256)
+
+
+def encode(route: tuple[int, int, int], command: str) -> bytes:
+    body = "{} {} {:02} {}".format(*route, command).strip().encode()
+    return b"/%b:%b\n" % (body, checksum(body))
+
+
+def decode(line: bytes) -> Reply | None:
+    """None for an alert, an info line, or anything damaged."""
+    match = REPLY.fullmatch(line)
+    if not match or match[9] not in (None, checksum(match[1])):
+        return None
+    route = (int(match[2]), int(match[3]), int(match[4]))
+    return Reply(route, match[5] == b"OK", match[6] == b"BUSY", match[7].decode(), match[8].decode())
+
+
+# The driver.
+
+BAUDS = (115200,)
+
+
+class Options(Written):
+    address: Annotated[int, Field(ge=1, le=99)] = 1
+    axis: Annotated[int, Field(ge=1, le=9)] = 1
+
+
+class Zaber(Stage, SerialDevice):
+    def __init__(self, name: str, spec: StageSpec) -> None:
+        super().__init__(name, spec, spec.um_per_step)
+        self._options = read_options(name, spec, Options)
+        self._id, self._verified = 0, False
+        with self._connecting(name, spec, BAUDS):
+            self._link.drain()  # The last owner used the same ids.
+            self._check_travel(self._get("limit.min"), self._get("limit.max"))
+            # Halved, since homing is slower.
+            self._um_per_second = self._get("maxspeed") / SPEED_FACTOR * self._um_per_step / 2
+            firmware = self._ask("get version", whole_device=True).data
+        self.identity = f"Zaber, serial {self._serial_number}, firmware {firmware}"
+
+    def _read(self) -> Reading:
+        reply = self._ask("get pos")
+        # A reply shows only the most urgent flag, which may hide one that matters more here.
+        flags = [] if reply.flag in ("--", "NI") else [reply.flag, *self._ask("warnings").data.split()[1:]]
+        doubts = [f"{DOUBTS.get(flag, 'it has a fault')} ({flag})" for flag in flags if _is_doubt(flag)]
+        return Reading(self._number(reply), reply.busy, next(iter(doubts), ""))
+
+    def _go(self, steps: int) -> None:
+        self._ask(f"move abs {steps}")
+
+    def _home(self) -> None:
+        self._ask("warnings clear")
+        self._ask("home")
+        self._wait()
+
+    def _halt(self) -> None:
+        self._ask("stop")
+        self._wait()
+
+    def _get(self, setting: str) -> int:
+        return self._number(self._ask(f"get {setting}"))
+
+    def _number(self, reply: Reply) -> int:
+        if not re.fullmatch(r"-?\d+", reply.data):
+            raise self._link.unexpected(reply.data.encode())
+        return int(reply.data)
+
+    def _ask(self, command: str, whole_device: bool = False) -> Reply:
+        if not self._verified:
+            self._check_serial_number(self._exchange("get system.serial", 0).data)
+        self._verified = False
+        reply = self._exchange(command, 0 if whole_device else self._options.axis)
+        self._verified = True
+        return reply
+
+    def _exchange(self, command: str, axis: int) -> Reply:
+        self._id = (self._id + 1) % 100
+        route = (self._options.address, axis, self._id)
+        self._link.send(encode(route, command))
+        replies = map(decode, self._link.frames(ENDING))
+        reply = next(reply for reply in replies if reply and reply.route == route)
+        if not reply.accepted:
+            state = f"; {DOUBTS[reply.flag]}: home it" if reply.flag in DOUBTS else ""
+            raise DeviceError(f"{self._name}: it refuses '{command}' ({reply.data}){state}.")
+        return reply
+
+
+def _is_doubt(flag: str) -> bool:
+    return flag in DOUBTS or flag.startswith("F")
