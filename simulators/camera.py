@@ -146,9 +146,12 @@ class BenchCamera(CameraDevice):
         self._values: dict[str, Any] = {name: each.default for name, each in self._adapter.properties.items()}
 
     def _sync(self) -> float:
-        """Tells the bench how to cool, forgets all settings after a reset, and gives the temperature."""
+        """Sends what takes time to apply, forgets all settings after a reset, and gives the temperature."""
         resets, temperature_c = self._control.call(
-            "sync_camera", camera=self._camera, set_point_c=self._adapter.set_point_c(self._values)
+            "sync_camera",
+            camera=self._camera,
+            set_point_c=self._adapter.set_point_c(self._values),
+            em_gain=self._electronics().get("em_gain", 1),
         )
         if resets != self._resets:
             self._resets = resets

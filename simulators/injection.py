@@ -88,7 +88,8 @@ class Faults:
         elif fault.schedule is not None:
             rig.ports[device].faults = fault.schedule
         elif fault.rate < 1:
-            rates = {**rig.ports[device].faults.rates, cast(FaultKind, kind): fault.rate}
+            rates = rig.ports[device].faults.rates.copy()
+            rates[cast(FaultKind, kind)] = fault.rate
             rig.ports[device].faults = FaultSchedule(seed=fault.seed, rates=rates, seconds=amount)
         else:
             rig.ports[device].inject(cast(FaultKind, kind), amount)

@@ -185,7 +185,7 @@ class PushbroomCube(_RawImage):
             shape=(bands, rows, columns),
             dtype="uint16",
             wavelengths_nm=tuple(self.wavelengths_nm()[:, columns // 2].tolist()),
-            pixel_size_um=(PIXEL_UM / MAGNIFICATION,) * 2,
+            pixel_size_um=(PIXEL_UM / MAGNIFICATION, PIXEL_UM / MAGNIFICATION),
             saturation=sensor.saturation,
         )
         brightest = max(self._electrons(scene, row, 1).max() for row in range(0, rows, max(1, rows // 16)))
@@ -208,7 +208,8 @@ class PushbroomCube(_RawImage):
     def _blank(self) -> Frame:
         streams = range(_BLANK, _BLANK + _BLANK_FRAMES)
         frames = [self._expose(SLIDE_TRANSMITTANCE, 0, self.exposures_ms[0], stream) for stream in streams]
-        return Frame(frames[0].header, np.mean([frame.pixels for frame in frames], axis=0, dtype=np.float32))
+        mean = np.stack([frame.pixels for frame in frames]).mean(axis=0)
+        return Frame(frames[0].header, np.asarray(mean, np.float32))
 
     def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray:
         position_um = self._place(index)["position_um"]

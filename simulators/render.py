@@ -1,6 +1,7 @@
 """From lit scenes to the charge on a sensor that sees the whole field."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -55,28 +56,31 @@ class Renderer:
         seen = beam.optic.after * sensor.chip.efficiency
         weights = seen * beam.incident
         white = weights.sum(axis=1)
-        if isinstance(target, Scene):
-            colours = blend(target.maps, weights @ target.spectra.T)
-            if beam.optic.excites:
-                colours += blend(target.glow.maps, seen @ emitted(target.glow.names, beam.incident).T)
+        if not isinstance(target, Scene):
+            plain = self._mosaic(lambda colour, *_: np.float32(target * white[colour]))
+            return self._flats[beam.source] * plain
+        colours = blend(target.maps, weights @ target.spectra.T)
+        if beam.optic.excites:
+            colours += blend(target.glow.maps, seen @ emitted(target.glow.names, beam.incident).T)
 
-        def colour_at(colour: int, y: int, x: int, step: int) -> np.ndarray:
-            flat = self._flats[beam.source][y::step, x::step]
-            if not isinstance(target, Scene):
-                return flat * float(target * white[colour])
+        def site(colour: int, y: int, x: int, step: int) -> np.ndarray:
+            specular = self.specular(target)[y::step, x::step]
             to_site = (chain(pose, self.placement) - [[0, 0, x], [0, 0, y]]) / step
-            image = _warp(colours[colour], to_site, flat.shape)
-            glare = float(white[colour] * beam.optic.glare)
-            cv2.scaleAdd(self.specular(target)[y::step, x::step], glare, image, dst=image)
-            image *= flat
-            return image
+            image = _warp(colours[colour], to_site, specular.shape)
+            return cv2.scaleAdd(specular, float(white[colour] * beam.optic.glare), image, dst=image)
 
-        if sensor.chip.bayer is None:
-            return colour_at(0, 0, 0, 1)
-        mosaic = np.empty(sensor.shape, np.float32)
-        for site, letter in enumerate(sensor.chip.bayer):
-            y, x = divmod(site, 2)
-            mosaic[y::2, x::2] = colour_at("RGB".index(letter), y, x, 2)
+        image = self._mosaic(site)
+        image *= self._flats[beam.source]
+        return image
+
+    def _mosaic(self, site: Callable[[int, int, int, int], Any]) -> np.ndarray:
+        """`site` gives one colour's pixels, from their first row, first column and step."""
+        if (bayer := self.sensor.chip.bayer) is None:
+            return site(0, 0, 0, 1)
+        mosaic = np.empty(self.sensor.shape, np.float32)
+        for place, letter in enumerate(bayer):
+            y, x = divmod(place, 2)
+            mosaic[y::2, x::2] = site("RGB".index(letter), y, x, 2)
         return mosaic
 
 

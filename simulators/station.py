@@ -14,6 +14,7 @@ from .sensor import Ccd, Electronics, Window
 from .spectrograph import Spectrograph
 
 ROOM_C = 20.0
+GAIN_SETTLE_S = 1.0
 _COOLING_S = 60.0
 _MOST_STALE_FRAMES = 3
 
@@ -59,6 +60,7 @@ class Station:
         self._asked: deque[tuple[float, float]] = deque(maxlen=_MOST_STALE_FRAMES + 1)
         self._temperature_c = ROOM_C if self.set_point_c is None else self.set_point_c
         self._measured_at = time.monotonic()
+        self._gain_ramp = (0.0, 0.0), (1.0, 1.0)
 
     @property
     def sensor(self) -> Ccd:
@@ -82,10 +84,20 @@ class Station:
         self._temperature_c, self._measured_at = goal_c + left * (self._temperature_c - goal_c), now
         return self._temperature_c
 
+    def set_em_gain(self, gain: float, time_scale: float) -> None:
+        """The true gain takes a while to follow."""
+        if gain != self._gain_ramp[1][1]:
+            now = time.monotonic()
+            self._gain_ramp = (now, now + GAIN_SETTLE_S * time_scale), (self._em_gain(now), gain)
+
+    def _em_gain(self, at: float) -> float:
+        times, gains = self._gain_ramp
+        return gains[1] if at >= times[1] else float(np.interp(at, times, gains))
+
     def applied(self, request: Request, stale_frames: int, time_scale: float) -> tuple[float, Electronics]:
         """The exposure and the electronics that this frame truly gets."""
         asked = Electronics(**request.electronics)  # pyright: ignore[reportArgumentType]
-        self._asked.appendleft((request.exposure_ms, asked.em_gain))
+        self._asked.appendleft((request.exposure_ms, self._em_gain(request.start)))
         late = int(self.lasting.get("stale_settings", stale_frames))
         exposure_ms, em_gain = self._asked[min(late, len(self._asked) - 1)]
         droop = self.lasting.get("nonlinear_camera", 0.0)

@@ -156,18 +156,18 @@ class World:
             "resets": station.resets,
         }
 
-    def sync_camera(self, camera: str, set_point_c: float | None) -> tuple[int, float]:
+    def sync_camera(self, camera: str, set_point_c: float | None, em_gain: float) -> tuple[int, float]:
         station = self._station(camera)
         with self._lock:
             temperature_c = station.temperature_c(self._rig.time_scale)
             station.set_point_c = set_point_c
+            station.set_em_gain(em_gain, self._rig.time_scale)
         return station.resets, temperature_c
 
     def begin_exposure(self, camera: str, request: Request) -> dict[str, Any]:
         """The camera's own timestamp counts: when this runs has no bearing on what the frame shows."""
         config, scale, station = self._config, self._rig.time_scale, self._station(camera)
         with self._lock:
-            self._faults.start_due()
             if request.resets == station.resets and station.struck_by("camera_reset"):
                 station.resets += 1
             if request.resets != station.resets:
@@ -175,6 +175,7 @@ class World:
             self._faults.frames += 1
             faults = station.struck_by(*(kind for kind in get_args(FrameFault) if kind != "camera_reset"))
             if "hung_camera" in faults:
+                self._faults.start_due()
                 return {"outcome": "hung"}
             exposure_ms, electronics = station.applied(request, config.stale_frames, scale)
             latency = station.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
@@ -199,6 +200,8 @@ class World:
             # Stamped with the exposure's end, however late this thread is.
             for _ in range(1 + ("doubled_pulse" in begun.faults)):
                 self._rig.filters[camera].firmware.pulse(begun.end)
+        with self._lock:
+            self._faults.start_due()
         pixels = self._render(station, begun, path)
         previous, dropped = station.last_pixels, "dropped_frame" in begun.faults
         fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)

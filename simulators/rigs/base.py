@@ -32,7 +32,7 @@ from ..render import WHITE_REFLECTANCE
 from ..scene import Scene
 from ..settling import passed_wavelengths
 from ..slipping import SlippingAxis
-from ..station import Station
+from ..station import GAIN_SETTLE_S, Station
 from ..wheels import Wheels, in_the_way
 
 CONTROLLER = "shutters"
@@ -247,6 +247,7 @@ class SimulatedRig:
             saturation=sensor.saturation if sensor.saturation < 2**sensor.bit_depth - 1 else None,
             readout_ms=config.readout_ms * self.time_scale,
             overlap_margin_ms=config.snap_latency_ms * self.time_scale if station.early_snap else 0.0,
+            em_settle_s=GAIN_SETTLE_S * self.time_scale if station.family == "andor" else None,
             discard_after_change=config.stale_frames,
             **self._camera_specs[name],
         )

@@ -55,7 +55,7 @@ class PushbroomRig(SimulatedRig):
             stage.axis.um_per_step, _TRAVEL_UM, _BACKLASH_UM, homed=True
         )
         if isinstance(stage, OptoSigma):
-            stage.axes = [stage.axis]
+            stage.axes[0] = stage.axis
             stage.power_cycle()
         self._stage_port = self.serve("relay", stage)
 
