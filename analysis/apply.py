@@ -13,7 +13,7 @@ from .examples import Progress
 def classify(cube: Cube, model: Model, progress: Progress | None = None) -> ClassMap:
     """The final map. Raises `InputError` if the cube does not fit the model, or lacks too many bands."""
     try:
-        model.header.check_fits(cube.image)
+        model.header.check_fits(cube.image.calibrated())
     except InputError as error:
         raise InputError(f"{cube.name}: {error}") from None
     stages = default_chain(model)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
+from ..protocols.image import ImageDescription
 from ..protocols.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
 
 Progress = Callable[[float, float, str], None]
@@ -23,50 +24,44 @@ class Example:
     class_names: Mapping[int, str] | None = None
 
 
-def common_bands(examples: Sequence[Example]) -> Bands:
-    """The first cube's bands, which every other must have too, in any order."""
-    if not examples:
+def common_bands(cubes: Sequence[tuple[str, ImageDescription]]) -> Bands:
+    """The first of the named cubes' bands, which every other must have too, in any order."""
+    if not cubes:
         raise InputError("Training needs at least one labelled cube.")
-    first = examples[0].cube
-    bands = Bands.of(first.image)
-    bands.check_fits(first.image)
-    for cube in (example.cube for example in examples[1:]):
+    first_name, first = cubes[0]
+    bands = Bands.of(first)
+    for name, image in cubes[1:]:
         try:
-            bands.check_fits(cube.image)
-            Bands.of(cube.image).check_fits(first.image)
+            bands.check_fits(image)
+            Bands.of(image).check_fits(first)
         except InputError:
             raise InputError(
-                f"Training cubes must be alike in wavelengths and calibration, but {first.name} has "
-                f"{bands.describe()}, and {cube.name} has {Bands.of(cube.image).describe()}."
+                f"Training cubes must be alike in wavelengths and calibration, but {first_name} has "
+                f"{bands.describe()}, and {name} has {Bands.of(image).describe()}."
             ) from None
     return bands
 
 
-def common_classes(examples: Sequence[Example]) -> dict[int, str]:
-    """Each class's value and name, by rising value."""
+def common_classes(cubes: Sequence[tuple[str, Mapping[int, str | None]]]) -> dict[int, str]:
+    """Each class's value and name, by rising value, given each named cube's own."""
     values: set[int] = set()
     names: dict[int, str] = {}
-    for example in examples:
-        values |= _label_values(example)
-        for value, name in (example.class_names or {}).items():
-            if names.setdefault(value, name) != name:
-                raise InputError(
-                    f"Label {value} is '{name}' for {example.cube.name}, but '{names[value]}' elsewhere."
-                )
+    for cube, own in cubes:
+        values |= own.keys()
+        for value, name in own.items():
+            if name is not None and names.setdefault(value, name) != name:
+                raise InputError(f"Label {value} is '{name}' for {cube}, but '{names[value]}' elsewhere.")
     if len(values) < 2:
         raise InputError(
             f"The labels mark only class {min(values)}, and training needs two or more. 0 means unlabelled: "
             "if the unmarked pixels are a class, give it with --background."
         )
-    if len(values) > MAX_CLASSES:
-        raise InputError(
-            f"The labels hold {len(values)} different values, and a model tells up to {MAX_CLASSES} classes "
-            "apart. Were they smoothed, or saved with lossy compression?"
-        )
+    _check_count(values)
     return {value: names.get(value, f"class {value}") for value in sorted(values)}
 
 
-def _label_values(example: Example) -> set[int]:
+def own_classes(example: Example) -> dict[int, str | None]:
+    """The values that its labels hold, rising, with their names if they have any."""
     labels, name, (_, rows, columns) = example.labels, example.cube.name, example.cube.image.shape
     if labels.shape != (rows, columns):
         size = " x ".join(map(str, labels.shape))
@@ -76,4 +71,13 @@ def _label_values(example: Example) -> set[int]:
     values = {int(value) for value in np.unique(labels)} - {0}
     if not values:
         raise InputError(f"The labels of {name} mark no pixel: 0 means unlabelled.")
-    return values
+    _check_count(values)
+    return {value: (example.class_names or {}).get(value) for value in sorted(values)}
+
+
+def _check_count(values: set[int]) -> None:
+    if len(values) > MAX_CLASSES:
+        raise InputError(
+            f"The labels hold {len(values)} different values, and a model tells up to {MAX_CLASSES} classes "
+            "apart. Were they smoothed, or saved with lossy compression?"
+        )

@@ -8,11 +8,13 @@ import cv2
 import numpy as np
 import scipy.linalg
 
-from ..pipeline.bands import Band
-from ..pipeline.inference import FEATURES, familiar, kernel_values, novelty_measures, smooth_features
-from ..pipeline.projection import Projection
-from ..pipeline.smoothing import EdgeSmoother
-from ..protocols.model import NOVELTY_COMPONENTS, Recipe
+from ..pipeline.models.classifiers import Classifier, kernel_values
+from ..pipeline.models.inference import familiar, novelty_measures, read
+from ..pipeline.models.levelling import class_levels
+from ..pipeline.models.projection import Projection
+from ..pipeline.models.smoothed import FEATURES, smooth_features
+from ..pipeline.models.smoothing import EdgeSmoother
+from ..protocols.recipes import NOVELTY_COMPONENTS, Recipe
 from .patches import Patch
 
 TRAINING_PIXELS = 8000
@@ -88,7 +90,7 @@ class Projected:
     def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, recipe: Recipe) -> None:
         self._pixels = pixels
         mean, projection = _fit_projection(pixels, bands, recipe)
-        self._planes = [_project(patch, projection, mean) for patch in patches]
+        self._planes = [_project(patch.bands, projection, mean) for patch in patches]
         self._arrays = {
             "mean_spectrum": mean,
             "projection": projection,
@@ -111,9 +113,12 @@ class Projected:
         samples = np.where(
             kept, self._at_pixels([each.planes for each in features]), self._at_pixels(self._planes)[FEATURES]
         )
-        if recipe.classifier == "rbf":
-            return self._arrays | _fit_rbf(samples.T, self._pixels, recipe), features
-        return self._arrays | _fit_linear(samples.T, self._pixels), features
+        fit = _fit_rbf if recipe.classifier == "rbf" else _fit_linear
+        arrays = self._arrays | fit(samples.T, self._pixels, recipe)
+        if recipe.levelled:
+            scores = Classifier(recipe.classifier, arrays).scores(samples)
+            arrays["class_levels"] = class_levels(scores, self._pixels.target)
+        return arrays, features
 
     def _at_pixels(self, planes: Sequence[np.ndarray]) -> np.ndarray:
         pixels = self._pixels
@@ -149,27 +154,42 @@ def _draw(
     )
 
 
-def _project(patch: Patch, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    projection = Projection(weights, mean, patch.target.shape)
-    for position in range(len(mean)):
-        projection.add(Band(position, patch.bands[position], ((position, 1.0),)))
-    return projection.planes()
+def _project(bands: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    projection = Projection(weights, mean, np.zeros((len(weights) + 1, *bands.shape[1:]), np.float32))
+    return read(projection, bands[: len(mean)])
+
+
+def fit_screen(pixels: Pixels, spectra: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays that tell unfamiliar spectra, given the pixels' own transformed spectra as columns."""
+    mean, _, novelty = _leading_components(pixels, len(spectra))
+    mean, novelty = mean.astype(np.float32), novelty.astype(np.float32)
+    limits = _novelty_limits(_project(np.ascontiguousarray(spectra), novelty, mean), len(spectra))
+    return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits}
+
+
+def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean spectrum, the scatter between classes, and the novelty components."""
+    means = pixels.means[:, :bands]
+    mean = means.mean(axis=0)
+    between = (means - mean).T @ (means - mean) / len(means)
+    leading = (max(0, bands - NOVELTY_COMPONENTS), bands - 1)
+    total = pixels.within_classes[:bands, :bands] + between
+    novelty = np.zeros((NOVELTY_COMPONENTS, bands))
+    novelty[:bands] = scipy.linalg.eigh(total, subset_by_index=leading)[1].T[::-1]
+    return mean, between, novelty
 
 
 def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum; and the novelty components above the features, one a row."""
-    means, within = pixels.means[:, :bands], pixels.within_classes[:bands, :bands]
-    mean = means.mean(axis=0)
-    between = (means - mean).T @ (means - mean) / len(means)
+    mean, between, novelty = _leading_components(pixels, bands)
+    within = pixels.within_classes[:bands, :bands]
     total = within + between
-    novelty = np.zeros((NOVELTY_COMPONENTS, bands))
-    novelty[:bands] = np.linalg.eigh(total)[1].T[::-1][:NOVELTY_COMPONENTS]
 
     # Brightness adds the same to every band's logarithm: weights that sum to zero cannot see it.
     blind = not recipe.keep_brightness and bands > 1
     basis = scipy.linalg.null_space(np.ones((1, bands))) if blind else np.eye(bands)
     if recipe.projection == "discriminant":
-        signal, noise, count = between, within, len(means) - 1
+        signal, noise, count = between, within, len(pixels.means) - 1
     else:
         signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
@@ -207,7 +227,7 @@ def _edge_weights(steps: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _fit_linear(features: np.ndarray, pixels: Pixels) -> dict[str, np.ndarray]:
+def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Recipe) -> dict[str, np.ndarray]:
     """Linear discriminant analysis, with every class equally likely."""
     means = pixels.class_means(features)
     within = pixels.scatter(features - means[pixels.target])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
-from ..pipeline.inference import Arrays, best_class, to_probabilities
+from ..pipeline.models.inference import Arrays, best_class, to_probabilities
 
 CALIBRATION_PIXELS_PER_CLASS = 3000
 # Where no held-out pixel is wrong, this doubt keeps the probabilities short of certainty.

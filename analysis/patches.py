@@ -1,20 +1,8 @@
-"""Reads a labelled cube once, through the live stages, and keeps only a bounded sample of its tiles."""
+"""The bounded sample of a cube's tiles that training works on."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-
-from ..pipeline.bands import Band, BandStream
-from ..pipeline.calibrate import Calibrate
-from ..pipeline.chains import registered_frames
-from ..pipeline.classify import provisional_grid
-from ..pipeline.stage import run_stages
-from ..protocols.cube import Cube
-from ..protocols.errors import InputError
-from ..protocols.frames import Frame
-from ..protocols.model import Bands, Preprocessing
-from .examples import Example
 
 TILE = 24
 FOLDS = 4
@@ -27,6 +15,7 @@ class Patch:
     """A cube's sampled tiles, one below the other with an invalid row between; or all of a small cube."""
 
     subject: int
+    """Numbered among the samples that are fitted together."""
     bands: np.ndarray
     seen: dict[int, np.ndarray]
     """By checkpoint's band count: where the spectrum had no long gaps by then."""
@@ -39,61 +28,15 @@ class Patch:
     inside_block: np.ndarray
 
 
-@dataclass(frozen=True, slots=True)
-class Sampler:
-    bands: Bands
-    classes: Sequence[int]
-    preprocessing: Preprocessing
-    checkpoints: Sequence[int]
-    pixels_per_cube: int
-
-    def sample(
-        self, example: Example, subject: int, rng: np.random.Generator, on_band: Callable[[], None]
-    ) -> tuple[Patch, Patch]:
-        """Patches at full size, and as the provisional maps see the cube."""
-        cube, shape = example.cube, example.cube.image.frame_shape
-        target = np.full(shape, -1, np.int8)
-        for position, value in enumerate(self.classes):
-            target[example.labels == value] = position
-        blocks = _blocks(target)
-        everywhere = np.arange(target.size).reshape(shape)
-        patches, places = [], []
-        for grid in (everywhere, everywhere[provisional_grid(shape)[1]]):
-            place, weight = _choose_tiles(grid, target.take(grid), self.pixels_per_cube, rng)
-            values = np.zeros((self.bands.band_count, *place.shape), np.float32)
-            own_target = np.where(place >= 0, target.take(place), -1)
-            places.append(place)
-            patches.append(Patch(subject, values, {}, own_target, weight, *(b.take(place) for b in blocks)))
-
-        stream = BandStream(self.bands.band_indices(cube.image), shape, self.preprocessing)
-        for count, band in enumerate(_bands(cube, stream), 1):
-            seen = stream.seen_enough() if count in self.checkpoints else None
-            for patch, place in zip(patches, places, strict=True):
-                patch.bands[band.position] = band.values.take(place)
-                if seen is not None:
-                    patch.seen[count] = seen.take(place) & (place >= 0)
-            on_band()
-        if shortfall := stream.shortfall():
-            raise InputError(f"{cube.name} cannot be trained on: {shortfall}.")
-        return patches[0], patches[1]
-
-
-def choose_preprocessing(cube: Cube) -> Preprocessing:
-    """Logarithms, which turn brightness and absorption into sums, unless many values are negative."""
-    _, grid = provisional_grid(cube.image.frame_shape)
-    frames = (output for _, output in run_stages([Calibrate()], cube) if isinstance(output, Frame))
-    values = np.concatenate([[], *(frame.pixels[grid].flat[::7] for frame in frames)])
-    values = values[np.isfinite(values) & (values != 0)]
-    if not values.size:
-        raise InputError(f"{cube.name} cannot be trained on: it is blank or saturated throughout.")
-    level = float(np.median(np.abs(values)))
-    return Preprocessing(transform="linear" if np.mean(values < 0) > 0.05 else "log", level=level)
-
-
-def _bands(cube: Cube, stream: BandStream) -> Iterator[Band]:
-    for frame in registered_frames(cube):
-        yield from stream.push(frame)
-    yield from stream.finish()
+def empty_patch(
+    target: np.ndarray, grid: tuple[slice, slice], bands: int, budget: int, rng: np.random.Generator
+) -> tuple[Patch, np.ndarray]:
+    """A patch of about `budget` of the grid's pixels, yet without values; and their flat indices, or -1."""
+    indices = np.arange(target.size).reshape(target.shape)[grid]
+    place, weight = _choose_tiles(indices, target[grid], budget, rng)
+    values = np.zeros((bands, *place.shape), np.float32)
+    own_target = np.where(place >= 0, target.take(place), -1)
+    return Patch(0, values, {}, own_target, weight, *(each.take(place) for each in _blocks(target))), place
 
 
 def _blocks(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,8 +5,12 @@ from itertools import groupby
 
 import numpy as np
 
-from ..pipeline.inference import Arrays, class_scores
-from ..protocols.model import Checkpoint, Recipe
+from ..pipeline.models.classifiers import Classifier
+from ..pipeline.models.inference import Arrays, read
+from ..pipeline.models.levelling import level
+from ..pipeline.models.papers import PaperPredictor
+from ..protocols.model import Checkpoint
+from ..protocols.recipes import PaperRecipe, Recipe
 from .fitting import Features, Pixels, Projected
 from .outcomes import Outcome, calibrate
 from .patches import FOLDS, Patch
@@ -17,6 +21,10 @@ BLOCK_TOLERANCE = 0.03
 
 Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
+
+
+Learner = Callable[[Sequence[Patch], Pixels], tuple[PaperRecipe, dict[str, np.ndarray]]]
+"""Fits all of a checkpoint, its tuning and probabilities included, on nothing but the given pixels."""
 
 
 class Validation:
@@ -61,7 +69,6 @@ class Validation:
             recipe, calibration = choose(rest, inner[rest]) if inner[rest] else (recipes[0], None)
             outcome = outcomes[rest, held, recipe]
             tested.append(outcome.calibrated(calibration) if calibration else outcome)
-        recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
 
         if outer:
             recipe, calibration = choose(self._all, outer)
@@ -70,9 +77,29 @@ class Validation:
             calibration = calibrate(seen, shift=False)
         arrays, _ = Projected(self._patches, self._pixels, bands, recipe).fit(recipe)
         arrays |= calibration
-        accuracy = None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
         features = len(arrays["edge_weights"])
-        return Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=accuracy), arrays
+        return Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
+
+    def fit_with(
+        self, learn: Learner, report: Callable[[float], None]
+    ) -> tuple[Checkpoint, dict[str, np.ndarray], list[dict[str, np.ndarray]]]:
+        """What `learn` makes of everything, with its accuracy; and the arrays that it made of each fold."""
+        splits, tested, folds = self._splits(self._all), [], []
+        for rest, held in splits:
+            recipe, arrays = learn(self._patches, self._subset(rest))
+            predictor = PaperPredictor(recipe, arrays)
+            for number, patch in enumerate(self._patches):
+                if (scored := self._scored(number, held)).any():
+                    planes = read(predictor.reader(scored.shape), patch.bands)
+                    _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
+                    chosen = np.eye(self._classes, dtype=np.float32)[:, best[scored]]
+                    tested.append(Outcome(patch.target[scored], patch.weight[scored], valid[scored], chosen))
+            folds.append(arrays)
+            report(len(folds) / (len(splits) + 1))
+        recipe, arrays = learn(self._patches, self._pixels)
+        bands, features = len(arrays["mean_spectrum"]), len(arrays["feature_means"])
+        checkpoint = Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
+        return checkpoint, arrays, folds
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
         """What to fit on and what to score: by subject, or by block where there is only one."""
@@ -112,11 +139,14 @@ class Validation:
             for _, variants in groupby(alike, lambda r: r.replace(map_smoothing_px=0)):
                 same = list(variants)
                 arrays, features = projected.fit(same[0])
-                raw = {n: class_scores(features[n].planes, same[0], arrays) for n in needed}
+                classifier = Classifier(same[0].classifier, arrays)
+                raw = {n: classifier.scores(features[n].planes) for n in needed}
                 for recipe in same:
                     scores = {n: raw[n].copy() for n in needed}
                     for n in needed:
                         features[n].smoother.smooth(scores[n], recipe.map_smoothing_px)
+                        if recipe.levelled:
+                            level(scores[n], features[n].valid, arrays, self._patches[n].weight)
                     for held in parts:
                         yield held, recipe, self._outcome(scores, features, masks[held])
 
@@ -132,6 +162,11 @@ class Validation:
             )
             for n, own in scores.items()
         )
+
+
+def _accuracy(tested: Sequence[Outcome]) -> float | None:
+    recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
+    return None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
 
 
 def _cell(subject: np.ndarray | int, block: np.ndarray) -> np.ndarray:

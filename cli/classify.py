@@ -5,23 +5,26 @@ from typing import Annotated
 
 import typer
 
-from .output import AcquisitionName, Json, emit, progress_bar
+from .cube_options import CubeOptions, takes_cube
+from .output import Json, emit, progress_bar
 
 
+@takes_cube
 def classify(
     cube: Annotated[Path, typer.Argument(help="A scan, or another program's cube.")],
     model: Annotated[Path, typer.Option(help="A model from `bandloom train`.")],
     out: Annotated[Path, typer.Option(help="The map to write, as TIFF; 0 is unclassified.")],
-    acquisition: AcquisitionName = None,
     as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
 ) -> None:
     """Classify every pixel of a stored cube."""
-    from ..store.cubes import open_cube
+    from ..analysis.cubes import open_image
     from ..store.maps import check_map_path, write_map
     from ..store.model import load_model
 
     check_map_path(out)
-    trained, opened = load_model(model), open_cube(cube, acquisition)
+    trained, opened = load_model(model), open_image(cube, **cube_options)
 
     from ..analysis import apply
 

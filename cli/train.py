@@ -8,34 +8,44 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..protocols.errors import InputError
-from .output import AcquisitionName, Json, emit, progress_bar
+from .cube_options import CubeOptions, takes_cube
+from .output import Json, emit, progress_bar
 
 if TYPE_CHECKING:
     from ..protocols.model import ModelHeader
 
 
+@takes_cube
 def train(
     cubes: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Scans, or other programs' cubes.")],
-    labels: Annotated[list[Path], typer.Option(help="A label image for each cube, in the same order.")],
+    labels: Annotated[list[Path], typer.Option(help="An image or annotation for each cube, in order.")],
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     method: Annotated[str | None, typer.Option(help="'default', or 'linear' for the fastest maps.")] = None,
-    background: Annotated[int | None, typer.Option(help="The class of the unmarked pixels.")] = None,
-    acquisition: AcquisitionName = None,
+    background: Annotated[
+        str | None, typer.Option(help="The unmarked pixels' class: name or number.")
+    ] = None,
+    classes: Annotated[str | None, typer.Option(help="Names for label values: 1=normal,2=tumour.")] = None,
     as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
 ) -> None:
     """Fit a model to labelled cubes, choosing its steps by validation."""
+    from ..analysis.cubes import open_image
     from ..analysis.examples import Example
-    from ..store.cubes import open_cube
     from ..store.files import check_free
-    from ..store.labels import read_labels
+    from ..store.labels import parse_classes, read_label_set
     from ..store.model import save_model
 
     check_free(out)
-    examples = []
-    for cube_path, labels_path in _pair(cubes, labels, sys.argv[1:]):
-        cube = open_cube(cube_path, acquisition)
-        marked = read_labels(labels_path, cube.image.shape[1:], background)
-        examples.append(Example(cube, marked.values, _subject(cube_path, cube.name), marked.names))
+    pairs = [
+        (path, open_image(path, **cube_options), marks) for path, marks in _pair(cubes, labels, sys.argv[1:])
+    ]
+    files = [(marks, cube.image.shape[1:]) for _, cube, marks in pairs]
+    marked = read_label_set(files, background, parse_classes(classes) if classes else None)
+    examples = [
+        Example(cube, each.values, _subject(path, cube.name), each.names)
+        for (path, cube, _), each in zip(pairs, marked, strict=True)
+    ]
 
     from ..analysis import train as training
 

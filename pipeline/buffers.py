@@ -12,7 +12,7 @@ class FramePool:
     Faulting in fresh pages costs more than calibrating the frame that goes into them.
     """
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
         self._shape = shape
         self._free: deque[np.ndarray] = deque(maxlen=16)
 

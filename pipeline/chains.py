@@ -1,18 +1,19 @@
-"""The stages that a scan goes through unless told otherwise."""
+"""The stages that a stored cube goes through on its way to a map."""
 
 from collections.abc import Iterator
 
 from ..protocols.cube import Cube
 from ..protocols.frames import Frame
 from ..protocols.model import Model
+from ..protocols.rig import DEFAULT_STAGES
 from . import calibrate, classify, register
+from .registry import StageMaker
 from .stage import Stage, run_stages
 
 
 def default_chain(model: Model | None) -> list[Stage]:
-    """Calibration and registration, then classification if there is a model."""
-    stages: list[Stage] = [calibrate.Calibrate(), register.Register()]
-    return stages if model is None else [*stages, classify.Classify(model)]
+    """A rig's default stages; `classify` only if there is a model."""
+    return StageMaker(model, DEFAULT_STAGES).stages(classified=True)
 
 
 def registered_frames(cube: Cube) -> Iterator[Frame]:

@@ -3,26 +3,23 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from .base import Frozen
 from .errors import InputError
 from .image import WAVELENGTH_TOLERANCE_NM, ImageDescription
 from .plan import Mode
+from .recipes import MAX_WIDE_FEATURES, AnyRecipe, Length, PaperRecipe, Rate, Shapes
 
 if TYPE_CHECKING:
     import numpy as np
 
 FORMAT_VERSION = 1
-# Each feature and each class is a plane in memory while a scan runs.
-MAX_FEATURES = 24
 MAX_CLASSES = 16
 MAX_CHECKPOINTS = 20
-MAX_CENTRES = 512
 MAX_CLASS_VALUE = 65535
-NOVELTY_COMPONENTS = 3
-
-Rate = Annotated[float, Field(ge=0, le=1)]
+# Arrays under this prefix are for plots and reports; no map depends on them.
+NOTES = "notes."
 
 
 class Preprocessing(Frozen):
@@ -33,37 +30,12 @@ class Preprocessing(Frozen):
     """The values' typical size, which they are divided by."""
 
 
-class Recipe(Frozen):
-    """How spectra become class probabilities."""
-
-    projection: Literal["discriminant", "principal"]
-    max_features: int = Field(ge=1, le=MAX_FEATURES)
-    whitening: Rate = 0.0
-    """How far principal features are evened out: from 0, by their strength, to 1, all alike."""
-    keep_brightness: bool
-    feature_smoothing_px: NonNegativeFloat
-    classifier: Literal["linear", "rbf"]
-    kernel_gamma: NonNegativeFloat = 0.0
-    """Times the features' total variance. Small gives smooth boundaries, large follows each cluster."""
-    kernel_centres: int = Field(default=0, ge=0, le=MAX_CENTRES)
-    map_smoothing_px: NonNegativeFloat = 0.0
-
-    def describe(self) -> str:
-        steps = [
-            f"{self.projection} features {'with' if self.keep_brightness else 'without'} brightness",
-            self.feature_smoothing_px and f"smoothed over {self.feature_smoothing_px:g} px",
-            f"{self.classifier} classifier",
-            self.map_smoothing_px and f"map smoothed over {self.map_smoothing_px:g} px",
-        ]
-        return ", ".join(step for step in steps if step)
-
-
 class Checkpoint(Frozen):
     """A classifier for the model's first `bands` bands."""
 
     bands: PositiveInt
-    features: int = Field(ge=1, le=MAX_FEATURES)
-    recipe: Recipe
+    features: int = Field(ge=1, le=MAX_WIDE_FEATURES)
+    recipe: AnyRecipe
     accuracy: Rate | None
     """Balanced, with unclassified pixels as errors, on data that neither fitting nor choosing saw."""
 
@@ -91,8 +63,6 @@ class Bands(Frozen):
 
     def band_indices(self, image: ImageDescription) -> list[int]:
         """For each of the model's bands, the image's band that it is."""
-        if image.sweep != "bands":
-            raise InputError(f"'{image.name}' is taken line by line; a model needs it band by band.")
         if image.mode != self.mode:
             raise InputError(
                 f"The model was trained on {_describe_mode(self.mode)}, but '{image.name}' holds "
@@ -114,7 +84,9 @@ class Bands(Frozen):
         return _match(self.wavelengths_nm, image.wavelengths_nm, image.name)
 
 
-class ModelHeader(Bands):
+class Header(Frozen):
+    """What every kind of model says of itself."""
+
     format_version: Literal[1] = FORMAT_VERSION
     method: str = "default"
     classes: tuple[Annotated[int, Field(ge=1, le=MAX_CLASS_VALUE)], ...] = Field(
@@ -122,10 +94,25 @@ class ModelHeader(Bands):
     )
     """The labels' own values."""
     class_names: tuple[str, ...]
+    subjects: PositiveInt
+
+    def array_shapes(self, length: Length) -> Shapes:
+        raise NotImplementedError
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        if not len(set(self.classes)) == len(self.classes) == len(self.class_names):
+            raise ValueError("each class must have its own value, and a name")
+        return self
+
+
+class PixelHeader(Header, Bands):
+    """A model that gives each pixel a class. Each checkpoint's arrays are `<its position>.<name>`."""
+
+    kind: Literal["pixels"] = "pixels"
     preprocessing: Preprocessing
     checkpoints: tuple[Checkpoint, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
     """By rising number of bands. The last uses them all, and gives the final map."""
-    subjects: PositiveInt
     validation: Literal["subjects", "blocks"]
     """What was held out to choose recipes and to measure accuracy."""
 
@@ -134,6 +121,26 @@ class ModelHeader(Bands):
         """Of the final map."""
         return self.checkpoints[-1].accuracy
 
+    def band_indices(self, image: ImageDescription) -> list[int]:
+        indices = super().band_indices(image)
+        recipes = (checkpoint.recipe for checkpoint in self.checkpoints)
+        ordered = any(isinstance(recipe, PaperRecipe) and recipe.needs_order for recipe in recipes)
+        if ordered and image.sweep == "bands" and indices != sorted(indices):
+            raise InputError(
+                f"A {self.method} model compares each band with the one before, but '{image.name}' has "
+                "them in another order than the model's. Scan in the order that it was trained on."
+            )
+        return indices
+
+    def array_shapes(self, length: Length) -> Shapes:
+        shapes: Shapes = {}
+        for position, each in enumerate(self.checkpoints):
+            own = each.recipe.array_shapes(
+                each.bands, each.features, len(self.classes), lambda name, n=position: length(f"{n}.{name}")
+            )
+            shapes |= {f"{position}.{name}": shape for name, shape in own.items()}
+        return shapes
+
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         counts = [checkpoint.bands for checkpoint in self.checkpoints]
@@ -141,53 +148,41 @@ class ModelHeader(Bands):
             raise ValueError("the checkpoints must rise to the number of bands")
         if self.wavelengths_nm is not None and len(self.wavelengths_nm) != self.band_count:
             raise ValueError("there must be one wavelength a band")
-        if not len(set(self.classes)) == len(self.classes) == len(self.class_names):
-            raise ValueError("each class must have its own value, and a name")
         return self
+
+
+# A new kind of model joins this union and this table.
+ModelHeader = PixelHeader
+HEADER_KINDS: dict[str, type[ModelHeader]] = {"pixels": PixelHeader}
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
     header: ModelHeader
     arrays: "dict[str, np.ndarray]"
-    """Float32: each checkpoint's, as `<its position>.<name>`."""
+    """All float32."""
+
+    @property
+    def notes(self) -> "dict[str, np.ndarray]":
+        return self._under(NOTES)
 
     def checkpoint_arrays(self, position: int) -> "dict[str, np.ndarray]":
-        prefix = f"{position}."
-        return {
-            key.removeprefix(prefix): value for key, value in self.arrays.items() if key.startswith(prefix)
-        }
+        return self._under(f"{position}.")
 
     def check_arrays(self) -> None:
         """Raises `ValueError` unless the arrays are those that the header describes."""
-        shapes: dict[str, tuple[int, ...]] = {}
-        classes = len(self.header.classes)
-        for position, checkpoint in enumerate(self.header.checkpoints):
-            features, planes = checkpoint.features, NOVELTY_COMPONENTS + checkpoint.features
-            own = {
-                "mean_spectrum": (checkpoint.bands,),
-                "projection": (planes, checkpoint.bands),
-                "novelty_limits": (NOVELTY_COMPONENTS + 1, 2),
-                "edge_weights": (features,),
-                "class_weights": (classes, features + 1),
-                "sharpness": (1,),
-                "class_offsets": (classes,),
-            }
-            if checkpoint.recipe.classifier == "rbf":
-                centres = self.arrays.get(f"{position}.centres")
-                count = min(centres.size // features, MAX_CENTRES) if centres is not None else 0
-                own |= {
-                    "centres": (count, features),
-                    "class_weights": (classes, count + 1),
-                    "kernel_scale": (1,),
-                }
-            shapes |= {f"{position}.{name}": shape for name, shape in own.items()}
+        lengths = {name: len(array) for name, array in self.arrays.items() if array.ndim}
+        shapes = self.header.array_shapes(lambda name: lengths.get(name, 0))
+        shapes |= {NOTES + name: array.shape for name, array in self.notes.items()}
         for name in sorted(shapes.keys() | self.arrays.keys()):
             array = self.arrays.get(name)
             if array is None or array.shape != shapes.get(name) or array.dtype != "float32":
                 raise ValueError(f"its array '{name}' is missing or does not match its header")
             if not (abs(array) < float("inf")).all():
                 raise ValueError(f"its array '{name}' holds values that are not numbers")
+
+    def _under(self, prefix: str) -> "dict[str, np.ndarray]":
+        return {key.removeprefix(prefix): each for key, each in self.arrays.items() if key.startswith(prefix)}
 
 
 def _match(needed: tuple[float, ...], present: tuple[float, ...], name: str) -> list[int]:

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ..protocols.errors import InputError
-from ..protocols.model import FORMAT_VERSION, Model, ModelHeader
+from ..protocols.model import FORMAT_VERSION, HEADER_KINDS, Model, ModelHeader
 from .files import new_path
 
-# Packed or unpacked. A model of 1,000 bands takes well under a megabyte.
+# Packed or unpacked. A model of 1,000 bands takes a few megabytes at most.
 MAX_MODEL_BYTES = 64 * 2**20
 HEADER = "header.json"
 
@@ -82,7 +82,10 @@ def _parse_header(data: bytes, source: str) -> ModelHeader:
             f"{source} has format version {version}, and this Bandloom reads up to {FORMAT_VERSION}: "
             "upgrade Bandloom."
         )
-    return ModelHeader.parse(fields, f"{source} has a damaged header")
+    kind = fields.get("kind") if isinstance(fields, dict) else None
+    if not isinstance(kind, str) or kind not in HEADER_KINDS:
+        raise ValueError(f"its kind is none of {', '.join(HEADER_KINDS)}")
+    return HEADER_KINDS[kind].parse(fields, f"{source} has a damaged header")
 
 
 def _parse_array(data: bytes) -> np.ndarray:

@@ -40,8 +40,8 @@ def test_labels_that_mean_nothing_get_chance_accuracy_and_even_odds():
     examples = []
     for subject in range(6):
         rng = np.random.default_rng(subject)
-        values = np.exp(gaussian_filter(rng.normal(size=(20, 60, 60)), (0, 2, 2)))
-        labels = 1 + (gaussian_filter(rng.normal(size=(60, 60)), 2) > 0)
+        values = np.exp(gaussian_filter(rng.normal(size=(20, 44, 84)), (0, 2, 2)))
+        labels = 1 + (gaussian_filter(rng.normal(size=(44, 84)), 2) > 0)
         examples += [Example(ArrayCube(values), labels, str(subject))] * 2
     model = train(examples[:-2])
     assert model.header.subjects == 5

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
-from bandloom.pipeline.bands import LOG_FLOOR, BandStream
-from bandloom.pipeline.inference import best_class, kernel_values
-from bandloom.pipeline.projection import Projection
-from bandloom.pipeline.smoothing import EdgeSmoother
+from bandloom.pipeline.models.bands import LOG_FLOOR, BandStream
+from bandloom.pipeline.models.classifiers import kernel_values
+from bandloom.pipeline.models.inference import best_class
+from bandloom.pipeline.models.projection import Projection
+from bandloom.pipeline.models.smoothing import EdgeSmoother
 from bandloom.protocols.model import Preprocessing
 from tests.toy_cubes import ArrayCube
 
@@ -18,7 +19,7 @@ def test_streamed_projection_is_the_batch_one(transform):
     values = (10 ** rng.uniform(-4, 1, (19, 23, 31)) - 0.01).astype(np.float32)
     weights, mean = rng.normal(size=(5, 19)).astype(np.float32), rng.normal(size=19).astype(np.float32)
     stream = BandStream(range(19), (23, 31), Preprocessing(transform=transform, level=0.5))
-    projection = Projection(weights, mean, (23, 31))
+    projection = Projection(weights, mean, np.zeros((6, 23, 31), np.float32))
     for frame in ArrayCube(values, None).frames():
         projection.add(*stream.push(frame))
     scaled = values.astype(float) * 2

@@ -85,7 +85,7 @@ def test_a_missing_file_is_named(tmp_path):
         (None, (500, 510), {}, "unknown"),
         (None, None, {"shape": (3, 4, 4)}, "3 bands"),
         ((500, 510), (500, 510), {"mode": "fluorescence"}, "fluorescence"),
-        ((500, 510), (500, 510), {"sweep": "lines"}, "line by line"),
+        ((500, 510), (500, 510), {"sweep": "lines"}, [0, 1]),
     ],
 )
 def test_which_images_fit(trained, given, changes, expected):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ..protocols.errors import BandloomError
-from ..protocols.frames import Frame
-from ..protocols.model import Preprocessing
-from .buffers import FramePool, kernel_input
+from ...protocols.errors import BandloomError
+from ...protocols.frames import Frame
+from ...protocols.model import Preprocessing
+from ..buffers import FramePool, kernel_input
 
 # Of the typical level. Keeps the logarithm of dark, noisy pixels within bounds.
 LOG_FLOOR = 0.02
@@ -37,7 +37,7 @@ class Band:
 class BandStream:
     """One image's frames in, each of the model's bands out once."""
 
-    def __init__(self, indices: Sequence[int], shape: tuple[int, int], preprocessing: Preprocessing) -> None:
+    def __init__(self, indices: Sequence[int], shape: tuple[int, ...], preprocessing: Preprocessing) -> None:
         self._positions = {index: position for position, index in enumerate(indices)}
         self._preprocessing = preprocessing
         self._gap_cost = np.zeros(shape, np.uint16)
@@ -61,13 +61,18 @@ class BandStream:
             self.lost.append(position)
             self._waiting.append(position)
             return []
-        band = Band(position, self._bridged(frame.pixels), ((position, 1.0),))
-        stand_ins = self._stand_ins(band)
-        self._previous = band
-        return [*stand_ins, band]
+        previous = self._previous
+        band = self.band(position, frame.pixels)
+        return [*self._stand_ins(previous, band), band]
+
+    def band(self, position: int, pixels: np.ndarray) -> Band:
+        """Takes the next usable band."""
+        self._arrived.add(position)
+        self._previous = Band(position, self._bridged(pixels), ((position, 1.0),))
+        return self._previous
 
     def finish(self) -> list[Band]:
-        stand_ins = self._stand_ins(None)
+        stand_ins = self._stand_ins(self._previous, None)
         # The frames' memory goes, to make room for the map.
         self._previous, self._pool = None, FramePool((0, 0))
         return stand_ins
@@ -105,11 +110,11 @@ class BandStream:
         self._doubt = doubt
         return values
 
-    def _stand_ins(self, following: Band | None) -> list[Band]:
+    def _stand_ins(self, previous: Band | None, following: Band | None) -> list[Band]:
         """Interpolates the lost bands that lie near enough to the measured ones around them."""
         bands = []
         for position in list(self._waiting):
-            around = [band for band in (self._previous, following) if band is not None]
+            around = [band for band in (previous, following) if band is not None]
             distances = [abs(band.position - position) for band in around]
             if not around or min(distances) > self._reach:
                 continue
@@ -203,3 +208,12 @@ def _fill_gaps(
                 if missing or (found and values[y, x] > expected + GLARE_EXCESS):
                     values[y, x], doubt[y, x] = expected, BRIDGED
                     cost[y, x] += 4 if found == 0 else 1 if step <= near + rim else 2
+
+
+def untransformed(values: np.ndarray, logarithm: bool, out: np.ndarray | None = None) -> np.ndarray:
+    """A band's values in units of the typical level."""
+    if not logarithm:
+        return values
+    out = np.exp(values, out=out)
+    out -= np.float32(LOG_FLOOR)
+    return out

@@ -13,9 +13,10 @@ CHUNK = 512
 class Projection:
     """Gives `weights @ (spectrum - mean)` and, as a last plane, that difference's squared length."""
 
-    def __init__(self, weights: np.ndarray, mean: np.ndarray, shape: tuple[int, ...]) -> None:
+    def __init__(self, weights: np.ndarray, mean: np.ndarray, planes: np.ndarray) -> None:
+        """Sums into `planes`: contiguous zeros, one plane more than there are rows of weights."""
         self._weights, self._mean = weights, mean
-        self._planes = np.zeros((len(weights) + 1, *shape), np.float32)
+        self._planes = planes
         self._batch: list[Band] = []
         self._remaining = len(mean)
 

@@ -1,0 +1,35 @@
+"""The table of training methods."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...protocols.errors import InputError
+
+if TYPE_CHECKING:
+    from ...protocols.model import Model
+    from ..examples import Example
+
+# Name, then `module:object` in this folder.
+METHODS = {
+    "default": "default:DEFAULT",
+    "linear": "default:LINEAR",
+}
+
+
+class Method(Protocol):
+    def check(self, examples: "Sequence[Example]") -> None:
+        """Raises `InputError` for whatever can be refused before a cube is read."""
+
+    def extract(self, example: "Example", cubes: int, seed: int, on_frame: Callable[[], None]) -> Any: ...
+
+    def fit(
+        self, name: str, samples: Sequence[Any], seed: int, report: Callable[[float], None]
+    ) -> "Model": ...
+
+
+def find_method(name: str | None) -> Method:
+    if (name or "default") not in METHODS:
+        raise InputError(f"There is no method '{name}' (known: {', '.join(METHODS)}).")
+    module, attribute = METHODS[name or "default"].split(":")
+    return getattr(importlib.import_module(f".{module}", __name__), attribute)

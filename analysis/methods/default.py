@@ -1,0 +1,49 @@
+"""The default: validation chooses among these recipes. Of those that do equally well, the first wins."""
+
+from functools import partial
+
+from ...protocols.recipes import MAX_FEATURES, Recipe
+from .pixels import PROVISIONAL, Fitted, PixelMethod, Task
+
+_LINEAR = Recipe(
+    projection="discriminant",
+    max_features=MAX_FEATURES,
+    keep_brightness=True,
+    feature_smoothing_px=2,
+    classifier="linear",
+    levelled=True,
+)
+_ALL_LINEAR = tuple(
+    _LINEAR.replace(keep_brightness=brightness, feature_smoothing_px=px)
+    for brightness in (True, False)
+    for px in (4, 0)
+)
+# Gently curved boundaries, which carry over to new subjects.
+_CURVED = PROVISIONAL.replace(kernel_centres=96, map_smoothing_px=2)
+# For classes that are made of many distinct, even regions.
+_CLUSTERED = _CURVED.replace(
+    max_features=16,
+    whitening=0,
+    feature_smoothing_px=3,
+    kernel_gamma=1.5,
+    kernel_centres=384,
+    map_smoothing_px=12,
+    levelled=False,
+)
+_ALL = (
+    *_ALL_LINEAR,
+    _CURVED,
+    _CURVED.replace(feature_smoothing_px=0, map_smoothing_px=0),
+    _CLUSTERED,
+    _CLUSTERED.replace(map_smoothing_px=4),
+    _CLUSTERED.replace(feature_smoothing_px=1, kernel_gamma=0.3, kernel_centres=192, map_smoothing_px=2),
+    _CURVED.replace(keep_brightness=False),
+)
+
+
+def _choose(recipes: tuple[Recipe, ...], task: Task) -> Fitted:
+    return Fitted(*task.validation.fit(task.bands.band_count, recipes, task.report))
+
+
+DEFAULT = PixelMethod(partial(_choose, _ALL))
+LINEAR = PixelMethod(partial(_choose, _ALL_LINEAR))

@@ -1,0 +1,116 @@
+"""What all pixel methods share: their samples, their provisional maps and their header."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from ...protocols.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
+from ...protocols.recipes import Recipe
+from ..examples import Example, common_bands, common_classes, own_classes
+from ..fitting import Pixels
+from ..patches import Patch
+from ..samples import Sample, extract_pixels, tenths
+from ..validation import Validation
+
+MIN_PIXELS_PER_CLASS = 5
+MIN_PROVISIONAL_PIXELS_PER_CLASS = 50
+
+PROVISIONAL = Recipe(
+    projection="principal",
+    max_features=8,
+    whitening=0.5,
+    keep_brightness=True,
+    feature_smoothing_px=1,
+    classifier="rbf",
+    kernel_gamma=0.05,
+    kernel_centres=64,
+    map_smoothing_px=1,
+    levelled=True,
+)
+
+
+class Task(NamedTuple):
+    validation: Validation
+    bands: Bands
+    preprocessing: Preprocessing
+    field_px: int
+    """The images' longer side."""
+    report: Callable[[float], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    checkpoint: Checkpoint
+    arrays: dict[str, np.ndarray]
+    notes: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class PixelMethod:
+    fit_final: Callable[[Task], Fitted]
+
+    def check(self, examples: Sequence[Example]) -> None:
+        common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
+        common_classes([(example.cube.name, own_classes(example)) for example in examples])
+
+    def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> Sample:
+        return extract_pixels(example, cubes, seed, on_frame)
+
+    def fit(self, name: str, samples: Sequence[Sample], seed: int, report: Callable[[float], None]) -> Model:
+        bands = common_bands([(sample.name, sample.image) for sample in samples])
+        classes = common_classes([(sample.name, sample.classes) for sample in samples])
+        subjects = list(dict.fromkeys(sample.subject for sample in samples))
+        preprocessing = next(
+            (sample.preprocessing for sample in samples if sample.preprocessing.transform == "linear"),
+            samples[0].preprocessing,
+        )
+        patches = [
+            sample.conformed(bands, list(classes), preprocessing, subjects.index(sample.subject))
+            for sample in samples
+        ]
+        full, reduced = _validations(patches, classes, np.random.default_rng(seed))
+        field_px = min(max(sample.image.shape[1:]) for sample in samples)
+        final = self.fit_final(Task(full, bands, preprocessing, field_px, lambda done: report(0.8 * done)))
+        # A push-broom rig takes every band at once.
+        counts = tenths(bands.band_count)[:-1] if any(len(each) > 1 for each in patches) else []
+        fitted = []
+        for count in counts:
+            fitted.append(Fitted(*reduced.fit(count, [PROVISIONAL], lambda done: None)))
+            report(0.8 + 0.2 * len(fitted) / len(counts))
+        fitted.append(final)
+        header = PixelHeader(
+            **dict(bands),
+            method=name,
+            classes=tuple(classes),
+            class_names=tuple(classes.values()),
+            preprocessing=preprocessing,
+            checkpoints=tuple(each.checkpoint for each in fitted),
+            subjects=len(subjects),
+            validation="subjects" if len(subjects) > 1 else "blocks",
+        )
+        arrays = {f"{n}.{key}": array for n, each in enumerate(fitted) for key, array in each.arrays.items()}
+        return Model(header, arrays | {NOTES + key: array for key, array in final.notes.items()})
+
+
+def _validations(
+    patches: Sequence[Sequence[Patch]], classes: dict[int, str], rng: np.random.Generator
+) -> tuple[Validation, Validation]:
+    """For the final map, and for the provisional ones."""
+    full, reduced = [each[0] for each in patches], [each[-1] for each in patches]
+    pixels = Pixels.draw(full, len(classes), rng)
+    counts = np.bincount(pixels.target, None, len(classes))
+    for (value, name), count in zip(classes.items(), counts, strict=True):
+        if count < MIN_PIXELS_PER_CLASS:
+            raise InputError(
+                f"Label {value} ('{name}') has {count} usable pixels, and training needs at least "
+                f"{MIN_PIXELS_PER_CLASS}. Pixels that are saturated, missing or out of view do not count."
+            )
+    validation = Validation(full, pixels, len(classes))
+    few = Pixels.draw(reduced, len(classes), rng)
+    # Thin strokes of labels fall between the pixels of a reduced map.
+    if np.bincount(few.target, minlength=len(classes)).min() < MIN_PROVISIONAL_PIXELS_PER_CLASS:
+        return validation, validation
+    return validation, Validation(reduced, few, len(classes))

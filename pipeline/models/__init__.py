@@ -1,0 +1,1 @@
+"""The steps of a trained pixel model, which the classify stage and training both run."""
