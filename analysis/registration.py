@@ -1,17 +1,32 @@
-"""The streaming registration, on a stored cube."""
+"""Registers a stored cube: as a live scan is, by mutual information, or from landmarks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from ..pipeline.alignment.warp import warp
 from ..pipeline.calibrate import Calibrate
+from ..pipeline.matching.carry import carry, square
+from ..pipeline.matching.mutual import match
+from ..pipeline.matching.picture import Picture
 from ..pipeline.register import Register
-from ..pipeline.stage import run_stages
+from ..pipeline.stage import Stage, run_stages
+from ..protocols.alignment import as_affine
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
-from ..protocols.frames import IDENTITY, Affine, Frame, FrameHeader
-from ..store.scan.export import write_scan
+from ..protocols.frames import IDENTITY, Affine, Frame
+from ..store.export import check_cube_path, write_cube
+from ..store.scan import ScanCube
+from . import scans
 from .examples import Progress
+from .landmarks import Landmarks, band_at
+
+METHODS = ("streaming", "mi", "landmarks")
+SHORTEST_EXPOSURE = "shortest-exposure"
+
+Transforms = dict[int, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -21,35 +36,180 @@ class Registration:
     """For each band, takes the reference band's x, y to that band's."""
     unusable_bands: list[int]
     """Blank, not taken or not aligned; their transforms only repeat the last good one."""
+    interpolated_bands: list[int] = field(default_factory=list)
+    """Those without landmarks, whose transforms come from the marked bands on either side."""
+    acquisitions: dict[str, Affine | None] = field(default_factory=dict)
+    """For a scan's other images, takes the first image's x, y to theirs; None where that failed."""
 
 
-def register(cube: Cube, out: Path | None = None, progress: Progress | None = None) -> Registration:
-    """With `out`, also writes the calibrated and registered cube."""
-    image = cube.image
-    if image.sweep != "bands":
-        raise InputError(f"{cube.name} was taken line by line, so its bands are in register already.")
-    if out and out.suffix.lower() != ".zarr":
-        raise InputError(f"{out.name} must end in .zarr.")
-    aligned: dict[int, FrameHeader] = {}
+def register(
+    cube: Cube,
+    out: Path | None = None,
+    progress: Progress | None = None,
+    *,
+    method: str = "streaming",
+    reference: int | str | None = None,
+    landmarks: Path | None = None,
+    onto: str | None = None,
+    overwrite: bool = False,
+) -> Registration:
+    """With `out`, also writes the calibrated and registered cube, on the pixels of image `onto` if named.
 
-    def frames() -> Iterator[Frame]:
-        for topic, output in run_stages([Calibrate(), Register()], cube):
-            if topic == Register.topic and isinstance(output, Frame):
-                if output.header.usable:
-                    aligned[output.header.index] = output.header
-                if progress:
-                    progress(output.header.index + 1, image.frame_count, "Registering")
-                yield output
-
+    `reference` is a band's number, a wavelength such as "560nm", or "shortest-exposure".
+    """
+    image = cube.image.calibrated()
+    scan = cube.scan if isinstance(cube, ScanCube | scans.JoinedCube) else None
+    if method not in METHODS:
+        raise InputError(f"There is no registration method '{method}'; there are {', '.join(METHODS)}.")
+    if (method == "landmarks") != (landmarks is not None):
+        raise InputError("--method landmarks and --landmarks TABLE go together.")
+    marks = Landmarks(landmarks) if landmarks else None
+    if scan is None and (onto or (marks and marks.between_images)):
+        raise InputError(f"{cube.name} is not a Bandloom scan, so it has no other acquisitions.")
+    if onto and (out is None or reference is not None or method == "mi" or image.sweep == "lines"):
+        raise InputError("--onto goes with --out, and with bands that are registered as they were live.")
     if out:
-        write_scan(out, image.replace(mode=None, dtype="float32", scale=1.0, saturation=None), frames())
+        check_cube_path(out, overwrite)
+    band = None if reference is None else _chosen_band(cube, str(reference))
+    if scan and marks and marks.between_images:
+        marks.keep_with(scan)
+        marks = None
+    elif marks and (onto or image.in_register):
+        raise InputError(f"The bands of '{image.name}' cannot be moved here: mark acquisitions instead.")
+
+    interpolated: list[int] = []
+    if marks:
+        band = min(marks.bands(image)) if band is None else band
+        marked = marks.band_transforms(image, band)
+        found, interpolated = _interpolate(marked, image.shape[0]), _others(marked, image.shape[0])
+    elif image.in_register:
+        band, found = band or 0, {index: np.eye(3) for index in range(image.shape[0])}
+    elif method == "mi":
+        band = _usual_band(cube) if band is None else band
+        found = _by_information(cube, band, progress)
     else:
-        for _ in frames():
-            pass
-    if not aligned:
-        raise InputError(f"{cube.name} has no band that shows anything.")
+        band, found = _streaming(cube, band, progress)
+    if out:
+        _write(cube, found, out, overwrite, progress, onto)
     transforms: list[Affine] = []
-    for index in range(image.frame_count):
-        found = aligned[index].transform if index in aligned else None
-        transforms.append(found or (transforms[-1] if transforms else IDENTITY))
-    return Registration(min(aligned), transforms, sorted(set(range(image.frame_count)) - set(aligned)))
+    for index in range(image.shape[0]):
+        transforms.append(as_affine(found[index]) if index in found else (transforms or [IDENTITY])[-1])
+    others = {name: each.transform for name, each in scans.alignments(scan).items()} if scan else {}
+    return Registration(band, transforms, _others(found, image.shape[0]), interpolated, others)
+
+
+def _others(transforms: Transforms, count: int) -> list[int]:
+    return sorted(set(range(count)) - set(transforms))
+
+
+def _chosen_band(cube: Cube, text: str) -> int:
+    image = cube.image.calibrated()
+    if text == SHORTEST_EXPOSURE:
+        if not (exposures := _exposures(cube)):
+            raise InputError(f"{cube.name} records no exposures: give the reference band's number instead.")
+        return min(exposures, key=exposures.__getitem__)
+    if text.isdecimal() and int(text) < image.shape[0]:
+        return int(text)
+    if text.endswith("nm") and text[:-2].strip().replace(".", "", 1).isdecimal():
+        return band_at(image, float(text[:-2]), "--reference")
+    raise InputError(
+        f"--reference is a band from 0 to {image.shape[0] - 1}, a wavelength such as 560nm, or "
+        f"{SHORTEST_EXPOSURE}; not '{text}'."
+    )
+
+
+def _exposures(cube: Cube) -> dict[int, float]:
+    if cube.image.sweep == "lines" or cube.image.mode is None:
+        return {}
+    headers = cube.headers if isinstance(cube, ScanCube) else (frame.header for frame in cube.frames())
+    return {header.index: header.exposure_ms for header in headers if header.exposure_ms}
+
+
+def _usual_band(cube: Cube) -> int:
+    """The shortest exposure has least blur. Without one, the middle: the ends of a spectrum are noisiest."""
+    exposures = _exposures(cube)
+    varied = len(set(exposures.values())) > 1
+    bands = list(exposures) or range(cube.image.shape[0])
+    return min(exposures, key=exposures.__getitem__) if varied else bands[len(bands) // 2]
+
+
+def _frames(cube: Cube, progress: Progress | None, label: str, *stages: Stage) -> Iterator[Frame]:
+    """Calibrated, and then through `stages`."""
+    chain = [Calibrate(), *stages]
+    for topic, output in run_stages(chain, cube):
+        if topic == chain[-1].topic and isinstance(output, Frame):
+            if progress:
+                progress(output.header.index + 1, cube.image.calibrated().frame_count, label)
+            yield output
+
+
+def _streaming(cube: Cube, reference: int | None, progress: Progress | None) -> tuple[int, Transforms]:
+    headers = [frame.header for frame in _frames(cube, progress, "Registering", Register())]
+    found = {header.index: square(header.transform or IDENTITY) for header in headers if header.usable}
+    if not found:
+        raise InputError(f"{cube.name} has no band that shows anything.")
+    if reference is None:
+        return min(found), found
+    if reference not in found:
+        raise InputError(f"{cube.name}: band {reference} is blank or cannot be aligned; choose another.")
+    back = np.linalg.inv(found[reference])
+    return reference, {band: each @ back for band, each in found.items()} | {reference: np.eye(3)}
+
+
+def _by_information(cube: Cube, reference: int, progress: Progress | None) -> Transforms:
+    """Each band straight to the reference, so that errors do not add up."""
+    wanted = (frame for frame in _frames(cube, None, "") if frame.header.index == reference)
+    if (first := next(wanted, None)) is None:
+        raise InputError(f"{cube.name}: band {reference} was not taken; choose another reference.")
+    fixed, found, last = Picture(first.pixels), {reference: np.eye(3)}, np.eye(3)
+    for frame in _frames(cube, progress, "Registering"):
+        if frame.header.index != reference and (
+            transform := match(fixed, Picture(frame.pixels), [last]).transform
+        ):
+            found[frame.header.index] = last = square(transform)
+    if len(found) == 1 < cube.image.shape[0]:
+        raise InputError(
+            f"{cube.name}: no band can be aligned with band {reference}; choose another reference."
+        )
+    return found
+
+
+def _interpolate(marked: Transforms, count: int) -> Transforms:
+    bands = sorted(marked)
+    entries = np.array([marked[band].ravel() for band in bands]).T
+    every = np.array([np.interp(range(count), bands, entry) for entry in entries]).T
+    return dict(enumerate(every.reshape(count, 3, 3)))
+
+
+def _write(
+    cube: Cube,
+    found: Transforms,
+    out: Path,
+    overwrite: bool,
+    progress: Progress | None,
+    onto: str | None,
+) -> None:
+    """Unusable bands are NaN, since few formats could mark them."""
+    image = cube.image.calibrated().replace(dtype="float32", scale=1.0, saturation=None, prepared=True)
+    between = None
+    if onto and isinstance(cube, ScanCube | scans.JoinedCube):
+        between = scans.between(cube.scan, image.name, onto)
+        target = cube.scan.description.image(onto)
+        image = image.replace(shape=(image.shape[0], *target.shape[1:]), pixel_size_um=target.pixel_size_um)
+
+    def moved(frame: Frame) -> Frame:
+        if image.sweep == "lines":
+            return frame
+        transform = found.get(frame.header.index) if frame.header.usable else None
+        pixels = np.full(image.frame_shape, np.nan, np.float32)
+        if transform is None:
+            return Frame(frame.header.replace(usable=False), pixels)
+        if between is not None:
+            pixels = carry(frame.pixels, transform @ between, image.frame_shape)
+        elif np.array_equal(transform, np.eye(3)):
+            pixels = frame.pixels
+        else:
+            warp(frame.pixels, np.ascontiguousarray(transform), pixels)
+        return Frame(frame.header.replace(transform=as_affine(transform)), pixels)
+
+    write_cube(out, image, map(moved, _frames(cube, progress, "Writing")), overwrite)

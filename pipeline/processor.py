@@ -1,13 +1,16 @@
 """Runs a whole scan, of one image or several, through the stages. Live and stored scans both go this way."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
 
+from ..protocols.alignment import Alignment
 from ..protocols.cube import References
 from ..protocols.frames import Finding, Frame
 from ..protocols.model import Model
 from ..protocols.rig import DEFAULT_STAGES
 from ..protocols.scan import ScanDescription
 from . import quality
+from .across import AcrossImages
 from .registry import StageMaker
 from .stage import Chain, Output
 
@@ -26,34 +29,40 @@ class Processor:
         frames: Iterable[Frame],
         references: Callable[[str], References | None],
         stopped_short: Callable[[], bool] = lambda: True,
+        alignments: Mapping[str, Alignment] | None = None,
     ) -> Outputs:
         """`frames` come image by image, in order of index. `stopped_short` is asked once they have ended:
         whether frames that did not come are missing, rather than spared by an adaptive plan.
+        `alignments` are taken as they are, in place of a search.
         """
-        chain, name, count, total = None, "", 0, 0
         findings: list[Finding] = []
-
-        def noting(outputs: Outputs) -> Outputs:
-            for topic, output in outputs:
-                if isinstance(output, Finding):
-                    findings.append(output)
-                yield topic, output
-
-        for frame in frames:
-            if frame.header.acquisition != name:
-                yield from noting(chain.finish()) if chain else ()
-                name, count = frame.header.acquisition, 0
-                stages = self._maker.stages(classified=name == description.classified)
-                chain = Chain(stages, description.image(name), references(name))
-            assert chain
-            yield from noting(chain.push(frame))
-            count, total = count + 1, total + 1
-            # Counting spares the final map the wait for word that the image has ended.
-            if count == description.image(name).frame_count:
-                yield from noting(chain.finish())
-                chain = None
-        yield from noting(chain.finish()) if chain else ()
+        taken: list[int] = []
+        for topic, output in self._images(description, frames, references, alignments or {}, taken):
+            if isinstance(output, Finding):
+                findings.append(output)
+            yield topic, output
         if "assess" in self._maker.names:
-            missing = description.frame_count - total if stopped_short() else 0
+            missing = description.frame_count - len(taken) if stopped_short() else 0
             verdict = quality.judge_scan(description, findings, missing).model_dump(mode="json")
             yield "assessed", Finding(acquisition=description.image().name, name="quality", value=verdict)
+
+    def _images(
+        self,
+        description: ScanDescription,
+        frames: Iterable[Frame],
+        references: Callable[[str], References | None],
+        alignments: Mapping[str, Alignment],
+        taken: list[int],
+    ) -> Outputs:
+        across = AcrossImages(description, self._maker, alignments)
+        for name, own in groupby(frames, lambda frame: frame.header.acquisition):
+            image = description.image(name)
+            chain = Chain(self._maker.stages(name == description.classified), image, references(name))
+            across.start(image.calibrated())
+            # Counting spares the final map the wait for word that the image has ended.
+            for frame in islice(own, image.frame_count):
+                taken.append(frame.header.number)
+                yield from across.watch(chain.push(frame), frame)
+            yield from across.watch(chain.finish())
+            yield from across.end_image()
+        yield from across.finish()

@@ -1,9 +1,11 @@
 """Judges how good a scan is, and which frames are worth retaking."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..protocols.alignment import ALIGNMENT, Alignment
 from ..protocols.cube import References
 from ..protocols.frames import IDENTITY, Finding, Frame, FrameHeader
 from ..protocols.image import ImageDescription
@@ -15,11 +17,22 @@ IMAGE_QUALITY = "image-quality"
 MOST_CLIPPED = 0.01
 MOST_GLARE = 0.05
 MOST_NOISE = 0.1
+POOR_NOISE = 0.3
+# Against the brightest hundredth of the pixels. Noise alone gives 0.43.
+MOST_FLUORESCENCE_NOISE = 0.25
+LEAST_LEVEL = 0.02
+MOST_GAIN = 1.25
 # Of the image's width: beyond this, much of the first band's view has left the frame.
 MOST_MOTION = 0.08
 POOR_SHARE_OF_FRAMES = 0.1
 SAMPLED_ROWS = 16
 VERDICTS = ("good", "doubtful", "poor")
+
+
+class _Sample(NamedTuple):
+    noise: float
+    median: float
+    peak: float
 
 
 class Assess(Stage):
@@ -30,33 +43,40 @@ class Assess(Stage):
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._image = image
         self._headers: dict[int, FrameHeader] = {}
-        self._noise: list[float] = []
+        self._samples: dict[int, _Sample] = {}
 
     def push(self, frame: Frame) -> Iterable[Output]:
         self._headers[frame.header.index] = frame.header
-        if frame.header.usable and (noise := _relative_noise(frame.pixels)) is not None:
-            self._noise.append(noise)
+        # Every second column of a colour is interpolated from its neighbours.
+        if sample := _sample(frame.pixels[:, ::2] if self._image.colour else frame.pixels):
+            self._samples[frame.header.index] = sample
         return (frame,)
 
     def finish(self) -> Iterable[Output]:
         image, headers = self._image, list(self._headers.values())
+        # The three colours are one frame of the camera.
+        taken, frame_count = (headers[:1], 1) if image.colour else (headers, image.frame_count)
         retake = [
             Retake(acquisition=image.name, index=header.index, wavelength_nm=header.wavelength_nm, why=why)
-            for header in headers
-            if (why := _fault(header))
+            for header in taken
+            if (why := self._fault(header))
         ]
         motion = max((displacement_px(header, image) for header in headers), default=0.0)
         glare = max((header.glare or 0.0 for header in headers), default=0.0)
-        noise = float(np.median(self._noise)) if self._noise else None
+        noise = self._noise()
+        glowing = image.mode == "fluorescence"
+        # One dark frame may be a true reading; a whole sweep of them tells nothing.
+        noisy = (noise or 0) > (MOST_FLUORESCENCE_NOISE if glowing else MOST_NOISE) and not (
+            glowing and frame_count == 1
+        )
         checks = {
-            f"{len(retake)} of {image.frame_count} frames are worth retaking": bool(retake),
+            f"{len(retake)} of {frame_count} frames are worth retaking": bool(retake),
             f"the subject moved by {motion:.0f} px": motion > MOST_MOTION * image.shape[2],
             f"glare covers {glare:.0%} of the view": glare > MOST_GLARE,
-            f"noise is {noise or 0:.0%} of the signal": image.mode != "fluorescence"
-            and (noise or 0) > MOST_NOISE,
+            f"noise is {noise or 0:.0%} of the signal": noisy,
         }
         problems = tuple(f"{image.name}: {problem}" for problem, found in checks.items() if found)
-        poor = len(retake) > POOR_SHARE_OF_FRAMES * image.frame_count
+        poor = len(retake) > POOR_SHARE_OF_FRAMES * frame_count or (not glowing and (noise or 0) > POOR_NOISE)
         quality = Quality(
             verdict="poor" if poor else "doubtful" if problems else "good",
             problems=problems,
@@ -73,11 +93,45 @@ class Assess(Stage):
             yield Finding(acquisition=image.name, name="motion", value={"transforms": dict(transforms)})
         yield Finding(acquisition=image.name, name=IMAGE_QUALITY, value=quality.model_dump(mode="json"))
 
+    def _fault(self, header: FrameHeader) -> str | None:
+        mode = self._image.mode
+        sample = (
+            next(iter(self._samples.values()), None)
+            if self._image.colour
+            else self._samples.get(header.index)
+        )
+        if (header.clipped or 0) > MOST_CLIPPED:
+            return f"{header.clipped:.0%} of it clipped"
+        if mode == "fluorescence" and sample and sample.peak * MOST_FLUORESCENCE_NOISE <= sample.noise:
+            return None  # Nothing glows in this band, so there is nothing to align or to expose.
+        if not header.usable or sample is None:
+            return "blank, or could not be aligned"
+        if mode != "fluorescence" and header.level is not None and header.level < LEAST_LEVEL:
+            return f"underexposed, at {header.level:.1%} of the sensor's range"
+        return None
+
+    def _noise(self) -> float | None:
+        """Of the median frame; of the best one where some are rightly dark, in fluorescence and in colour."""
+        glowing = self._image.mode == "fluorescence"
+        usable = [sample for index, sample in self._samples.items() if self._headers[index].usable]
+        signals = [(sample.noise, sample.peak if glowing else sample.median) for sample in usable]
+        shares = [noise / max(signal, noise) for noise, signal in signals if max(signal, noise) > 0]
+        if not shares:
+            return None
+        return min(shares) if glowing or self._image.colour else float(np.median(shares))
+
 
 def judge_scan(description: ScanDescription, findings: Sequence[Finding], missing_frames: int) -> Quality:
     """The worst of the scan's images."""
     images = [Quality.model_validate(each.value) for each in findings if each.name == IMAGE_QUALITY]
     missing = [f"{missing_frames} of {description.frame_count} frames are missing"] if missing_frames else []
+    between = [
+        judged
+        for each in findings
+        if each.name == ALIGNMENT
+        and (judged := _judge_alignment(description, each.acquisition, Alignment.model_validate(each.value)))
+    ]
+    images += between
     worst = max((VERDICTS.index(each.verdict) for each in images), default=0)
     return Quality(
         verdict="poor" if missing_frames else VERDICTS[worst],
@@ -98,20 +152,28 @@ def displacement_px(header: FrameHeader, image: ImageDescription) -> float:
     return float(np.hypot(*(np.subtract(header.transform or IDENTITY, IDENTITY) @ corners)).max())
 
 
-def _fault(header: FrameHeader) -> str | None:
-    if not header.usable:
-        return "blank, or could not be aligned"
-    if (header.clipped or 0) > MOST_CLIPPED:
-        return f"{header.clipped:.0%} of it clipped"
+def _judge_alignment(description: ScanDescription, name: str, alignment: Alignment) -> Quality | None:
+    join = description.plan and description.plan.join
+    if join and name == join[1] and alignment.gain is None:
+        return Quality(verdict="poor", problems=(f"{name}: not joined to {join[0]}: {alignment.problem}",))
+    if alignment.transform is None:
+        problem = f"{name}: not aligned with {description.image().name}: {alignment.problem}"
+        return Quality(verdict="doubtful", problems=(problem,))
+    # Two cameras that were each calibrated on a white should agree.
+    gain = alignment.gain or 1.0
+    if description.image(name).mode != "fluorescence" and max(gain, 1 / gain) > MOST_GAIN:
+        return Quality(verdict="doubtful", problems=(f"{name}: joining it took a gain of {gain:.2f}",))
     return None
 
 
-def _relative_noise(pixels: np.ndarray) -> float | None:
-    """From second differences along a few rows, which smooth structure does not reach."""
+def _sample(pixels: np.ndarray) -> _Sample | None:
+    """Noise is taken from second differences along a few rows, which smooth structure does not reach."""
     rows = pixels.reshape(-1, pixels.shape[-1])
     rows = rows[:: max(1, len(rows) // SAMPLED_ROWS)]
-    bends = np.abs(np.diff(rows, 2)).ravel()[::3]
-    known = np.isfinite(bends)
-    signal = float(np.median(rows[:, 1:-1].ravel()[::3][known])) if known.any() else 0.0
+    bends, values = np.abs(np.diff(rows, 2)).ravel()[::3], rows.ravel()[::3]
+    bends, values = bends[np.isfinite(bends)], np.sort(values[np.isfinite(values)])
+    if not values.size:
+        return None
     # The median of |x| is 0.6745 sigma, and a second difference has sqrt(6) times a pixel's noise.
-    return float(np.median(bends[known])) / 0.6745 / 6**0.5 / signal if signal > 0 else None
+    noise = float(np.median(bends)) / 0.6745 / 6**0.5 if bends.size else 0.0
+    return _Sample(noise, float(values[len(values) // 2]), float(values[len(values) * 99 // 100]))

@@ -7,12 +7,14 @@ from typing import Any
 
 from ..protocols.errors import InputError
 from ..protocols.model import Model
+from .scan_stage import ScanStage
 from .stage import Stage
 
 STAGES = {
     "calibrate": "bandloom.pipeline.calibrate:Calibrate",
     "register": "bandloom.pipeline.register:Register",
     "assess": "bandloom.pipeline.quality:Assess",
+    "ratio": "bandloom.pipeline.ratio:RedToGreen",
     "classify": "bandloom.pipeline.classify:Classify",
 }
 
@@ -22,9 +24,12 @@ def stage_class(name: str) -> Any:
     if name not in known and ":" not in name:
         raise InputError(f"There is no stage '{name}'; there are {', '.join(sorted(known))}.")
     try:
-        return pkgutil.resolve_name(known.get(name, name))
+        found = pkgutil.resolve_name(known.get(name, name))
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Stage '{name}' cannot be loaded: {error}.") from None
+    if not (isinstance(found, type) and issubclass(found, Stage | ScanStage)):
+        raise InputError(f"Stage '{name}' must be a subclass of Stage or of ScanStage.")
+    return found
 
 
 class StageMaker:
@@ -35,7 +40,28 @@ class StageMaker:
         self._classes = {name: stage_class(name) for name in names}
         self._classify = self._classes["classify"](model) if model and "classify" in names else None
 
+    @property
+    def prepared_topic(self) -> str | None:
+        """That of the last stage here which calibrates or registers."""
+        names = [name for name in self.names if name in ("calibrate", "register")]
+        return self._classes[names[-1]].topic if names else None
+
     def stages(self, classified: bool) -> list[Stage]:
+        """The chain of one image."""
+        return self._make(Stage, self.names, classified)
+
+    def classifier(self) -> list[Stage]:
+        """The chain of an image that is prepared already."""
+        return self._make(Stage, ["classify"])
+
+    def scan_stages(self) -> list[ScanStage]:
+        return self._make(ScanStage, self.names)
+
+    def _make(self, kind: type, names: Sequence[str], classified: bool = True) -> list[Any]:
         classify = self._classify if classified else None
-        made = (classify if name == "classify" else self._classes[name]() for name in self.names)
-        return [stage for stage in made if stage]
+        makers = {name: type(classify) if name == "classify" else self._classes[name] for name in names}
+        return [
+            classify if name == "classify" else makers[name]()
+            for name in names
+            if issubclass(makers[name], kind)
+        ]

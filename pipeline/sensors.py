@@ -1,4 +1,4 @@
-"""Undoes a sensor's layout: a colour mosaic, or a spectrograph's bent lines. Both come after dark and white."""
+"""Undoes a sensor's layout, after dark and white: a colour mosaic, or a spectrograph's bent lines."""
 
 import numpy as np
 from numba import njit
@@ -22,7 +22,7 @@ class Straightener:
         steps = np.diff(sensor_nm, axis=0)
         if rows < 2 or not ((steps > 0).all() or (steps < 0).all()):
             raise InputError(
-                f"The wavelength reference of '{image.name}' does not rise or fall steadily along the sensor. "
+                f"The wavelength reference of '{image.name}' does not rise or fall steadily. "
                 "Take another with `bandloom reference wavelength`."
             )
         wanted = np.array(image.wavelengths_nm or sensor_nm[:, columns // 2], float)

@@ -17,7 +17,7 @@ from .base import Name, Written
 from .image import Bayer
 from .plan import Plan
 
-DEFAULT_STAGES = ("calibrate", "register", "assess", "classify")
+DEFAULT_STAGES = ("calibrate", "register", "assess", "ratio", "classify")
 
 Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]

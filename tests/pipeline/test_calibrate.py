@@ -1,10 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 
 from bandloom.pipeline.buffers import FramePool
 from bandloom.pipeline.calibrate import Calibrate, warm_up
-from bandloom.pipeline.stage import run_stages
-from bandloom.protocols.cube import Dark
+from bandloom.pipeline.stage import Chain, run_stages
+from bandloom.protocols.cube import Dark, KeptReferences
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.protocols.image import ImageDescription
@@ -113,3 +114,55 @@ def test_memory_is_reused_only_when_no_view_of_it_is_left():
     assert not np.shares_memory(row, other)
     del row
     assert pool.take().ctypes.data == address
+
+
+def kept(image, **frames):
+    zeros = np.zeros(image.frame_shape, np.float32)
+    frames["dark"] = [zeros + 100, zeros]
+    header = FrameHeader(number=0, acquisition="a", index=0, exposure_ms=10)
+    return KeptReferences(image, frames, lambda kind, index: Frame(header, frames[kind][index]))
+
+
+def through(image, counts, exposure_ms=10, **references):
+    frame = Frame(FrameHeader(number=0, acquisition="a", index=0, exposure_ms=exposure_ms), counts)
+    return [each for _, each in Chain([Calibrate()], image, kept(image, **references)).push(frame)]
+
+
+@pytest.mark.parametrize("pattern", ["RGGB", "BGGR", "GRBG", "GBRG"])
+def test_a_mosaic_is_demosaicked_as_opencv_does_after_its_white(pattern):
+    rng = np.random.default_rng(0)
+    light, white = rng.integers(0, 4000, (9, 12), np.uint16), rng.uniform(1000, 3000, (9, 12))
+    image = ImageDescription(name="a", mode="reflectance", shape=(1, 9, 12), dtype="uint16", bayer=pattern)
+    frames = through(image, 100 + white * light / 4000, white=[100 + white])
+    assert [frame.header.index for frame in frames] == [0, 1, 2]
+    assert Calibrate().passes_on(image).shape == (3, 9, 12)
+    expected = cv2.cvtColor(light, getattr(cv2, f"COLOR_Bayer{pattern}2RGB"))
+    ours = np.dstack([frame.pixels for frame in frames]) * 4000
+    np.testing.assert_allclose(ours[1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.6)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_lines_are_straightened_onto_the_images_wavelengths(direction):
+    sensor_nm = np.float32(np.arange(400, 500, 2)[::direction, None] + 5 * np.linspace(-1, 1, 7) ** 2)
+    wanted, targets = np.arange(400, 500, 2), np.linspace(0.9, 1, 50)
+    facts = {"wavelengths_nm": wanted.tolist(), "white_reflectance": targets.tolist(), "sweep": "lines"}
+    image = ImageDescription(name="a", mode="reflectance", shape=(50, 3, 7), dtype="uint16", **facts)
+    (line,) = through(image, 100 + sensor_nm, white=[np.full((50, 7), 1100)], wavelength=[sensor_nm])
+    np.testing.assert_allclose(line.pixels[3:].T, [(wanted * targets / 1000)[3:]] * 7, rtol=1e-5)
+    assert np.isnan(line.pixels[0]).tolist() == [True, True, False, False, False, True, True]
+
+
+@pytest.mark.parametrize("sweep", ["bands", "lines"])
+def test_fluorescence_loses_its_blank_and_then_its_shading(sweep):
+    image = ImageDescription(name="a", mode="fluorescence", sweep=sweep, shape=(2, 2, 3), dtype="uint16")
+    shading = np.array([[0.5, 1, 1.5]] * 2)
+    lamp = [[100], [300]] if sweep == "lines" else 100
+    references = {"blank": [100 + 10 * 2 * shading], "white": [100 + lamp * shading]}
+    (frame,) = through(image, 100 + 40 * (7 + 2) * shading, exposure_ms=40, **references)
+    np.testing.assert_allclose(frame.pixels, 7, rtol=1e-5)
+
+
+def test_a_blank_slide_is_the_white_of_transmittance():
+    image = ImageDescription(name="a", mode="transmittance", shape=(1, 2, 3), dtype="uint16")
+    (frame,) = through(image, np.full((2, 3), 400), blank=[np.full((2, 3), 1100)])
+    np.testing.assert_allclose(frame.pixels, 0.3, rtol=1e-5)

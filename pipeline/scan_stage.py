@@ -1,0 +1,33 @@
+"""A stage that looks across the images of a scan."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from ..protocols.frames import Frame
+from ..protocols.image import ImageDescription
+from ..protocols.scan import ScanDescription
+from .stage import Output
+
+
+class ScanStage:
+    """Sees the calibrated bands of every image that it wants, on the pixels of the scan's first image.
+
+    It is named among a host's stages like any other. Its outputs are results, and go to no further stage.
+    """
+
+    topic: ClassVar[str]
+
+    def start(self, description: ScanDescription) -> None:
+        """Forgets the last scan."""
+
+    def wants(self, image: ImageDescription) -> bool:
+        """Asked of each band-by-band image, as calibration passes it on."""
+        return True
+
+    def push(self, frame: Frame) -> Iterable[Output]:
+        """A band that could not be aligned comes on its own pixels, with `usable` cleared."""
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Output]:
+        """Called once after the last image, also when the scan ended early."""
+        return ()
