@@ -62,7 +62,7 @@ def export_calibrated(
         scale=1.0,
         saturation=None,
         white_reflectance=None,
-        prepared=image.mode is not None,
+        prepared=True,
     )
     frames = _Counted(_usable(cube), image.name, image.frame_count, progress)
     write_cube(out, image, frames, overwrite, None if anonymous else subject)

@@ -1,5 +1,8 @@
 """Arguments that several commands share."""
 
+import atexit
+import shutil
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +13,7 @@ from ..protocols.errors import InputError
 if TYPE_CHECKING:
     from ..protocols.commands import PlanChoice
     from ..simulators.bench import BenchConfig
+    from .cube_options import CubeOptions
 
 BENCH = "Simulated bench"
 
@@ -38,6 +42,27 @@ def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
     from ..store.settings import read_plan
 
     return PlanChoice.parse({"plan": plan and read_plan(plan), "bands": bands}, "--bands")
+
+
+def readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | None:
+    """The bench opens a scene by its path alone, so one that needs options or calibration is copied."""
+    if scene is None:
+        if cube_options:
+            raise InputError(f"--{next(iter(cube_options))} says how to read --scene, which is not given.")
+        return None
+    from ..analysis import exports
+    from ..analysis.cubes import open_image
+
+    cube = open_image(scene, **cube_options)
+    is_raw = cube.image.mode is not None and not cube.image.prepared
+    if cube.image.wavelengths_nm is None:
+        raise InputError(f"{scene} gives no wavelengths, which a scene needs: add --wavelengths.")
+    if not (cube_options or is_raw):
+        return scene
+    copy = Path(tempfile.mkdtemp(prefix="bandloom-scene-")) / f"{scene.stem}.img"
+    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
+    (exports.export_calibrated if is_raw else exports.export_raw)(cube, copy)
+    return copy
 
 
 def bench_config(

@@ -6,6 +6,7 @@ import typer
 
 from ..protocols.errors import InputError
 from . import options
+from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit
 from .watch import exit_unless_succeeded, interrupt_on_termination, watch
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..protocols.status import Job
 
 
+@takes_cube
 def scan(
     plan: options.PlanFile = None,
     bands: options.Bands = None,
@@ -39,6 +41,8 @@ def scan(
         Path | None, typer.Option(help="Write the phantom's true labels here.", rich_help_panel=options.BENCH)
     ] = None,
     as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
 ) -> None:
     """Scan through the running daemon, or a private one with --sim, and wait for the results."""
     from ..client.client import Client, ScanArguments
@@ -46,6 +50,7 @@ def scan(
     from ..store.maps import check_map_path, write_map
 
     choice = options.plan_choice(plan, bands)
+    scene = options.readable_scene(scene, cube_options)
     config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
     if map_file and not model:
         raise InputError("--map needs --model.")

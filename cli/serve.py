@@ -7,12 +7,14 @@ import typer
 
 from ..protocols.errors import InputError
 from . import options
+from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit, note
 from .watch import interrupt_on_termination
 
 REMOTE = "Other machines, with keys from `bandloom keys`"
 
 
+@takes_cube
 def serve(
     rig: Annotated[Path | None, typer.Argument(metavar="[RIG]", help="A TOML or JSON rig file.")] = None,
     sim: options.Sim = None,
@@ -36,6 +38,8 @@ def serve(
     ] = None,
     tls_key: Annotated[Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)] = None,
     as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
 ) -> None:
     """Run the daemon until it is stopped."""
     from ..client import Client
@@ -45,6 +49,7 @@ def serve(
     from ..protocols.home import Home
     from ..store.settings import read_rig
 
+    scene = options.readable_scene(scene, cube_options)
     config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
     if (rig is None) == (config is None):
         raise InputError("Give either a rig file or --sim.")

@@ -60,7 +60,7 @@ def open_cube(
         return cube
     if white is None or dark is None:
         raise InputError("Give both --white and --dark; use --dark none if the dark is already subtracted.")
-    if cube.image.prepared:
+    if source.notes.calibrated:
         raise InputError(f"{path} is calibrated already, so it takes no --white or --dark.")
     dark_cube = None if str(dark).lower() == "none" else _reference(Path(dark), path, hints)
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)

@@ -17,7 +17,7 @@ def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any
         mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}
     )
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
-    facts |= {"calibrated": image.prepared, "scale": image.scale}
+    facts |= {"calibrated": bool(image.mode and image.prepared), "scale": image.scale}
     if isinstance(cube, ForeignCube):
         source = cube.source
         facts |= {"dtype": source.dtype.name, "bad_bands": cube.bad_bands, "no_data": source.no_data}

@@ -42,7 +42,7 @@ class ForeignCube:
         self.image = ImageDescription(
             name="cube",
             mode=source.notes.counts_of or source.notes.calibrated,
-            prepared=bool(source.notes.calibrated),
+            prepared=source.notes.prepared,
             bayer=source.notes.bayer,
             colour=source.notes.colour,
             shape=(len(self.places), rows, columns),

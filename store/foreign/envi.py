@@ -109,14 +109,11 @@ def _for_gdal(text: str) -> bytes:
         braced = f"{key}= {{{value.strip()}}}" if value and "{" not in value[:4] else line[0]
         return re.sub(r"(.{0,4000},|.{4000})", "\\1\n", braced)
 
-    uncommented = re.sub(r"^[ \t]*;.*\n?|^[ \t]+|[ \t]+$", "", text.replace("\t", " "), flags=re.MULTILINE)
-    # Lines are joined with nothing between them, which would run a list without commas together.
-    return (
-        LONG_LINE.sub(
-            broken, re.sub(r"(?<=\d)\n(?=\d)", ",\n", uncommented) if "{" in text else uncommented
-        ).encode()
-        + b"\n"
-    )
+    text = re.sub(r"(?m)^ *;.*\n?|^ +", "", text.replace("\t", " "))
+    # GDAL drops a value that holds an equals sign, and joins lines with nothing between them.
+    text = re.sub(r"(?i),\s*units *=", ", units ", text)
+    text = re.sub(r"\{[^{}]*\}", lambda listed: re.sub(r"(?<=\d)\n(?=\d)", ",\n", listed[0]), text)
+    return LONG_LINE.sub(broken, text).encode() + b"\n"
 
 
 def _esri_tags(text: str) -> dict[str, str]:
@@ -171,9 +168,7 @@ class _Fields:
         return from_names(self.text("band_names").split(","))
 
     def pixel_size_um(self) -> tuple[float, float] | None:
-        found = re.fullmatch(
-            r"([\d.e+-]+) *, *([\d.e+-]+) *, *units *= *(\w+)", self.text("pixel_size").lower()
-        )
+        found = re.fullmatch(r"([\d.e+-]+) *, *([\d.e+-]+) *, *units +(\w+)", self.text("pixel_size").lower())
         if not found or found[3] not in UM_PER_UNIT:
             return None
         x, y = (round(float(found[axis]) * UM_PER_UNIT[found[3]], 9) for axis in (1, 2))

@@ -12,7 +12,9 @@ class Notes(BaseModel):
     counts_of: Mode | None = None
     """The values are raw counts, which would need this calibration."""
     calibrated: Mode | None = None
-    """The values have had this calibration, and are registered."""
+    """The values have had this calibration."""
+    prepared: bool = False
+    """They need neither calibration nor registration."""
     bayer: Bayer | None = None
     colour: bool = False
     scale: PositiveFloat = 1.0
@@ -25,7 +27,8 @@ class Notes(BaseModel):
     @classmethod
     def of(cls, image: ImageDescription, subject: str | None) -> "Notes":
         notes = cls(
-            **image.model_dump(include={"bayer", "colour", "scale", "saturation"}), subject=subject or None
+            **image.model_dump(include={"bayer", "colour", "prepared", "scale", "saturation"}),
+            subject=subject or None,
         )
         if image.mode and image.prepared:
             notes.calibrated, notes.values = image.mode, f"{image.mode}, calibrated and registered"

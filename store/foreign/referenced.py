@@ -37,6 +37,7 @@ class ReferencedCube:
             saturation = cube.image.saturation or np.iinfo(source.dtype).max
         self.image = cube.image.replace(
             mode="reflectance",
+            prepared=False,
             scale=1.0,
             saturation=saturation and saturation * self._factor,
         )

@@ -31,6 +31,7 @@ def read(path: Path, hints: Hints) -> Source:
 
 
 def _source(path: Path, tiff: Any, hints: Hints) -> Source:
+    _check_whole(path, tiff)
     # An LSM file's second series is its thumbnail.
     found = {str(number): each for number, each in enumerate(tiff.series[: 1 if tiff.is_lsm else None])}
     kinds = {(each.shape, each.dtype) for each in found.values()}
@@ -65,6 +66,13 @@ def _source(path: Path, tiff: Any, hints: Hints) -> Source:
     if hints.axes or series.kind == "shaped":
         source.axes = settle_axes(path, shape, hints, source.wavelengths_nm, usual=source.axes)
     return source
+
+
+def _check_whole(path: Path, tiff: Any) -> None:
+    """Each page points to the next. Where that leads nowhere, tifffile carries on with the pages before."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+        raise InputError(f"{path} is too short, or damaged: its last pages are missing. Copy it again.")
 
 
 def _reader(path: Path, tiff: Any, series: Any) -> Read:

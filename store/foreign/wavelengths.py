@@ -89,8 +89,9 @@ def _listed_in(path: Path) -> tuple[list[float], str | None]:
     if path.suffix.lower() != ".xlsx":
         text = read_text(path, 4 << 20).strip()
         if text[:1].isdigit() and not re.search("[a-df-z]", text, re.IGNORECASE):
-            # With one number a line, a comma can only be a decimal one.
-            return _typed(re.sub(r"(?<=\d),(?=\d)", ".", text) if "\n" in text or ";" in text else text)
+            # Where line ends or semicolons part the numbers, a comma is a decimal one.
+            parted = re.fullmatch(r"\d+(,\d+)?([;\s]+\d+(,\d+)?)+;?", text)
+            return _typed(text.replace(",", ".") if parted else text)
     table = read_table(path)
     headed = [place for place, name in enumerate(table.header) if re.search(r"wave|nm\b", name.lower())]
     if len(headed) != 1:

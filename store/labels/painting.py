@@ -13,7 +13,7 @@ from .marks import MAX_LABEL, MAX_PIXELS, UNDECIDED, LabelRegion, Marks
 
 UNNAMED_CLASS = "region"
 # A centre that lies exactly on an edge which two outlines share then belongs to one of them only.
-NUDGE = 1e-6
+NUDGE_X, NUDGE_Y = 1e-6, 1e-8
 
 
 def paint(path: Path, outlines: Sequence[Outline], shape: tuple[int, int] | None) -> Marks:
@@ -89,7 +89,7 @@ def _region(
         {"type": "Polygon", "coordinates": [[*ring.tolist(), ring[0].tolist()] for ring in rings]}
         for rings in outline.polygons
     ]
-    place = Affine.translation(left + NUDGE, top + NUDGE)
+    place = Affine.translation(left + NUDGE_X, top + NUDGE_Y)
     inside = np.asarray(
         rasterize(polygons, (bottom - top, right - left), transform=place, dtype="uint8"), bool
     )

@@ -1,9 +1,13 @@
+import shutil
+
 import numpy as np
 import pytest
+import spectral.io.envi
 
 from bandloom.protocols.errors import InputError
 from bandloom.store.cubes import open_cube
 from bandloom.store.foreign import cube as foreign
+from bandloom.store.summary import summarise
 from tests.shared_data import shared
 
 CUBE = np.arange(3 * 5 * 7).reshape(3, 5, 7)
@@ -144,3 +148,53 @@ def test_real_files(file, dtype, offset, interleave, shape, first_nm):
     assert (cube.image.wavelengths_nm or [None])[0] == first_nm
     stored = np.fromfile(path, dtype, offset=offset)
     np.testing.assert_array_equal(pixels(cube).transpose(AXES[interleave]).ravel(), stored)
+
+
+def test_no_data_gains_and_bad_bands_are_honoured(tmp_path):
+    fields = "data ignore value = 1\nbbl = {1, 0, 1}\nwavelength = {500, 600, 700}\n"
+    header = write(tmp_path, fields + "data gain values = {2, 1, 0.5}\ndata offset values = {0, 0, -1}")
+    expected = np.stack([np.where(CUBE[0] == 1, np.nan, CUBE[0] * 2), CUBE[2] * 0.5 - 1])
+    cube = open_cube(header)
+    assert cube.image.wavelengths_nm == (500, 700)
+    np.testing.assert_array_equal(pixels(cube), expected)
+    np.testing.assert_array_equal(cube.spectrum(1, 0), expected[:, 0, 1])
+    whole = open_cube(header, all_bands=True)
+    assert [frame.header.index for frame in whole.frames()] == [0, 2]
+    facts = summarise(whole, (1, 0))
+    assert (facts["shape"], facts["bad_bands"], facts["spectrum"]) == ([3, 5, 7], [1], CUBE[:, 0, 1].tolist())
+
+
+def test_an_esri_header(tmp_path):
+    write(tmp_path, interleave="bil", data="cube.bil").write_text(
+        "BYTEORDER I\nLAYOUT BIL\nNROWS 5\nNCOLS 7\nNBANDS 3\nNBITS 16\n"
+        "WAVELENGTHS\n900.5\n901\n902\nWAVELENGTHS_END\n"
+    )
+    cube = open_cube(tmp_path / "cube.bil")
+    assert cube.image.wavelengths_nm == (900.5, 901, 902)
+    assert np.array_equal(pixels(cube), CUBE)
+
+
+@pytest.mark.filterwarnings("ignore:Parameters with non-lowercase")
+def test_real_headers_agree_with_spectral_python(tmp_path):
+    unknown = {"agilent-ftir", "day10", "gdal", "ntnu"}
+    for header in shared("envi-files").glob("*/*.hdr"):
+        shutil.copyfile(header, tmp_path / "a.hdr")
+        with (tmp_path / "a.img").open("wb") as data:
+            data.truncate(400 << 20)
+        image = open_cube(tmp_path / "a.hdr", all_bands=True).image
+        if header.name == "arcgis.hdr":
+            assert (image.shape, image.wavelengths_nm[::635]) == ((636, 540, 510), (899.59, 1693.75))
+            continue
+        theirs = spectral.io.envi.read_envi_header(header)
+        assert image.shape == tuple(int(theirs[key]) for key in ("bands", "lines", "samples"))
+        assert image.scale == 1 / float(theirs.get("reflectance scale factor", 1))
+        listed = tuple(float(nm) for nm in theirs.get("wavelength", ()) if nm)
+        assert image.wavelengths_nm == (None if header.parent.name in unknown else listed)
+    assert (
+        round(
+            open_cube(
+                shared("envi-files/agilent-ftir/4_noimage_agg256.hdr"), wavelengths="cm-1"
+            ).image.wavelengths_nm[0]
+        )
+        == 5025
+    )
