@@ -20,6 +20,8 @@ BENCHMARKS = {
     "large-cube": "benchmarks.large_cube",
     "register": "benchmarks.register",
     "stages": "benchmarks.stages",
+    "ica": "benchmarks.ica",
+    "sffs": "benchmarks.sffs",
 }
 
 

@@ -31,6 +31,9 @@ COMMANDS = {
     "register": "register:register",
     "train": "train:train",
     "classify": "classify:classify",
+    "unmix": "unmix:unmix",
+    "select-bands": "select_bands:select_bands",
+    "region-spectra": "select_bands:region_spectra",
 }
 
 

@@ -15,6 +15,7 @@ STAGES = {
     "register": "bandloom.pipeline.register:Register",
     "assess": "bandloom.pipeline.quality:Assess",
     "ratio": "bandloom.pipeline.ratio:RedToGreen",
+    "covariance": "bandloom.pipeline.covariance:Covariance",
     "classify": "bandloom.pipeline.classify:Classify",
 }
 

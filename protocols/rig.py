@@ -1,7 +1,7 @@
 """A rig: the devices on a bench, and how they are connected."""
 
 from collections.abc import Container
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
     Field,
@@ -17,7 +17,7 @@ from .base import Name, Written
 from .image import Bayer
 from .plan import Plan
 
-DEFAULT_STAGES = ("calibrate", "register", "assess", "ratio", "classify")
+DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "ratio", "classify")
 
 Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]
@@ -93,11 +93,25 @@ class CameraSpec(DeviceSpec):
     bayer: Bayer | None = None
     """A colour camera's mosaic, from the top left pixel of the whole sensor."""
     temperature_c: float | None = None
-    """The cooler's set point. A scan waits for no other temperature."""
+    """The cooler's set point. Nothing is taken while the sensor is at another temperature."""
     max_em_gain: Annotated[float, Field(ge=1, le=1000)] = 300.0
     em_settle_s: NonNegativeFloat | None = None
     """How long a new EM gain takes to hold. Left out, the worst case known for the family."""
     spectrograph: Spectrograph | None = None
+
+
+class LampTimes(NamedTuple):
+    warm_up_min: float
+    restrike_min: float
+    min_burn_min: float
+
+
+CAUTIOUS_LAMP_TIMES = {
+    "xenon": LampTimes(30, 20, 30),
+    "halogen": LampTimes(15, 0, 0),
+    "led": LampTimes(1, 0, 0),
+    "line": LampTimes(2, 5, 0),
+}
 
 
 class LampSpec(DeviceSpec):
@@ -123,6 +137,13 @@ class LampSpec(DeviceSpec):
     lines_nm: tuple[PositiveFloat, ...] = ()
     """A line lamp's strongest lines."""
 
+    @property
+    def times(self) -> LampTimes:
+        given = {
+            field: minutes for field in LampTimes._fields if (minutes := getattr(self, field)) is not None
+        }
+        return CAUTIOUS_LAMP_TIMES[self.kind]._replace(**given)
+
 
 class WheelSpec(Written):
     controller: Name
@@ -147,7 +168,7 @@ class Safety(Written):
     max_dose_j_cm2: PositiveFloat = 50.0
     """For one scan or one live view: open-shutter time by each lamp's irradiance."""
     max_room_light: Annotated[float, Field(gt=0, le=1)] = 0.01
-    """As a share of the signal."""
+    """As a share of the signal; 1 switches the check off."""
     white_max_age_h: PositiveFloat = 8.0
     dark_max_age_h: PositiveFloat = 24.0
 

@@ -1,0 +1,102 @@
+"""Validation by subject: each case is judged by a model that no part of its subject helped to make."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import threadpool_limits
+
+from ...protocols.errors import InputError
+from ..examples import Progress
+
+LEAST_SUBJECTS = 3
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    predictions: np.ndarray
+    scores: np.ndarray
+    """Each case's decision value or probabilities; with two classes, one value, for the later class."""
+    models: list[Any]
+    """One for each fold."""
+
+
+def subjects_in_class(labels: np.ndarray, groups: np.ndarray) -> dict[Any, int]:
+    return {name: len(np.unique(groups[labels == name])) for name in np.unique(labels).tolist()}
+
+
+def check_subjects(labels: np.ndarray, groups: np.ndarray, least: int = LEAST_SUBJECTS) -> None:
+    counts = subjects_in_class(labels, groups)
+    if len(counts) < 2:
+        raise InputError("All cases are of one class, so there is nothing to tell apart.")
+    for name, count in counts.items():
+        if count < least:
+            cases = int((labels == name).sum())
+            found = "one case" if cases == 1 else f"{count} subject{'s' * (count > 1)}"
+            raise InputError(
+                f"Too few subjects: class '{name}' has only {found}, and each class needs {least} subjects."
+            )
+
+
+def subject_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[Fold]:
+    """Training and test rows. Folds keep the classes' shares, since uneven ones bias a pooled AUC."""
+    check_subjects(labels, groups, 2)
+    count = min(count, *subjects_in_class(labels, groups).values())
+    splits = StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups)
+    folds = [(train, test) for train, test in splits if len(test)]
+    if any(len(np.unique(labels[train])) < len(np.unique(labels)) for train, _ in folds):
+        raise InputError("Too few subjects: one fold holds all the cases of a class.")
+    return folds
+
+
+def fit_by_subject(estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Any:
+    """A fitted copy. The estimator, or each step of a Pipeline, gets `groups` if its `fit` takes them."""
+    return clone(estimator).fit(values, labels, **dict.fromkeys(_group_parameters(estimator), groups))  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def held_out(
+    estimator: Any,
+    values: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    folds: int = 10,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> HeldOut:
+    """All scaling, selection and tuning must be inside `estimator`. Folds run on joblib's current backend."""
+    check_subjects(labels, groups)
+    splits = subject_folds(labels, groups, folds, seed)
+    jobs = (delayed(_run_fold)(estimator, values, labels, groups, fold) for fold in splits)
+    outcomes: list[Any] = []
+    with threadpool_limits(1):
+        for outcome in Parallel(n_jobs=-1, prefer="threads", return_as="generator")(jobs):
+            outcomes.append(outcome)
+            if progress:
+                progress(len(outcomes), len(splits), "Validating")
+    models, predictions, scores = zip(*outcomes, strict=True)
+    order = np.argsort(np.concatenate([test for _, test in splits]))
+    return HeldOut(np.concatenate(predictions)[order], np.concatenate(scores)[order], list(models))
+
+
+def _run_fold(
+    estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray, fold: Fold
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    train, test = fold
+    model = fit_by_subject(estimator, values[train], labels[train], groups[train])
+    scores = (getattr(model, "decision_function", None) or model.predict_proba)(values[test])
+    return model, model.predict(values[test]), scores[:, 1] if scores.shape[1:] == (2,) else scores
+
+
+def _group_parameters(estimator: Any) -> Iterator[str]:
+    if isinstance(estimator, Pipeline):
+        for name, step in estimator.steps:
+            yield from (f"{name}__{inner}" for inner in _group_parameters(step))
+    elif has_fit_parameter(estimator, "groups"):
+        yield "groups"

@@ -1,0 +1,124 @@
+"""Chooses bands on all cases, and estimates by nested validation how well that choosing does."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ...protocols.errors import InputError
+from ...store.files import check_free, new_path
+from ..examples import Progress
+from .cases import Cases
+from .estimators import MahalanobisSelector, VotingSelector
+from .figures import figures, intervals
+from .nested import check_subjects, fit_by_subject, held_out
+
+METHODS = ("voting", "mahalanobis")
+# The voting search's time grows with rows squared times bands; this is about 60 rows of 64 bands.
+VOTING_SIZE = 230_000
+MAX_COLUMNS = 4096
+
+
+@dataclass(frozen=True)
+class Selection:
+    bands_nm: list[float]
+    sensitivity: float
+    specificity: float
+    auc: float
+    intervals: dict[str, tuple[float, float]]
+    """95 %, by resampling subjects."""
+    stability: list[float]
+    """For each band, the share of the folds that chose it too."""
+    method: str
+    cases: int
+    subjects: int
+    folds: int
+    notes: list[str]
+
+
+def select_bands(
+    cases: Cases,
+    max_bands: int = 9,
+    method: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Selection:
+    """With no method, `voting` for a small table and `mahalanobis` for a larger one."""
+    values, positive = np.asarray(cases.spectra, float), np.asarray(cases.positive, bool)
+    _check(cases, values, method)
+    rows, bands = values.shape
+    notes = list(cases.notes)
+    if method is None:
+        method = "voting" if rows * rows * bands <= VOTING_SIZE else "mahalanobis"
+        if method != "voting":
+            notes.append(
+                f"The voting search suits small tables. For {rows} rows of {bands} bands, the search is by "
+                "Mahalanobis distance, with an SVM on the whitened bands."
+            )
+    subjects, groups = len(np.unique(cases.subjects)), _join_copies(values, cases.subjects)
+    if groups.max() + 1 < subjects:
+        notes.append("Some subjects have identical spectra, and are held out together.")
+    check_subjects(np.where(positive, "positive", "negative"), groups)
+    selector = (
+        VotingSelector(max_bands, cases.wavelengths_nm, random_state=seed)
+        if method == "voting"
+        else MahalanobisSelector(max_bands, seed)
+    )
+    outcome = held_out(selector, values, positive, groups, seed=seed, progress=progress)
+    chosen = sorted(
+        fit_by_subject(selector, values, positive, groups).bands_, key=cases.wavelengths_nm.__getitem__
+    )
+    return Selection(
+        bands_nm=[float(cases.wavelengths_nm[band]) for band in chosen],
+        **figures(positive, outcome.predictions, outcome.scores),
+        intervals=intervals(positive, outcome.predictions, outcome.scores, groups, seed),
+        stability=[float(np.mean([band in model.bands_ for model in outcome.models])) for band in chosen],
+        method=method,
+        cases=rows,
+        subjects=subjects,
+        folds=len(outcome.models),
+        notes=notes,
+    )
+
+
+def check_plan_path(path: Path) -> None:
+    if path.suffix.lower() not in (".toml", ".json"):
+        raise InputError(f"A plan's name ends in .toml or .json, not {path.name}.")
+    check_free(path)
+
+
+def write_plan(selection: Selection, path: Path) -> None:
+    """A reflectance scan of just the chosen bands."""
+    check_plan_path(path)
+    with new_path(path) as draft:
+        if path.suffix.lower() == ".json":
+            draft.write_text(json.dumps({"acquisitions": [{"bands": selection.bands_nm}]}, indent=2) + "\n")
+        else:
+            draft.write_text(f"[[acquisitions]]\nbands = {selection.bands_nm}\n")
+
+
+def _check(cases: Cases, values: np.ndarray, method: str | None) -> None:
+    if method not in (None, *METHODS):
+        raise InputError(f"There is no selection method '{method}'; there are {', '.join(METHODS)}.")
+    if values.shape != (len(cases.positive), len(cases.wavelengths_nm)) or len(cases.subjects) != len(values):
+        raise InputError(
+            "The spectra need a row for each label and subject, and a column for each wavelength."
+        )
+    if values.shape[1] > MAX_COLUMNS:
+        raise InputError(f"There are {values.shape[1]} bands, and selection takes at most {MAX_COLUMNS}.")
+    if not np.isfinite(values).all():
+        row, band = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"Row {row} is NaN or infinite at {cases.wavelengths_nm[band]:g} nm: mend or remove it."
+        )
+
+
+def _join_copies(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """Numbers the subjects. Those that share a spectrum get one number, or a copy would judge its original."""
+    owner = np.unique(subjects, return_inverse=True)[1]
+    _, first, spectrum = np.unique(values, axis=0, return_index=True, return_inverse=True)
+    links = coo_array((np.ones(len(owner)), (owner, owner[first][spectrum])), shape=(owner.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][owner]

@@ -1,0 +1,1 @@
+"""Splits a cube into components, each with a spectrum and a map."""

@@ -1,0 +1,96 @@
+"""SFFS of 9 from 55 bands on 7 + 25 lesions: leave one out, five SMOTE sets, RBF SVMs, a qualified vote."""
+
+import time
+from typing import Self
+
+import numpy as np
+import sklearn
+from scipy.ndimage import gaussian_filter1d
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import LeaveOneOut
+from sklearn.svm import SVC
+
+from bandloom.analysis.selection.estimators import VotingSelector
+from bandloom.analysis.selection.search import Subset, forward_search
+from bandloom.analysis.selection.voting import POSITIVE_VOTES, SETS, VotingJudge
+from benchmarks.rows import Row
+
+BANDS, MOST, PEER_MOST = 55, 9, 2
+COST, GAMMA = 10.0, 1 / BANDS
+# One positive found outweighs all the negatives.
+POSITIVE_WORTH = 100
+
+
+class Voters(BaseEstimator):
+    """A row's label is twice its SMOTE set's number, plus its class."""
+
+    def fit(self, rows: np.ndarray, labels: np.ndarray) -> Self:
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            members = (labels // 2 == number for number in range(SETS))
+            self.voters_ = [SVC(C=COST, gamma=GAMMA).fit(rows[each], labels[each] % 2) for each in members]
+        return self
+
+    def score(self, rows: np.ndarray, labels: np.ndarray) -> float:
+        with sklearn.config_context(assume_finite=True):
+            called = sum(voter.predict(rows) for voter in self.voters_) >= POSITIVE_VOTES
+        return float(((called == labels) * np.where(labels, POSITIVE_WORTH, 1)).sum())
+
+
+def lesions() -> tuple[np.ndarray, np.ndarray]:
+    positive = np.arange(32) < 7
+    values = gaussian_filter1d(np.random.default_rng(0).normal(size=(32, BANDS)), 2)
+    values[positive] += 0.3 * np.sin(np.arange(BANDS) / 6)
+    return (values - values.mean(axis=0)) / values.std(axis=0), positive
+
+
+def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[int, int]:
+    """Its best hits. The SMOTE sets are made once, not for each subset as a Pipeline would."""
+    from imblearn.over_sampling import SMOTE
+    from mlxtend.feature_selection import SequentialFeatureSelector
+
+    rows, labels, folds = list(values), list(positive.astype(int)), []
+    for train, test in LeaveOneOut().split(values):
+        first = len(rows)
+        for number in range(SETS):
+            made, classes = SMOTE(k_neighbors=3, random_state=number).fit_resample(
+                values[train], positive[train]
+            )
+            rows += list(made)
+            labels += list(2 * number + classes)
+        folds.append((np.arange(first, len(rows)), test))
+    search = SequentialFeatureSelector(
+        Voters(), most, floating=True, scoring=Voters.score, cv=folds, n_jobs=-1
+    ).fit(np.array(rows), np.array(labels))
+    return divmod(round(search.k_score_ * len(folds)), POSITIVE_WORTH)
+
+
+def subsets_judged(values: np.ndarray, positive: np.ndarray, most: int) -> int:
+    judge, judged = VotingJudge(values, positive, list(LeaveOneOut().split(values)), 0), []
+
+    def counting(subsets: list[Subset]) -> list[tuple[int, int]]:
+        judged.extend(subsets)
+        return judge(subsets, COST, GAMMA)
+
+    forward_search(counting, BANDS, most)
+    return len(judged)
+
+
+def measure() -> list[Row]:
+    values, positive = lesions()
+    scale = subsets_judged(values, positive, MOST) / subsets_judged(values, positive, PEER_MOST)
+    start = time.perf_counter()
+    selector = VotingSelector(MOST, C=COST, gamma=GAMMA, n_jobs=-1).fit(values, positive)
+    ours = time.perf_counter() - start
+    peer(values[:, :2], positive, 1)  # Starts its workers.
+    start = time.perf_counter()
+    theirs = peer(values, positive, PEER_MOST)
+    seconds = time.perf_counter() - start
+    hits = selector.path_[PEER_MOST][1]
+    # The two draw different SMOTE sets.
+    if sum(hits) < sum(theirs) - 2 or hits[0] < theirs[0] - 1:
+        raise AssertionError(f"at {PEER_MOST} bands our hits are {hits}, and the peer's {theirs}")
+    note = (
+        f"mlxtend + imbalanced-learn, extrapolated: {seconds:.1f} s to {PEER_MOST} bands, times {scale:.1f} "
+        f"for the subsets judged to {MOST}; hits at {PEER_MOST} bands {hits} against {theirs}; synthetic"
+    )
+    return [Row("sffs", ours, seconds * scale, "s", 40, note)]
