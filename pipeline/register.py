@@ -17,6 +17,8 @@ from .stage import Stage
 SMALLEST_SIDE = 48
 # A featureless frame this much darker than the last usable one got no light.
 BLANK_BRIGHTNESS = 0.05
+# In a photon counter's dark band, less than this share of the counts have a neighbour.
+LONE_COUNTS = 0.25
 # No surface is this black.
 BLANK_REFLECTANCE = 0.002
 
@@ -54,7 +56,7 @@ class Register(Stage):
         brightness = float(np.abs(sample).mean(dtype=np.float64))
         band = build_pyramid(pixels, brightness or 1.0)
         # Sparse detail may fall between the samples, so a dark frame is blank only if it shows nothing.
-        if self._is_dark(float(sample.mean(dtype=np.float64))) and detail(band) < LEAST_DETAIL:
+        if self._is_dark(sample) and detail(band) < LEAST_DETAIL and not self._counts_photons(pixels):
             return None
         transform = self._follow(band) if min(pixels.shape) >= SMALLEST_SIDE else np.eye(3)
         if transform is None:
@@ -63,18 +65,23 @@ class Register(Stage):
         (a, b, c), (d, e, f) = transform[:2].tolist()
         return (a, b, c), (d, e, f)
 
-    def _is_dark(self, mean: float) -> bool:
+    def _is_dark(self, sample: np.ndarray) -> bool:
         if self._image.mode == "fluorescence":
             return False  # Darkness is a true reading there.
-        return abs(mean) <= (
+        return abs(sample.mean(dtype=np.float64)) <= (
             BLANK_REFLECTANCE if self._image.mode else BLANK_BRIGHTNESS * self._last_brightness
         )
+
+    def _counts_photons(self, pixels: np.ndarray) -> bool:
+        """Whether another program's frame is lone counts on true zeros. A camera's blank is all noise."""
+        lit = pixels > 0
+        pairs = np.count_nonzero(lit[:, 1:] & lit[:, :-1])
+        return self._image.mode is None and bool(pairs < LONE_COUNTS * np.count_nonzero(lit))
 
     def _follow(self, band: Pyramid) -> np.ndarray | None:
         if self._tracker is not None:
             return self._tracker.follow(band)
-        # Two dyes need have no edge in common, and another program's cube may hold dyes.
-        self._tracker = Tracker(band, bands_are_alike=self._image.mode in ("reflectance", "transmittance"))
+        self._tracker = Tracker(band, self._image.mode)
         return np.eye(3)
 
 
@@ -82,5 +89,5 @@ def warm_up() -> None:
     """Compiles the kernels, or loads them from the cache, so that a scan does not wait for it."""
     pixels = np.random.default_rng(0).random((64, 64), np.float32)
     band = build_pyramid(pixels, 1.0)
-    Tracker(band, bands_are_alike=True).follow(band)
+    Tracker(band, None).follow(band)
     warp(pixels, np.eye(3), np.empty_like(pixels))

@@ -6,25 +6,31 @@ from numba import njit
 from .patches import B_X, B_Y, H_XX, H_XY, H_YY, MATCH, TRUE_XX
 
 _REWEIGHTINGS = 2
+# Far above any sum of patches' curvatures.
+_BARRIER = 1e7
 _CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
 
 
-def solve_step(table: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
+def solve_step(table: np.ndarray, places: np.ndarray, barred: np.ndarray) -> tuple[np.ndarray, float]:
     """A 2x3 step in the coordinates of `places` (x, y, 1, within -1 to 1), and its standard error at the
     least certain corner, from how the patches scatter about it. The error is infinite along a lone edge.
+
+    `barred` is 6x6: the projection onto steps that are not to be taken, or zeros.
     """
-    voting = table[:, MATCH] > 0
+    # Where most patches show only noise, they must not set the scale for those that show the subject.
+    matches = table[:, MATCH]
+    voting = matches >= 0.6 * _quantile(matches[matches > 0], 0.95)
     stiffness = table[:, H_XX] + table[:, H_YY] + 1e-12
     # Capped, so that a few patches of high contrast cannot decide alone.
     weights = caps = 1 / (1 + stiffness / _quantile(stiffness[voting], 0.75))
     inverse, step, unmet = np.empty((6, 6)), np.empty(6), np.empty((len(table), 3))
     for remaining in range(_REWEIGHTINGS, -1, -1):
-        _invert_curvature(table, H_XX, places, weights, inverse)
+        _invert_curvature(table, H_XX, places, weights, barred, inverse)
         _step(table, places, weights, inverse, step, unmet)
         if remaining:
             misfits = unmet[:, 2] * caps / stiffness
             weights = caps / (1 + misfits / (6 * _quantile(misfits[voting], 0.5) + 1e-12))
-    if not _invert_curvature(table, TRUE_XX, places, weights, inverse):
+    if not _invert_curvature(table, TRUE_XX, places, weights, barred, inverse):
         return step.reshape(2, 3), np.inf
     influence = (unmet[:, :2, None] * (places * weights[:, None])[:, None]).reshape(-1, 6) @ inverse
     covariance = influence.T @ influence
@@ -39,13 +45,13 @@ def _quantile(values: np.ndarray, share: float) -> float:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _invert_curvature(
-    table: np.ndarray, xx: int, places: np.ndarray, weights: np.ndarray, out: np.ndarray
+    table: np.ndarray, xx: int, places: np.ndarray, weights: np.ndarray, barred: np.ndarray, out: np.ndarray
 ) -> bool:
     """Sums the curvatures in columns `xx` onward into 6x6 and inverts it; False if not a minimum."""
     for i in range(6):
         for j in range(i + 1):
             column, first, second = xx + i // 3 + j // 3, i % 3, j % 3
-            total = 1e-9 if i == j else 0.0
+            total = _BARRIER * barred[i, j] + (1e-9 if i == j else 0.0)
             for patch in range(len(table)):
                 total += weights[patch] * table[patch, column] * places[patch, first] * places[patch, second]
             out[i, j] = out[j, i] = total

@@ -17,6 +17,8 @@ B_X, B_Y, H_XX, H_XY, H_YY, TRUE_XX, TRUE_XY, TRUE_YY, MATCH = range(COLUMNS)
 
 # No patch counts as fitting better than this, or a still, sharp glare spot would outvote the tissue.
 MISFIT_FLOOR = 0.02
+# Patches of noise match up to about this well, and pull at random.
+CHANCE_MATCH = 0.45
 # A key band that adds less than this share to the others adds only their misalignment.
 NOVELTY_FLOOR = 1e-3
 # Of squares summed over a patch, at a brightness of 1: what float32 rounding leaves of a flat one.
@@ -136,7 +138,7 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
         predicted = _dot(fitted_x, fitted_x, mask) + _dot(fitted_y, fitted_y, mask)
         if predicted < FLAT:
             continue
-        table[patch, MATCH] = shared / np.sqrt(own * predicted)
+        match = table[patch, MATCH] = shared / np.sqrt(own * predicted)
 
         _remove(fitted_x, basis, start, rank, mask)
         _remove(fitted_y, basis, start, rank, mask)
@@ -148,7 +150,8 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
         xy = _dot(fitted_x, fitted_y, mask)
         # A lone edge seems to shift when its profile changes with wavelength; corners and texture do not.
         roundness = 4 * max(xx * yy - xy * xy, 0) / (xx + yy + FLAT) ** 2
-        weight = (roundness + 0.02) / (_dot(rest, rest, mask) + MISFIT_FLOOR * energy)
+        weight = (roundness**2 + 0.004) / (_dot(rest, rest, mask) + MISFIT_FLOOR * energy)
+        weight *= match**4 / (match**4 + CHANCE_MATCH**4)
         curvature = weight * max(real, 0.3)
         table[patch, B_X] = -weight * _dot(fitted_x, rest, mask)
         table[patch, B_Y] = -weight * _dot(fitted_y, rest, mask)

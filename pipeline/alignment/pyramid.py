@@ -1,12 +1,15 @@
 """A frame at the reduced sizes at which its motion is measured."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 from numba import njit
 
 from ..buffers import kernel_input
+from .glare import hide_glare
+from .search import EdgeSpectrum
 
 # The longest side, in pixels, that each level may have.
 FINE_SIDE = 720
@@ -32,12 +35,18 @@ class Level:
         return np.array([[size, 0, centre], [0, size, centre], [0, 0, 1]])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pyramid:
     fine: Level
     coarse: Level
-    thumbnail: Level
     unblurred_thumbnail: np.ndarray
+    thumbnail_reduction: int
+
+    @cached_property
+    def edges(self) -> EdgeSpectrum:
+        return EdgeSpectrum(
+            cv2.sepFilter2D(self.unblurred_thumbnail, -1, _BLUR, _BLUR), self.thumbnail_reduction
+        )
 
 
 def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
@@ -48,14 +57,27 @@ def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
             halved = np.empty((pixels.shape[0] // 2, pixels.shape[1] // 2), np.float32)
             _halve(kernel_input(pixels), halved)
             pixels, reduction = halved, 2 * reduction
-        levels.append(Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction))
-    return Pyramid(levels[0], levels[1], levels[2], pixels / np.float32(brightness))
+        if not levels:
+            pixels = pixels.copy() if reduction == 1 else pixels
+            hide_glare(pixels)
+        if len(levels) < 2:
+            levels.append(
+                Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction)
+            )
+    return Pyramid(levels[0], levels[1], pixels / np.float32(brightness), reduction)
 
 
 def detail(band: Pyramid) -> float:
     """About 1 for noise, which bends alike over any distance; less for shading; 2 for a clear picture."""
     near, far = (_mean_bend(band.unblurred_thumbnail, gap) for gap in (1, 3))
     return far / (near + 0.002)
+
+
+def is_sparse(band: Pyramid) -> bool:
+    """Whether it shows bright things on a black ground, as a dye does."""
+    known = band.unblurred_thumbnail[np.isfinite(band.unblurred_thumbnail)]
+    ground, bright = np.percentile(known, [25, 99]) if known.size else (1, 0)
+    return bool(ground < 0.1 * bright)
 
 
 def _mean_bend(pixels: np.ndarray, gap: int) -> float:

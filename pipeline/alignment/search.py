@@ -5,14 +5,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from .pyramid import Level
-
 
 class EdgeSpectrum:
     """Angles are doubled, so inverted contrast matches; strengths are capped, so glare cannot rule."""
 
-    def __init__(self, thumbnail: Level) -> None:
-        pixels = thumbnail.pixels
+    def __init__(self, pixels: np.ndarray, reduction: int) -> None:
         edges = (pixels[1:-1, 2:] - pixels[1:-1, :-2]) + 1j * (pixels[2:, 1:-1] - pixels[:-2, 1:-1])
         edges[np.isnan(edges)] = 0
         strength = edges.real**2 + edges.imag**2
@@ -21,12 +18,12 @@ class EdgeSpectrum:
         padded = np.zeros([cv2.getOptimalDFTSize(side * 5 // 4) for side in field.shape], np.complex64)
         padded[:rows, :columns] = field - field.mean()
         self._spectrum = cv2.dft(padded.view(np.float32).reshape(*padded.shape, 2))
-        self._reduction = thumbnail.reduction
+        self._reduction = reduction
 
-    def is_unshifted_from(self, earlier: "EdgeSpectrum") -> bool:
-        """Whether no shift matches much better than none. Along a lone edge, many match equally."""
+    def is_shifted_from(self, earlier: "EdgeSpectrum", least_peak: float) -> bool:
+        """Whether some shift matches much better than none. Along a lone edge, many match equally."""
         scores = self._correlation(earlier)
-        return bool(scores[0, 0] >= 0.75 * scores.max())
+        return bool(scores[0, 0] < 0.75 * scores.max() and scores.max() > least_peak * scores.std())
 
     def _correlation(self, earlier: "EdgeSpectrum") -> np.ndarray:
         return cv2.idft(cv2.mulSpectrums(self._spectrum, earlier._spectrum, 0, conjB=True))[..., 0]

@@ -17,8 +17,12 @@ FEWEST_PATCHES = 6
 DECOY_SHIFTS = ((5.0, 3.0), (-3.0, 5.0))
 # A match this good needs no comparison with decoys.
 CERTAIN_MATCH = 0.8
+# Below this match, steps fall short, so a small one does not yet mean that the fit has arrived.
+NOISY_MATCH = 0.6
 # In standard errors.
 LEAST_SIGNIFICANCE = 4.0
+
+_NOTHING_BARRED = np.zeros((6, 6))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,10 @@ class Template:
         # Steps are solved for in coordinates of -1 to 1, where the six unknowns are alike in size.
         self._to_unit = np.array([[2 / columns, 0, -1], [0, 2 / rows, -1], [0, 0, 1]])
         self._places = np.column_stack([self._centres, np.ones(count)]) @ self._to_unit.T
+        shears = np.array([[rows, 0, 0, 0, -columns, 0], [0, columns, 0, rows, 0, 0]]) / np.hypot(
+            rows, columns
+        )
+        self._shears = shears.T @ shears
         self._keys = np.empty((MOST_KEYS, count, AREA), np.float32)
         self._keys_taken = 0
         self._patches = np.empty((count, AREA), np.float32)
@@ -58,22 +66,28 @@ class Template:
         patches.cut(level.pixels, self._centres, self._in_level(transform), self._keys[slot])
         self._keys_taken += 1
 
-    def fit(self, level: Level, start: np.ndarray, tolerance: float) -> Fit | None:
+    def fit(
+        self,
+        level: Level,
+        start: np.ndarray,
+        tolerance: float,
+        most_steps: int = MOST_STEPS,
+        may_shear: bool = True,
+    ) -> Fit | None:
         """Gauss-Newton, until a step is under `tolerance` of the level's pixels."""
         transform = self._in_level(start)
-        for _ in range(MOST_STEPS):
+        for _ in range(most_steps):
             table = self._compare(level, transform)
             if np.count_nonzero(table[:, MATCH] > 0) < FEWEST_PATCHES:
                 return None
-            step, error = solve_step(table, self._places)
+            step, error = solve_step(table, self._places, _NOTHING_BARRED if may_shear else self._shears)
             error *= self._overlap**0.5
             transform = transform + transform[:, :2] @ step @ self._to_unit
-            if np.abs(step).sum(axis=1).max() < tolerance:
-                matches = table[:, MATCH]
+            matches = table[:, MATCH]
+            match = float(matches[matches == matches].mean())
+            if np.abs(step).sum(axis=1).max() < tolerance * (1 if match > NOISY_MATCH else 0.4):
                 in_frame = self._to_frame @ transform @ self._from_frame
-                return Fit(
-                    in_frame, error * self._reduction, matches, float(matches[matches == matches].mean())
-                )
+                return Fit(in_frame, error * self._reduction, matches, match)
         return None
 
     def is_locked(self, level: Level, fit: Fit) -> bool:

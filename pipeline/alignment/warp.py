@@ -9,6 +9,7 @@ from ..buffers import kernel_input
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
 
+_VECTOR = 16
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -29,10 +30,11 @@ def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndar
     return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
     rows, columns = out.shape
+    source, target, one = pixels.reshape(-1), out.reshape(-1), np.uint64(1)
     creep_x, creep_y = transform[0, 0] - 1, transform[1, 0]
     step_x, step_y = np.float32(creep_x), np.float32(creep_y)
     for row in range(rows):
@@ -52,18 +54,25 @@ def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> Non
             if inner_x == x and inner_y == y:
                 room = min(_room(first_x, creep_x), _room(first_y, creep_y))
                 run = min(1 + int(room), columns - column, columns - 1 - j)
-            upper, lower, target = pixels[i, j:], pixels[i + 1, j:], out[row, column:]
-            start_x, start_y = np.float32(first_x), np.float32(first_y)
-            for k in range(run):
-                along = np.float32(np.int32(k))
+            # Whole vectors are quicker than a remainder; the next run overwrites the excess.
+            whole = (run + _VECTOR - 1) // _VECTOR * _VECTOR if run > 1 else 1
+            count = min(whole, columns - column, columns - 1 - j)
+            upper, lower = np.uint64(i * columns + j), np.uint64((i + 1) * columns + j)
+            first, start_x, start_y = (
+                np.uint64(row * columns + column),
+                np.float32(first_x),
+                np.float32(first_y),
+            )
+            for step in range(np.int32(count)):
+                k, along = np.uint64(step), np.float32(np.int32(step))
                 across, down = start_x + along * step_x, start_y + along * step_y
-                top = upper[k] + across * (upper[k + 1] - upper[k])
-                bottom = lower[k] + across * (lower[k + 1] - lower[k])
-                target[k] = top + down * (bottom - top)
+                top = source[upper + k] + across * (source[upper + k + one] - source[upper + k])
+                bottom = source[lower + k] + across * (source[lower + k + one] - source[lower + k])
+                target[first + k] = top + down * (bottom - top)
             column += run
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _room(fraction: float, creep: float) -> float:
     """For how many steps of `creep` a fraction stays within 0 to 1."""
-    return (1 - fraction if creep > 0 else fraction) / (abs(creep) + 1e-12)
+    return (1 - fraction if creep >= 0 else fraction) / (abs(creep) + 1e-12)

@@ -4,6 +4,7 @@ import pytest
 import skimage.data
 import tifffile
 from scipy import ndimage
+from scipy.io import loadmat
 
 from bandloom.pipeline.alignment.warp import warp
 from bandloom.pipeline.calibrate import Calibrate
@@ -62,6 +63,23 @@ def test_real_bands_have_half_the_error_of_chained_ecc(indian_pines):
     peer = ChainedEcc(1)
     peer_errors = errors_px([peer.locate(frame) for frame in frames], truth, frames[0].shape)
     assert assert_follows(frames, truth, blank) < np.nanmean(peer_errors) / 2
+
+
+@pytest.mark.parametrize("glare", [np.nan, 1.5])
+@pytest.mark.parametrize(("name", "most_lost"), [("clock", 6), ("colorwheel", 29)])
+def test_a_smooth_subject_under_sharp_glare_is_followed_or_unusable(name, most_lost, glare):
+    still = picture_cube(getattr(skimage.data, name)(), (260, 348), 30)
+    frames, truth, _ = set_in_motion(still, seed=3, glare=glare)
+    errors = errors_px([frame.header.transform for frame in registered(frames)], truth, (260, 348))
+    assert np.nanmax(errors) <= 1
+    assert np.isnan(errors).sum() <= most_lost
+
+
+def test_a_first_band_of_noise_and_glare_at_an_unknown_level(indian_pines):
+    frames, truth, blank = set_in_motion(indian_pines[:40], seed=3, noise=0.003, glare=1.5)
+    results = registered([np.minimum(frame, 1.5) for frame in frames])
+    errors = errors_px([frame.header.transform for frame in results], truth, (145, 145))
+    assert np.delete(errors, blank).max() < 0.6
 
 
 def test_a_simulated_scan():
@@ -125,9 +143,17 @@ def test_still_indian_pines_is_untouched(indian_pines):
     assert_untouched(indian_pines)
 
 
-def test_a_still_image_of_five_dyes_is_untouched():
-    (path,) = shared("fluorescence-lsm-5dyes").glob("38_*.lsm")
-    assert_untouched(list(tifffile.imread(path).astype(np.float32)), "fluorescence")
+@pytest.mark.parametrize(
+    ("pattern", "mode"), [("38_*", "fluorescence"), ("38_*", None), ("*golgi*", None), ("*mito tr*", None)]
+)
+def test_still_dyes_are_untouched_and_keep_their_dark_bands(pattern, mode):
+    (path,) = shared("fluorescence-lsm-5dyes").glob(pattern)
+    assert_untouched(list(tifffile.imread(path).astype(np.float32)), mode)
+
+
+def test_still_jasper_ridge_is_untouched():
+    counts = loadmat(shared("jasper-ridge") / "jasperRidge2_R198.mat")["Y"]
+    assert_untouched(list(counts.reshape(198, 100, 100).astype(np.float32)))
 
 
 def test_the_colour_fringes_of_the_cave_lens_are_undone_and_no_band_is_lost():
