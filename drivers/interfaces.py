@@ -95,6 +95,10 @@ class LinearStage(Device, Protocol):
 
     def stop(self) -> None: ...
 
+    def interrupt(self) -> None:
+        """From any thread: a `home` or `finish_move` in progress stops the stage and fails."""
+        ...
+
 
 class Controller(Device, Protocol):
     """Shutters in front of lamps. Safe to call from two threads; connecting closes every shutter."""

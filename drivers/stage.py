@@ -1,6 +1,7 @@
 """What the drivers of linear stages share: limits, homing, backlash and the check of arrival."""
 
 import math
+import threading
 import time
 from typing import NamedTuple
 
@@ -34,12 +35,14 @@ class Stage:
         self._name, self._spec, self._um_per_step = name, spec, um_per_step
         self._backlash = math.ceil(spec.backlash_um / um_per_step)
         self._legs: list[int] = []
+        self._interrupted = threading.Event()
         self._reached_from_below: int | None = None
 
     def is_homed(self) -> bool:
         return not self._read().doubt
 
     def home(self) -> None:
+        self._interrupted.clear()
         self.stop()
         self._home()
         self._trusted(self._read())
@@ -50,6 +53,7 @@ class Stage:
             raise InputError(
                 f"{self._name}: {position_um:g} um is outside its limits, {low:g} to {high:g} um."
             )
+        self._interrupted.clear()
         self._legs, target = [], self._steps(position_um)
         reading = self._read()
         here = self._trusted(self._wait() if reading.moving else reading)
@@ -79,6 +83,9 @@ class Stage:
         self._legs, self._reached_from_below = [], None
         self._halt()
 
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
     def _read(self) -> Reading:
         raise NotImplementedError
 
@@ -105,7 +112,8 @@ class Stage:
             start = (least + self._backlash) * self._um_per_step
             raise InputError(
                 f"{self._name}: limits_um must lie within {math.ceil(start):g} to "
-                f"{math.floor(most * self._um_per_step)} um: its travel, less room to back off by backlash_um."
+                f"{math.floor(most * self._um_per_step)} um: its travel, "
+                "less room to back off by backlash_um."
             )
 
     def _trusted(self, reading: Reading) -> int:
@@ -126,6 +134,10 @@ class Stage:
         seconds = SPARE_SECONDS + 2 * (max(high, 0) - min(low, 0)) / self._um_per_second
         deadline = time.monotonic() + seconds
         while (reading := self._read()).moving:
+            if self._interrupted.is_set():
+                self._interrupted.clear()
+                self.stop()
+                raise DeviceError(f"{self._name}: its move was interrupted.")
             if time.monotonic() > deadline:
                 raise DeviceError(f"{self._name}: still moving after {seconds:.0f} s. Switch it off.")
             time.sleep(POLL_SECONDS)

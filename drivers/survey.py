@@ -37,8 +37,8 @@ class Probe(NamedTuple):
 PROBES = (
     Probe("zaber", zaber.BAUDS, b"\n/get system.serial\n", re.compile(rb"@(\d\d) 0 OK \w+ .. (\d+)[:\r]"),
           "Zaber at address {}, serial {}"),
-    Probe("kurios", kurios.BAUDS, b"\r" + kurios.IDENTIFY.request, re.compile(rb"(KURIOS[\w-]*) +SN-?(\w+)\s"),
-          "{}, serial {}"),
+    Probe("kurios", kurios.BAUDS, b"\r" + kurios.IDENTIFY.request,
+          re.compile(rb"(KURIOS[\w-]*) +SN-?(\w+)\s"), "{}, serial {}"),
     Probe("oriel", oriel.BAUDS, b"\r" + oriel.IDENTIFY.request, re.compile(rb"\b(699\d\d)\r"), "Oriel {}"),
     Probe("optosigma", optosigma.BAUDS, b"\r\n" + optosigma.ASK_STATUS.request,
           re.compile(rb"\d,[KX],\w,[BR]\r"), "OptoSigma stage controller"),

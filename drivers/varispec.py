@@ -24,7 +24,12 @@ INITIALISED, EXERCISED = 0x01, 0x02
 BUSY_REPLY = re.compile(rb"!([<>])")
 VERSION_REPLY = re.compile(rb"(?<![\d.])(\d+) +(\d+\.\d+) +(\d+\.\d+) +(\d+) *\r")
 LINE = re.compile(rb"\r")
-ERRORS = {1: "bad syntax", 4: "not initialised: was it switched off?", 12: "wavelength out of range"}
+NOT_INITIALISED = 4
+ERRORS = {
+    1: "bad syntax",
+    NOT_INITIALISED: "not initialised: was it switched off?",
+    12: "wavelength out of range",
+}
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class VariSpec(Filter):
 
     def __init__(self, name: str, spec: FilterSpec) -> None:
         read_options(name, spec)
-        self._armed, self._previous = False, b""
+        self._armed, self._unready, self._previous = False, False, b""
         with self._connecting(name, spec, BAUDS):
             self._link.find_baud(self._is_busy)
             version = self._synchronise()
@@ -120,7 +125,7 @@ class VariSpec(Filter):
         """One round trip: unlike `@`, the query waits its turn. Gives when a move will have settled."""
         code, driven_by = self._query(ASK_ERROR, after=command)
         if code:
-            self._in_step = False
+            self._in_step, self._unready = False, code == NOT_INITIALISED
             raise DeviceError(
                 f"{self._name}: {doing} failed with error {code:g} "
                 f"({ERRORS.get(int(code), 'see the VariSpec manual')})."
@@ -132,6 +137,8 @@ class VariSpec(Filter):
         if not self._in_step:
             self._synchronise()
         self._in_step = False
+        if self._unready:
+            self._make_ready()
         request = after + query
         # A repeat is spelt differently, so that its echo cannot be the last one's.
         self._send(request.replace(b"?", b" ?") if request == self._previous else request)
@@ -184,6 +191,7 @@ class VariSpec(Filter):
                 self._wait_until_idle()
         if not self._status() & INITIALISED:
             raise DeviceError(f"{self._name}: it does not initialise. Check the cable to its optics.")
+        self._unready = False
 
     def _status(self) -> int:
         self._send(ASK_STATUS)

@@ -37,7 +37,7 @@ class Oriel(TextFirmware):
         self._igniting: object = None
         self._deaf = other_reading
         self._restore_defaults()
-        self._memories = dict.fromkeys("12345", (True, dict(self._settings)))
+        self._memories = dict.fromkeys("12345", (self.power_mode, dict(self._settings)))
 
     @property
     def lit(self) -> bool:
@@ -58,7 +58,7 @@ class Oriel(TextFirmware):
         self.faulted = True
 
     def _restore_defaults(self) -> None:
-        self.power_mode = True
+        self.power_mode: bool = True
         amps = self.watts / LAMP_VOLTS
         self._settings = {
             "P-PRESET": self.watts,

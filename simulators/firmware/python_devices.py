@@ -16,8 +16,8 @@ class AnalogueOutput(GenericDevice):
         self.volts = History(float(volts))
         self.register_property(
             "Volts",
-            getter=lambda device: device.get_volts(),
-            setter=lambda device, value: device.set_volts(round(float(value) / 5 * 4095) / 4095 * 5),
+            getter=lambda _: self.get_volts(),
+            setter=lambda _, value: self.set_volts(round(float(value) / 5 * 4095) / 4095 * 5),
             property_type=float,
             limits=(0.0, 5.0),
         )

@@ -90,3 +90,15 @@ def test_two_threads_share_it(spec_of, connected):
 def test_refuses_an_unknown_shutter(spec_of, connected):
     with pytest.raises(InputError, match=r"^sutter: there is no shutter 'C'"):
         connected("sutter", spec_of(Lambda10())).set_shutter("C", True)
+
+
+def test_wheels_have_arrived_on_return(spec_of, connected):
+    firmware = Lambda10()
+    sutter = connected("sutter", spec_of(firmware, 0.1))
+    for wheel, position in [("A", 3), ("A", 3), ("B", 9), ("C", 3), ("C", 3), ("A", 0)]:
+        sutter.set_wheel(wheel, position)
+        assert firmware.wheel_positions[wheel].latest == position
+    assert sutter.wheels() == {"A": 0, "B": 9, "C": 3}
+    for wheel, position in [("D", 1), ("A", 10)]:
+        with pytest.raises(InputError, match=r"^sutter: "):
+            sutter.set_wheel(wheel, position)

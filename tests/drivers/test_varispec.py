@@ -51,7 +51,6 @@ def test_a_failed_move_is_reported_and_the_next_one_works(drive):
     firmware.initialised = False
     with pytest.raises(DeviceError, match=r"^lctf: tuning to 500 nm failed with error 4"):
         lctf.tune(500)
-    firmware.initialised = True
     lctf.tune(500)
     assert firmware.wavelength_nm == 500
 
