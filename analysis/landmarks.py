@@ -17,7 +17,7 @@ PLACES = ("band", "nm", "acquisition")
 
 
 class Landmarks:
-    """A row says where one point lies in one picture: `point`, `x`, `y`, and `band`, `nm` or `acquisition`."""
+    """A row places one point in one picture: `point`, `x`, `y`, and `band`, `nm` or `acquisition`."""
 
     def __init__(self, path: str | Path) -> None:
         self._path = path

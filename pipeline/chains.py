@@ -7,6 +7,7 @@ from ..protocols.frames import Frame
 from ..protocols.model import Model
 from ..protocols.rig import DEFAULT_STAGES
 from . import calibrate, classify, register
+from .matching import mutual
 from .registry import StageMaker
 from .stage import Stage, run_stages
 
@@ -25,5 +26,5 @@ def registered_frames(cube: Cube) -> Iterator[Frame]:
 
 def warm_up() -> None:
     """Compiles every stage's kernels, so that no scan waits for the compiler."""
-    for module in (calibrate, register, classify):
+    for module in (calibrate, register, mutual, classify):
         module.warm_up()

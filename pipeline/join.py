@@ -35,7 +35,8 @@ class Join:
         self._compared = len(self._overlap)
         if not self._overlap or description.images.index(self.first) > description.images.index(self.second):
             raise InputError(
-                f"To be joined, '{self.second.name}' must follow '{self.first.name}' and start on one of its bands."
+                f"To be joined, '{self.second.name}' must follow '{self.first.name}', "
+                "and start on one of its bands."
             )
 
     def push(self, frame: Frame) -> list[Frame]:

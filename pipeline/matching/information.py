@@ -34,7 +34,7 @@ class Information:
         return np.linalg.inv(self._to_moving) @ between @ self._to_fixed
 
     def measure(self, step: np.ndarray) -> tuple[float, np.ndarray, float]:
-        """In nats; its gradient, as a row for each block; and the share of samples that both pictures show."""
+        """In nats; its gradient, as a row for each block; and the share of samples in both views."""
         seen = _sample(self._moving, self._places, self._placing(step))
         pulls = np.zeros((BLOCKS**2, 6))
         information, count = _information(self._values, seen, self._places, self._blocks, pulls)
@@ -106,7 +106,7 @@ def _sample(picture: np.ndarray, places: np.ndarray, placing: np.ndarray) -> np.
 def _information(
     fixed: np.ndarray, seen: np.ndarray, places: np.ndarray, blocks: np.ndarray, pulls: np.ndarray
 ) -> tuple[float, int]:
-    """From a joint histogram in which a moving value is spread by a quadratic spline, so that it has a slope."""
+    """In the joint histogram, a quadratic spline spreads each moving value, so that it has a slope."""
     half = BINS / 2 - 1e-6
     joint, count = np.full((BINS, BINS + 3), 1e-3), 0
     for k in range(len(fixed)):

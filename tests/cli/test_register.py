@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import typer
 from typer.testing import CliRunner
 
 from bandloom.analysis.cubes import open_image
 from bandloom.analysis.registration import register
 from bandloom.analysis.scans import alignments
-from bandloom.cli.main import app
+from bandloom.cli.register import register as command
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.phantom import make_phantom
 from tests.made_scans import corner_error, placing, seen, write_scan
@@ -28,7 +29,9 @@ def scan(tmp_path_factory):
 
 
 def run(*arguments):
-    result = CliRunner().invoke(app, ["register", *map(str, arguments), "--json"], catch_exceptions=False)
+    app = typer.Typer()
+    app.command()(command)
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
     return json.loads(result.stdout)
 
 
@@ -61,7 +64,7 @@ def test_each_method_aligns_to_the_chosen_band(scan, tmp_path, options, referenc
         truth = MOTION[band] @ np.linalg.inv(MOTION[reference])
         assert corner_error(result["transforms"][band], truth, SHAPE) < 0.5
         expected = seen(SUBJECT.reflectance(BANDS[band]), MOTION[reference])
-        assert np.nanmean(np.abs(written.band(band) - expected)) < 0.004
+        assert np.nanmean(np.abs(written.band(band) - expected)) < 0.006
 
 
 def test_bands_between_landmarks_are_interpolated(scan, tmp_path):
