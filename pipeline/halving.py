@@ -38,7 +38,7 @@ class Halve(Stage):
         index, last = frame.header.index, self._image.frame_count - 1
         self._recent = {line: kept for line, kept in self._recent.items() if line >= index - 2 * REACH}
         if frame.header.usable:
-            self._recent[index] = np.ascontiguousarray(_smooth(frame.pixels, np.ones(1))[:, ::2])
+            self._recent[index] = np.ascontiguousarray(_smooth(frame.pixels, np.ones(1, np.float32))[:, ::2])
         halved = []
         for centre in range(max(index - REACH, 0), index + 1):
             lines = np.clip(np.arange(centre - REACH, centre + REACH + 1), 0, last).tolist()

@@ -35,7 +35,7 @@ class Components:
 
     @cached_property
     def back_projected(self) -> np.ndarray:
-        """Each component's mean part of the spectra in its mask, in the cube's units; NaN if that is empty."""
+        """Each component's mean part of the spectra in its mask, in the cube's units; NaN if none."""
         pairs = zip(self.maps, self.masks, strict=True)
         return (
             np.array([[each[mask].mean() if mask.any() else np.nan] for each, mask in pairs]) * self.spectra

@@ -17,7 +17,7 @@ def check_distinct(spectra: np.ndarray) -> None:
         raise InputError("A known spectrum has NaNs, or is zero in every band: mend it or leave it out.")
     if len(spectra) > spectra.shape[1] or np.linalg.cond(spectra / lengths) > MAX_CONDITION:
         raise InputError(
-            f"In these {spectra.shape[1]} bands one of the {len(spectra)} spectra is a mixture of the others, "
+            f"In {spectra.shape[1]} bands, one of the {len(spectra)} spectra is a mixture of the others, "
             "so their amounts cannot be told apart: use fewer."
         )
 

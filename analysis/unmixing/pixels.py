@@ -57,7 +57,7 @@ class Pixels:
         bands, values = complete_part(values)
         if values.shape[1] < 2:
             raise InputError(
-                f"{self.cube.name} has no pixels with a value in every band: they are NaN, clipped or not taken."
+                f"{self.cube.name} has no whole spectra: its values are NaN, clipped or missing."
             )
         return bands, values
 
