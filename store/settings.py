@@ -48,7 +48,7 @@ def read_rig(path: str | Path) -> Rig:
 
 
 def _read(path: Path, model: type[Settings]) -> Settings:
-    text = read_text(path, MAX_BYTES)
+    text = re.sub(r"(?m)(^|[=:,]) *\xa0[\xa0 ]*|\xa0+(?= *=|$)", r"\1 ", read_text(path, MAX_BYTES))
     schema = model.model_json_schema()
     try:
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):

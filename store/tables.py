@@ -5,6 +5,7 @@ import io
 import math
 import re
 import statistics
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from .text import read_bytes, read_text
 
 MAX_BYTES = 256 << 20
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TOTALS = ("total", "totals", "grand total", "sum")
 MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "-")
 
 _NUMBER = r"[+-]?(\d+|\d{{1,3}}({group}\d{{3}})+)?({mark}\d*)?([eE][+-]?\d+)?"
@@ -26,7 +28,7 @@ _WITH_MARK = {
     ".": re.compile(_NUMBER.format(group="[,' ]", mark=r"\.")),
     ",": re.compile(_NUMBER.format(group="[.' ]", mark=",")),
 }
-_TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2019", "-  '")
+_TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -102,7 +104,7 @@ class Table:
 
 
 def read_table(path: str | Path, expect: Sequence[str] = ()) -> Table:
-    """Skips titles above the header, and empty rows and columns.
+    """Skips titles above the header, a total below the table, and empty rows and columns.
 
     The header is the row with most of the headings in `expect`, else the first row of full width.
     """
@@ -117,6 +119,8 @@ def read_table(path: str | Path, expect: Sequence[str] = ()) -> Table:
         raise InputError(f"{path} holds no table: it needs a header, and rows below it.")
     (_, header), *body = filled[_header_place([row for _, row in filled], expect) :]
     body = [(line, row) for line, row in body if row != header]
+    if body and _key(next(filter(None, body[-1][1]))).rstrip(":") in TOTALS:
+        body.pop()
     if not body:
         raise InputError(f"{path} has no rows below its header.")
     for line, row in body:
@@ -222,12 +226,12 @@ def _width(row: list[str]) -> int:
 
 
 def _key(heading: str) -> str:
-    return " ".join(heading.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", heading).replace("_", " ").casefold().split())
 
 
 def _readings(text: str) -> dict[str, float]:
     """The number under each decimal mark that gives one."""
-    text = text.translate(_TYPOGRAPHY)
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     readings = {}
     for mark, pattern in _WITH_MARK.items():
         match = pattern.fullmatch(text)

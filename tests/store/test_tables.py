@@ -20,6 +20,7 @@ def saved(folder, text, encoding="utf-8", name="a.csv"):
     "text",
     [
         CLEAN,
+        CLEAN + "Total,,-0.25,3.25\n",
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         CLEAN.replace(",", ", ").replace("Subject", "SUBJECT"),
         "Study 4, spring\n\n" + CLEAN.replace("\n", ",,\n,,,,,\n"),
@@ -72,7 +73,7 @@ PLAN = '[[acquisitions]]\nname = "Gfp"\nmode = "fluorescence"\nbands = "500:520:
     ("text", "encoding"),
     [
         (PLAN.replace("\n", "\r\n"), "utf-16"),
-        (PLAN.replace("2.5", "2,5  # ms"), "utf-8-sig"),
+        (PLAN.replace("2.5", "\xa02,5  # ms"), "utf-8-sig"),
         (PLAN.replace("acq", "ACQ").replace("exposure_ms", "Exposure-MS").replace("fluo", "Fluo"), "cp1252"),
     ],
 )
