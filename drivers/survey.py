@@ -80,7 +80,9 @@ def _find_echoing(link: Link) -> Finding | None:
             # The Lambda's bytes have lit its error lamp.
             told := _ask(link, varispec.CLEAR_ERROR + varispec.ASK_VERSION, varispec.VERSION_REPLY)
         ):
-            return _found(link, "varispec", baud, varispec.decode_version(told).identity)
+            # A virtual port answers at any rate.
+            rate = baud if baud in varispec.BAUDS else None
+            return _found(link, "varispec", rate, varispec.decode_version(told).identity)
         # Only a true echo ends the search: at a wrong rate, noise may hold that one byte.
         if _ask(link, LAMBDA_PROBE, re.compile(rb"(?s)\xcc.*\xfd")):
             return _found(link, None, baud, "echoes, but does not name itself: busy, asleep or another model")
@@ -98,7 +100,7 @@ def _find_others(link: Link) -> Finding | None:
     return None
 
 
-def _found(link: Link, driver: str | None, baud: int, description: str) -> Finding:
+def _found(link: Link, driver: str | None, baud: int | None, description: str) -> Finding:
     return Finding(link.port, driver, baud if link.has_baud else None, description)
 
 
