@@ -6,13 +6,14 @@ from typing import Any
 from ..protocols.cube import Cube
 from ..protocols.plan import JOINED
 from ..store.cubes import open_cube
-from ..store.scan import ScanCube
 
 
 def open_image(path: str | Path, acquisition: str | None = None, **options: Any) -> Cube:
     """As `store.cubes.open_cube`, whose options it takes; `acquisition` may also be `joined`."""
-    if acquisition == JOINED and isinstance(first := open_cube(path, None, **options), ScanCube):
+    if acquisition == JOINED:
+        from ..store.scan import ScanCube
         from .scans import JoinedCube
 
-        return JoinedCube(first.scan)
+        if isinstance(first := open_cube(path, None, **options), ScanCube):
+            return JoinedCube(first.scan)
     return open_cube(path, acquisition, **options)

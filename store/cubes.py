@@ -12,7 +12,6 @@ from .foreign import wavelengths as given_wavelengths
 from .foreign.cube import ForeignCube
 from .foreign.referenced import ReferencedCube
 from .foreign.source import Hints, Source, parse_axes, reading
-from .scan import StoredScan, is_scan
 
 TIFF = (".tif", ".tiff", ".btf", ".lsm")
 
@@ -34,10 +33,12 @@ def open_cube(
     Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
     """
     path = Path(path)
-    if inside := next((up for up in path.absolute().parents[:2] if path.is_dir() and is_scan(up)), None):
+    if inside := next((up for up in path.absolute().parents[:2] if path.is_dir() and _is_scan(up)), None):
         # A scan's array, opened as plain Zarr, would lose its references.
         path, acquisition = inside, path.absolute().relative_to(inside).parts[0]
-    if is_scan(path):
+    if _is_scan(path):
+        from .scan import StoredScan
+
         if any(option is not None for option in (wavelengths, variable, axes, white, dark, saturation)):
             raise InputError(
                 f"{path} is a Bandloom scan, with its own wavelengths and references: of the options for "
@@ -76,6 +77,15 @@ def files_read(path: Path) -> list[Path]:
     return [path]
 
 
+def _is_scan(path: Path) -> bool:
+    """Spares a file the time that the Zarr library takes to load."""
+    if not path.is_dir():
+        return False
+    from .scan import is_scan
+
+    return is_scan(path)
+
+
 def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
     """`white.mat`, or `file.mat:white` for one variable of several."""
     file, _, variable = path.name.rpartition(":")
@@ -85,7 +95,7 @@ def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
         raise InputError(
             f"{path} is the cube itself: name the reference's variable, as in {path.name}:white."
         )
-    if is_scan(path):
+    if _is_scan(path):
         raise InputError(f"{path} is a Bandloom scan, and cannot be another instrument's reference.")
     source = _source(path, replace(hints, variable=variable if file else None))
     if source.wavelengths_nm and len(source.wavelengths_nm) != source.size("b"):

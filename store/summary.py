@@ -1,13 +1,15 @@
 """The facts about a cube that `bandloom info` gives."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
 from .foreign.cube import ForeignCube
 from .foreign.referenced import ReferencedCube
-from .scan import ScanCube
+
+if TYPE_CHECKING:
+    from .scan import ScanCube
 
 
 def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any]:
@@ -18,10 +20,12 @@ def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any
     )
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
     facts |= {"calibrated": bool(image.mode and image.prepared), "scale": image.scale}
+    facts["spectrum"] = pixel and _spectrum(cube, *pixel)
     if isinstance(cube, ForeignCube):
         source = cube.source
-        facts |= {"dtype": source.dtype.name, "bad_bands": cube.bad_bands, "no_data": source.no_data}
-    facts["spectrum"] = pixel and _spectrum(cube, *pixel)
+        return facts | {"dtype": source.dtype.name, "bad_bands": cube.bad_bands, "no_data": source.no_data}
+    from .scan import ScanCube
+
     return facts | _scan_facts(cube) if isinstance(cube, ScanCube) else facts
 
 
@@ -35,7 +39,7 @@ def _spectrum(cube: Cube, x: int, y: int) -> list[float | None]:
     return [value if math.isfinite(value) else None for value in stored(x, y).tolist()]
 
 
-def _scan_facts(cube: ScanCube) -> dict[str, Any]:
+def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
     scan, ending = cube.scan, cube.scan.journal.ending
     exposures = {header.index: header.exposure_ms for header in cube.headers}
     return {
