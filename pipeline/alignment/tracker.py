@@ -61,7 +61,8 @@ class Tracker:
             return self._accept(band, fit)
         if self._may_be_dye(band) and fit.error > PRECISE_ERROR:
             # One dye fading into its neighbour looks like a slow stretch, which keys must not pass on.
-            self._is_in_doubt = self._is_shifted(fit)
+            is_back = self._shift(fit.transform @ self._to_anchor) <= FIRST_SHIFT
+            self._is_in_doubt = self._is_shifted(fit) or (self._is_in_doubt and not is_back)
             if self._is_in_doubt:
                 return None
             self._rest_on(band, np.eye(3))
