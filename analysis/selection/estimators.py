@@ -154,7 +154,7 @@ class MahalanobisSelector(_BandSelector):
             [rng.permutation(np.flatnonzero(side))[: SVM_ROWS // 2] for side in (positive, ~positive)]
         )
         self.svm_ = SVC(gamma="auto", class_weight="balanced")
-        self.svm_.fit(values[np.ix_(rows, self.bands_)] @ self.whitening_, positive[rows])
+        self.svm_.fit(values[rows][:, self.bands_] @ self.whitening_, positive[rows])
 
     def _decide(self, values: np.ndarray) -> np.ndarray:
         return self.svm_.decision_function(values @ self.whitening_)

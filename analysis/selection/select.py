@@ -111,7 +111,7 @@ def _check(cases: Cases, values: np.ndarray, method: str | None) -> None:
         raise InputError(f"There are {values.shape[1]} bands, and selection takes at most {MAX_COLUMNS}.")
     if not np.isfinite(values).all():
         row, band = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(f"Row {row} is NaN or inf at {cases.wavelengths_nm[band]:g} nm: mend or remove it.")
+        raise InputError(f"Row {row} is NaN or inf at {cases.wavelengths_nm[band]:g} nm: remove it.")
 
 
 def _join_copies(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def unmix_each_way(
         found["nmf"] = _amounts(pixels, "nmf", bands, nonnegative.nmf_spectra(sample.T, count, seed))
     if rotations := [method for method in methods if method != "nmf"]:
         axes, scores, live = _principal_scores(pixels, components, seed)
-        valid = np.isfinite(scores).all(axis=0)
+        valid = np.isfinite(scores.sum(axis=0))
         scores = scores.compress(valid, axis=1)
         scores -= scores.mean(axis=1, keepdims=True)
         for method in rotations:
@@ -156,7 +156,7 @@ def _amounts(
     pixels: Pixels, method: str, bands: np.ndarray, spectra: np.ndarray, names: tuple[str, ...] = ()
 ) -> Components:
     products = pixels.project(bands, spectra, np.zeros(len(bands)))
-    valid = np.isfinite(products).all(axis=0)
+    valid = np.isfinite(products.sum(axis=0))
     values = nonnegative.amounts(spectra, products.compress(valid, axis=1))
     return _assemble(pixels, method, bands, spectra, valid, values, names)
 
