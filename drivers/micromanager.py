@@ -32,6 +32,9 @@ class MicroManagerCamera(MicroManagerDevice):
         self._stale_frames = 0
         self._em_gain: str | None = None
         self._gain_settled_at = 0.0
+        self._held: dict[str, str] = {}
+        self._exposure_ms: float | None = None
+        self._last_sample = np.empty(0)
         where = spec.model_dump(include={"config", "adapter", "device", "python_device"})
         super().__init__(name, Source(**where, arguments=spec.options), "camera")
         with self._connecting():
@@ -49,7 +52,7 @@ class MicroManagerCamera(MicroManagerDevice):
 
     def configure(self, settings: CameraSettings) -> Sensor:
         self._check(settings)
-        self._sensor = None
+        self._sensor, self._held, self._exposure_ms = None, {}, None
         self._drop_unread()
         with self._reporting("cannot apply its settings"):
             for name, value in self._properties.items():
@@ -64,6 +67,8 @@ class MicroManagerCamera(MicroManagerDevice):
             self._set_em_gain(settings.em_gain)
             self._stale_frames = self._spec.discard_after_change
             self._sensor = self._describe()
+            held = {*self._properties, self._em_gain} - {"Exposure"}
+            self._held = {name: str(self._get(name)) for name in held if name}
         self._await_gain()
         return self._sensor
 
@@ -73,6 +78,7 @@ class MicroManagerCamera(MicroManagerDevice):
             with self._refusing(f"an exposure of {exposure_ms:g} ms"):
                 self._core.setExposure(float(exposure_ms))
             actual = float(self._core.getExposure())
+        self._exposure_ms = actual
         if actual != before:
             self._stale_frames = self._spec.discard_after_change
         if actual <= 0 or not math.isclose(actual, exposure_ms, rel_tol=0.01, abs_tol=EXPOSURE_STEP_MS):
@@ -99,6 +105,8 @@ class MicroManagerCamera(MicroManagerDevice):
                 f"{self._name}: it gave a {pixels.shape} {pixels.dtype} frame, but was set to "
                 f"{sensor.shape} {sensor.dtype}. It may have been reset."
             )
+        self._check_is_fresh(pixels)
+        self._check_settings_held()
         return pixels
 
     def temperature_c(self) -> float | None:
@@ -107,6 +115,7 @@ class MicroManagerCamera(MicroManagerDevice):
             return float(self._get(name)) if name else None
 
     def drop_em_gain(self) -> None:
+        self._held.pop(self._em_gain or "", None)
         with self._reporting("cannot lower its EM gain"):
             self._set_em_gain(1)
 
@@ -116,6 +125,22 @@ class MicroManagerCamera(MicroManagerDevice):
             self.drop_em_gain()
         self._em_gain = None
         super().close()
+
+    def _check_is_fresh(self, pixels: np.ndarray) -> None:
+        """No two frames have the same noise, unless nearly all of them clipped."""
+        sample = pixels.ravel()[:: max(1, pixels.size // 4096)].copy()
+        last, self._last_sample = self._last_sample, sample
+        if np.array_equal(sample, last) and np.mean((sample > sample.min()) & (sample < sample.max())) > 0.05:
+            raise DeviceError(f"{self._name}: it gave the previous frame again.")
+
+    def _check_settings_held(self) -> None:
+        """A camera that restarts goes back to its own settings, and says nothing."""
+        with self._reporting("cannot read its settings back"):
+            changed = [name for name, value in self._held.items() if not same(self._get(name), value)]
+            if self._exposure_ms not in (None, float(self._core.getExposure())):
+                changed.append("exposure")
+        if changed:
+            raise DeviceError(f"{self._name}: its {changed[0]} changed by itself. It may have been reset.")
 
     def _chosen_label(self) -> str:
         return self._core.getCameraDevice()
