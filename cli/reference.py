@@ -13,12 +13,14 @@ class Kind(StrEnum):
     white = "white"
     dark = "dark"
     blank = "blank"
+    wavelength = "wavelength"
 
 
 PREPARATIONS = {
     Kind.white: "Is the white target under the lens?",
     Kind.dark: "Is the camera covered?",
     Kind.blank: "Is the blank slide in place?",
+    Kind.wavelength: "Does the line lamp light the whole slit?",
 }
 
 

@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self, get_args
 
@@ -11,6 +12,7 @@ import tifffile
 
 from ..client import Client
 from ..daemon.acquisition.instrument import Instrument
+from ..daemon.acquisition.lamps import LampBook
 from ..daemon.acquisition.matching import needed
 from ..daemon.acquisition.route import resolve
 from ..daemon.acquisition.run import Run
@@ -18,11 +20,12 @@ from ..daemon.acquisition.sequencer import Sequencer
 from ..daemon.messages import Task
 from ..daemon.supervisor.library import Library, new_id
 from ..daemon.supervisor.service import Daemon, Serving
+from ..drivers.registry import connect
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
 from ..protocols.home import Home
 from ..protocols.plan import Plan
-from ..protocols.rig import Rig
+from ..protocols.rig import DeviceSpec, Rig
 from ..protocols.scan import ReferenceKind
 from ..simulators.bench import Bench, BenchConfig
 from ..store.files import new_path
@@ -34,7 +37,7 @@ REFERENCE_STEPS_NM = (2, 5)
 class SimulatedRig:
     """Inside a `with` block: `bench`, its `rig`, a `daemon` that runs it and a `client` of that daemon.
 
-    `references` are the plans to take references for; left out, the filters' whole range is covered.
+    `references` are the plans to take references for; left out, the default plan, widened to its filter.
     `adjust` may change the rig, for instance to put a real device in the place of a simulated one.
     """
 
@@ -56,9 +59,10 @@ class SimulatedRig:
             self.rig = self._adjust(self.bench.rig())
             taken = stack.enter_context(ExitStack())
             self.daemon = stack.enter_context(Daemon(self.rig, self._home, self._serving))
-            self._take_references(taken)
+            self._prepare(taken)
             self.daemon.connect()
             self.client = stack.enter_context(Client(self.daemon.home.root))
+            self._home_stages()
             self._stack = stack.pop_all()
         return self
 
@@ -70,52 +74,85 @@ class SimulatedRig:
         with new_path(path) as draft:
             tifffile.imwrite(draft, self.bench.truth().labels, compression="zlib")
 
-    def _take_references(self, taken: ExitStack) -> None:
+    def _home_stages(self) -> None:
+        """Through the daemon, since some controllers cannot tell a new owner that they were homed."""
+        own, states = self.bench.rig().stages, self.client.status().devices
+        for name, stage in self.rig.stages.items():
+            if _is_simulated(stage, own.get(name)) and not states[name].readings.get("homed"):
+                self.bench.set_time_scale(0)
+                self.client.set_device(name, "home")
+                self.bench.set_time_scale(self.bench.config.time_scale)
+
+    def _prepare(self, taken: ExitStack) -> None:
         """With the daemon's own code, but before it has the ports and with the bench's delays off."""
-        if self._references is not None and not self._references:
-            return
         self.bench.set_time_scale(0)
-        instrument = Instrument(self._adjust(self.bench.rig()).replace(white_frames=1))
-        try:
-            instrument.connect()
-            plans = [choice.plan_on(self.rig) for choice in self._references or ()] or [
-                _wide_plan(instrument)
-            ]
-            for plan in plans:
-                self._take_for(plan, instrument, taken)
-        finally:
-            instrument.disconnect()
+        own = self.bench.rig()
+        rig = self._adjust(own)
+        warm_lamps(rig, own, self.daemon.home)
+        if self._references is None or self._references:
+            instrument = Instrument(rig.replace(white_frames=1), self.daemon.home)
+            try:
+                instrument.connect()
+                plans = [choice.plan_on(rig) for choice in self._references or ()] or [_wide_plan(instrument)]
+                for plan in plans:
+                    take_references(plan, instrument, taken)
+            finally:
+                instrument.disconnect()
         self.bench.set_time_scale(self.bench.config.time_scale)
 
-    def _take_for(self, plan: Plan, instrument: Instrument, taken: ExitStack) -> None:
-        home = self.daemon.home
-        routes = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
-        for kind in get_args(ReferenceKind):
-            if not any(kind in needed(route) for route in routes):
-                continue
-            job_id = new_id()
-            path = Library(home).place(job_id, kind)
-            # They are of no use without this bench, and each scan keeps its own.
-            taken.callback(shutil.rmtree, path, ignore_errors=True)
-            ending = Run(
-                Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument), home
-            ).take()
-            if ending.state != "complete":
-                raise BandloomError(ending.reason)
+
+def warm_lamps(rig: Rig, own: Rig, home: Home) -> None:
+    """Only the bench's own devices: a real one in a mixed rig is never lit unasked."""
+    book = LampBook(home.root)
+    for name, lamp in rig.lamps.items():
+        if _is_simulated(lamp, own.lamps.get(name)) and _is_simulated(
+            rig.controllers[lamp.controller], own.controllers.get(lamp.controller)
+        ):
+            if lamp.port:
+                with closing(connect(name, lamp)) as supply:
+                    if not supply.is_on():
+                        supply.switch(True)
+            # A bench that is started again carries on the same burn, so that its scans can be resumed.
+            lit_at = book[name].lit_at or time.time() - 60 * lamp.times.warm_up_min
+            book.note(name, lit_at=lit_at, hours=book[name].hours)
+
+
+def _is_simulated(spec: DeviceSpec, own: DeviceSpec | None) -> bool:
+    connection = {"driver", "port", "options"}
+    return own is not None and spec.model_dump(include=connection) == own.model_dump(include=connection)
+
+
+def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> None:
+    routes = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
+    for kind in get_args(ReferenceKind):
+        if not any(kind in needed(route.acquisition, route.camera_spec) for route in routes):
+            continue
+        job_id = new_id()
+        path = Library(instrument.home).place(job_id, kind)
+        # They are of no use without this bench, and each scan keeps its own.
+        taken.callback(shutil.rmtree, path, ignore_errors=True)
+        ending = Run(Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)).take()
+        if ending.state != "complete":
+            raise BandloomError(ending.reason)
 
 
 def _wide_plan(instrument: Instrument) -> Plan:
+    """On a rig with one filter, the default plan widened to its whole range."""
     plan = PlanChoice().plan_on(instrument.rig)
-    widened = []
-    for acquisition in plan.acquisitions:
-        low, high = instrument.filters[resolve(acquisition, instrument).filter].range_nm
-        grid = [
-            nm
-            for nm in range(round(low), round(high) + 1)
-            if any(nm % step == 0 for step in REFERENCE_STEPS_NM)
+    if len(instrument.filters) != 1:
+        return plan
+    low, high = next(iter(instrument.filters.values())).range_nm
+    grid = [
+        nm for nm in range(round(low), round(high) + 1) if any(nm % step == 0 for step in REFERENCE_STEPS_NM)
+    ]
+    return plan.replace(
+        acquisitions=[
+            each.replace(bands=sorted({*grid, *each.bands}))
+            if each.bands and each.mode != "fluorescence"
+            else each
+            for each in plan.acquisitions
         ]
-        widened.append(acquisition.replace(bands=sorted({*grid, *(acquisition.bands or ())})))
-    return plan.replace(acquisitions=widened)
+    )
 
 
 @contextmanager

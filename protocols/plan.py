@@ -67,6 +67,10 @@ class Lines(Written):
     step_um: PositiveFloat
     count: int = Field(ge=1, le=MAX_LINES)
 
+    def position_um(self, index: int) -> float:
+        """From the start, so that no rounding adds up."""
+        return self.start_um + index * self.step_um
+
 
 class Acquisition(Written):
     """One image of a scan: a light path, a camera and a sweep."""
@@ -116,6 +120,16 @@ class Plan(Written):
             len(set(self.join)) < 2 or not set.intersection(*(bands.get(n, set()) for n in self.join))
         ):
             raise ValueError("join must name two of the acquisitions, with some bands in common")
+        if self.join:
+            first, second = (next(each for each in self.acquisitions if each.name == n) for n in self.join)
+            in_order = self.acquisitions.index(first) < self.acquisitions.index(second)
+            # Otherwise the second one's bands would have to be held until the shared ones came.
+            if not (in_order and second.bands and second.bands[0] in bands[first.name]):
+                raise ValueError(
+                    f"to join, '{second.name}' must follow '{first.name}' and start on its bands"
+                )
+            if first.mode != second.mode:
+                raise ValueError(f"{first.mode} cannot be joined with {second.mode}")
         return self
 
 

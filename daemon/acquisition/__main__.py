@@ -19,14 +19,16 @@ from ..children import Parent
 from ..messages import HEARTBEAT_S, ByHand, Order, Progress, Report, Setup, Task
 from . import by_hand
 from .instrument import Instrument
+from .rehearse import rehearse
 from .run import Run
 from .sequencer import Sequencer
 from .shutters import LightCutError
 
 # Once the light is closed, a job has this long to store what it took.
 LEAVING_S = 1.5
-# How often a shutter that was lost is looked for again.
+# How often a shutter that was lost is looked for again, and how often idle devices are read.
 RECONNECT_S = 1.0
+REFRESH_S = 3.0
 
 
 class AcquisitionProcess:
@@ -35,7 +37,7 @@ class AcquisitionProcess:
         self._parent = parent
         self._home = Home.find(setup.home)
         self._publisher = Publisher(LocalEndpoint(setup.address))
-        self._instrument = Instrument(setup.rig, lambda _: self._report())
+        self._instrument = Instrument(setup.rig, self._home, lambda _: self._report())
         self._tasks: queue.SimpleQueue[tuple[Task | ByHand, Sequencer] | None] = queue.SimpleQueue()
         self._sequencer: Sequencer | None = None
         self._reporting = threading.Lock()
@@ -51,6 +53,7 @@ class AcquisitionProcess:
                 self._instrument.shutters.cut()
                 self._report(fault=Failure.of(DeviceError(f"{hung} has hung: it gave no answer in time.")))
                 return
+            self._instrument.shutters.enforce_dose(0.0)
             self._report()
         self._stop()
         self._tasks.put(None)
@@ -71,18 +74,18 @@ class AcquisitionProcess:
             self._leaving.set()
 
     def _stop(self) -> None:
-        self._instrument.shutters.cut()
+        self._instrument.halt()
         if self._sequencer:
             self._sequencer.stop()
 
     def _work(self) -> None:
         self._connect()
         while True:
+            closed = self._instrument.shutters.light == "closed"
             try:
-                job = self._tasks.get(timeout=RECONNECT_S)
+                job = self._tasks.get(timeout=REFRESH_S if closed else RECONNECT_S)
             except queue.Empty:
-                if self._instrument.shutters.light != "closed":
-                    self._connect()
+                self._connect()
                 continue
             if job is None:
                 return self._instrument.disconnect()
@@ -100,13 +103,13 @@ class AcquisitionProcess:
         try:
             if isinstance(task, ByHand):
                 return self._by_hand(task, sequencer)
-            run = Run(task, sequencer, self._home)
+            run = Run(task, sequencer)
         except LightCutError:
-            return self._report(refusal=Failure.of(BandloomError("It was aborted before it began.")))
+            self._instrument.rest()
+            return self._report(refusal=Failure.of(BandloomError("It was aborted.")))
         except Exception as error:
             self._instrument.shutters.cut()
-            if isinstance(error, DeviceError):
-                self._instrument.disconnect()
+            self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("A task could not start")
             return self._report(refusal=Failure.of(error))
@@ -115,13 +118,19 @@ class AcquisitionProcess:
             self._publisher.publish(RAW, frame.header, [frame.pixels])
             self._report(progress=run.progress)
 
-        self._report(progress=run.progress, devices=self._instrument.states())
+        self._report(progress=run.progress, devices=self._instrument.states(ask=False))
         ending = run.take(announce)
         self._report(progress=run.progress, ending=ending)
 
     def _by_hand(self, task: ByHand, sequencer: Sequencer) -> None:
-        self._instrument.connect()
+        try:
+            self._instrument.connect()
+        except DeviceError:
+            # A lamp can still be put out while another device is absent.
+            if not (task.setting and task.setting.device in self._instrument.supplies):
+                raise
         last = None
+        rehearsal = task.rehearse and rehearse(task.rehearse, sequencer)
         if task.setting:
             by_hand.apply(self._instrument, task.setting)
         if task.view:
@@ -132,7 +141,9 @@ class AcquisitionProcess:
                 last = frame
         if last:
             np.save(self._home.last_view, last.pixels)
-        self._report(done=True, snapped=last and last.header, devices=self._instrument.states())
+        self._instrument.rest()
+        devices = self._instrument.states(ask=task.setting is not None)
+        self._report(done=True, snapped=last and last.header, rehearsal=rehearsal, devices=devices)
 
     def _report(self, **news: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.

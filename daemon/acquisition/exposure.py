@@ -1,7 +1,8 @@
-"""Choosing each band's exposure, from the white's table and the bands already seen."""
+"""Choosing exposures, from the white's table, the last scan's spectrum and the bands already seen."""
 
 import math
 from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 
@@ -10,69 +11,152 @@ from .meter import Meter, Reading
 # Levels are promised within 0.60-0.90 of the usable range; metering a subsample needs a margin.
 ACCEPTED = (0.62, 0.88)
 AIM = 0.74
+# A second exposure bleaches the subject, so fluorescence settles for less.
+DIMMEST_FLUORESCENCE = 0.25
+# Lines that the pre-scan skipped may be brighter.
+SURVEY_AIM = 0.6
 PROBE_MS = 5.0
 MOST_ATTEMPTS = 8
+# Below this, a level is noise.
+NO_SIGNAL = 0.005
+# A remembered spectrum says little about a band that is further than this from its own.
+REMEMBERED_WITHIN_NM = 13.0
+
+Spectrum = Mapping[float, float]
+"""Log brightness against the white's, by band."""
+
+
+class Exposer(Protocol):
+    """Chooses an exposure for a band, then judges the frame. Brightness is level per millisecond."""
+
+    def choose(self, band: float) -> float: ...
+
+    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
+        """The reading, and whether to keep the frame. After a miss, `choose` gives a better exposure."""
+        ...
 
 
 class Exposure:
-    """Chooses an exposure for a band, then judges the frame. Brightness is level per millisecond."""
-
-    def __init__(self, meter: Meter, limits_ms: tuple[float, float], white: Mapping[float, float]) -> None:
+    def __init__(
+        self,
+        meter: Meter,
+        limits_ms: tuple[float, float],
+        white: Mapping[float, float] | None = None,
+        earlier: Spectrum | None = None,
+        probe_ms: float = PROBE_MS,
+        sparing: bool = False,
+    ) -> None:
         """Equal limits fix the exposure. `white` is the target's brightness by band, where there is one."""
         self._meter = meter
         self._limits_ms = limits_ms
-        self._white = white
+        self._white = white or {}
+        self._earlier = earlier or {}
+        self._earlier_table = np.array(sorted(self._earlier.items())).reshape(-1, 2).T.copy()
+        self._probe_ms = probe_ms
+        self._sparing = sparing
         self._seen: dict[float, float] = {}
-        """The subject's log brightness against the white's, by band."""
+        self._surprises: dict[float, float] = {}
+        """What was seen, less what the earlier spectrum has there."""
         self._peak_to_median: float | None = None
         self._correction_ms: float | None = None
         self._attempts = 0
 
+    @property
+    def spectrum(self) -> Spectrum:
+        """The bands seen, with the earlier spectrum bent to pass through them."""
+        if not self._seen:
+            return self._earlier
+        if not self._surprises:
+            return self._seen
+        bands, values = self._earlier_table
+        bent = values + np.interp(bands, *np.array(sorted(self._surprises.items())).T)
+        return {**dict(zip(bands.tolist(), bent.tolist(), strict=True)), **self._seen}
+
     def choose(self, band: float) -> float:
         shortest, longest = self._limits_ms
+        if shortest == longest:
+            return shortest
         return min(max(self._correction_ms or self._predict(band), shortest), longest)
 
     def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
-        """The reading, and whether to keep the frame. After a miss, `choose` gives a better exposure."""
         asked_ms = self.choose(band)
         if band in self._white and (self._white[band] * exposure_ms <= 1 or not self._seen):
             self._meter.find_highlights(pixels, self._white[band] * exposure_ms)
         reading = self._meter.read(pixels)
         self._attempts += 1
-        limit_binds = (
-            asked_ms >= self._limits_ms[1] if reading.level < ACCEPTED[0] else asked_ms <= self._limits_ms[0]
-        )
-        if not (
-            ACCEPTED[0] <= reading.level <= ACCEPTED[1] or limit_binds or self._attempts >= MOST_ATTEMPTS
-        ):
+        if not (self._is_good_enough(reading.level, asked_ms) or self._attempts >= MOST_ATTEMPTS):
             self._correction_ms = self._correct(band, reading, exposure_ms)
             return reading, False
         self._seen[band] = math.log(max(reading.level, 1e-3) / exposure_ms / self._white.get(band, 1.0))
+        if (remembered := self._remembered(band)) is not None:
+            self._surprises[band] = self._seen[band] - remembered
         if reading.median > 0.02:
             self._peak_to_median = reading.level / reading.median
         self._correction_ms, self._attempts = None, 0
         return reading, True
 
+    def _is_good_enough(self, level: float, asked_ms: float) -> bool:
+        shortest, longest = self._limits_ms
+        if level > ACCEPTED[1]:
+            return asked_ms <= shortest
+        if self._sparing:
+            return level >= DIMMEST_FLUORESCENCE or 2 * asked_ms >= longest
+        return level >= ACCEPTED[0] or asked_ms >= longest
+
     def _predict(self, band: float) -> float:
         if not self._seen:
             # Nothing matt clips at the white's own exposure, so the first frame also shows where glare is.
-            return AIM / self._white[band] if band in self._white else PROBE_MS
-        return AIM / (math.exp(self._continue_spectrum(band)) * self._white.get(band, 1.0))
+            return AIM / self._white[band] if band in self._white else self._probe_ms
+        remembered = self._remembered(band)
+        if remembered is not None and self._surprises:
+            expected = remembered + _continue(self._surprises, band)
+        else:
+            expected = _continue(self._seen, band)
+        return AIM / (math.exp(expected) * self._white.get(band, 1.0))
 
-    def _continue_spectrum(self, band: float) -> float:
-        bands = sorted(self._seen)
-        if bands[0] <= band <= bands[-1] or len(bands) == 1:
-            return float(np.interp(band, bands, [self._seen[each] for each in bands]))
-        nearest, before = (bands[-1], bands[-2]) if band > bands[-1] else (bands[0], bands[1])
-        trend = (self._seen[nearest] - self._seen[before]) * min((band - nearest) / (nearest - before), 1.0)
-        # A slope holds over a few nm, and says little across a wide step.
-        return self._seen[nearest] + trend * math.exp(-((abs(band - nearest) / 20) ** 2))
+    def _remembered(self, band: float) -> float | None:
+        bands, values = self._earlier_table
+        if not len(bands) or np.abs(bands - band).min() > REMEMBERED_WITHIN_NM:
+            return None
+        return float(np.interp(band, bands, values))
 
     def _correct(self, band: float, reading: Reading, exposure_ms: float) -> float:
         if reading.level < 1:
-            return exposure_ms * AIM / max(reading.level, 0.005)
+            return exposure_ms * AIM / max(reading.level, NO_SIGNAL)
         if self._attempts == 1 and self._peak_to_median and reading.median < 1:
             return exposure_ms * AIM / max(reading.median * self._peak_to_median, 1.05)
         if band in self._white and self._white[band] * exposure_ms > 1:
             return AIM / self._white[band]
         return exposure_ms / 6
+
+
+class Survey:
+    """Finds the one exposure of a push-broom scan from a few of its lines."""
+
+    def __init__(self, meter: Meter, limits_ms: tuple[float, float], first_ms: float) -> None:
+        self._meter = meter
+        self._shortest, self._longest = limits_ms
+        self.exposure_ms = min(max(first_ms, self._shortest), self._longest)
+
+    def choose(self, band: float) -> float:
+        return self.exposure_ms
+
+    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
+        reading, asked_ms = self._meter.read(pixels), self.exposure_ms
+        clipped = reading.level >= 1
+        suited_ms = exposure_ms / 4 if clipped else exposure_ms * SURVEY_AIM / max(reading.level, NO_SIGNAL)
+        self.exposure_ms = min(max(suited_ms, self._shortest), self._longest)
+        keep = self.exposure_ms >= asked_ms if clipped else self.exposure_ms < 10 * asked_ms
+        if keep:
+            self._longest = self.exposure_ms
+        return reading, keep
+
+
+def _continue(spectrum: Spectrum, band: float) -> float:
+    bands = sorted(spectrum)
+    if bands[0] <= band <= bands[-1] or len(bands) == 1:
+        return float(np.interp(band, bands, [spectrum[each] for each in bands]))
+    nearest, before = (bands[-1], bands[-2]) if band > bands[-1] else (bands[0], bands[1])
+    trend = (spectrum[nearest] - spectrum[before]) * min((band - nearest) / (nearest - before), 1.0)
+    # A slope holds over a few nm, and says little across a wide step.
+    return spectrum[nearest] + trend * math.exp(-((abs(band - nearest) / 20) ** 2))

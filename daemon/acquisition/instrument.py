@@ -5,88 +5,238 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...drivers.interfaces import Camera, Controller, Device, Holder, Target, TunableFilter
+from pydantic import JsonValue
+
+from ...drivers.interfaces import Camera, Controller, Holder, Lamp, LinearStage, Sensor, Target, TunableFilter
 from ...drivers.registry import connect
 from ...protocols.errors import BandloomError, DeviceError
+from ...protocols.home import Home
+from ...protocols.plan import CameraSettings
 from ...protocols.rig import DeviceSpec, Rig
 from ...protocols.status import DeviceState, Light
+from .lamps import Lamps
 from .shutters import Shutters
 
-# Filters initialise for up to 90 s after power-up, and some cameras are no quicker.
-CONNECT_DEADLINE_S = 180.0
+# Filters initialise for up to 90 s after power-up, and some cameras and stages are no quicker.
+SLOW_DEADLINE_S = 180.0
+SETTING_DEADLINE_S = 60.0
 
 
 class Instrument:
-    """One thread uses the devices. Others may only close the light and ask what is overdue."""
+    """One thread uses the devices. Others may only close the light, stop a stage and ask questions."""
 
-    def __init__(self, rig: Rig, on_light: Callable[[Light], None] = lambda light: None) -> None:
+    def __init__(self, rig: Rig, home: Home, on_light: Callable[[Light], None] = lambda light: None) -> None:
         self.rig = rig
-        self.shutters = Shutters(rig, on_light)
-        self.cameras: dict[str, Camera] = {}
+        self.home = home
+        self.controllers: dict[str, Controller] = {}
+        self.supplies: dict[str, Lamp] = {}
         self.filters: dict[str, TunableFilter] = {}
-        self._holder: Holder | None = None
-        self._devices: dict[str, tuple[str, Device]] = {}
+        self.stages: dict[str, LinearStage] = {}
+        self.cameras: dict[str, Camera] = {}
+        self._holders: dict[str, Holder] = {}
+        self._kinds: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+            "controller": (rig.controllers, self.controllers),
+            "lamp": (rig.lamps, self.supplies),
+            "filter": (rig.filters, self.filters),
+            "stage": (rig.stages, self.stages),
+            "camera": (rig.cameras, self.cameras),
+            "holder": ({"holder": rig.holder} if rig.holder else {}, self._holders),
+        }
+        self.shutters = Shutters(rig, self.controllers, on_light)
+        self.lamps = Lamps(rig.lamps, self.supplies, home.root)
+        self.move_seconds: dict[str, float] = {}
+        """How long each wheel's and stage's last move took."""
+        self._readings: dict[str, dict[str, JsonValue]] = {}
+        self._configured: dict[str, tuple[CameraSettings, Sensor]] = {}
+        self._amplified: set[str] = set()
+        self._sensor_shapes: dict[str, tuple[int, int]] = {}
+        self._moving_stage: LinearStage | None = None
         self._deadline: tuple[str, float] | None = None
 
     def connect(self) -> None:
         """Connects whatever is not connected, shutters first. Names every device that fails."""
         failures: list[BandloomError] = []
-
-        def each(kind: str, specs: dict[str, Any]) -> dict[str, Any]:
-            connected = {}
-            for name, spec in specs.items():
+        if self.shutters.light != "closed":
+            for name in list(self.controllers):
+                self.release(name)
+        for kind, (specs, devices) in self._kinds.items():
+            for name in [name for name in specs if name not in devices]:
                 try:
-                    connected[name] = self._connect(kind, name, spec)
+                    devices[name] = self._connect(name, specs[name])
                 except BandloomError as error:
                     failures.append(error)
-            return connected
-
-        controllers: dict[str, Controller] = each("controller", self.rig.controllers)
-        self.shutters.take_over(controllers)
-        self.filters = each("filter", self.rig.filters)
-        self.cameras = each("camera", self.rig.cameras)
-        self._holder = each("holder", {"holder": self.rig.holder}).get("holder") if self.rig.holder else None
+            if kind == "controller":
+                self.shutters.reconnected()
         if failures:
             raise type(failures[0])(" ".join(map(str, failures)))
 
+    def release(self, name: str) -> None:
+        """The next `connect` starts afresh with this device alone."""
+        self._configured.pop(name, None)
+        self._amplified.discard(name)
+        for _, devices in self._kinds.values():
+            if device := devices.pop(name, None):
+                with suppress(DeviceError), self.deadline(name, SLOW_DEADLINE_S):
+                    device.close()
+
     def disconnect(self) -> None:
-        self.shutters.release()
-        while self._devices:
-            name, (_, device) = self._devices.popitem()
-            with suppress(DeviceError), self.deadline(name, CONNECT_DEADLINE_S):
-                device.close()
+        self.rest()
+        for _, devices in reversed(self._kinds.values()):
+            for name in list(devices):
+                self.release(name)
+
+    def rest(self) -> None:
+        """After a job: no light and no EM gain. The next job applies its cameras' settings anew."""
+        with suppress(DeviceError):
+            self.shutters.close()
+        self._configured.clear()
+        while self._amplified:
+            name = self._amplified.pop()
+            try:
+                with self.deadline(name, SETTING_DEADLINE_S):
+                    self.cameras[name].drop_em_gain()
+            except DeviceError:
+                self.release(name)
+
+    def recover(self, error: Exception) -> None:
+        """After a failure: closes the light, and lets go of the device to blame, if one is."""
+        self.rest()
+        if isinstance(error, DeviceError):
+            self.release(culprit(error))
+
+    def configure(self, camera: str, settings: CameraSettings) -> Sensor:
+        if camera not in self._configured or self._configured[camera][0] != settings:
+            self._configured.pop(camera, None)
+            if settings.em_gain > 1:
+                self._amplified.add(camera)
+            with self.deadline(camera, SETTING_DEADLINE_S):
+                self._configured[camera] = settings, self.cameras[camera].configure(settings)
+        return self._configured[camera][1]
+
+    def temperature_c(self, camera: str) -> float | None:
+        with self.deadline(camera, SETTING_DEADLINE_S):
+            return self.cameras[camera].temperature_c()
+
+    def turn_wheel(self, name: str, position: int) -> None:
+        spec = self.rig.wheels[name]
+        self.shutters.close()
+        if self.wheel_position(name) != position:
+            started = time.monotonic()
+            self.controllers[spec.controller].set_wheel(spec.wheel, position)
+            self.move_seconds[name] = time.monotonic() - started
+
+    def wheel_position(self, name: str) -> int | None:
+        spec = self.rig.wheels[name]
+        return self.controllers[spec.controller].wheels().get(spec.wheel)
+
+    @contextmanager
+    def moving(self, name: str) -> Iterator[LinearStage]:
+        """Gives the stage, which an abort stops meanwhile."""
+        stage = self._moving_stage = self.stages[name]
+        try:
+            self.shutters.check()
+            with self.deadline(name, SLOW_DEADLINE_S):
+                yield stage
+        except DeviceError:
+            self.shutters.check()  # A move that an abort stopped is no fault of the stage.
+            raise
+        finally:
+            self._moving_stage = None
+        self.shutters.check()
+
+    def move_stage(self, name: str, position_um: float) -> float:
+        with self.moving(name) as stage:
+            stage.start_move(position_um)
+            if self.shutters.is_cut:
+                stage.interrupt()
+            return stage.finish_move()
+
+    def halt(self) -> None:
+        """From any thread: closes the light, then stops a moving stage."""
+        self.shutters.cut()
+        if stage := self._moving_stage:
+            stage.interrupt()
 
     def present(self, target: Target) -> None:
-        if self._holder:
-            with self.deadline("holder", CONNECT_DEADLINE_S):
-                self._holder.present(target)
+        for name, holder in self._holders.items():
+            with self.deadline(name, SLOW_DEADLINE_S):
+                holder.present(target)
 
-    def states(self) -> dict[str, DeviceState]:
-        states = {
-            name: DeviceState(kind=kind, identity=each.identity)
-            for name, (kind, each) in self._devices.items()
+    def states(self, ask: bool = True) -> dict[str, DeviceState]:
+        """With `ask`, fresh from the devices; one that fails to answer is released, and says why."""
+        named = [
+            (name, kind, device.identity)
+            for kind, (_, devices) in self._kinds.items()
+            for name, device in devices.items()
+        ] + [
+            (name, "wheel", f"wheel {spec.wheel} of {spec.controller}")
+            for name, spec in self.rig.wheels.items()
+        ]
+        for name, kind, _ in named if ask else ():
+            try:
+                with self.deadline(name, SETTING_DEADLINE_S):
+                    self._readings[name] = self._read(kind, name)
+            except BandloomError as error:
+                self._readings[name] = {"error": str(error)}
+                self.recover(error)
+        return {
+            name: DeviceState(kind=kind, identity=identity, readings=self._readings.get(name, {}))
+            for name, kind, identity in named
         }
-        for name, tunable in self.filters.items():
-            if name in states:
-                states[name] = states[name].replace(readings={"range_nm": list(tunable.range_nm)})
-        return states
 
     @contextmanager
     def deadline(self, device: str, seconds: float) -> Iterator[None]:
         """Marks a call that cannot be interrupted, so that another thread can tell when it hangs."""
-        self._deadline = device, time.monotonic() + seconds
+        outer, self._deadline = self._deadline, (device, time.monotonic() + seconds)
         try:
             yield
         finally:
-            self._deadline = None
+            self._deadline = outer
 
     def overdue(self) -> str | None:
         """The device that has hung, if one has."""
         deadline = self._deadline
         return deadline[0] if deadline and time.monotonic() > deadline[1] else None
 
-    def _connect(self, kind: str, name: str, spec: DeviceSpec) -> Device:
-        if name not in self._devices:
-            with self.deadline(name, CONNECT_DEADLINE_S):
-                self._devices[name] = kind, connect(name, spec)
-        return self._devices[name][1]
+    def sensor_shape(self, camera: str) -> tuple[int, int]:
+        """Uncropped and unbinned."""
+        if camera not in self._sensor_shapes:
+            self._sensor_shapes[camera] = self.configure(camera, CameraSettings()).shape
+        return self._sensor_shapes[camera]
+
+    def _connect(self, name: str, spec: DeviceSpec) -> Any:
+        with self.deadline(name, SLOW_DEADLINE_S):
+            return connect(name, spec)
+
+    def _read(self, kind: str, name: str) -> dict[str, JsonValue]:
+        if kind == "lamp":
+            return self.lamps.readings(name)
+        if kind == "filter":
+            tunable = self.filters[name]
+            return {"range_nm": list(tunable.range_nm), "wavelength_nm": reported_nm(tunable)}
+        if kind == "stage":
+            stage, limits = self.stages[name], self.rig.stages[name].limits_um
+            homed = stage.is_homed()
+            return {
+                "homed": homed,
+                "position_um": stage.position_um() if homed else None,
+                "limits_um": [*limits],
+            }
+        if kind == "camera":
+            rows, columns = self.sensor_shape(name)
+            self._configured.pop(name, None)
+            return {"temperature_c": self.temperature_c(name), "rows": rows, "columns": columns}
+        if kind == "wheel" and (spec := self.rig.wheels[name]).controller in self.controllers:
+            position = dict(enumerate(spec.positions)).get(self.wheel_position(name))  # type: ignore[arg-type]
+            return {"position": position, "positions": list(spec.positions)}
+        return {}
+
+
+def culprit(error: DeviceError) -> str:
+    return str(error).partition(":")[0]
+
+
+def reported_nm(tunable: TunableFilter) -> float | None:
+    """Where the filter says that it is; None for one that cannot be asked."""
+    ask = getattr(tunable, "wavelength_nm", None)
+    return ask() if ask else None

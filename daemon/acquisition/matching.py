@@ -1,14 +1,17 @@
 """Finding the references that fit an acquisition, or saying why none does."""
 
+import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
-from ...protocols.scan import ReferenceKind
+from ...protocols.plan import Acquisition
+from ...protocols.rig import CameraSpec
+from ...protocols.scan import ReferenceKind, ScanDescription
 from ...store.scan import ScanCube, StoredScan
+from .instrument import Instrument
 from .route import Route
 
 
@@ -19,56 +22,103 @@ class Match:
     """The reference's frames that the acquisition needs, in its order."""
 
 
-def needed(route: Route) -> tuple[ReferenceKind, ...]:
-    return ("dark",) if route.acquisition.mode == "fluorescence" else ("dark", "white")
+def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind, ...]:
+    fluorescence = acquisition.mode == "fluorescence"
+    needs: dict[ReferenceKind, bool] = {
+        "dark": True,
+        "wavelength": bool(camera.spectrograph and camera.spectrograph.line_lamp),
+        "white": not fluorescence,
+        "blank": fluorescence and acquisition.blank,
+    }
+    return tuple(kind for kind, is_needed in needs.items() if is_needed)
 
 
-def find(folder: Path, kind: ReferenceKind, route: Route) -> Match:
+def shared_conditions(kind: ReferenceKind, route: Route) -> dict[str, str]:
+    return {"dark": route.camera_conditions, "wavelength": route.frame_conditions}.get(kind, route.conditions)
+
+
+def find(kind: ReferenceKind, route: Route, instrument: Instrument) -> Match:
     """The newest reference of that kind that fits."""
     first_misfit = None
-    for path in sorted(folder.glob(f"{kind}/[!.]*"), reverse=True):
+    for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
         try:
             scan = StoredScan(path)
         except BandloomError:
             continue
-        for image in scan.description.images if scan.complete else ():
+        for name in _likeliest_first(scan.description, route) if scan.complete else ():
             try:
-                return _match(scan.cube(image.name), route)
+                return _match(kind, scan.cube(name), route, instrument)
             except InputError as misfit:
                 first_misfit = first_misfit or f"the newest does not fit, as {misfit}"
+        if _staleness(kind, scan.description, route, instrument) and first_misfit:
+            break  # The rest are older still.
     raise InputError(
         f"'{route.acquisition.name}' needs a {kind} reference, and {first_misfit or 'there is none'}. "
         f"Take one with `bandloom reference {kind}`, giving it the same plan or bands."
     )
 
 
-def check_still_fits(kept: ScanCube, route: Route) -> None:
+def kept(kind: ReferenceKind, route: Route, instrument: Instrument, scan: StoredScan) -> Match:
+    """New frames are calibrated by the references that their scan holds, so those must still fit."""
     try:
-        _match(kept, route)
+        return _match(kind, scan.reference(route.acquisition.name, kind), route, instrument)
     except InputError as misfit:
-        kind = kept.scan.description.kind
         raise InputError(
             f"The scan cannot be continued: its {kind} reference no longer fits, as {misfit}."
         ) from None
 
 
-def _match(reference: ScanCube, route: Route) -> Match:
+def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
+    """So that the reason for a misfit is about the image that was meant."""
+
+    def differences(name: str) -> int:
+        return len(route.conditions.items() - description.conditions[name].items())
+
+    return sorted((image.name for image in description.images), key=differences)
+
+
+def _match(kind: ReferenceKind, reference: ScanCube, route: Route, instrument: Instrument) -> Match:
     description = reference.scan.description
     taken = description.conditions[reference.image.name]
-    wanted = route.camera_conditions if description.kind == "dark" else route.conditions
+    indices = _lit_frames(reference, route, taken) if kind in ("white", "blank") else None
+    _check_conditions(taken, shared_conditions(kind, route))
+    if stale := _staleness(kind, description, route, instrument):
+        raise InputError(stale)
+    return Match(reference, indices or tuple(range(reference.image.frame_count)))
+
+
+def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
     for field, value in wanted.items():
         if taken.get(field) != value:
             raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
-    if description.kind == "dark":
-        return Match(reference, (0, 1))
+
+
+def _lit_frames(reference: ScanCube, route: Route, taken: dict[str, str]) -> tuple[int, ...]:
+    _check_conditions(taken, route.camera_conditions)
     headers = reference.headers
-    wavelengths = np.array([header.wavelength_nm for header in headers], float)
+    bands = np.array([header.wavelength_nm or 0.0 for header in headers])
     indices = []
-    for step in route.steps:
-        header = headers[int(np.abs(wavelengths - step.wavelength_nm).argmin())]
-        if abs((header.wavelength_nm or 0) - step.wavelength_nm) > WAVELENGTH_TOLERANCE_NM:
-            raise InputError(f"its bands lack {step.wavelength_nm:g} nm")
-        if header.lamp != step.lamp:
-            raise InputError(f"its lamp at {step.wavelength_nm:g} nm was {header.lamp}, not {step.lamp}")
-        indices.append(header.index)
-    return Match(reference, tuple(indices))
+    for step in route.steps[:1] if route.acquisition.lines else route.steps:
+        nearest = int(np.abs(bands - step.band).argmin())
+        if abs(bands[nearest] - step.band) > WAVELENGTH_TOLERANCE_NM:
+            raise InputError(f"its bands lack {step.band:g} nm")
+        if (lamp := headers[nearest].lamp) != step.lamp:
+            raise InputError(f"its lamp{step.at_band} was {lamp}, not {step.lamp}")
+        indices.append(headers[nearest].index)
+    return tuple(indices)
+
+
+def _staleness(
+    kind: ReferenceKind, taken: ScanDescription, route: Route, instrument: Instrument
+) -> str | None:
+    if kind == "wavelength":
+        return None
+    started, field = taken.started.timestamp(), "dark_max_age_h" if kind == "dark" else "white_max_age_h"
+    age_h, limit_h = (time.time() - started) / 3600, getattr(instrument.rig.safety, field)
+    if age_h > limit_h:
+        return f"it is {age_h:.1f} h old, and safety.{field} is {limit_h:g}"
+    for lamp in route.lamps if kind != "dark" else ():
+        record = instrument.lamps.book[lamp]
+        if started < max(record.lit_at or 0, record.out_at or 0):
+            return f"it was taken before lamp '{lamp}' was restarted"
+    return None

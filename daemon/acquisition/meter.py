@@ -8,6 +8,8 @@ import numpy as np
 
 SAMPLED_PIXELS = 60_000
 PERCENTILE = 99.5
+# One colour is a quarter of a mosaic's pixels, and a spectral peak only a few rows of a line.
+SPARSE_PERCENTILE = 99.9
 # A highlight's skirt is bright without clipping; it reaches about this far, as a share of the frame's width.
 SKIRT = 0.012
 # More than this is a bright subject, not highlights on one.
@@ -25,8 +27,13 @@ class Reading:
 
 
 class Meter:
-    def __init__(self, shape: tuple[int, ...], saturation: float, offset: float) -> None:
-        self._stride = max(1, round(math.sqrt(math.prod(shape) / SAMPLED_PIXELS)))
+    def __init__(
+        self, shape: tuple[int, ...], saturation: float, offset: float, sparse: bool = False
+    ) -> None:
+        stride = max(1, round(math.sqrt(math.prod(shape) / SAMPLED_PIXELS)))
+        # An even stride would see one colour of a mosaic.
+        self._stride = stride | 1 if sparse else stride
+        self._percentile = SPARSE_PERCENTILE if sparse else PERCENTILE
         self._offset = offset
         self._range = saturation - offset
         self._highlights: np.ndarray | None = None
@@ -41,7 +48,7 @@ class Meter:
         clipped = levels >= 1
         glare = self._glare(clipped)
         kept = levels[~glare]
-        ranks = [kept.size // 2, round((kept.size - 1) * PERCENTILE / 100)]
+        ranks = [kept.size // 2, round((kept.size - 1) * self._percentile / 100)]
         median, level = np.partition(kept, ranks)[ranks].tolist()
         return Reading(level, median, float((kept >= 1).mean()), float((clipped & glare).mean()))
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from ...protocols.frames import Frame
 from ...store.scan import ScanWriter
+from .shutters import LightCutError
 
 # Rides out a slow write; a disk that stays slow holds the scan back rather than filling memory.
 QUEUED_FRAMES = 8
@@ -16,14 +17,15 @@ class Recorder:
     def __init__(self, writer: ScanWriter, announce: Callable[[Frame], None]) -> None:
         self._writer = writer
         self._announce = announce
-        self._frames: queue.Queue[Frame | None] = queue.Queue(QUEUED_FRAMES)
+        self._frames: queue.Queue[tuple[Frame, Callable[[], None]] | None] = queue.Queue(QUEUED_FRAMES)
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: Frame, confirm: Callable[[], None]) -> None:
+        """`confirm` raises if the frame must not be stored after all."""
         if self._failure:
             raise self._failure
-        self._frames.put(frame)
+        self._frames.put((frame, confirm))
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -33,13 +35,15 @@ class Recorder:
         """However the scan ends, the frames that it took are stored first."""
         self._frames.put(None)
         self._thread.join()
-        if self._failure and kind is None:
+        if self._failure and kind in (None, LightCutError):
             raise self._failure
 
     def _work(self) -> None:
-        while frame := self._frames.get():
+        while entry := self._frames.get():
+            frame, confirm = entry
             if self._failure is None:
                 try:
+                    confirm()
                     self._announce(self._writer.add(frame))
                 except Exception as error:
                     self._failure = error

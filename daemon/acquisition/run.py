@@ -3,91 +3,59 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
-
 from ...protocols.errors import BandloomError, DeviceError, InputError
 from ...protocols.frames import Frame
-from ...protocols.home import Home
-from ...protocols.image import ImageDescription
 from ...protocols.scan import Ending, EndState, ScanDescription
 from ...protocols.wire import Failure
 from ...store.files import check_free
 from ...store.model import load_model
 from ...store.scan import ScanWriter, results
 from ..messages import Progress, Task
-from . import matching
+from . import matching, readiness
+from .estimate import dose_so_far, estimate, room_checked, stated_pace
 from .recorder import Recorder
-from .route import resolve
+from .reference_takes import reference_takes
+from .route import Route, resolve
 from .sequencer import Sequencer
 from .shutters import LightCutError
-from .takes import TAKES, Take
-
-SPARE_DISK_BYTES = 100 << 20
+from .takes import SubjectTake, Take
 
 
 class Run:
     """Making one refuses what cannot be done, before any light, or creates the scan's folder."""
 
-    def __init__(self, task: Task, sequencer: Sequencer, home: Home) -> None:
+    def __init__(self, task: Task, sequencer: Sequencer) -> None:
         self._task = task
         self._sequencer = sequencer
-        instrument = sequencer.instrument
+        self._instrument = instrument = sequencer.instrument
         if not task.continues:
             check_free(Path(task.path))
-        if task.kind not in TAKES:
-            raise InputError(f"This plan needs no {task.kind} reference.")
-        instrument.connect()
-        routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
-        self._takes = [TAKES[task.kind](route, home.references) for route in routes]
-        self._writer = self._reopen() if task.continues else self._create()
+        stored = ScanWriter(task.path) if task.continues else None
+        try:
+            self._takes = self._prepare(stored)
+        except DeviceError as error:
+            # A device may have been replugged or reset since the last job.
+            instrument.recover(error)
+            self._takes = self._prepare(stored)
+        description = stored.description if stored else self._describe()
+        started = time.monotonic()
+        if self._takes:
+            instrument.present(self._takes[0].target)
+        for take in room_checked([take for take in self._takes if isinstance(take, SubjectTake)]):
+            take.check_room(sequencer)
+        self._writer = stored or ScanWriter.create(Path(task.path), description, self._furnish)
         before = self._writer.journal.ending
         self._state_before_retake: tuple[EndState, str | None] = (
             (before.state, before.reason) if before else ("failed", "It lacks frames.")
         )
         self._exposed_before = before.frames_exposed if before else len(self._writer.journal.headers)
-        self._total = len(self._writer.journal.headers) + sum(map(_frames_to_take, self._takes))
-        self._started = time.monotonic() - (before.seconds if before else 0.0)
-
-    def _create(self) -> ScanWriter:
-        task, images = self._task, tuple(take.image for take in self._takes)
-        _check_disk(Path(task.path), self._takes)
-        description = ScanDescription(
-            id=task.id,
-            kind=task.kind,
-            subject=task.subject,
-            started=datetime.now(UTC),
-            rig=self._sequencer.instrument.rig.model_dump(mode="json", exclude_none=True),
-            plan=task.plan,
-            images=images,
-            conditions={take.image.name: take.route.conditions for take in self._takes},
-            regions=task.regions,
-        )
-        if task.model:
-            description = description.replace(classified=_image_for_model(task.model, images))
-        return ScanWriter.create(Path(task.path), description, self._furnish)
-
-    def _reopen(self) -> ScanWriter:
-        """New frames are calibrated by the references that the scan holds, so those must still fit."""
-        writer = ScanWriter(self._task.path)
-        wanted = {(place.acquisition, place.index) for place in self._task.retake}
-        for take in self._takes:
-            name = take.image.name
-            for kind in take.matches:
-                matching.check_still_fits(writer.reference(name, kind), take.route)
-            take.steps = tuple(
-                step
-                for step in take.steps
-                if (name, step.index) in wanted
-                or (not wanted and (name, step.index) not in writer.journal.current)
-            )
-        self._takes = [take for take in self._takes if take.steps]
-        _check_disk(writer.path, self._takes)
-        return writer
+        self._total = len(self._writer.journal.headers) + sum(take.frame_count for take in self._takes)
+        self._started = started - (before.seconds if before else 0.0)
 
     @property
     def progress(self) -> Progress:
@@ -100,6 +68,7 @@ class Run:
 
     def take(self, announce: Callable[[Frame], None] = lambda frame: None) -> Ending:
         state, reason = self._attempt(announce)
+        self._instrument.rest()
         progress = self.progress
         ending = Ending(
             state=state, reason=reason, frames_exposed=progress.frames_exposed, seconds=progress.seconds
@@ -109,23 +78,76 @@ class Run:
             self._writer.end(ending)
         return ending
 
+    def _prepare(self, stored: ScanWriter | None) -> Sequence[Take]:
+        task, instrument = self._task, self._instrument
+        instrument.connect()
+        routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
+        if task.kind != "scan":
+            takes = reference_takes(task.kind, routes, instrument)
+            _refuse(*readiness.device_problems(takes, instrument))
+        else:
+            takes = self._subject_takes(routes, stored)
+        _refuse(*readiness.disk_problems(takes, Path(task.path).parent))
+        return takes
+
+    def _subject_takes(self, routes: Sequence[Route], stored: ScanWriter | None) -> list[SubjectTake]:
+        instrument = self._instrument
+        # First, since a lamp that is out or cold also spoils every white.
+        _refuse(*readiness.device_problems([Take(route, instrument) for route in routes], instrument))
+        takes = [self._subject_take(route, stored) for route in routes]
+        takes = [take for take in takes if take.steps]
+        earlier = dose_so_far(stored.journal.headers, routes, instrument.rig) if stored else 0.0
+        _, (least, _) = estimate(takes, [stated_pace(take.route) for take in takes], instrument)
+        _refuse(*readiness.dose_problems(earlier + least, instrument))
+        instrument.shutters.count_earlier_dose(earlier)
+        return takes
+
+    def _subject_take(self, route: Route, stored: ScanWriter | None) -> SubjectTake:
+        instrument, name = self._instrument, route.acquisition.name
+        kinds = matching.needed(route.acquisition, route.camera_spec)
+        if stored is None:
+            return SubjectTake(
+                route, instrument, {kind: matching.find(kind, route, instrument) for kind in kinds}
+            )
+        take = SubjectTake(
+            route, instrument, {kind: matching.kept(kind, route, instrument, stored) for kind in kinds}
+        )
+        retake = {place.index for place in self._task.retake if place.acquisition == name}
+        take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
+        return take
+
+    def _describe(self) -> ScanDescription:
+        task = self._task
+        description = ScanDescription(
+            id=task.id,
+            kind=task.kind,
+            subject=task.subject,
+            started=datetime.now(UTC),
+            rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
+            plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
+            images=tuple(take.image for take in self._takes),
+            conditions={take.image.name: take.route.conditions for take in self._takes},
+            regions=task.regions,
+        )
+        if task.model:
+            description = description.replace(classified=_image_for_model(task.model, description))
+        return description
+
     def _attempt(self, announce: Callable[[Frame], None]) -> tuple[EndState, str | None]:
-        instrument = self._sequencer.instrument
+        sequencer = self._sequencer
         try:
             if self._task.continues:
                 results.forget(self._writer.path)
-            instrument.present(self._takes[0].target)
             with Recorder(self._writer, announce) as recorder:
                 for take in self._takes:
-                    with closing(take.frames(self._sequencer)) as frames:
+                    with closing(take.frames(sequencer)) as frames:
                         for frame in frames:
-                            recorder.add(frame)
+                            recorder.add(frame, sequencer.witness.confirmation())
         except LightCutError:
-            return ("complete", self._sequencer.enough) if self._sequencer.enough else ("aborted", None)
+            return ("complete", sequencer.enough) if sequencer.enough else ("aborted", None)
         except Exception as error:
-            instrument.shutters.cut()
-            if isinstance(error, DeviceError):
-                instrument.disconnect()
+            self._instrument.shutters.cut()
+            self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
             return "failed", Failure.of(error).message
@@ -141,32 +163,20 @@ class Run:
             shutil.copyfile(self._task.model, writer.model_file)
 
 
-def _image_for_model(model: str, images: tuple[ImageDescription, ...]) -> str:
-    """The first image that the model fits."""
+def _refuse(*problems: str) -> None:
+    if problems:
+        raise InputError(" ".join(problems))
+
+
+def _image_for_model(model: str, description: ScanDescription) -> str:
+    """The first image that the model fits, as calibration passes it on; the joined one comes last."""
     header = load_model(Path(model)).header
     misfits = []
-    for image in images:
+    for image in filter(None, (*description.images, description.joined)):
         try:
-            header.check_fits(image)
+            header.check_fits(image.calibrated())
         except InputError as misfit:
             misfits.append(misfit)
         else:
             return image.name
-    raise misfits[0]
-
-
-def _frames_to_take(take: Take) -> int:
-    return len(take.steps) if take.target == "subject" else take.image.frame_count
-
-
-def _check_disk(path: Path, takes: list[Take]) -> None:
-    needed = sum(
-        _frames_to_take(take) * int(np.prod(take.image.frame_shape)) * np.dtype(take.image.dtype).itemsize
-        for take in takes
-    )
-    free = shutil.disk_usage(path.parent).free
-    if needed + SPARE_DISK_BYTES > free:
-        raise InputError(
-            f"The scan needs {needed / 1e9:.2f} GB, and {path.parent} has {free / 1e9:.2f} GB free: "
-            "make room, or scan to another disk."
-        )
+    raise misfits[-1 if description.joined else 0]

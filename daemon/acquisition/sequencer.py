@@ -1,16 +1,27 @@
-"""The scan loop: tune, light, expose, and tune for the next band while the camera reads out."""
+"""The scan loop: move, light, expose, and move on for the next frame while the camera reads out."""
 
+import logging
 import threading
 import time
 from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager
 from itertools import zip_longest
 
 import numpy as np
 
+from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame, FrameHeader
-from .exposure import Exposure
-from .instrument import Instrument
-from .route import Route, Step, configure
+from .exposure import Exposer
+from .instrument import Instrument, culprit
+from .lamps import NOTE_EVERY_S
+from .movers import Mover, mover_for
+from .route import Route, Step
+from .witness import Witness
+
+# A frame that a device spoilt is taken again as it is, then once more with that device reconnected.
+ATTEMPTS = 3
+# Of the pixels, with EM gain on.
+MOST_AMPLIFIED_CLIPPING = 0.01
 
 
 class Sequencer:
@@ -18,11 +29,12 @@ class Sequencer:
 
     def __init__(self, instrument: Instrument) -> None:
         self.instrument = instrument
+        self.witness = Witness(instrument)
         self.frames_exposed = 0
         self.enough: str | None = None
         """Why the frames so far make a whole scan, once they do."""
-        self._tuned: dict[str, tuple[float, float]] = {}
-        """Each filter's wavelength, and when it will have settled."""
+        self.last_frame_s = 0.0, 0.0
+        """How long after the last exposure's nominal end its snap returned, and its pixels came."""
         self._running = threading.Event()
         self._running.set()
         instrument.shutters.allow()
@@ -35,48 +47,63 @@ class Sequencer:
 
     def stop(self, enough: str | None = None) -> None:
         self.enough = enough
-        self.instrument.shutters.cut()
+        self.instrument.halt()
         self._running.set()
 
     def sweep(
-        self, route: Route, steps: Sequence[Step], exposure: Exposure, averaged: int = 1
+        self,
+        route: Route,
+        steps: Sequence[Step],
+        exposure: Exposer,
+        averaged: int = 1,
+        triggered: bool = False,
     ) -> Generator[Frame, None, None]:
         """One well-exposed frame for each step, or the mean of several. Closes the light as it ends."""
-        configure(self.instrument, route.camera, route.acquisition)
+        mover = mover_for(self.instrument, route, steps, triggered)
         try:
             for step, following in zip_longest(steps, steps[1:]):
-                frame = self._expose_well(route, step, exposure, following if averaged == 1 else None)
+                frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else None)
                 if averaged > 1:
-                    frame = self._average(route, step, frame, averaged)
-                if following is None:
+                    frame = self._average(route, mover, step, frame, averaged)
+                if following is None or following.lamp != step.lamp:
+                    self.witness.confirm()
                     self.instrument.shutters.close()
                 yield frame
         finally:
-            self.instrument.shutters.close()
+            try:
+                self.instrument.shutters.close()
+            finally:
+                mover.finish()
 
-    def unlit(self, route: Route, exposure_ms: float) -> tuple[np.ndarray, float]:
-        """A frame with every shutter closed, and its exposure as read back."""
-        self.instrument.shutters.check()
-        self.instrument.shutters.close()
-        camera = self.instrument.cameras[route.camera]
-        with self.instrument.deadline(route.camera, _patience_s(route, exposure_ms)):
-            exposure_ms = camera.set_exposure(exposure_ms)
-            camera.snap()
-            return camera.read(), exposure_ms
+    def unlit(self, route: Route, exposure_ms: float, step: Step | None = None) -> Frame:
+        """A frame with every shutter closed; with a step, through that step's band and the wheels."""
+        unlit = Step(0, None, step and step.wavelength_nm)
+        mover = mover_for(self.instrument, route, [unlit], False)
+        return self._expose(route, mover, unlit, exposure_ms, None, through_wheels=step is not None)
 
-    def _expose_well(self, route: Route, step: Step, exposure: Exposure, following: Step | None) -> Frame:
+    def _expose_well(
+        self, route: Route, mover: Mover, step: Step, exposure: Exposer, following: Step | None
+    ) -> Frame:
         while True:
-            frame = self._expose(route, step, exposure.choose(step.wavelength_nm), following)
+            frame = self._expose(route, mover, step, exposure.choose(step.band), following)
             assert frame.header.exposure_ms
-            reading, keep = exposure.judge(step.wavelength_nm, frame.pixels, frame.header.exposure_ms)
-            if keep:
-                metered = {"level": reading.level, "clipped": reading.clipped, "glare": reading.glare}
-                return Frame(frame.header.model_copy(update=metered), frame.pixels)
+            reading, keep = exposure.judge(step.band, frame.pixels, frame.header.exposure_ms)
+            if not keep:
+                continue
+            if route.amplified and reading.clipped + reading.glare > MOST_AMPLIFIED_CLIPPING:
+                self.instrument.rest()
+                raise BandloomError(
+                    f"{route.camera}: it saturated with EM gain on, which ages it, "
+                    "so the light was closed and the gain dropped. Lower em_gain or the exposure."
+                )
+            metered = {"level": reading.level, "clipped": reading.clipped, "glare": reading.glare}
+            return Frame(frame.header.model_copy(update=metered), frame.pixels)
 
-    def _average(self, route: Route, step: Step, first: Frame, count: int) -> Frame:
+    def _average(self, route: Route, mover: Mover, step: Step, first: Frame, count: int) -> Frame:
         assert first.header.requested_exposure_ms
         others = (
-            self._expose(route, step, first.header.requested_exposure_ms, None) for _ in range(count - 1)
+            self._expose(route, mover, step, first.header.requested_exposure_ms, None)
+            for _ in range(count - 1)
         )
         stack = np.stack([first.pixels, *(frame.pixels for frame in others)])
         mean = np.rint(stack.mean(axis=0, dtype=np.float32)).astype(stack.dtype)
@@ -84,35 +111,73 @@ class Sequencer:
         peak = stack.max(axis=0)
         return Frame(first.header, np.where(peak >= route.sensor.saturation, peak, mean))
 
-    def _expose(self, route: Route, step: Step, requested_ms: float, following: Step | None) -> Frame:
-        instrument, camera = self.instrument, self.instrument.cameras[route.camera]
-        self._hold_while_paused()
-        settled = self._tune(route, step)
-        with instrument.deadline(route.camera, _patience_s(route, requested_ms)):
+    def _expose(
+        self,
+        route: Route,
+        mover: Mover,
+        step: Step,
+        requested_ms: float,
+        following: Step | None,
+        through_wheels: bool = True,
+    ) -> Frame:
+        attempt = 1
+        while True:
+            try:
+                self._hold_while_paused(mover)
+                if self.instrument.configure(route.camera, route.acquisition.settings) != route.sensor:
+                    raise BandloomError(f"{route.camera}: its settings changed during the job. Was it reset?")
+                if through_wheels:
+                    self.witness.turn_wheels(route.wheels)
+                return self._expose_once(route, mover, step, requested_ms, following)
+            except DeviceError as error:
+                if attempt == ATTEMPTS:
+                    raise
+                attempt += 1
+                logging.getLogger(__name__).warning("Frame %d is taken again: %s", step.index, error)
+                self._start_over(mover, error, reconnect=attempt == ATTEMPTS)
+
+    def _expose_once(
+        self, route: Route, mover: Mover, step: Step, requested_ms: float, following: Step | None
+    ) -> Frame:
+        camera, shutters = self.instrument.cameras[route.camera], self.instrument.shutters
+        with self._patience(route, requested_ms):
             exposure_ms = camera.set_exposure(requested_ms)
-        instrument.shutters.open(step.lamp)
+        settled = mover.reach(step)
+        position_um = mover.position_um
+        if step.lamp:
+            shutters.open(step.lamp)
+        else:
+            shutters.close()
         time.sleep(max(0.0, settled - time.monotonic()))
-        started = time.time()
-        self.frames_exposed += 1
-        margin_ms = route.camera_spec.overlap_margin_ms
-        with instrument.deadline(route.camera, _patience_s(route, requested_ms)):
+        shutters.enforce_dose(exposure_ms / 1000)
+        shutters.check()
+        self.frames_exposed += step.lamp is not None
+        margin_ms = route.camera_spec.overlap_margin_ms if mover.overlaps else None
+        mover.exposing(exposure_ms)
+        started, ends = time.time(), time.monotonic() + exposure_ms / 1000
+        with self._patience(route, requested_ms):
             camera.snap()
+        snapped = time.monotonic()
         try:
-            if following and margin_ms is not None:
+            if margin_ms is not None:
                 time.sleep(margin_ms / 1000)
-                self._tune(route, following)
+                mover.leave(step, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
-            with instrument.deadline(route.camera, _patience_s(route, requested_ms)):
+            with self._patience(route, requested_ms):
                 pixels = camera.read()
-        instrument.shutters.check()
-        if following:
-            self._tune(route, following)
+        self.last_frame_s = max(snapped - ends, 0.0), max(time.monotonic() - ends, 0.0)
+        shutters.check()
+        if margin_ms is None:
+            mover.leave(step, following)
+        if step.lamp:
+            self.witness.exposed(step.lamp)
         header = FrameHeader(
             number=0,
             acquisition=route.acquisition.name,
             index=step.index,
             wavelength_nm=step.wavelength_nm,
+            position_um=position_um,
             lamp=step.lamp,
             requested_exposure_ms=requested_ms,
             exposure_ms=exposure_ms,
@@ -121,22 +186,34 @@ class Sequencer:
         )
         return Frame(header, pixels)
 
-    def _tune(self, route: Route, step: Step) -> float:
-        """Gives the time at which the filter will have settled on the step's band."""
-        wavelength_nm, settled = self._tuned.get(route.filter, (None, 0.0))
-        if wavelength_nm != step.wavelength_nm:
-            settled = self.instrument.filters[route.filter].tune(step.wavelength_nm)
-            self._tuned[route.filter] = step.wavelength_nm, settled
-        return settled
+    def _start_over(self, mover: Mover, error: DeviceError, reconnect: bool) -> None:
+        instrument, name = self.instrument, culprit(error)
+        self.witness.confirm()
+        self.witness.forget_wheels()
+        instrument.rest()
+        mover.forget()
+        instrument.shutters.check()
+        if reconnect and name in instrument.filters:
+            identity = instrument.filters[name].identity
+            instrument.release(name)
+            instrument.connect()
+            if instrument.filters[name].identity != identity:
+                raise DeviceError(f"{name}: another filter now answers on its port.")
+        elif reconnect and name in instrument.controllers:
+            instrument.release(name)
+            instrument.connect()
 
-    def _hold_while_paused(self) -> None:
+    def _hold_while_paused(self, mover: Mover) -> None:
         if not self._running.is_set():
+            self.witness.confirm()
+            self.witness.forget_wheels()
             self.instrument.shutters.close()
-            self._running.wait()
-            self._tuned.clear()
+            while not self._running.wait(NOTE_EVERY_S):
+                self.instrument.lamps.watch()
+            mover.forget()
         self.instrument.shutters.check()
 
-
-def _patience_s(route: Route, exposure_ms: float) -> float:
-    spec = route.camera_spec
-    return spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
+    def _patience(self, route: Route, exposure_ms: float) -> AbstractContextManager[None]:
+        spec = route.camera_spec
+        seconds = spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
+        return self.instrument.deadline(route.camera, seconds)

@@ -1,11 +1,12 @@
-"""The one way to the shutters: at most one lamp shines, and a cut cannot be undone by the scan."""
+"""The one way to the shutters: at most one lamp shines, its dose is counted, and a cut stays."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from ...drivers.interfaces import Controller
-from ...protocols.errors import DeviceError
+from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.rig import Rig
 from ...protocols.status import Light
 
@@ -15,27 +16,26 @@ class LightCutError(Exception):
 
 
 class Shutters:
-    def __init__(self, rig: Rig, on_change: Callable[[Light], None]) -> None:
+    def __init__(
+        self, rig: Rig, controllers: Mapping[str, Controller], on_change: Callable[[Light], None]
+    ) -> None:
         self.light: Light = "unknown"
         self._rig = rig
+        self._controllers = controllers
         self._on_change = on_change
-        self._controllers: dict[str, Controller] = {}
         self._maybe_open: set[tuple[str, str]] = set()
+        self._changes = 0
         self._cut = threading.Event()
+        self._overdosed = False
+        self._dose = 0.0, 0.0, 0.0
+        """J/cm² up to a `time.monotonic()`, that time, and W/cm² since."""
         self._moving = threading.RLock()
 
-    def take_over(self, controllers: dict[str, Controller]) -> None:
-        """Connecting has closed each controller's shutters."""
+    def reconnected(self) -> None:
+        """Every controller has just been connected, which closes its shutters, or is absent."""
         with self._moving:
-            self._controllers = controllers
             self._maybe_open.clear()
-            self._set("closed" if len(controllers) == len(self._rig.controllers) else "unknown")
-
-    def release(self) -> None:
-        with self._moving:
-            with suppress(DeviceError):
-                self.close()
-            self._controllers = {}
+            self._set("closed" if len(self._controllers) == len(self._rig.controllers) else "unknown")
 
     def open(self, lamp: str) -> None:
         spec = self._rig.lamps[lamp]
@@ -46,6 +46,7 @@ class Shutters:
                 return
             self.close()
             self._maybe_open.add(shutter)
+            self._dose = self.dose_j_cm2, time.monotonic(), (spec.irradiance_mw_cm2 or 0) / 1000
             self._set("unknown")
             self._controllers[spec.controller].set_shutter(spec.shutter, True)
             self._set("open")
@@ -55,16 +56,29 @@ class Shutters:
         with self._moving:
             if not self._maybe_open:
                 return
+            self._changes += 1
             failure = None
-            for controller, shutter in [each for each in self._maybe_open if each[0] in self._controllers]:
+            for name, shutter in list(self._maybe_open):
                 try:
-                    self._controllers[controller].set_shutter(shutter, False)
-                    self._maybe_open.discard((controller, shutter))
+                    if controller := self._controllers.get(name):
+                        controller.set_shutter(shutter, False)
+                        self._maybe_open.discard((name, shutter))
                 except DeviceError as error:
                     failure = error
             self._set("unknown" if self._maybe_open else "closed")
             if failure:
                 raise failure
+
+    def confirm_open(self) -> None:
+        """Asks the controller, which may have been reset, whether the one shutter is still open."""
+        with self._moving:
+            changes, believed = self._changes, set(self._maybe_open) if self.light == "open" else set()
+        for name, shutter in believed:
+            found = {each for each, is_open in self._controllers[name].shutters().items() if is_open}
+            with self._moving:
+                if changes == self._changes and found != {shutter}:
+                    self._maybe_open |= {(name, each) for each in found}
+                    raise DeviceError(f"{name}: its shutters moved by themselves. Was it switched off?")
 
     def cut(self) -> None:
         """Closes the light from any thread, and keeps it closed until `allow`."""
@@ -73,13 +87,43 @@ class Shutters:
             self.close()
 
     def allow(self) -> None:
+        """A new job begins."""
+        self._overdosed = False
+        self._dose = 0.0, time.monotonic(), self._dose[2]
         self._cut.clear()
 
     def check(self) -> None:
         """A frame that passes this after its exposure was lit throughout."""
+        if self._overdosed:
+            raise BandloomError(
+                f"The light was closed at the dose limit, {self._rig.safety.max_dose_j_cm2:g} J/cm² "
+                "(safety.max_dose_j_cm2)."
+            )
         if self._cut.is_set():
             raise LightCutError
 
+    @property
+    def is_cut(self) -> bool:
+        return self._cut.is_set()
+
+    @property
+    def dose_j_cm2(self) -> float:
+        dose, since, irradiance = self._dose
+        return dose + irradiance * (time.monotonic() - since)
+
+    def count_earlier_dose(self, dose_j_cm2: float) -> None:
+        self._dose = self._dose[0] + dose_j_cm2, *self._dose[1:]
+
+    def enforce_dose(self, ahead_s: float) -> None:
+        """Cuts the light, from any thread, if that much more of it would pass the limit."""
+        irradiance = self._dose[2]
+        if irradiance and self.dose_j_cm2 + irradiance * ahead_s > self._rig.safety.max_dose_j_cm2:
+            self._overdosed = True
+            self.cut()
+
     def _set(self, light: Light) -> None:
+        self._changes += 1
+        if light == "closed":
+            self._dose = self.dose_j_cm2, time.monotonic(), 0.0
         self.light = light
         self._on_change(light)

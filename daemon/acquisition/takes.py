@@ -1,41 +1,51 @@
-"""What is taken for one acquisition: the subject, a white or a dark."""
+"""What is taken of the subject for one acquisition."""
 
-from collections.abc import Generator
-from pathlib import Path
+import math
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from typing import ClassVar
 
 import numpy as np
 
 from ...drivers.interfaces import Target
-from ...protocols.errors import BandloomError
+from ...protocols.cube import Dark
+from ...protocols.errors import DeviceError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
-from ...protocols.scan import Kind, ReferenceKind
-from . import matching
-from .exposure import Exposure
-from .meter import Meter
-from .route import Route, configure
+from ...protocols.scan import ReferenceKind
+from . import spectra
+from .exposure import AIM, Exposure, Survey
+from .instrument import Instrument
+from .matching import Match
+from .room import SAMPLE, check_room
+from .route import Route, Step, white_reflectance
 from .sequencer import Sequencer
+from .shutters import LightCutError
 
-DIMMEST_WHITE = 0.1
-SHORT_DARK_FRAMES = 16
-LONG_DARK_FRAMES = 4
-LONG_DARK_MS = 1000.0
-# Of an unbinned pixel's range, each second. Dark current stays well below this even in an uncooled camera.
-BRIGHTEST_DARK = 0.02
+SURVEYED_LINES = (3, 9)
+LINES_PER_SURVEYED = 50
+# The brightest tissue against the white target, where nothing better is known.
+USUAL_REFLECTANCE = 0.3
+# No subject is this dark: of the white target's level, and of the range.
+UNLIT = (0.01, 0.05)
+# Where the white target would read less than this, an unlit frame cannot be told from a dark subject.
+TELLING_LEVEL = 0.2
 
 
 class Take:
-    """Making one checks all that can be checked without light."""
-
     target: ClassVar[Target]
 
-    def __init__(self, route: Route, references: Path) -> None:
+    def __init__(self, route: Route, instrument: Instrument) -> None:
         self.route = route
         self.image: ImageDescription = route.image
         self.steps = route.steps
         """Those still to take."""
-        self.matches: dict[ReferenceKind, matching.Match] = {}
+        self.matches: Mapping[ReferenceKind, Match] = {}
+        self._instrument = instrument
+
+    @property
+    def frame_count(self) -> int:
+        return self.image.frame_count
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         raise NotImplementedError
@@ -44,85 +54,154 @@ class Take:
 class SubjectTake(Take):
     target = "subject"
 
-    def __init__(self, route: Route, references: Path) -> None:
-        super().__init__(route, references)
-        self.matches = {kind: matching.find(references, kind, route) for kind in matching.needed(route)}
-        offset = float(np.median(self.matches["dark"].cube.band(0)[::4, ::4]))
-        meter = Meter(route.sensor.shape, route.sensor.saturation, offset)
-        self._exposure = Exposure(meter, route.exposure_limits_ms, self._white_brightness())
+    def __init__(self, route: Route, instrument: Instrument, matches: Mapping[ReferenceKind, Match]) -> None:
+        super().__init__(route, instrument)
+        self.matches = matches
+        self.limits_ms = route.exposure_limits_ms
+        self.white: dict[float, float] = {}
+        """The white target's level per millisecond, by band."""
+        if white := matches.get("white"):
+            headers = white.cube.headers
+            self.white = {
+                step.band: (headers[index].level or 0) / (headers[index].exposure_ms or 1)
+                for step, index in zip(route.steps, white.indices, strict=False)
+            }
+        if wavelength := matches.get("wavelength"):
+            nm = wavelength.cube.band(0)
+            bands = tuple(round(each, 3) for each in nm[:, nm.shape[1] // 2].tolist())
+            certified = white_reflectance(instrument.rig, route.acquisition, bands, len(bands))
+            self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
+        self._earlier = spectra.recall(instrument.home, route) if route.acquisition.bands else {}
+        self._dark: Dark | None = None
 
-    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        return sequencer.sweep(self.route, self.steps, self._exposure)
+    @property
+    def frame_count(self) -> int:
+        return len(self.steps)
 
-    def _white_brightness(self) -> dict[float, float]:
-        if "white" not in self.matches:
-            return {}
-        white = self.matches["white"]
-        headers = white.cube.headers
-        return {
-            step.wavelength_nm: (headers[index].level or 0) / (headers[index].exposure_ms or 1)
-            for step, index in zip(self.route.steps, white.indices, strict=True)
-        }
+    @property
+    def surveyed(self) -> tuple[Step, ...]:
+        """The lines of the pre-scan, backwards, so that it ends where the scan begins."""
+        if not self.route.acquisition.lines or self.limits_ms[0] == self.limits_ms[1]:
+            return ()
+        count = int(np.clip(len(self.route.steps) // LINES_PER_SURVEYED, *SURVEYED_LINES))
+        places = np.linspace(0, len(self.route.steps), 2 * count + 1)[1::2].astype(int)
+        return tuple(self.route.steps[place] for place in sorted(set(places.tolist()), reverse=True))
 
-
-class WhiteTake(Take):
-    """Always exposed automatically: an exposure that suits the subject would clip on the target."""
-
-    target = "white"
-
-    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        route = self.route
-        shortest = route.camera_spec.min_exposure_ms
-        configure(sequencer.instrument, route.camera, route.acquisition)
-        offset = float(np.median(sequencer.unlit(route, shortest)[0]))
-        limits = shortest, max(route.acquisition.max_exposure_ms, route.exposure_limits_ms[1])
-        exposure = Exposure(Meter(route.sensor.shape, route.sensor.saturation, offset), limits, {})
-        for frame in sequencer.sweep(route, route.steps, exposure, sequencer.instrument.rig.white_frames):
-            _check_white(frame.header)
-            yield frame
-
-
-def _check_white(header: FrameHeader) -> None:
-    band = f"The white reference at {header.wavelength_nm:g} nm"
-    assert header.level is not None
-    if header.level >= 1:
-        raise BandloomError(f"{band} is clipped even at {header.exposure_ms:g} ms: dim the light.")
-    if header.level < DIMMEST_WHITE:
-        raise BandloomError(
-            f"{band} is too dim, {header.level:.0%} of the range at {header.exposure_ms:g} ms: check that "
-            f"lamp '{header.lamp}' is on and the target is in place, or raise max_exposure_ms."
+    def continue_from(self, stored: list[FrameHeader], retake: set[int] | None) -> None:
+        """Leaves the steps to retake or, without any, those that are not stored yet."""
+        indices = (
+            retake if retake is not None else {*range(len(self.steps))} - {each.index for each in stored}
         )
+        self.steps = tuple(step for step in self.steps if step.index in indices)
+        if self.route.acquisition.lines and stored and (exposure_ms := stored[0].requested_exposure_ms):
+            self.limits_ms = exposure_ms, exposure_ms
 
-
-class DarkTake(Take):
-    """An offset and a rate for each pixel, from which any exposure's dark follows."""
-
-    target = "cap"
-
-    def __init__(self, route: Route, references: Path) -> None:
-        super().__init__(route, references)
-        self.image = ImageDescription(name=route.image.name, shape=(2, *route.sensor.shape), dtype="float32")
+    def check_room(self, sequencer: Sequencer) -> None:
+        check_room(sequencer, self.route, self._load_dark(), self._expected)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        route = self.route
-        configure(sequencer.instrument, route.camera, route.acquisition)
-        short, short_ms = self._mean(sequencer, route.camera_spec.min_exposure_ms, SHORT_DARK_FRAMES)
-        long, long_ms = self._mean(
-            sequencer, max(LONG_DARK_MS, route.exposure_limits_ms[1]), LONG_DARK_FRAMES
+        route, limits = self.route, self.limits_ms
+        meter = route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
+        if surveyed := self.surveyed:
+            # No line can outshine the white, save by glare.
+            white_ms = AIM / self.white[0] if self.white else None
+            longest = (
+                min(limits[1], white_ms)
+                if white_ms and route.acquisition.mode == "transmittance"
+                else limits[1]
+            )
+            survey = Survey(meter, (limits[0], longest), white_ms or route.probe_ms)
+            for _ in sequencer.sweep(route, surveyed, survey):
+                pass
+            limits = survey.exposure_ms, survey.exposure_ms
+        white = {} if route.acquisition.lines else self.white
+        sparing = route.acquisition.mode == "fluorescence"
+        exposure = Exposure(meter, limits, white, self._earlier, route.probe_ms, sparing)
+        whole = len(self.steps) == len(route.steps)
+        with closing(
+            sequencer.sweep(route, self.steps, exposure, triggered=whole or self._is_a_tail())
+        ) as frames:
+            yield from self._lit(frames, sequencer)
+        self._dark = None
+        if route.acquisition.bands and limits[0] < limits[1] and whole:
+            spectra.remember(self._instrument.home, route, exposure.spectrum)
+
+    def _is_a_tail(self) -> bool:
+        return self.steps == self.route.steps[-len(self.steps) :]
+
+    def _load_dark(self) -> Dark:
+        self._dark = self._dark or load_dark(self.matches["dark"])
+        return self._dark
+
+    def _expected(self, step: Step) -> tuple[float, float]:
+        shortest, longest = self.limits_ms
+        if step.band not in self.white:
+            return longest, AIM if shortest < longest else USUAL_REFLECTANCE
+        brightness = self.white[step.band] * math.exp(
+            self._earlier.get(step.band, math.log(USUAL_REFLECTANCE))
         )
-        rate = (long - short) / np.float32(long_ms - short_ms)
-        brightest = BRIGHTEST_DARK * route.sensor.saturation * route.acquisition.settings.binning**2 / 1000
-        if np.median(rate) > brightest or np.median(long) >= route.sensor.saturation:
-            raise BandloomError(f"Camera '{route.camera}' sees light during the dark reference: cover it.")
-        for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):
-            yield Frame(FrameHeader(number=0, acquisition=self.image.name, index=index), pixels)
+        exposure_ms = min(max(AIM / brightness, shortest), longest)
+        return exposure_ms, min(brightness * exposure_ms, 1.0)
 
-    def _mean(self, sequencer: Sequencer, exposure_ms: float, count: int) -> tuple[np.ndarray, float]:
-        total, read_back_ms = np.zeros(self.route.sensor.shape, np.float32), exposure_ms
-        for _ in range(count):
-            pixels, read_back_ms = sequencer.unlit(self.route, exposure_ms)
-            total += pixels
-        return total / count, read_back_ms
+    def _lit(self, frames: Iterator[Frame], sequencer: Sequencer) -> Iterator[Frame]:
+        """Where no supply would report a failure, the frames themselves must show it.
+
+        The frame before a dark one may have lost part of its light, so each waits for the next.
+        """
+        lamps = self._instrument.lamps
+        lamp: str | None = None
+        held: Frame | None = None
+        brightest: FrameHeader | None = None
+        try:
+            for frame in frames:
+                header = frame.header
+                assert header.lamp
+                # A supply knows nothing of a stuck shutter or a lens cap, which show in the first frame.
+                just_opened, lamp = header.lamp != lamp, header.lamp
+                if self._looks_unlit(header) and (just_opened or not lamps.tells(header.lamp)):
+                    if held and held.header.lamp == header.lamp:
+                        lamps.went_out(header.lamp)
+                    raise _no_light(header.lamp)
+                if held:
+                    yield held
+                held = None if lamps.tells(header.lamp) else frame
+                if held is None:
+                    yield frame
+                elif brightest is None or (header.level or 0) > (brightest.level or 0):
+                    brightest = header
+        except (LightCutError, DeviceError) as error:
+            if held and not str(error).startswith(f"{held.header.lamp}:"):
+                yield held
+            raise
+        if held and brightest:
+            if (
+                not self.white
+                and (held.header.level or 0) < UNLIT[1]
+                and (brightest.level or 0) > TELLING_LEVEL
+            ):
+                self._look_again(brightest, sequencer)
+            yield held
+
+    def _looks_unlit(self, header: FrameHeader) -> bool:
+        white_level = self.white.get(header.wavelength_nm or 0.0, 0.0) * (header.exposure_ms or 0)
+        return white_level > TELLING_LEVEL and (header.level or 0) < min(UNLIT[0] * white_level, UNLIT[1])
+
+    def _look_again(self, bright: FrameHeader, sequencer: Sequencer) -> None:
+        """Fluorescence may truly end in darkness; a frame that was bright tells whether the lamp did."""
+        assert bright.requested_exposure_ms and bright.level and bright.lamp
+        meter = self.route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
+        exposure = Exposure(meter, (bright.requested_exposure_ms,) * 2)
+        (frame,) = sequencer.sweep(self.route, [self.route.steps[bright.index]], exposure)
+        if (frame.header.level or 0) < bright.level / 4:
+            self._instrument.lamps.went_out(bright.lamp)
+            raise _no_light(bright.lamp)
 
 
-TAKES: dict[Kind, type[Take]] = {"scan": SubjectTake, "white": WhiteTake, "dark": DarkTake}
+def load_dark(match: Match) -> Dark:
+    return Dark(match.cube.band(0), match.cube.band(1))
+
+
+def _no_light(lamp: str) -> DeviceError:
+    return DeviceError(
+        f"{lamp}: no light from it reaches the camera. Check it, its shutter and the lens cap."
+    )
