@@ -41,9 +41,10 @@ def measure() -> list[Row]:
         _run("train", small, "--labels", folder / "labels.tif", "--out", model)
         _run("classify", small, "--model", model, "--out", folder / "warm.tif")
         for interleave in AXES:
-            usual, large = (
+            (usual, _), (large, wrong) = (
                 _drill(folder / "work", tile, labels, share * size, interleave, model) for size in (1, 10)
             )
+            rows.append(Row(f"classify, {interleave}: wrong pixels", wrong, 5, "%", 1, "0.01 at the least"))
             for job, (seconds, megabytes) in large.items():
                 label, size = f"{job}, {interleave}", f"{6.5 * share:.2g} GB in {seconds:.1f} s"
                 if job == "info":
@@ -56,7 +57,8 @@ def measure() -> list[Row]:
 
 def _drill(
     folder: Path, tile: np.ndarray, labels: np.ndarray, size: float, interleave: str, model: Path
-) -> dict[str, tuple[float, float]]:
+) -> tuple[dict[str, tuple[float, float]], float]:
+    """Each command's seconds and megabytes, and the percentage of the map that is wrong."""
     folder.mkdir()
     shape = round(ROWS * math.sqrt(size)), round(COLUMNS * math.sqrt(size))
     cube = _write(folder / "cube", tile, shape, interleave)
@@ -65,11 +67,9 @@ def _drill(
         "classify": _run("classify", cube, "--model", model, "--out", folder / "map.tif"),
         f"convert to .{ENDINGS[interleave]}": _run("convert", cube, folder / f"out.{ENDINGS[interleave]}"),
     }
-    right = (tifffile.imread(folder / "map.tif") == _tiled(labels, shape)).mean()
-    if right < 0.9:
-        raise RuntimeError(f"Only {right:.0%} of the {interleave} cube's map is right.")
+    wrong = (tifffile.imread(folder / "map.tif") != _tiled(labels, shape)).mean()
     shutil.rmtree(folder)
-    return figures
+    return figures, max(0.01, 100 * float(wrong))
 
 
 def _scene() -> tuple[np.ndarray, np.ndarray]:

@@ -90,7 +90,8 @@ class ForeignCube:
         return self._read(y=slice(y, y + 1), x=slice(x, x + 1)).ravel()
 
     def _corrected(self, stored: np.ndarray, place: int) -> np.ndarray:
-        source, pixels = self.source, stored.astype(self._dtype, order="C")
+        source = self.source
+        pixels = stored.astype(self._dtype, order="C", copy=bool(source.gains or source.offsets))
         if source.gains:
             pixels *= source.gains[place]
         if source.offsets:

@@ -102,7 +102,7 @@ def _imagej(path: Path) -> list[Outline]:
     names = {name for name, _ in named}
     outlines = []
     for name, roi in named:
-        properties = dict(line.partition(": ")[::2] for line in roi.props.splitlines())
+        properties = dict[str, str](re.findall(r"(?m)^(\w+): (.*)$", roi.props))
         # ImageJ tells equal names apart with -1, -2 and so on.
         stem = re.sub(r"-\d+$", "", name)
         class_name = "" if AUTOMATIC_NAME.fullmatch(name) else stem if stem in names else name
