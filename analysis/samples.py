@@ -50,7 +50,7 @@ class Sample:
             if indices != list(range(len(values))):
                 values, seen = values[indices], dict.fromkeys(tenths(len(indices)), seen[len(values)])
             if preprocessing != self.preprocessing:
-                values = untransformed(values, self.preprocessing.transform == "log")
+                values = untransformed(values) if self.preprocessing.transform == "log" else values
                 values = values * np.float32(self.preprocessing.level / preprocessing.level)
                 if preprocessing.transform == "log":
                     values = np.log(np.maximum(values, 0) + np.float32(LOG_FLOOR))

@@ -82,10 +82,10 @@ class Validation:
 
     def fit_with(
         self, learn: Learner, report: Callable[[float], None]
-    ) -> tuple[Checkpoint, dict[str, np.ndarray], list[dict[str, np.ndarray]]]:
-        """What `learn` makes of everything, with its accuracy; and the arrays that it made of each fold."""
-        splits, tested, folds = self._splits(self._all), [], []
-        for rest, held in splits:
+    ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
+        """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
+        splits, tested = self._splits(self._all), []
+        for done, (rest, held) in enumerate(splits, 1):
             recipe, arrays = learn(self._patches, self._subset(rest))
             predictor = PaperPredictor(recipe, arrays)
             for number, patch in enumerate(self._patches):
@@ -94,12 +94,11 @@ class Validation:
                     _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
                     chosen = np.eye(self._classes, dtype=np.float32)[:, best[scored]]
                     tested.append(Outcome(patch.target[scored], patch.weight[scored], valid[scored], chosen))
-            folds.append(arrays)
-            report(len(folds) / (len(splits) + 1))
+            report(done / (len(splits) + 1))
         recipe, arrays = learn(self._patches, self._pixels)
         bands, features = len(arrays["mean_spectrum"]), len(arrays["feature_means"])
         checkpoint = Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
-        return checkpoint, arrays, folds
+        return checkpoint, arrays
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
         """What to fit on and what to score: by subject, or by block where there is only one."""

@@ -59,12 +59,13 @@ class Recipe(Frozen):
 
 
 class PaperRecipe(Frozen):
-    """Features of the spectrum divided by its total, as the papers take them."""
+    """Features of the spectrum divided by its total, as the papers take them.
+
+    Gaps are bridged in the logarithms, as for any model; these steps then undo the logarithm.
+    """
 
     family: Literal["paper"] = "paper"
     features: Literal["tensor", "spectrum", "principal", "mrmr"]
-    undo_logarithm: bool = True
-    """The papers work on the values themselves, also where gaps were bridged in their logarithms."""
     spectral_median: bool = False
     dropped_nm: tuple[float, ...] = ()
     glare_peak_share: float = Field(default=0.0, ge=0, lt=1)

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 METHODS = {
     "default": "default:DEFAULT",
     "linear": "default:LINEAR",
+    "tensor-svm": "tensor_svm:TENSOR_SVM",
+    "spectrum-svm": "baselines:SPECTRUM_SVM",
+    "spectrum-knn": "baselines:SPECTRUM_KNN",
+    "pca-knn": "baselines:PCA_KNN",
+    "mrmr-knn": "mrmr_knn:MRMR_KNN",
 }
 
 

@@ -210,10 +210,8 @@ def _fill_gaps(
                     cost[y, x] += 4 if found == 0 else 1 if step <= near + rim else 2
 
 
-def untransformed(values: np.ndarray, logarithm: bool, out: np.ndarray | None = None) -> np.ndarray:
-    """A band's values in units of the typical level."""
-    if not logarithm:
-        return values
+def untransformed(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Undoes the logarithm: values in units of the typical level."""
     out = np.exp(values, out=out)
     out -= np.float32(LOG_FLOOR)
     return out

@@ -89,7 +89,7 @@ def _distances(features: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _gaussians(distances: np.ndarray) -> np.ndarray:
-    """exp(-distance) in place: a power of two, times a series. It vectorises, which the library's does not."""
+    """exp(-distance) in place: a power of two, times a series. Unlike the library's, it vectorises."""
     f, flat = np.float32, distances.reshape(-1)
     for i in range(flat.size):
         power = min(flat[i], f(30)) * f(-1.4426950408889634)

@@ -20,7 +20,7 @@ class PaperReader:
     """The planes that tell unfamiliar spectra, then those of `SpectrumSums`."""
 
     def __init__(self, recipe: PaperRecipe, arrays: Arrays, planes: np.ndarray) -> None:
-        self._planes, self._logarithm = planes, recipe.undo_logarithm
+        self._planes = planes
         self._screen = Projection(arrays["projection"], arrays["mean_spectrum"], planes[:SCREEN_PLANES])
         self._sums = SpectrumSums(
             arrays["band_weights"],
@@ -36,7 +36,7 @@ class PaperReader:
 
     def add(self, band: Band) -> None:
         self._screen.add(band)
-        self._sums.add(band.position, untransformed(band.values, self._logarithm, self._pool.take()))
+        self._sums.add(band.position, untransformed(band.values, self._pool.take()))
 
     def planes(self) -> np.ndarray:
         self._screen.planes()

@@ -1,0 +1,1 @@
+"""The papers' features, selectors and classifiers, as scikit-learn estimators."""

@@ -1,0 +1,92 @@
+"""An RBF SVM that tunes itself, and whose fitted form is the plain arrays that the live stage runs."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold
+from sklearn.svm import SVC
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ...pipeline.models.classifiers import Classifier
+from ...pipeline.models.inference import to_probabilities
+from ..outcomes import Outcome, calibrate
+
+POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+FOLDS = 3
+SEARCH_ROWS = 600
+
+Splits = list[tuple[np.ndarray, np.ndarray]]
+
+
+class TunedSvm(ClassifierMixin, BaseEstimator):
+    """Finds C and gamma by a 3-fold grid search, and fits its probabilities on those folds' held-out scores.
+
+    Give `groups` to `fit` to keep each subject in one fold. Several classes are each set against the rest.
+    """
+
+    def __init__(
+        self, costs: Sequence[float] = POWERS_OF_TWO, gammas: Sequence[float] = POWERS_OF_TWO
+    ) -> None:
+        self.costs = costs
+        self.gammas = gammas
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        rows, labels = validate_data(self, X, y)
+        check_classification_targets(labels)
+        self.classes_, target, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        if len(counts) < 2 or counts.min() < 2:
+            raise ValueError("An SVM needs more than one class, and more than 1 sample of each.")
+        groups = np.arange(len(rows)) if groups is None else np.asarray(groups)
+        # The search takes an even share of each class.
+        step = [-(-count * len(counts) // SEARCH_ROWS) for count in counts]
+        few = np.concatenate([np.flatnonzero(target == own)[::each] for own, each in enumerate(step)])
+        grid = {"C": list(self.costs), "gamma": list(self.gammas)}
+        search = GridSearchCV(SVC(), grid, cv=_splits(target[few], groups[few]), refit=False)
+        self.best_params_ = search.fit(rows[few], target[few]).best_params_
+        scores = np.empty((len(counts), len(rows)), np.float32)
+        for rest, held in _splits(target, groups):
+            scores[:, held] = _scores(self._arrays(rows[rest], target[rest]), rows[held])
+        outcome = Outcome(target, np.ones(len(rows)), np.ones(len(rows), bool), scores)
+        self.arrays_ = self._arrays(rows, target) | calibrate(outcome, shift=False)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return to_probabilities(self._checked_scores(X), self.arrays_).T
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._checked_scores(X).argmax(axis=0)
+        return self.classes_[best]
+
+    def _checked_scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return _scores(self.arrays_, validate_data(self, X, reset=False))
+
+    def _arrays(self, rows: np.ndarray, target: np.ndarray) -> dict[str, np.ndarray]:
+        classes = len(self.classes_)
+        weights = np.zeros((classes, len(rows) + 1), np.float32)
+        for own in [1] if classes == 2 else range(classes):
+            svm = SVC(class_weight="balanced", **self.best_params_).fit(rows, target == own)
+            weights[own, [*svm.support_, -1]] = np.append(svm.dual_coef_, svm.intercept_)
+        supporting = weights[:, :-1].any(axis=0)
+        return {
+            "centres": rows[supporting].astype(np.float32),
+            "kernel_scale": np.array([self.best_params_["gamma"]], np.float32),
+            "class_weights": np.ascontiguousarray(weights[:, [*supporting, True]]),
+        }
+
+
+def _scores(arrays: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    return Classifier("svm", arrays).scores(np.ascontiguousarray(rows.T, np.float32))
+
+
+def _splits(target: np.ndarray, groups: np.ndarray) -> Splits:
+    """By group, unless some fold would then be fitted without a class."""
+    folds = min(FOLDS, np.bincount(target).min())
+    if (count := len(np.unique(groups))) > 1:
+        splits = list(StratifiedGroupKFold(min(folds, count)).split(target, target, groups))
+        if all(len(held) and set(target[rest]) == set(target) for rest, held in splits):
+            return splits
+    return list(StratifiedKFold(folds).split(target, target))

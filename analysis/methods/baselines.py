@@ -1,0 +1,34 @@
+"""What `tensor-svm` is compared with: each pixel's whole spectrum, or its principal components."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from ...protocols.recipes import PaperRecipe
+from ..fitting import Pixels
+from ..patches import Patch
+from .papers import Fold, tensor_paper_steps
+from .pixels import Fitted, PixelMethod, Task
+
+COMPONENTS = 100
+
+
+def _fit(features: str, classifier: str, task: Task) -> Fitted:
+    recipe, cleaner = tensor_paper_steps(task, features=features, classifier=classifier)
+
+    def learn(patches: Sequence[Patch], pixels: Pixels) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
+        fold = Fold(recipe, patches, pixels)
+        spectra = cleaner.fit_transform(fold.spectra()).astype(float)
+        axes = np.eye(spectra.shape[1])
+        if features == "principal":
+            axes = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh").fit(spectra).components_
+        return fold.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
+
+    return Fitted(*task.validation.fit_with(learn, task.report))
+
+
+SPECTRUM_SVM = PixelMethod(partial(_fit, "spectrum", "svm"))
+SPECTRUM_KNN = PixelMethod(partial(_fit, "spectrum", "knn"))
+PCA_KNN = PixelMethod(partial(_fit, "principal", "knn"))
