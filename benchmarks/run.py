@@ -20,6 +20,9 @@ BENCHMARKS = {
     "large-cube": "benchmarks.large_cube",
     "register": "benchmarks.register",
     "stages": "benchmarks.stages",
+    "last-band-to-map": "benchmarks.last_band",
+    "contour": "benchmarks.contour",
+    "mrmr": "benchmarks.mrmr",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
 }

@@ -29,6 +29,7 @@ COMMANDS = {
     "info": "info:info",
     "convert": "convert:convert",
     "register": "register:register",
+    "truth": "truth:truth",
     "train": "train:train",
     "classify": "classify:classify",
     "unmix": "unmix:unmix",

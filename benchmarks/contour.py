@@ -1,0 +1,65 @@
+"""The L1 active contour on a full-size probability map, beside the same rounds of exact graph cuts."""
+
+import time
+
+import cv2
+import numpy as np
+
+from bandloom.pipeline.models.contour import ROUNDS, SETTLED, active_contour
+from bandloom.simulators.phantom import TUMOUR, make_phantom
+from benchmarks.rows import Row
+
+WEIGHT = 9.3
+REPEATS = 3
+
+
+def medians(probability: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
+    return float(np.median(probability[inside])), float(np.median(probability[~inside]))
+
+
+def energy(probability: np.ndarray, inside: np.ndarray, weight: float) -> float:
+    length = sum(np.diff(inside, axis=axis).sum() for axis in (0, 1))
+    return float(np.abs(probability - np.where(inside, *medians(probability, inside))).sum() + weight * length)
+
+
+def graph_cut_contour(probability: np.ndarray, weight: float) -> np.ndarray:
+    import maxflow
+
+    inside, before = probability > 0.5, (np.inf, np.inf)
+    for _ in range(ROUNDS):
+        levels = medians(probability[::4, ::4], inside[::4, ::4])
+        if np.abs(np.subtract(levels, before)).max() < SETTLED:
+            break
+        graph, before = maxflow.Graph[float](probability.size, 2 * probability.size), levels
+        nodes = graph.add_grid_nodes(probability.shape)
+        graph.add_grid_edges(nodes, weight, np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]]), symmetric=True)
+        graph.add_grid_tedges(nodes, *(np.abs(probability - level) for level in levels))
+        graph.maxflow()
+        inside = graph.get_grid_segments(nodes)
+    return inside
+
+
+def noisy_map(truth: np.ndarray, seed: int) -> np.ndarray:
+    """Probabilities with speckle, and with blotches as large as vessels."""
+    speckle, blotches = np.random.default_rng(seed).standard_normal((2, *truth.shape), np.float32)
+    logits = 5 * (truth - np.float32(0.5)) + 1.5 * speckle + 20 * cv2.GaussianBlur(blotches, (0, 0), 5)
+    return (1 / (1 + np.exp(-logits))).astype(np.float32)
+
+
+def measure() -> list[Row]:
+    probability = noisy_map(make_phantom(41).labels == TUMOUR, 0)
+    valid = np.ones(probability.shape, bool)
+    contenders = (lambda: active_contour(probability, valid, WEIGHT), lambda: graph_cut_contour(probability, WEIGHT))
+    times, energies = [], []
+    for contender in contenders:
+        energies.append(energy(probability, contender(), WEIGHT))
+        laps = []
+        for _ in range(REPEATS):
+            start = time.perf_counter()
+            contender()
+            laps.append(1000 * (time.perf_counter() - start))
+        times.append(float(np.median(laps)))
+    excess = energies[0] / energies[1] - 1
+    if excess > 0.01:
+        raise RuntimeError(f"The contour's energy is {excess:.1%} above the graph cut's.")
+    return [Row("contour", *times, "ms", 10, f"PyMaxflow; our energy is {excess:+.2%} beside it")]
