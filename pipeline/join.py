@@ -71,7 +71,7 @@ class Join:
         pairs = [pair for pair in pairs if all(np.isfinite(each[::7, ::7]).mean() > 0.5 for each in pair)]
         if not pairs:
             return Alignment(method="mi", problem="no shared band is usable in both")
-        first, second = (sum(side[1:], side[0]) for side in zip(*pairs, strict=True))
+        first, second = (np.add.reduce(side) for side in zip(*pairs, strict=True))
         found = self._given or align(
             self._description, self.first, Picture(first), self.second, Picture(second)
         )

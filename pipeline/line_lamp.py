@@ -14,6 +14,8 @@ RANGE_SLACK = 0.06
 MOST_BOW = 0.04
 # Lines must cover this much of the sensor, since a polynomial strays beyond the last one.
 LEAST_COVERAGE = 0.6
+# Lines any wider hide weak neighbours, which pull them aside by more than the accuracy.
+WIDEST_LINE_NM = 15.0
 STRIPS = 25
 _FWHM = 2.355
 
@@ -34,9 +36,11 @@ def fit_wavelengths(
     places, profiles = _strips(counts_minus_dark)
     peaks, sigma = _find_peaks(profiles[len(profiles) // 2])
     nm_a_row = abs(range_nm[1] - range_nm[0]) / rows
+    if (width_nm := _FWHM * sigma * nm_a_row) > WIDEST_LINE_NM:
+        raise _refusal(f"its lines are {width_nm:.0f} nm wide, and at most {WIDEST_LINE_NM:.0f} nm will do")
     # Lines that the spectrograph does not resolve have no place of their own.
     gaps = np.diff(lines, prepend=-np.inf, append=np.inf)
-    single = lines[np.minimum(gaps[:-1], gaps[1:]) > 1.6 * _FWHM * sigma * nm_a_row]
+    single = lines[np.minimum(gaps[:-1], gaps[1:]) > 1.6 * width_nm]
     found, wavelengths = _identify(_unit(peaks, rows), single, range_nm, nm_a_row)
     traces = _trace(profiles, peaks[found], sigma)
     surface = _fit_surface(_unit(traces, rows), _unit(places, columns), wavelengths)
@@ -134,16 +138,12 @@ def _nearest(lines: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
     return lines[np.searchsorted((lines[1:] + lines[:-1]) / 2, wavelengths)]
 
 
-def _degree(line_count: int) -> int:
-    return 3 if line_count >= 8 else 2
-
-
 def _settle(peaks: np.ndarray, match: np.ndarray, lines: np.ndarray, tolerance: float) -> np.ndarray:
     """Drops the worst pair until the rest fit, then takes in all that agree. 0 marks an unmatched peak."""
     match = match.copy()
-    while (count := np.count_nonzero(match)) >= FEWEST_LINES:
+    while (count := int(np.count_nonzero(match))) >= FEWEST_LINES:
         fitted = polynomial.polyval(
-            peaks, polynomial.polyfit(peaks[match > 0], match[match > 0], _degree(count))
+            peaks, polynomial.polyfit(peaks[match > 0], match[match > 0], 3 if count >= 8 else 2)
         )
         misses = np.abs(fitted - match) * (match > 0)
         if misses.max() <= tolerance:
@@ -172,7 +172,7 @@ def _fit_surface(traces: np.ndarray, places: np.ndarray, wavelengths: np.ndarray
     rows, columns, targets = traces[strip, line], places[strip], wavelengths[line]
     if np.ptp(rows) < 2 * LEAST_COVERAGE or np.ptp(columns) < LEAST_COVERAGE * np.ptp(places):
         raise _refusal(f"the lines that were identified cover under {LEAST_COVERAGE:.0%} of the sensor")
-    degrees = [_degree(len(wavelengths)), min(2, len(places) - 1)]
+    degrees = [3 if len(wavelengths) > FEWEST_LINES else 2, min(2, len(places) - 1)]
     terms = np.ones(np.add(degrees, 1), bool)
     terms[3:, 1:] = False
     design = polynomial.polyvander2d(rows, columns, degrees)[:, terms.ravel()]

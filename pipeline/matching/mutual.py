@@ -18,7 +18,7 @@ LEAST_OVERLAP = 0.25
 MOST_ERROR_SHARES = 0.002, 0.005
 STILL_PX = 0.2
 SCALES = 1.06 ** np.arange(-7, 8)
-TURNS_DEGREES = np.arange(-12, 13, 4)
+TURNS_DEGREES = range(-12, 13, 4)
 
 _AFFINE = np.eye(6)
 

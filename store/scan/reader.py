@@ -39,6 +39,10 @@ class StoredScan:
 
     def cube(self, acquisition: str | None = None) -> "ScanCube":
         image = self.description.image(acquisition)
+        if acquisition and all(each.name != acquisition for each in self.description.images):
+            raise InputError(
+                f"{self.path}: '{image.name}' is not stored; `analysis.cubes.open_image` makes it."
+            )
         if image.name not in self._cubes:
             self._cubes[image.name] = ScanCube(self, image)
         return self._cubes[image.name]

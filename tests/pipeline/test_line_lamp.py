@@ -46,13 +46,22 @@ def test_wavelengths_may_fall_along_the_sensor():
     ("frame", "range_nm", "lines"),
     [
         ({"peak": 0}, (400, 1000), LINES),
+        ({"shape": (30, 40)}, (400, 1000), LINES),
         ({}, (1000, 400), LINES),
         ({}, (500, 900), LINES),
         ({}, (400, 1000), MERCURY[:3]),
         ({"lines": ARGON[:8]}, (400, 1000), ARGON[:8]),
         ({"lines": np.random.default_rng(0).uniform(400, 1000, 20)}, (400, 1000), LINES),
     ],
-    ids=["lamp off", "range reversed", "range wrong", "too few", "one end only", "another lamp"],
+    ids=[
+        "lamp off",
+        "too coarse",
+        "range reversed",
+        "range wrong",
+        "too few",
+        "one end only",
+        "another lamp",
+    ],
 )
 def test_doubt_is_an_error(frame, range_nm, lines):
     with pytest.raises(InputError, match="no wavelength calibration"):
