@@ -1,0 +1,110 @@
+"""A method's figures from its subjects' outcomes. Every subject weighs the same, however much was labelled."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .units import LOG_ODDS, Outcome
+
+RESAMPLES = 2000
+RATES = ("sensitivity", "specificity", "precision", "f_score", "dice", "accuracy", "unclassified")
+NAMES = (*RATES[:2], "auc", *RATES[2:])
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    """The central 95 % of the resamples. NaN stands for whatever is not defined."""
+
+
+class QPoint(NamedTuple):
+    """The point of the ROC curve that is nearest to perfect."""
+
+    sensitivity: float
+    specificity: float
+    threshold: float
+
+
+def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
+    """Of one or many `Outcome.confusion`; `positive` is true for the positive classes."""
+    called = confusion[..., :-1]
+    hits, rejections = (called[..., own, :][..., own].sum(axis=(-2, -1)) for own in (positive, ~positive))
+    actual, found = confusion[..., positive, :].sum(axis=(-2, -1)), called[..., positive].sum(axis=(-2, -1))
+    total = confusion.sum(axis=(-2, -1))
+    overlap = _ratio(2 * hits, actual + found)
+    return {
+        "sensitivity": _ratio(hits, actual),
+        "specificity": _ratio(rejections, total - actual),
+        "precision": _ratio(hits, found),
+        "f_score": overlap,
+        "dice": overlap,
+        "accuracy": _ratio(np.trace(called, axis1=-2, axis2=-1), total),
+        "unclassified": _ratio(confusion[..., -1].sum(axis=-1), total),
+    }
+
+
+class Figures:
+    def __init__(self, outcomes: Sequence[Outcome], positive: np.ndarray, seed: int = 0) -> None:
+        confusions, ranks = np.array([o.confusion for o in outcomes]), np.array([o.ranks for o in outcomes])
+        self.confusion: np.ndarray = confusions.sum(axis=0)
+        self.counts: np.ndarray = confusions.sum(axis=(1, 2))
+        self.pooled = {name: float(value) for name, value in rates(self.confusion, positive).items()}
+        """Of all pixels or regions together, so that subjects with more weigh more."""
+        self._present = ranks.any(axis=2).T
+        self._shares = np.nan_to_num(_ratio(ranks, ranks.sum(axis=2, keepdims=True))).transpose(1, 0, 2)
+        negatives, positives = self._shares
+        # How often one subject's positives outrank another's negatives.
+        self._wins = positives @ (negatives.cumsum(axis=1) - negatives / 2).T
+        own_auc = np.where(self._present.all(axis=0), self._wins.diagonal().clip(0, 1), np.nan)
+        self.by_subject = rates(confusions, positive) | {"auc": own_auc}
+        # The first row takes each subject once. Methods get the same draws, so they compare in pairs.
+        count = len(outcomes)
+        draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+        self._weights = np.vstack([np.ones(count), draws])
+
+    def estimate(self, name: str) -> Estimate:
+        return _estimate(self._resampled[name])
+
+    def difference(self, other: "Figures", name: str) -> Estimate:
+        """This less the other, which has the same subjects."""
+        return _estimate(self._resampled[name] - other._resampled[name])
+
+    def deviation(self, name: str) -> float:
+        """The standard deviation between subjects."""
+        values = self.by_subject[name][~np.isnan(self.by_subject[name])]
+        return float(values.std(ddof=1)) if len(values) > 1 else np.nan
+
+    @cached_property
+    def roc(self) -> np.ndarray:
+        """Rows of sensitivity, specificity and threshold, by rising threshold."""
+        mean = _ratio(self._shares.sum(axis=1), self._present.sum(axis=1, keepdims=True))
+        below = mean.cumsum(axis=1)[:, :-1].clip(0, 1)
+        thresholds = np.r_[0, 1 / (1 + np.exp(-LOG_ODDS)), 1]
+        return np.column_stack([1 - below[1], below[0], thresholds])[np.r_[True, mean[:, 1:-1].any(axis=0)]]
+
+    @property
+    def q_point(self) -> QPoint:
+        return QPoint(*self.roc[np.argmin(np.hypot(*(1 - self.roc[:, :2].T)))].tolist())
+
+    @cached_property
+    def _resampled(self) -> dict[str, np.ndarray]:
+        weights = self._weights
+        means = {
+            name: _ratio(weights @ np.nan_to_num(values), weights @ ~np.isnan(values))
+            for name, values in self.by_subject.items()
+        }
+        pairs = (weights @ self._present.T).prod(axis=1)
+        return means | {"auc": _ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)}
+
+
+def _estimate(values: np.ndarray) -> Estimate:
+    drawn = values[1:][~np.isnan(values[1:])]
+    low, high = np.percentile(drawn, (2.5, 97.5)).tolist() if drawn.size else (np.nan, np.nan)
+    return Estimate(float(values[0]), low, high)
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

@@ -1,0 +1,67 @@
+"""Which subjects are held out together, and whether the study is large enough for that."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from ...store.study import name_key
+
+# With one held out, two are left to choose between recipes by subject.
+LEAST_SUBJECTS = 3
+MOST_SINGLY, GROUPED_FOLDS = 20, 10
+
+
+def positive_classes(positive: str | int | Collection[str | int], classes: Mapping[int, str]) -> list[int]:
+    """By name or by number; text may list several, with commas."""
+    values = {str(value): value for value in classes} | {name_key(n): value for value, n in classes.items()}
+    if isinstance(positive, str):
+        positive = [positive] if name_key(positive) in values else positive.split(",")
+    words = [str(each) for each in positive] if isinstance(positive, Collection) else [str(positive)]
+    for word in words or [""]:
+        if name_key(word) not in values:
+            known = ", ".join(n if n == str(value) else f"{n} ({value})" for value, n in classes.items())
+            raise InputError(f"--positive names '{word.strip()}', but the labels' classes are {known}.")
+    chosen = sorted({values[name_key(word)] for word in words})
+    if len(chosen) == len(classes):
+        raise InputError("--positive names every class, which leaves none for specificity.")
+    return chosen
+
+
+def make_folds(
+    marked: Mapping[str, Collection[int]], classes: Mapping[int, str], count: int | None, seed: int
+) -> list[Sequence[str]]:
+    """`marked` gives each subject's classes. Whichever fold is held out, the rest have every class."""
+    subjects = list(marked)
+    if len(subjects) < LEAST_SUBJECTS:
+        raise InputError(
+            f"Too few subjects: validation by subject needs at least {LEAST_SUBJECTS} to train on, and the "
+            f"study has {len(subjects)}. Repeats and sites of one subject count once."
+        )
+    cases = Counter(value for own in marked.values() for value in own)
+    for value, name in classes.items():
+        if cases[value] < 2:
+            owner = next((f"only one subject ('{s}')" for s in subjects if value in marked[s]), "no subject")
+            raise InputError(
+                f"Class '{name}' occurs in {owner} to train on, so it cannot be both learnt and tested. "
+                "Label it in at least two subjects, or merge it with another class."
+            )
+    if count is None:
+        count = len(subjects) if len(subjects) <= MOST_SINGLY else GROUPED_FOLDS
+    if not 2 <= count <= len(subjects):
+        raise InputError(f"--folds must be from 2 to the number of subjects, {len(subjects)}.")
+    if count == len(subjects):
+        return [[subject] for subject in subjects]
+    # Subjects with the rarest classes go first, each to the fold that has least of its classes.
+    shuffled = [subjects[place] for place in np.random.default_rng(seed).permutation(len(subjects))]
+    folds, held = [list[str]() for _ in range(count)], [Counter[int]() for _ in range(count)]
+    for subject in sorted(shuffled, key=lambda each: sorted(cases[value] for value in marked[each])):
+        own = sorted(marked[subject], key=lambda value: (cases[value], value))
+        best = min(range(count), key=lambda n: (held[n][own[0]], len(folds[n])))
+        folds[best].append(subject)
+        held[best].update(own)
+    for value, name in classes.items():
+        if any(each[value] == cases[value] for each in held):
+            raise InputError(f"With {count} folds, all subjects of class '{name}' fall in one: use more.")
+    return [fold for fold in folds if fold]

@@ -1,0 +1,99 @@
+"""Opens a study's scans, and makes sure that none of them stands under two subjects."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...protocols.cube import Cube
+from ...protocols.errors import BandloomError, InputError
+from ...protocols.image import ImageDescription
+from ...protocols.scan import ScanDescription
+from ...store.study import Entry, Study
+from ..cubes import open_image
+
+
+@dataclass(frozen=True)
+class ScanFacts:
+    image: ImageDescription
+    simulated: bool
+    rig: str
+    recorded_subject: str
+
+
+@contextmanager
+def blaming(entry: Entry) -> Iterator[None]:
+    """Puts the row's place before any message."""
+    try:
+        yield
+    except BandloomError as error:
+        raise type(error)(f"{entry.origin}: {error}") from None
+
+
+def open_scan(entry: Entry, options: Mapping[str, Any]) -> Cube:
+    if not isinstance(entry.scan, Path):
+        return entry.scan
+    own = {"acquisition": entry.acquisition} if entry.acquisition else {}
+    return open_image(entry.scan, **{**options, **own})
+
+
+def facts_of(entry: Entry, cube: Cube) -> ScanFacts:
+    description = _description(cube)
+    rig = str(description.rig.get("name", "")) if description else ""
+    names = (rig, "" if isinstance(entry.scan, Path) else cube.name)
+    simulated = entry.simulated or any(name.startswith("simulated") for name in names)
+    return ScanFacts(cube.image.calibrated(), simulated, rig, description.subject if description else "")
+
+
+def survey(study: Study) -> list[ScanFacts]:
+    """Reads one frame of each scan, and the rest only of those that begin alike."""
+    facts, alike = [], dict[object, list[Entry]]()
+    for entry in study.entries:
+        with blaming(entry):
+            cube = open_scan(entry, study.cube_options)
+            facts.append(facts_of(entry, cube))
+            scan, start = _description(cube), _digest(cube, whole=False)
+            same = [
+                other
+                for other in alike.get(start, ())
+                if _digest(open_scan(other, study.cube_options), whole=True) == _digest(cube, whole=True)
+            ]
+            for other in same:
+                if other.subject == entry.subject and _same_labels(other, entry):
+                    raise InputError(f"it has the scan and labels of {other.origin}. Delete one of the rows.")
+            # Two acquisitions of one scan have different pixels, but one subject.
+            identity = (scan.id, scan.started) if scan and scan.rig else entry
+            for other in (*same, *alike.get(identity, ())):
+                if other.subject != entry.subject:
+                    raise InputError(
+                        f"the scan of '{entry.subject}' is the same as that of '{other.subject}' "
+                        f"({other.origin}), or a copy of it. One scan cannot be of two subjects."
+                    )
+            for key in (start, identity):
+                alike.setdefault(key, []).append(entry)
+    return facts
+
+
+def _description(cube: Cube) -> ScanDescription | None:
+    return getattr(getattr(cube, "scan", None), "description", None)
+
+
+def _digest(cube: Cube, whole: bool) -> bytes:
+    """Of all frames, or up to the first that is not even."""
+    digest = hashlib.sha256()
+    for frame in cube.frames():
+        pixels = np.nan_to_num(np.ascontiguousarray(frame.pixels, np.float32))
+        digest.update(pixels.data)
+        if not whole and pixels.min() < pixels.max():
+            break
+    return digest.digest()
+
+
+def _same_labels(first: Entry, second: Entry) -> bool:
+    if isinstance(first.labels, Path) and isinstance(second.labels, Path):
+        return first.labels.samefile(second.labels) and first.site == second.site
+    return first.labels is second.labels

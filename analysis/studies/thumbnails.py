@@ -1,0 +1,59 @@
+"""Small PNGs of a scan and its maps, for the report."""
+
+import io
+from collections.abc import Collection
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from ...protocols.cube import Cube
+from ..picture import GREY, INK, PALE, SKY, VERMILION, colour_view
+from .units import Calls
+
+SIDE_PX = 360
+ERROR_COLOURS = {
+    "not labelled": "#FFFFFF",
+    "correctly negative": PALE,
+    "found": SKY,
+    "missed": INK,
+    "false alarm": VERMILION,
+    "unclassified": GREY,
+}
+# Cividis, in few enough steps to compress well.
+PROBABILITY_COLOURS = (
+    *("#00224E", "#123570", "#3B496C", "#575D6D", "#707173"),
+    *("#8A8678", "#A59C74", "#C3B369", "#E1CC55", "#FEE838"),
+)
+
+
+def photograph(cube: Cube) -> bytes | None:
+    if cube.image.sweep != "bands" or cube.image.bayer:
+        return None
+    picture = Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+    picture.thumbnail((SIDE_PX, SIDE_PX))
+    return _png(picture.quantize(128))
+
+
+def probability(calls: Calls) -> bytes:
+    steps = len(PROBABILITY_COLOURS)
+    step = (np.nan_to_num(calls.probability) * steps).clip(0, steps - 1)
+    return _painted(np.where(calls.called == 0, steps, step), (*PROBABILITY_COLOURS, "#FFFFFF"))
+
+
+def errors(calls: Calls, positive: Collection[int]) -> bytes:
+    actual, found = (np.isin(each, list(positive)) for each in calls[:2])
+    kind = np.select([calls.truth == 0, calls.called == 0, actual & found, actual, found], [0, 5, 2, 3, 4], 1)
+    return _painted(kind, ERROR_COLOURS.values())
+
+
+def _painted(codes: np.ndarray, colours: Collection[str]) -> bytes:
+    picture = Image.fromarray(codes.astype(np.uint8))
+    picture.thumbnail((SIDE_PX, SIDE_PX), Image.Resampling.NEAREST, reducing_gap=None)
+    picture.putpalette([part for colour in colours for part in ImageColor.getrgb(colour)])
+    return _png(picture)
+
+
+def _png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()
