@@ -43,25 +43,36 @@ def lesions() -> tuple[np.ndarray, np.ndarray]:
     return (values - values.mean(axis=0)) / values.std(axis=0), positive
 
 
-def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[int, int]:
-    """Its best hits. The SMOTE sets are made once, not for each subset as a Pipeline would."""
+def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[Subset, tuple[int, int], list]:
+    """Its best subset and hits; and its SMOTE sets, made once and not for each subset as a Pipeline would."""
     from imblearn.over_sampling import SMOTE
     from mlxtend.feature_selection import SequentialFeatureSelector
 
-    rows, labels, folds = list(values), list(positive.astype(int)), []
+    rows, labels, folds, sets = list(values), list(positive.astype(int)), [], []
     for train, test in LeaveOneOut().split(values):
         first = len(rows)
         for number in range(SETS):
-            made, classes = SMOTE(k_neighbors=3, random_state=number).fit_resample(
-                values[train], positive[train]
-            )
+            smote = SMOTE(k_neighbors=3, random_state=number)
+            made, classes = smote.fit_resample(values[train], positive[train])
             rows += list(made)
             labels += list(2 * number + classes)
+            sets.append(made)
         folds.append((np.arange(first, len(rows)), test))
     search = SequentialFeatureSelector(
         Voters(), most, floating=True, scoring=Voters.score, cv=folds, n_jobs=-1
-    ).fit(np.array(rows), np.array(labels))
-    return divmod(round(search.k_score_ * len(folds)), POSITIVE_WORTH)
+    )
+    search.fit(np.array(rows), np.array(labels))
+    return search.k_feature_idx_, divmod(round(search.k_score_ * len(folds)), POSITIVE_WORTH), sets
+
+
+def our_hits(
+    values: np.ndarray, positive: np.ndarray, subset: Subset, sets: list[np.ndarray]
+) -> tuple[int, int]:
+    """On the peer's SMOTE sets, since other random sets give other hits."""
+    judge = VotingJudge(values, positive, list(LeaveOneOut().split(values)), 0)
+    for own, theirs in zip((each for fold in judge.folds for each in fold[0]), sets, strict=True):
+        own[:, :-1] = theirs.T
+    return judge([subset], COST, GAMMA)[0]
 
 
 def subsets_judged(values: np.ndarray, positive: np.ndarray, most: int) -> int:
@@ -79,18 +90,17 @@ def measure() -> list[Row]:
     values, positive = lesions()
     scale = subsets_judged(values, positive, MOST) / subsets_judged(values, positive, PEER_MOST)
     start = time.perf_counter()
-    selector = VotingSelector(MOST, C=COST, gamma=GAMMA, n_jobs=-1).fit(values, positive)
+    VotingSelector(MOST, C=COST, gamma=GAMMA, n_jobs=-1).fit(values, positive)
     ours = time.perf_counter() - start
     peer(values[:, :2], positive, 1)  # Starts its workers.
     start = time.perf_counter()
-    theirs = peer(values, positive, PEER_MOST)
+    subset, theirs, sets = peer(values, positive, PEER_MOST)
     seconds = time.perf_counter() - start
-    hits = selector.path_[PEER_MOST][1]
-    # The two draw different SMOTE sets.
-    if sum(hits) < sum(theirs) - 2 or hits[0] < theirs[0] - 1:
+    hits = our_hits(values, positive, subset, sets)
+    if hits[0] != theirs[0] or abs(hits[1] - theirs[1]) > 1:
         raise AssertionError(f"at {PEER_MOST} bands our hits are {hits}, and the peer's {theirs}")
     note = (
         f"mlxtend + imbalanced-learn, extrapolated: {seconds:.1f} s to {PEER_MOST} bands, times {scale:.1f} "
-        f"for the subsets judged to {MOST}; hits at {PEER_MOST} bands {hits} against {theirs}; synthetic"
+        f"for the subsets judged to {MOST}; hits on the same sets {hits} and {theirs}; synthetic"
     )
     return [Row("sffs", ours, seconds * scale, "s", 40, note)]

@@ -115,7 +115,7 @@ def _check(cases: Cases, values: np.ndarray, method: str | None) -> None:
 
 
 def _join_copies(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """Numbers the subjects. Those that share a spectrum get one number, or a copy would judge its original."""
+    """Numbers the subjects. Those that share a spectrum share a number, or a copy would judge its source."""
     owner = np.unique(subjects, return_inverse=True)[1]
     _, first, spectrum = np.unique(values, axis=0, return_index=True, return_inverse=True)
     links = coo_array((np.ones(len(owner)), (owner, owner[first][spectrum])), shape=(owner.max() + 1,) * 2)
