@@ -42,7 +42,7 @@ def register(
 
     with progress_bar("Registering") as report:
         result = registration.register(
-            open_image(cube, **cube_options),
+            open_image(cube, **cube_options, all_bands=True),
             out,
             report,
             method=method or ("landmarks" if landmarks else "streaming"),

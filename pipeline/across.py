@@ -30,7 +30,7 @@ class AcrossImages:
     ) -> None:
         self._first = description.image().name
         self._topic = maker.prepared_topic
-        self._stages = maker.scan_stages()
+        self._stages = maker.scan_stages(description.classified is not None)
         self._overlay = Overlay(description, known)
         self._join: Join | None = None
         self._joined: Chain | None = None

@@ -55,8 +55,8 @@ class StageMaker:
         """The chain of an image that is prepared already."""
         return self._make(Stage, ["classify"])
 
-    def scan_stages(self) -> list[ScanStage]:
-        return self._make(ScanStage, self.names)
+    def scan_stages(self, classified: bool) -> list[ScanStage]:
+        return self._make(ScanStage, self.names, classified)
 
     def _make(self, kind: type, names: Sequence[str], classified: bool = True) -> list[Any]:
         classify = self._classify if classified else None
