@@ -90,6 +90,7 @@ class Instrument:
         with suppress(DeviceError):
             self.shutters.close()
         self._configured.clear()
+        self.lamps.forget_outputs()
         while self._amplified:
             name = self._amplified.pop()
             try:

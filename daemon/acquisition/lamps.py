@@ -48,7 +48,8 @@ class LampBook:
 
     def note(self, lamp: str, **changes: float | None) -> None:
         record, now = self[lamp], time.time()
-        burnt_h = max(now - record.seen_at, 0) / 3600 if record.lit_at is not None else 0
+        unseen_s = min(max(now - record.seen_at, 0), UNWATCHED_S)
+        burnt_h = unseen_s / 3600 if record.lit_at is not None else 0
         self._records[lamp] = record.replace(**{"seen_at": now, "hours": record.hours + burnt_h, **changes})
         write_durably(self._path, self._format.dump_json(self._records, indent=1))
 
@@ -62,6 +63,7 @@ class Lamps:
         self._home = home
         self._book: LampBook | None = None
         self._sensing: set[str] = set()
+        self._outputs: dict[str, Mapping[str, float]] = {}
 
     @property
     def book(self) -> LampBook:
@@ -76,12 +78,12 @@ class Lamps:
         """Asks the supply, and brings the record up to date."""
         told = self._supplies[lamp].is_on()
         record, now = self.book[lamp], time.time()
-        if record.lit_at is not None and now - record.seen_at > UNWATCHED_S:
-            self.book.note(lamp, lit_at=now if told else None, **({} if told else {"hours": record.hours}))
+        if record.lit_at is not None and told is False:
+            self.went_out(lamp)
+        elif record.lit_at is not None and now - record.seen_at > UNWATCHED_S:
+            self.book.note(lamp, lit_at=now if told else None)
         elif record.lit_at is None and told:
             self.book.note(lamp, lit_at=now)
-        elif record.lit_at is not None and told is False:
-            self.went_out(lamp)
         elif record.lit_at is not None and now - record.seen_at > NOTE_EVERY_S:
             self.book.note(lamp)
         return self.book[lamp].lit_at is not None
@@ -109,11 +111,16 @@ class Lamps:
             return f"Lamp '{lamp}' is warming up: wait {_minutes(left)} more."
         return None
 
-    def level(self, lamp: str) -> float | None:
-        told = self._supplies[lamp].readings()
-        if "watts" in told:
-            self._sensing.add(lamp)
-        return told.get("level")
+    def output(self, lamp: str) -> Mapping[str, float]:
+        """Whichever of `level` and `watts` its supply knows; asked once, until `forget_outputs`."""
+        if lamp not in self._outputs:
+            self._outputs[lamp] = self._supplies[lamp].readings()
+            if "watts" in self._outputs[lamp]:
+                self._sensing.add(lamp)
+        return {name: value for name, value in self._outputs[lamp].items() if name in ("level", "watts")}
+
+    def forget_outputs(self) -> None:
+        self._outputs.clear()
 
     def light(self, lamp: str) -> None:
         if self.is_lit(lamp):

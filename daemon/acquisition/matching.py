@@ -1,5 +1,6 @@
 """Finding the references that fit an acquisition, or saying why none does."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -13,6 +14,9 @@ from ...protocols.scan import ReferenceKind, ScanDescription
 from ...store.scan import ScanCube, StoredScan
 from .instrument import Instrument
 from .route import Route
+
+# A supply's measured power wanders a little; beyond this, someone has turned its knob.
+WATTS_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,9 @@ def _match(kind: ReferenceKind, reference: ScanCube, route: Route, instrument: I
 
 def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
     for field, value in wanted.items():
+        wanders = field.startswith("watts of") and field in taken
+        if wanders and math.isclose(float(taken[field]), float(value), rel_tol=WATTS_TOLERANCE):
+            continue
         if taken.get(field) != value:
             raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
 

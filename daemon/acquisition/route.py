@@ -101,12 +101,15 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> Route:
         "saturation": str(sensor.saturation),
         **sensor.state,
     }
-    levels = {lamp: instrument.lamps.level(lamp) for lamp in lamps_of(steps)}
     conditions = {
         **camera_conditions,
         **({"filter": instrument.filters[spec.filter].identity} if spec.filter else {}),
         **{f"wheel '{name}'": rig.wheels[name].positions[position] for name, position in wheels.items()},
-        **{f"level of lamp '{lamp}'": f"{level:.3f}" for lamp, level in levels.items() if level is not None},
+        **{
+            f"{name} of lamp '{lamp}'": f"{value:.3g}"
+            for lamp in lamps_of(steps)
+            for name, value in instrument.lamps.output(lamp).items()
+        },
     }
     image = _image(acquisition, rig, spec, sensor)
     return Route(

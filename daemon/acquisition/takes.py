@@ -159,6 +159,7 @@ class SubjectTake(Take):
                 # A supply knows nothing of a stuck shutter or a lens cap, which show in the first frame.
                 just_opened, lamp = header.lamp != lamp, header.lamp
                 if self._looks_unlit(header) and (just_opened or not lamps.tells(header.lamp)):
+                    sequencer.witness.confirm()  # The shutter may be to blame.
                     if held and held.header.lamp == header.lamp:
                         lamps.went_out(header.lamp)
                     raise _no_light(header.lamp)
@@ -190,7 +191,7 @@ class SubjectTake(Take):
         """Fluorescence may truly end in darkness; a frame that was bright tells whether the lamp did."""
         assert bright.requested_exposure_ms and bright.level and bright.lamp
         meter = self.route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
-        exposure = Exposure(meter, (bright.requested_exposure_ms,) * 2)
+        exposure = Exposure(meter, (bright.requested_exposure_ms, bright.requested_exposure_ms))
         (frame,) = sequencer.sweep(self.route, [self.route.steps[bright.index]], exposure)
         if (frame.header.level or 0) < bright.level / 4:
             self._instrument.lamps.went_out(bright.lamp)
