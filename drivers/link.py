@@ -43,6 +43,10 @@ class Link:
     def has_baud(self) -> bool:
         return self._socket is None
 
+    @property
+    def baud(self) -> int | None:
+        return self._baud if self.has_baud else None
+
     def find_baud(self, greet: Callable[[], object]) -> None:
         """Stays at the first rate at which `greet` is answered."""
         for baud in self._bauds[1:] if self.has_baud else ():
@@ -181,6 +185,10 @@ class SerialDevice:
     """What serial drivers share: a port that is released if connecting fails, and one unit behind it."""
 
     identity: str
+
+    @property
+    def baud(self) -> int | None:
+        return self._link.baud
 
     def close(self) -> None:
         self._link.close()

@@ -58,7 +58,7 @@ class Daemon:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(self._lock_home())
+            stack.enter_context(lock_home(self.home))
             self._gate = Gate(self.home, self._serving.listen)
             stack.callback(self._gate.close)
             broadcast = Broadcast(self._gate)
@@ -100,12 +100,13 @@ class Daemon:
                 self.parts.web[name] = Helper(module, its_setup, self.home.logs / f"{name}.log")
                 stack.callback(self.parts.web[name].close)
 
-    def _lock_home(self) -> filelock.AcquireReturnProxy:
-        try:
-            lock = filelock.FileLock(private_folder(self.home) / "daemon.lock", thread_local=False)
-            return lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise BusyError(
-                f"A daemon is running for {self.home.root} already: "
-                "stop it, or set BANDLOOM_HOME to another folder."
-            ) from None
+
+def lock_home(home: Home) -> filelock.AcquireReturnProxy:
+    """Whoever holds this has the rig: a daemon, or a check."""
+    try:
+        return filelock.FileLock(private_folder(home) / "daemon.lock", thread_local=False).acquire(timeout=0)
+    except filelock.Timeout:
+        raise BusyError(
+            f"A daemon is running for {home.root} already, or a check is: "
+            "stop it, or for another rig set BANDLOOM_HOME to another folder."
+        ) from None
