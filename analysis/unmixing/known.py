@@ -10,6 +10,9 @@ from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from ...store.tables import read_table
 from .regions import mean_spectra
 
+EDGE_SHARE = 0.1
+"""How far a known spectrum may end short of the cube's, in bands."""
+
 
 def table_spectra(path: Path, cube: Cube) -> dict[str, np.ndarray]:
     """The first column holds wavelengths in nm, and each other a spectrum; given in the cube's bands."""
@@ -45,10 +48,9 @@ def _in_bands_of(cube: Cube, source: str, axis: np.ndarray, values: np.ndarray) 
         return values
     if len(np.unique(axis)) < len(axis):
         raise InputError(f"{source} lists a wavelength twice.")
-    if (
-        min(wanted) < axis.min() - WAVELENGTH_TOLERANCE_NM
-        or max(wanted) > axis.max() + WAVELENGTH_TOLERANCE_NM
-    ):
+    # One instrument's bands differ a little from day to day.
+    slack = max(WAVELENGTH_TOLERANCE_NM, EDGE_SHARE * np.ptp(wanted) / len(wanted))
+    if min(wanted) < axis.min() - slack or max(wanted) > axis.max() + slack:
         raise InputError(
             f"{source} covers {axis.min():g}-{axis.max():g} nm, but {cube.name} needs "
             f"{min(wanted):g}-{max(wanted):g} nm."

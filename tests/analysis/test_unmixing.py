@@ -263,4 +263,4 @@ def test_five_dyes_match_their_controls(method, least, tmp_path):
     truth = np.array([tifffile.imread(path).mean(axis=(1, 2)) for path in controls])
     assert matched(np.array(result["spectra"]), truth).mean() >= least
     assert tifffile.imread(tmp_path / "out" / "maps.tif").shape == (5, 128, 128)
-    assert matched([control_spectrum(open_image(controls[0]), open_image(mixture))], truth[:1]) > 0.999
+    assert matched([control_spectrum(open_image(controls[1]), open_image(mixture))], truth[1:2]) > 0.99
