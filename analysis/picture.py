@@ -24,15 +24,20 @@ PALE, GREY, INK = "#EEF1F4", "#8C8C8C", "#1B2430"
 
 def colour_view(cube: Cube) -> np.ndarray:
     """Rows, columns, RGB from 0 to 1; in false colour if the cube does not span the visible range."""
-    count, rows, columns = cube.image.shape
+    image = cube.image.calibrated()
+    count, rows, columns = image.shape
     nm = np.array(cube.image.wavelengths_nm or range(count), float)
     visible = cube.image.wavelengths_nm is not None and nm.min() <= 480 and nm.max() >= 590
     centres, width = (RGB_NM, 25) if visible else (np.quantile(nm, [0.85, 0.5, 0.15]), np.ptp(nm) / 10 + 1)
     response = np.exp(-0.5 * ((nm[:, None] - centres) / width) ** 2)
-    response /= response.max(axis=0)
+    response = np.eye(3) if image.colour else response / response.max(axis=0)
     total, weight = np.zeros((2, 3, rows, columns), np.float32)
     for frame in registered_frames(cube):
         seen = np.isfinite(frame.pixels) & frame.header.usable
+        if image.sweep == "lines":
+            total[:, frame.header.index] = response.T @ np.where(seen, frame.pixels, 0)
+            weight[:, frame.header.index] = response.T @ seen
+            continue
         for channel in np.flatnonzero(response[frame.header.index] > 0.05):
             share = np.float32(response[frame.header.index, channel])
             total[channel] += share * np.where(seen, frame.pixels, 0)

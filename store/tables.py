@@ -181,12 +181,9 @@ def _sheet_rows(path: Path, expect: Sequence[str]) -> list[tuple[int, list[str]]
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path, MAX_BYTES)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path, MAX_BYTES)), load_merged_cells=True)
         sheets = {
-            sheet.name: [
-                [_cell_text(cell) for cell in row]
-                for row in book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-            ]
+            sheet.name: _sheet_text(book.get_sheet_by_name(sheet.name))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -197,6 +194,15 @@ def _sheet_rows(path: Path, expect: Sequence[str]) -> list[tuple[int, list[str]]
     if len(tables) > 1:
         raise InputError(f"{path} has tables on sheets {', '.join(tables)}: save the right one on its own.")
     return list(enumerate(sheets[tables[0]] if tables else next(iter(sheets.values()), []), 1))
+
+
+def _sheet_text(sheet: Any) -> list[list[str]]:
+    """A cell that is merged down over several rows, as a subject's often is, counts for each of them."""
+    rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _cell_text(cell: Any) -> str:

@@ -67,10 +67,17 @@ def read(path: Path, hints: Hints) -> Source:
         with opened() as dataset:
             return read_window(dataset, window, by_pixel=interleave == "bip")
 
-    with opened() as dataset:
-        tags = dataset.tags(ns="ENVI") if is_envi else _esri_tags(text)
-        shape, dtype = (dataset.count, *dataset.shape), np.dtype(dataset.dtypes[0])
-        no_data = dataset.nodata
+    try:
+        with opened() as dataset:
+            tags = dataset.tags(ns="ENVI") if is_envi else _esri_tags(text)
+            shape, dtype = (dataset.count, *dataset.shape), np.dtype(dataset.dtypes[0])
+            no_data = dataset.nodata
+    except InputError as error:
+        sizes = ", ".join(re.findall(r"(?im)^ *((?:samples|lines|bands) *=.{0,20})", text)[:3]) or "no size"
+        raise InputError(
+            f"{str(error).rstrip('.')}. It gives {sizes}, and {data.name} has {data.stat().st_size:,} bytes: "
+            "correct the header."
+        ) from None
     fields = _Fields(header, tags, shape[0])
     interleave = fields.text("interleave").lower()
     if is_envi:
@@ -109,7 +116,7 @@ def _for_gdal(text: str) -> bytes:
         braced = f"{key}= {{{value.strip()}}}" if value and "{" not in value[:4] else line[0]
         return re.sub(r"(.{0,4000},|.{4000})", "\\1\n", braced)
 
-    text = re.sub(r"(?m)^ *;.*\n?|^ +", "", text.replace("\t", " "))
+    text = re.sub(r"(?m)^ *;.*\n?|^ +", "", re.sub(r"[^\S\n]+", " ", text))
     # GDAL drops a value that holds an equals sign, and joins lines with nothing between them.
     text = re.sub(r"(?i),\s*units *=", ", units ", text)
     text = re.sub(r"\{[^{}]*\}", lambda listed: re.sub(r"(?<=\d)\n(?=\d)", ",\n", listed[0]), text)

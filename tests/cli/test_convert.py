@@ -15,6 +15,7 @@ from bandloom.protocols.frames import ClassMap, Frame, FrameHeader, MapHeader
 from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Ending, ScanDescription
+from bandloom.store.export import write_cube
 from bandloom.store.labels import read_labels
 from bandloom.store.scan import ScanWriter, results
 from bandloom.store.tables import read_table
@@ -151,6 +152,20 @@ def test_maps_outlines_spectra_and_a_picture(bandloom, scans):
     bandloom("convert", scans / "whole", "a.png")
     red, green, blue = Image.open("a.png").getpixel((0, 0))
     assert red > green > blue
+
+
+@pytest.mark.parametrize("kind", [{"sweep": "lines", "wavelengths_nm": NM[2::-1]}, {"colour": True}])
+def test_pictures_and_spectra_of_lines_and_of_colour(bandloom, kind):
+    image = ImageDescription(name="a", shape=(3, 20, 24), dtype="float32", **kind)
+    planes = TRUE[2::-1].swapaxes(0, 1) if image.sweep == "lines" else TRUE[2::-1]
+    headers = (FrameHeader(number=0, acquisition="a", index=index) for index in range(len(planes)))
+    write_cube("a.zarr", image, map(Frame, headers, planes.astype("f4")))
+    bandloom("convert", "a.zarr", "a.png")
+    red, green, blue = Image.open("a.png").getpixel((0, 19))
+    assert red > green > blue
+    tifffile.imwrite("labels.tif", CLASSES)
+    bandloom("convert", "a.zarr", "a.csv", "--labels", "labels.tif")
+    np.testing.assert_allclose(read_table("a.csv").numbers(4), [0.4, 0.25], atol=1e-6)
 
 
 def test_nothing_is_replaced_unless_asked_and_never_the_input(bandloom, scans):

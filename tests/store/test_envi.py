@@ -73,6 +73,7 @@ def test_wavelengths_are_in_nm_and_never_made_up(tmp_path, extra, wavelengths):
     "resave",
     [
         str.upper,
+        lambda text: text.replace(" ", "\xa0 "),
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\n  "),
         lambda text: "\ufeff" + text,
@@ -94,6 +95,7 @@ def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
     [
         ("lines = 5", "lines = 6", "too short: it has 210 bytes, and cube.hdr describes 252"),
         ("lines = 5", "lines = 2000000000", "too short"),
+        ("samples = 7", "samples = 2000000000", "samples = 2000000000.*has 210 bytes"),
         ("interleave = bsq", "", "interleave"),
         ("data type = 12", "", "data type"),
         ("samples = 7", "", "cannot be read as an ENVI cube"),

@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 
 from bandloom.protocols.errors import InputError
@@ -57,6 +58,19 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_csv(tmp_path / "a.csv", ["name", "value"], [["=1+1", -2.5], ['@é,"', np.nan]])
     assert (tmp_path / "a.csv").read_text("utf-8-sig") == 'name,value\n\'=1+1,-2.5\n"\'@é,""",\n'
     assert read_table(tmp_path / "a.csv").column("name") == ["=1+1", '@é,"']
+
+
+def test_a_workbook_with_a_cover_sheet_a_title_and_merged_cells(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet()
+    for row in (["Study 4"], [], ["subject", 450.125], ["m1", 1.125], [None, "0,5"]):
+        sheet.append(row)
+    sheet.merge_cells("A4:A5")
+    book.save(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx")
+    assert (table.column("subject"), table.lines) == (["m1", "m1"], (4, 5))
+    assert (table.number(table.header[1]), table.numbers(1).tolist()) == (450.125, [1.125, 0.5])
 
 
 def test_a_strict_workbook_equals_its_csv():
