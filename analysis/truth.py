@@ -40,9 +40,15 @@ def gfp_truth(cube: Cube, onto: str | None = None, progress: Progress | None = N
     at_peak, elsewhere = spectra[:, peak].sum(axis=1), spectra[:, beside].sum(axis=1)
     favour = at_peak / np.maximum(elsewhere, 1e-6 * at_peak + 1e-30)
     known = np.isfinite(found.maps[0])
-    inside = _glowing(found.maps[favour.argmax()], known) if favour.max() > LEAST_PEAK_EXCESS * favour.min() else None
+    inside = (
+        _glowing(found.maps[favour.argmax()], known)
+        if favour.max() > LEAST_PEAK_EXCESS * favour.min()
+        else None
+    )
     if inside is None:
-        raise InputError(f"No GFP stands out from the autofluorescence in {cube.name}: draw its labels instead.")
+        raise InputError(
+            f"No GFP stands out from the autofluorescence in {cube.name}: draw its labels instead."
+        )
     labels = (np.where(inside, TUMOUR, NORMAL) * known).astype(np.uint8)
     if isinstance(cube, ScanCube):
         from .scans import carry

@@ -19,7 +19,9 @@ def medians(probability: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
 
 def energy(probability: np.ndarray, inside: np.ndarray, weight: float) -> float:
     length = sum(np.diff(inside, axis=axis).sum() for axis in (0, 1))
-    return float(np.abs(probability - np.where(inside, *medians(probability, inside))).sum() + weight * length)
+    return float(
+        np.abs(probability - np.where(inside, *medians(probability, inside))).sum() + weight * length
+    )
 
 
 def graph_cut_contour(probability: np.ndarray, weight: float) -> np.ndarray:
@@ -49,7 +51,10 @@ def noisy_map(truth: np.ndarray, seed: int) -> np.ndarray:
 def measure() -> list[Row]:
     probability = noisy_map(make_phantom(41).labels == TUMOUR, 0)
     valid = np.ones(probability.shape, bool)
-    contenders = (lambda: active_contour(probability, valid, WEIGHT), lambda: graph_cut_contour(probability, WEIGHT))
+    contenders = (
+        lambda: active_contour(probability, valid, WEIGHT),
+        lambda: graph_cut_contour(probability, WEIGHT),
+    )
     times, energies = [], []
     for contender in contenders:
         energies.append(energy(probability, contender(), WEIGHT))

@@ -28,7 +28,10 @@ def measure() -> list[Row]:
     Mrmr(2).fit(features[::50], labels[::50])
     contenders = [
         lambda: Mrmr(CHOSEN).fit(features, labels).ranking_,
-        *(lambda jobs=jobs: mrmr_classif(table, column, CHOSEN, n_jobs=jobs, show_progress=False) for jobs in (1, -1)),
+        *(
+            lambda jobs=jobs: mrmr_classif(table, column, CHOSEN, n_jobs=jobs, show_progress=False)
+            for jobs in (1, -1)
+        ),
     ]
     results = []
     for contender in contenders:
@@ -38,7 +41,9 @@ def measure() -> list[Row]:
         judge = make_pipeline(StandardScaler(), KNeighborsClassifier(7)).fit(features[:, chosen], labels)
         results.append((seconds, judge.score(unseen[:, chosen], truth)))
     (ours, accuracy), (peer, peer_accuracy) = results[0], min(results[1:])
-    note = f"mrmr-selection; k-NN on unseen subjects scores {accuracy:.3f} on ours, {peer_accuracy:.3f} on its"
+    note = (
+        f"mrmr-selection; k-NN on unseen subjects scores {accuracy:.3f} on ours, {peer_accuracy:.3f} on its"
+    )
     if accuracy < peer_accuracy - 0.02:
         raise RuntimeError(f"Our features are worse than those of {note}.")
     return [Row("mrmr", ours, peer, "s", 20, note)]

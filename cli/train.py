@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..analysis.methods import METHODS
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit, progress_bar
@@ -20,7 +21,10 @@ def train(
     cubes: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Scans, or other programs' cubes.")],
     labels: Annotated[list[Path], typer.Option(help="An image or annotation for each cube, in order.")],
     out: Annotated[Path, typer.Option(help="The model file to write.")],
-    method: Annotated[str | None, typer.Option(help="'default', or 'linear' for the fastest maps.")] = None,
+    method: Annotated[str | None, typer.Option(help=f"One of {', '.join(METHODS)}.")] = None,
+    plots: Annotated[
+        Path | None, typer.Option(help="For mrmr-knn: a PNG of why it chose its features.")
+    ] = None,
     background: Annotated[
         str | None, typer.Option(help="The unmarked pixels' class: name or number.")
     ] = None,
@@ -37,6 +41,10 @@ def train(
     from ..store.model import save_model
 
     check_free(out)
+    if plots:
+        check_free(plots)
+        if method != "mrmr-knn" or plots.suffix.lower() != ".png":
+            raise InputError("--plots takes a name that ends in .png, and goes with --method mrmr-knn.")
     pairs = [
         (path, open_image(path, **cube_options), marks) for path, marks in _pair(cubes, labels, sys.argv[1:])
     ]
@@ -52,6 +60,10 @@ def train(
     with progress_bar("Reading cubes") as report:
         model = training.train(examples, method=method, progress=report)
     save_model(model, out)
+    if plots:
+        from ..analysis.mrmr_plots import save_selection
+
+        save_selection(model, plots)
     header = model.header
     result = {
         "model": str(out.absolute()),
@@ -90,11 +102,13 @@ def _subject(path: Path, name: str) -> str:
 
 def _summary(header: "ModelHeader") -> dict[str, Any]:
     held_out = "subjects" if header.validation == "subjects" else "blocks (other subjects may fare worse)"
+    recipe = header.checkpoints[-1].recipe
+    spectra = f"{header.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"
     return {
         "Bands": header.describe(),
         "Classes": ", ".join(header.class_names),
         "Subjects": header.subjects,
-        "Chosen": f"{header.preprocessing.transform} spectra, {header.checkpoints[-1].recipe.describe()}",
+        "Chosen": f"{spectra}, {recipe.describe()}",
         "Accuracy": "not measured: some class is in too few subjects or places to be held out"
         if header.accuracy is None
         else f"{header.accuracy:.1%} balanced, on held-out {held_out}",

@@ -13,7 +13,9 @@ from .output import Json, emit, progress_bar
 def truth(
     cube: Annotated[Path, typer.Argument(help="A scan with a fluorescence image, or such a cube.")],
     out: Annotated[Path, typer.Option(help="The labels to write, as TIFF: 1 normal, 2 tumour.")],
-    onto: Annotated[str | None, typer.Option(help="The scan's image to label; the first if left out.")] = None,
+    onto: Annotated[
+        str | None, typer.Option(help="The scan's image to label; the first if left out.")
+    ] = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,

@@ -14,14 +14,16 @@ WAVELENGTHS = tuple(float(nm) for nm in range(500, 700, 10))
 class ArrayCube:
     references = None
 
-    def __init__(self, values, wavelengths=WAVELENGTHS, name="toy"):
+    def __init__(self, values, wavelengths=WAVELENGTHS, name="toy", sweep="bands"):
         self.values, self.name = values, name
         self.image = ImageDescription(
-            name="cube", shape=values.shape, dtype=str(values.dtype), wavelengths_nm=wavelengths
+            name="cube", shape=values.shape, dtype=str(values.dtype), wavelengths_nm=wavelengths, sweep=sweep
         )
 
     def frames(self, unusable=()):
-        for index, pixels in enumerate(self.values):
+        for index, pixels in enumerate(
+            self.values if self.image.sweep == "bands" else self.values.swapaxes(0, 1)
+        ):
             header = FrameHeader(number=index, acquisition="cube", index=index, usable=index not in unusable)
             yield Frame(header, pixels)
 

@@ -23,7 +23,7 @@ BLOCK_ROWS = 4096
 
 
 class CleanSpectra(TransformerMixin, BaseEstimator):
-    """Along the last axis: division by the total, a median of three bands, and the `dropped` bands left out."""
+    """Along the last axis: divides by the total, takes a median of three, and leaves `dropped` out."""
 
     def __init__(self, median: bool = True, dropped: tuple[int, ...] = ()) -> None:
         self.median = median
@@ -44,7 +44,7 @@ class CleanSpectra(TransformerMixin, BaseEstimator):
 
 
 class SpectralFeatures(TransformerMixin, BaseEstimator):
-    """Four features a band, 904 of 226: `FEATURE_TYPES`. Mean, deviation and sum precede division by the total."""
+    """Four features a band, 904 of 226. Mean, deviation and sum are taken before division by the total."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         bands = validate_data(self, X).shape[1]

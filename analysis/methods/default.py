@@ -22,7 +22,7 @@ _ALL_LINEAR = tuple(
 _CURVED = PROVISIONAL.replace(kernel_centres=96, map_smoothing_px=2)
 # For classes that are made of many distinct, even regions.
 _CLUSTERED = _CURVED.replace(
-    max_features=16,
+    max_features=MAX_FEATURES,
     whitening=0,
     feature_smoothing_px=3,
     kernel_gamma=1.5,
@@ -36,7 +36,6 @@ _ALL = (
     _CURVED.replace(feature_smoothing_px=0, map_smoothing_px=0),
     _CLUSTERED,
     _CLUSTERED.replace(map_smoothing_px=4),
-    _CLUSTERED.replace(feature_smoothing_px=1, kernel_gamma=0.3, kernel_centres=192, map_smoothing_px=2),
     _CURVED.replace(keep_brightness=False),
 )
 

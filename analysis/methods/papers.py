@@ -39,7 +39,7 @@ class Fold:
     def finish(
         self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool
     ) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
-        """Scales the features, each `alike` or all together, to a total variance of 1; and fits the classifier."""
+        """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
         pixels, recipe = self.pixels, self.recipe
         means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
         scales = np.sqrt(len(means) * (variances if alike else np.full(len(means), variances.mean()))) + 1e-12

@@ -97,16 +97,18 @@ class BandStream:
         if pixels.shape != self._gap_cost.shape:
             raise BandloomError(f"A frame of {pixels.shape} came for an image of {self._gap_cost.shape}.")
         pixels, values = kernel_input(pixels), self._pool.take()
-        row_gaps = np.empty(len(pixels), np.int32)
+        gaps = np.empty((len(pixels), -(-pixels.shape[1] // SPAN)), np.uint8)
         gain = np.float32(1 / self._preprocessing.level)
-        _transform(pixels, gain, self._preprocessing.transform == "log", values, row_gaps)
+        _transform(pixels, gain, self._preprocessing.transform == "log", values, gaps)
         doubt = np.zeros(pixels.shape, np.uint8)
-        if row_gaps.any():
+        if gaps.any():
             previous = np.zeros_like(values) if self._previous is None else self._previous.values
-            changes = values[::16, ::16] - previous[::16, ::16]
+            step = max(1, int((values.size / 1000) ** 0.5))
+            changes = values[::step, ::step] - previous[::step, ::step]
             changes = changes[np.isfinite(changes)]
             usual_change = float(changes.mean()) if changes.size else 0.0
-            _fill_gaps(previous, self._doubt, usual_change, row_gaps, values, doubt, self._gap_cost)
+            hopeless = int(GAP_ALLOWANCE * len(self._positions))
+            _fill_gaps(previous, self._doubt, usual_change, hopeless, gaps, values, doubt, self._gap_cost)
         self._doubt = doubt
         return values
 
@@ -132,7 +134,7 @@ def tolerated_losses(bands: int) -> int:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def _transform(
-    pixels: np.ndarray, gain: np.float32, logarithm: bool, out: np.ndarray, row_gaps: np.ndarray
+    pixels: np.ndarray, gain: np.float32, logarithm: bool, out: np.ndarray, gaps: np.ndarray
 ) -> None:
     f = np.float32
     for y in range(pixels.shape[0]):
@@ -151,10 +153,13 @@ def _transform(
             for x in range(source.size):
                 value = source[x] * gain
                 target[x] = value + (value - value)
-        gaps = np.int32(0)
-        for x in range(source.size):
-            gaps = np.int32(gaps + (target[x] != target[x]))
-        row_gaps[y] = gaps
+        for span in range(source.size // SPAN):
+            found, start = np.int32(0), np.uint64(span * SPAN)
+            for i in range(np.uint64(SPAN)):
+                found = np.int32(found | (target[start + i] != target[start + i]))
+            gaps[y, span] = found
+        if source.size % SPAN:
+            gaps[y, -1] = np.isnan(target[source.size // SPAN * SPAN :].sum())
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -162,7 +167,8 @@ def _fill_gaps(
     previous: np.ndarray,
     previous_doubt: np.ndarray,
     usual_change: float,
-    row_gaps: np.ndarray,
+    hopeless: int,
+    gaps: np.ndarray,
     values: np.ndarray,
     doubt: np.ndarray,
     cost: np.ndarray,
@@ -170,35 +176,41 @@ def _fill_gaps(
     """A missing pixel changes from the last band as its nearest measured neighbours did."""
     rows, columns = values.shape
     near, rim = max(2, max(rows, columns) // NEAR_PER_FIELD), 1 + max(rows, columns) // RIM_PER_FIELD
-    doubtful_spans = np.zeros((rows, columns // SPAN + 1), np.uint8)
+    doubtful_spans = np.zeros_like(gaps)
     for y in range(rows):
         row, top, bottom = values[y], max(0, y - rim), min(rows, y + rim + 1)
-        for start in range(0, columns if row_gaps[y] else 0, SPAN):
-            span, total = row[start : start + SPAN], 0
-            for i in range(span.size):
-                total |= span[i] != span[i]
-            x = start
-            while total and x < start + span.size:
+        for span in range(gaps.shape[1]):
+            x, end = span * SPAN, min(columns, (span + 1) * SPAN) if gaps[y, span] else 0
+            while x < end:
                 first = x
-                while x < start + span.size and row[x] != row[x]:
+                while x < end and row[x] != row[x]:
                     x += 1
                 if x > first:
                     left, right = max(0, first - rim), min(columns, x + rim)
-                    doubt[top:bottom, left:right] = BESIDE_GAP
-                    doubtful_spans[top:bottom, left // SPAN : (right - 1) // SPAN + 1] = 1
+                    for v in range(top, bottom):
+                        for u in range(np.uint64(left), np.uint64(right)):
+                            doubt[v, u] = BESIDE_GAP
+                        for each in range(left // SPAN, (right - 1) // SPAN + 1):
+                            doubtful_spans[v, each] = 1
                 x += 1
     for y in range(rows):
-        for start in range(0, columns, SPAN):
-            for x in range(start, min(columns, start + SPAN) if doubtful_spans[y, start // SPAN] else 0):
+        for span in range(gaps.shape[1]):
+            for x in range(span * SPAN, min(columns, (span + 1) * SPAN) if doubtful_spans[y, span] else 0):
                 if not doubt[y, x]:
+                    continue
+                if cost[y, x] > hopeless:
+                    # It will never be classified, so any finite value serves.
+                    values[y, x], doubt[y, x] = previous[y, x], BRIDGED
                     continue
                 missing = values[y, x] != values[y, x]
                 change, found, step = 0.0, 0, rim
                 while found == 0 and step <= near + rim:
                     step = step + 1 if step < 3 else step * 2 - 1
-                    for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-                        v, u = y + dy * step, x + dx * step
-                        inside = 0 <= v < rows and 0 <= u < columns
+                    for way in range(4):
+                        offset = step if way & 1 else -step
+                        v = np.uint64(y + offset if way & 2 else y)
+                        u = np.uint64(x if way & 2 else x + offset)
+                        inside = v < np.uint64(rows) and u < np.uint64(columns)
                         # A neighbour that was itself bridged would pass its error on.
                         if inside and not doubt[v, u] and previous_doubt[v, u] != BRIDGED:
                             change += values[v, u] - previous[v, u]

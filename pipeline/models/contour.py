@@ -11,7 +11,9 @@ ROUNDS = 4
 SETTLED = 0.01
 COARSE_STEPS, FINE_STEPS = 80, 60
 # Reduced pixels on each side of the curve that are solved again at full size.
-BAND = 2
+BAND = 1
+# More than four neighbours can pull.
+HOLD = 5
 
 
 def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) -> np.ndarray:
@@ -43,7 +45,11 @@ def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) ->
     start, near = (
         cv2.resize(each, (columns, rows), interpolation=cv2.INTER_NEAREST) for each in (mask, near)
     )
-    return _Relaxation(start).solve(cost, _runs(near.view(bool)), FINE_STEPS) > 0.5
+    # The band's rim is held, or the curve would slip out through it, where its length costs nothing.
+    rimmed = cv2.dilate(near, np.ones((3, 3), np.uint8))
+    rim = np.flatnonzero(rimmed > near)
+    cost.put(rim, np.where(start.take(rim), -HOLD, HOLD))
+    return _Relaxation(start).solve(cost, _runs(rimmed.view(bool)), FINE_STEPS) > 0.5
 
 
 def _median(values: np.ndarray, where: np.ndarray, otherwise: float) -> float:

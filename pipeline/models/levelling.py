@@ -4,7 +4,7 @@ import numpy as np
 
 from .inference import Arrays, best_class
 
-SAMPLE_PIXELS = 6000
+SAMPLE_PIXELS = 4000
 ROUNDS = 4
 # A class has a say once it covers this much of the image...
 SHARES = (0.005, 0.02)

@@ -21,15 +21,21 @@ from bandloom.simulators.phantom import make_phantom
 from bandloom.simulators.replay import scene_from_cube
 from tests.toy_cubes import ArrayCube, toy_example, toy_model
 
+UNSEEN = range(100, 104)
+
 
 def scan(subject):
     return SimulatedCube(make_phantom(subject, (260, 348)), range(450, 901, 10), seed=subject)
 
 
+def examples():
+    return [Example(cube, cube.scene.labels, str(n)) for n, cube in enumerate(map(scan, range(5)))]
+
+
 def test_unseen_moving_phantom_subjects():
-    model = train([Example(cube, cube.scene.labels, str(n)) for n, cube in enumerate(map(scan, range(5)))])
+    model = train(examples())
     half, final, probabilities, truths = [], [], [], []
-    for cube in map(scan, range(100, 104)):
+    for cube in map(scan, UNSEEN):
         maps = [output for topic, output in run_stages(default_chain(model), cube) if topic == "map"]
         assert maps[4].header.bands_used == 23
         for rates, class_map in ((half, maps[4]), (final, maps[-1])):
@@ -37,8 +43,8 @@ def test_unseen_moving_phantom_subjects():
             rates.append((scores.sensitivity, scores.specificity))
         probabilities.append(maps[-1].probabilities[1][maps[-1].labels != 0])
         truths.append(cube.scene.labels[maps[-1].labels != 0] == 2)
-    assert np.mean(half, axis=0).min() >= 0.90
-    assert np.mean(final, axis=0).min() >= 0.95
+    assert np.min(half) >= 0.90
+    assert np.min(final) >= 0.95
     assert model.header.accuracy <= np.mean(final) + 0.01
 
     probability, truth = np.concatenate(probabilities), np.concatenate(truths)
@@ -46,27 +52,38 @@ def test_unseen_moving_phantom_subjects():
     assert np.abs(np.bincount(bins, weight * (probability - truth))).sum() < 0.03
 
 
-def test_moving_indian_pines_beats_the_svm_on_the_still_cube():
+def test_tensor_svm_on_unseen_moving_phantom_subjects():
+    model = train(examples(), method="tensor-svm")
+    scores = [
+        score(classify(cube, model), cube.scene.labels, 2, cube.scene.glare) for cube in map(scan, UNSEEN)
+    ]
+    assert np.mean([(each.sensitivity, each.specificity) for each in scores], axis=0).min() >= 0.95
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_indian_pines_beside_the_svm_on_the_still_cube(moving):
     data = load_indian_pines()
     values, crops = np.moveaxis(data.tensor * 0.9 / data.tensor.max(), 2, 0), np.asarray(data.ticks[0])
     nm = np.array(data.ticks[1], float)
     labels = np.select([np.isin(crops, [2, 3, 4]), np.isin(crops, [10, 11, 12]), crops > 0], [1, 2, 3])
-    scene = scene_from_cube(ArrayCube(values, tuple(nm)))
-    first, second = (SimulatedCube(scene, range(460, 941, 10), seed) for seed in (5, 6))
-    spectra = np.moveaxis(values[(nm >= 455) & (nm <= 945)], 0, 2)
+    first = second = ArrayCube(values, tuple(nm))
+    if moving:
+        scene, values = scene_from_cube(first), values[(nm >= 455) & (nm <= 945)]
+        first, second = (SimulatedCube(scene, range(460, 941, 10), seed) for seed in (5, 6))
+    spectra = np.moveaxis(values, 0, 2)
     ours, peer = [], []
     for side in (20, 26, 34):
         board = (np.indices(labels.shape) // side).sum(axis=0) % 2 == 0
-        fitted, scored = (
-            board & (labels > 0),
-            binary_erosion(~board, np.ones((5, 5)), border_value=1) & (labels > 0),
-        )
+        fitted = board & (labels > 0)
+        scored = binary_erosion(~board, np.ones((5, 5)), border_value=1) & (labels > 0)
         ours.append(
-            (classify(second, train([Example(first, labels * board, "a")])).labels == labels)[scored].mean()
+            (classify(second, train([Example(first, labels * board, "a")])).labels != labels)[scored].mean()
         )
         svm = make_pipeline(StandardScaler(), SVC(C=10)).fit(spectra[fitted], labels[fitted])
-        peer.append(svm.score(spectra[scored], labels[scored]))
-    assert np.mean(ours) > np.mean(peer) > 0.83
+        peer.append(1 - svm.score(spectra[scored], labels[scored]))
+    print(np.mean(ours), np.mean(peer))
+    assert np.mean(ours) < np.mean(peer) * (1 if moving else 0.5)
+    assert np.mean(peer) < 0.17
 
 
 def test_unclassified_pixels_are_errors_unless_ignored():
