@@ -180,10 +180,11 @@ def _text_rows(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
 def _sheet_rows(path: Path, expect: Sequence[str]) -> list[tuple[int, list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    merges = path.suffix.lower() != ".ods"
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path, MAX_BYTES)), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path, MAX_BYTES)))
         sheets = {
-            sheet.name: _sheet_text(book.get_sheet_by_name(sheet.name))
+            sheet.name: _sheet_text(book.get_sheet_by_name(sheet.name, load_merged_cells=merges))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
