@@ -88,11 +88,10 @@ def evaluate(
             for reading in pool.map(read_case, [(unit, case, cubes, seed) for case in design.cases]):
                 readings[unit].append(reading)
                 tell(next(steps), total, "Reading scans")
-        calls = [
-            (units[s.method], s, *_arguments(designs[units[s.method]], s, validation, seed))
-            + tuple(readings[units[s.method]])
-            for s in splits
-        ]
+        calls = []
+        for split in splits:
+            unit = units[split.method]
+            calls.append((unit, split, *_arguments(designs[unit], split, validation, seed), *readings[unit]))
         done: dict[tuple[str, bool], list[Fold]] = {}
         answers = pool.map(_run_fold, calls, [each for own in readings.values() for each in own])
         for number, (split, fold) in enumerate(zip(splits, answers, strict=True), 1):

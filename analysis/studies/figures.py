@@ -1,4 +1,4 @@
-"""A method's figures from its subjects' outcomes. Every subject weighs the same, however much was labelled."""
+"""A method's figures from its subjects' outcomes. Every subject weighs the same."""
 
 from collections.abc import Sequence
 from functools import cached_property

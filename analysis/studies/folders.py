@@ -1,9 +1,12 @@
 """The folder that a study's output goes to."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from ...store.files import check_free
+from ...store.files import check_free, new_path
 
 
 def check_folder(path: Path) -> None:
@@ -15,3 +18,18 @@ def check_folder(path: Path) -> None:
 def unused_folder(name: str) -> Path:
     paths = (Path(f"{name}-{number}" if number > 1 else name) for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Gives a draft to fill. A folder that exists stays the one that it is, since a shell may be in it."""
+    if not path.is_dir():
+        with new_path(path) as draft:
+            draft.mkdir()
+            yield draft
+        return
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path) as name:
+        yield Path(name)
+        for file in Path(name).iterdir():
+            check_free(path / file.name)
+            file.rename(path / file.name)

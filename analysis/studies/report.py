@@ -1,0 +1,100 @@
+"""Writes a study's report: one HTML file that needs nothing else, and beside it its tables and plots."""
+
+import base64
+import json
+import math
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ...store.tables import write_csv
+from . import plots, tables, thumbnails
+from .figures import NAMES
+from .folders import new_folder
+from .results import Evaluation, Result
+
+PAGE = "report.html"
+HEADINGS = {name: name.capitalize() for name in NAMES} | {"auc": "AUC", "f_score": "F-score"}
+# With fewer subjects than this, resampling them gives intervals that are too narrow.
+FEW_SUBJECTS = 10
+# A subject's rate is marked when it is below this.
+POOR = 0.8
+
+
+def write_report(evaluation: Evaluation, folder: Path) -> Path:
+    """Gives the page's path. The folder appears only once it is whole."""
+    with new_folder(folder) as draft:
+        files = {}
+        for name, rows in tables.all_tables(evaluation).items():
+            header = list(dict.fromkeys(heading for row in rows for heading in row))
+            write_csv(draft / f"{name}.csv", header, ([row.get(each) for each in header] for row in rows))
+            files[f"{name}.csv"] = (draft / f"{name}.csv").read_bytes()
+        drawn = plots.draw_all(evaluation)
+        for name, picture in drawn.items():
+            (draft / f"{name}.svg").write_bytes(picture)
+        (draft / "summary.json").write_text(json.dumps(evaluation.summary() | {"report": PAGE}), "utf-8")
+        (draft / PAGE).write_text(_page(evaluation, files, drawn), "utf-8")
+    return folder.absolute() / PAGE
+
+
+def _page(evaluation: Evaluation, files: dict[str, bytes], drawn: dict[str, bytes]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": _figure, "data": _data}
+    return environment.get_template(PAGE).render(
+        evaluation=evaluation,
+        title="Study" if evaluation.anonymous else evaluation.study.name,
+        today=date.today().isoformat(),
+        headings=HEADINGS,
+        settings=tables.settings(evaluation),
+        comparisons=_comparisons(evaluation),
+        maps=_maps(evaluation),
+        files=files,
+        drawn=drawn,
+        colour=plots.colour,
+        thumbnails=thumbnails,
+        few=FEW_SUBJECTS,
+        poor=POOR,
+    )
+
+
+def _comparisons(evaluation: Evaluation) -> list[tuple[Result, Result]]:
+    """Each result, with the first one on the same subjects."""
+    firsts: dict[bool, Result] = {}
+    pairs = [(result, firsts.setdefault(result.cohort, result)) for result in evaluation.results]
+    return [(result, first) for result, first in pairs if result is not first]
+
+
+def _maps(evaluation: Evaluation) -> list[dict[str, Any]]:
+    cards, seen = [], dict[str, int]()
+    for entry, reading in zip(evaluation.study.entries, evaluation.readings, strict=True):
+        place = seen[entry.subject] = seen.get(entry.subject, -1) + 1
+        tested = ((result.method, result.tested.get(entry.subject)) for result in evaluation.results)
+        maps = {method: each.maps[place] for method, each in tested if each and each.maps}
+        details = [
+            f"{name} {text}" for name, text in (("site", entry.site), ("repeat", entry.repeat)) if text
+        ]
+        if evaluation.anonymous or not details:
+            details = [f"scan {place + 1}"] * (len(evaluation.entries_of(entry.subject)) > 1)
+        if maps:
+            name = ", ".join([evaluation.shown(entry.subject), *details])
+            cards.append({"name": name, "picture": reading.picture, "maps": maps})
+    return cards
+
+
+def _figure(value: float | None, name: str = "", sign: str = "") -> str:
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    text = f"{value:{sign}.3f}" if name == "auc" else f"{100 * value:{sign}.1f}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _data(content: bytes, kind: str = "image/png") -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,101 @@
+"""Classifies or converts every scan of a study."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...protocols.errors import BandloomError, InputError
+from ...protocols.model import Model
+from ...store.export import check_cube_path
+from ...store.maps import write_map
+from ...store.study import Entry, Study
+from ...store.tables import write_csv
+from .. import apply, exports
+from ..examples import Progress
+from .folders import check_folder
+from .scans import blaming, facts_of, open_scan
+from .workers import workers
+
+TABLE = "study.csv"
+
+
+@dataclass(frozen=True)
+class Reprocessed:
+    table: Path
+    """The study again, with what was written."""
+    files: list[Path]
+    failures: list[str]
+
+
+def reprocess(
+    study: Study,
+    out: str | Path,
+    *,
+    model: Model | None = None,
+    ending: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    anonymous: bool = False,
+    progress: Progress | None = None,
+) -> Reprocessed:
+    """Writes the model's maps, or else calibrated cubes with this ending. A bad scan stops no other."""
+    if (model is None) == (ending is None):
+        raise InputError("Give either --model, for maps, or --format, for calibrated and registered cubes.")
+    out, suffix = Path(out).absolute(), "-map.tif" if ending is None else f".{ending.lstrip('.')}"
+    check_folder(out)
+    if not re.fullmatch(r"[\w.-]+", suffix):
+        raise InputError(f"--format is an ending, such as hdr or ome.tif, not '{ending}'.")
+    if ending is not None:
+        check_cube_path(out.with_name(f"{out.name}-cube{suffix}"))
+    rows, calls, subjects = [], [], study.subjects
+    for number, entry in enumerate(study.entries, 1):
+        with blaming(entry):
+            facts = facts_of(entry, open_scan(entry, study.cube_options))
+            if model:
+                model.header.check_fits(facts.image)
+        subject = f"Subject {subjects.index(entry.subject) + 1}" if anonymous else entry.subject
+        own = {} if anonymous else {"site": entry.site, "repeat": entry.repeat}
+        name = (
+            re.sub(r"\W+", "-", " ".join([f"{number:03}", subject, *own.values()]))[:60].rstrip("-") + suffix
+        )
+        files = {"scan": entry.scan_name, "labels": entry.labels if isinstance(entry.labels, Path) else ""}
+        rows.append(
+            {"subject": subject, **own, **({} if anonymous else files), "map" if model else "scan": name}
+            | {"diagnosis": entry.diagnosis, "cohort": entry.cohort}
+            | {"acquisition": entry.acquisition if model and not anonymous else ""}
+            | {"simulated": "yes" if facts.simulated else "no"}
+        )
+        calls.append((entry, study.cube_options, model, out / name, anonymous))
+    written, failures = [], []
+    with workers(jobs, scheduler) as pool:
+        out.mkdir(exist_ok=True)
+        for row, call, failure in zip(rows, calls, pool.map(_write, calls), strict=True):
+            if failure:
+                failures.append(failure)
+                row["map" if model else "scan"] = ""
+            else:
+                written.append(call[3])
+            if progress:
+                progress(len(written) + len(failures), len(rows), "Reprocessing")
+    write_csv(out / TABLE, list(rows[0]), (list(row.values()) for row in rows))
+    return Reprocessed(out / TABLE, written, failures)
+
+
+def _write(
+    entry: Entry, options: Mapping[str, Any], model: Model | None, path: Path, anonymous: bool
+) -> str | None:
+    """Gives what went wrong, if anything did."""
+    try:
+        cube = open_scan(entry, options)
+        if model is None:
+            exports.export_calibrated(cube, path, anonymous)
+            return None
+        class_map = apply.classify(cube, model)
+        if anonymous:
+            class_map = replace(class_map, header=class_map.header.replace(scan_id="", acquisition="map"))
+        write_map(class_map, path)
+    except (BandloomError, OSError) as error:
+        return f"{entry.origin}: {error}"
+    return None

@@ -1,0 +1,36 @@
+"""One model from a whole study."""
+
+from ...protocols.errors import InputError
+from ...protocols.model import Model
+from ...store.study import Study
+from ..examples import Progress
+from .evaluation import read_case, unit_of
+from .scans import survey
+from .workers import workers
+
+
+def train_study(
+    study: Study,
+    method: str | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Model:
+    """On every subject but those of a cohort called `validation` or `test`."""
+    unit, kept_back = unit_of(method), study.validation_subjects()
+    cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]
+    if not cases:
+        raise InputError(
+            f"Every subject of {study.name} is in the validation cohort: none is left to train on."
+        )
+    survey(study)
+    tell, samples = progress or (lambda done, total, label: None), []
+    with workers(jobs, scheduler) as pool:
+        for reading in pool.map(read_case, [(unit, case, len(cases), seed) for case in cases]):
+            samples.append(reading.sample)
+            tell(len(samples), len(cases) + 1, "Reading scans" if len(samples) < len(cases) else "Fitting")
+    model = unit.fit(samples, method or "default", seed)
+    tell(len(cases) + 1, len(cases) + 1, "Fitting")
+    return model
