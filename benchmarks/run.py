@@ -14,6 +14,10 @@ from rich.table import Table
 
 # Each module has `measure() -> list[Row]`.
 BENCHMARKS = {
+    "scan-fixed": "benchmarks.scans.fixed",
+    "scan-auto": "benchmarks.scans.auto",
+    "scan-pushbroom": "benchmarks.scans.pushbroom",
+    "start-to-map": "benchmarks.scans.start_to_map",
     "kills": "benchmarks.drills.kills",
     "subscribers": "benchmarks.drills.subscribers",
     "endurance": "benchmarks.drills.endurance",
@@ -25,6 +29,7 @@ BENCHMARKS = {
     "mrmr": "benchmarks.mrmr",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
+    "validation": "benchmarks.validation",
 }
 
 
@@ -49,8 +54,9 @@ def main() -> None:
         return
     table = Table("Name", "Ours", "Peer", "Unit", "Ratio", "Target", "Met", "Note")
     for row in rows:
-        figures = (f"{row.ours:.4g}", f"{row.peer:.4g}", row.unit, f"{row.ratio:.3g}x", f"{row.target:g}x")
-        table.add_row(row.name, *figures, "yes" if row.ratio >= row.target else "[red]no", escape(row.note))
+        met = "" if row.target is None else "yes" if row.ratio >= row.target else "[red]no"
+        figures = (f"{row.ours:.4g}", f"{row.peer:.4g}", row.unit, f"{row.ratio:.3g}x")
+        table.add_row(row.name, *figures, f"{row.target:.3g}x" if row.target else "", met, escape(row.note))
     Console().print(table)
 
 

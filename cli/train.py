@@ -10,7 +10,8 @@ import typer
 from ..analysis.methods import METHODS
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
-from .output import Json, emit, progress_bar
+from .evaluate import Jobs, Scheduler, open_study
+from .output import Json, emit, note, progress_bar
 
 if TYPE_CHECKING:
     from ..protocols.model import ModelHeader
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
 
 @takes_cube
 def train(
-    cubes: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Scans, or other programs' cubes.")],
-    labels: Annotated[list[Path], typer.Option(help="An image or annotation for each cube, in order.")],
+    cubes: Annotated[
+        list[Path], typer.Argument(metavar="CUBE...", help="Scans or other cubes; or one STUDY.")
+    ],
     out: Annotated[Path, typer.Option(help="The model file to write.")],
+    labels: Annotated[
+        list[Path] | None, typer.Option(help="An image or annotation for each cube, in order.")
+    ] = None,
     method: Annotated[str | None, typer.Option(help=f"One of {', '.join(METHODS)}.")] = None,
     plots: Annotated[
         Path | None, typer.Option(help="For mrmr-knn: a PNG of why it chose its features.")
@@ -29,6 +34,8 @@ def train(
         str | None, typer.Option(help="The unmarked pixels' class: name or number.")
     ] = None,
     classes: Annotated[str | None, typer.Option(help="Names for label values: 1=normal,2=tumour.")] = None,
+    scheduler: Scheduler = None,
+    jobs: Jobs = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
@@ -39,26 +46,42 @@ def train(
     from ..store.files import check_free
     from ..store.labels import parse_classes, read_label_set
     from ..store.model import save_model
+    from ..store.study import is_study
 
     check_free(out)
     if plots:
         check_free(plots)
         if method != "mrmr-knn" or plots.suffix.lower() != ".png":
             raise InputError("--plots takes a name that ends in .png, and goes with --method mrmr-knn.")
-    pairs = [
-        (path, open_image(path, **cube_options), marks) for path, marks in _pair(cubes, labels, sys.argv[1:])
-    ]
-    files = [(marks, cube.image.shape[1:]) for _, cube, marks in pairs]
-    marked = read_label_set(files, background, parse_classes(classes) if classes else None)
-    examples = [
-        Example(cube, each.values, _subject(path, cube.name), each.names)
-        for (path, cube, _), each in zip(pairs, marked, strict=True)
-    ]
+    if any(map(is_study, cubes)):
+        if labels or len(cubes) > 1:
+            raise InputError("A study names its own scans and labels: give it alone, without --labels.")
+        study = open_study(cubes[0], background, classes, cube_options)
 
-    from ..analysis import train as training
+        from ..analysis.studies.training import train_study
 
-    with progress_bar("Reading cubes") as report:
-        model = training.train(examples, method=method, progress=report)
+        if kept_back := study.validation_subjects():
+            note(f"The {len(kept_back)} subjects of the validation cohort are not trained on.")
+        with progress_bar("Reading scans") as report:
+            model = train_study(study, method, jobs=jobs, scheduler=scheduler, progress=report)
+    elif scheduler or jobs:
+        raise InputError("--scheduler and --jobs go with a study, not with loose cubes.")
+    else:
+        pairs = [
+            (path, open_image(path, **cube_options), marks)
+            for path, marks in _pair(cubes, labels or [], sys.argv[1:])
+        ]
+        files = [(marks, cube.image.shape[1:]) for _, cube, marks in pairs]
+        marked = read_label_set(files, background, parse_classes(classes) if classes else None)
+        examples = [
+            Example(cube, each.values, _subject(path, cube.name), each.names)
+            for (path, cube, _), each in zip(pairs, marked, strict=True)
+        ]
+
+        from ..analysis import train as training
+
+        with progress_bar("Reading cubes") as report:
+            model = training.train(examples, method=method, progress=report)
     save_model(model, out)
     if plots:
         from ..analysis.mrmr_plots import save_selection
