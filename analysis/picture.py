@@ -11,12 +11,12 @@ from ..protocols.cube import Cube
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap
 from ..store.files import new_path
+from .colour import ColourMix
 from .metrics import at_full_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-RGB_NM = (610.0, 545.0, 460.0)
 # From Okabe and Ito's palette, whose colours stay apart with any colour blindness.
 SKY, VERMILION = "#56B4E9", "#D55E00"
 PALE, GREY, INK = "#EEF1F4", "#8C8C8C", "#1B2430"
@@ -24,29 +24,11 @@ PALE, GREY, INK = "#EEF1F4", "#8C8C8C", "#1B2430"
 
 def colour_view(cube: Cube) -> np.ndarray:
     """Rows, columns, RGB from 0 to 1; in false colour if the cube does not span the visible range."""
-    image = cube.image.calibrated()
-    count, rows, columns = image.shape
-    nm = np.array(cube.image.wavelengths_nm or range(count), float)
-    visible = cube.image.wavelengths_nm is not None and nm.min() <= 480 and nm.max() >= 590
-    centres, width = (RGB_NM, 25) if visible else (np.quantile(nm, [0.85, 0.5, 0.15]), np.ptp(nm) / 10 + 1)
-    response = np.exp(-0.5 * ((nm[:, None] - centres) / width) ** 2)
-    response = np.eye(3) if image.colour else response / response.max(axis=0)
-    total, weight = np.zeros((2, 3, rows, columns), np.float32)
+    mix = ColourMix(cube.image.calibrated())
     for frame in registered_frames(cube):
-        seen = np.isfinite(frame.pixels) & frame.header.usable
-        if image.sweep == "lines":
-            total[:, frame.header.index] = response.T @ np.where(seen, frame.pixels, 0)
-            weight[:, frame.header.index] = response.T @ seen
-            continue
-        for channel in np.flatnonzero(response[frame.header.index] > 0.05):
-            share = np.float32(response[frame.header.index, channel])
-            total[channel] += share * np.where(seen, frame.pixels, 0)
-            weight[channel] += share * seen
-    view = np.divide(total, weight, out=np.zeros_like(total), where=weight > 0).transpose(1, 2, 0)
-    known = (weight > 0).all(axis=0)
-    view = np.clip(view / (1.1 * np.percentile(view[known], 99) + 1e-30 if known.any() else 1), 0, 1) ** 0.7
-    view[~known] = 1
-    return view
+        if frame.header.usable:
+            mix.add(frame.header.index, frame.pixels)
+    return np.nan_to_num(mix.view(), nan=1)
 
 
 def save_overview(

@@ -1,0 +1,28 @@
+"""The bench screen's process, which the supervisor starts."""
+
+import secrets
+import select
+import socket
+
+from ..daemon.children import Parent
+from ..protocols.helpers import Greeting, WebSetup
+
+
+def main() -> None:
+    parent = Parent()
+    parent.leave_with_parent()
+    setup = WebSetup.model_validate_json(parent.setup)
+    listener = socket.create_server(("127.0.0.1", setup.port))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    token = secrets.token_urlsafe(24)
+    parent.send(Greeting(url=f"http://127.0.0.1:{listener.getsockname()[1]}/k/{token}/"))
+    # The page's libraries take seconds to load, which a daemon that nobody looks at is spared.
+    select.select([listener], [], [])
+
+    from ..ui.server import serve
+
+    serve(listener, token, setup)
+
+
+if __name__ == "__main__":
+    main()

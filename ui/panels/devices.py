@@ -1,0 +1,123 @@
+"""Each device's state, and what can be set on it by hand."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nicegui import ui
+
+from .. import words
+from ..state.bench import Bench
+from ..widgets import FIELD, act, box, button, card, confirmed, rebuilt, tag, text
+
+# A cooler holds its set point about this closely.
+COOLED_C = 2.0
+
+
+def build(bench: Bench) -> None:
+    def names() -> list[str]:
+        devices, rig = bench.status.devices, bench.rig
+        groups = (rig.lamps, rig.cameras, rig.filters, rig.stages, rig.wheels, rig.controllers, devices)
+        return list(dict.fromkeys(name for group in groups for name in group))
+
+    with card("Devices", "scroll grow"):
+        rebuilt(names, lambda: [_Device(bench, name) for name in names()], "devices")
+
+
+class _Device:
+    def __init__(self, bench: Bench, name: str) -> None:
+        self._bench, self._name = bench, name
+        with box("device"):
+            with box("line"):
+                ui.label(name).classes("name grow")
+                rebuilt(self._state, lambda: tag(*self._state()))
+            text(self._identity, "faint")
+            text(self._details)
+            rebuilt(
+                lambda: (self._read("on"), self._read("homed"), self._read("position")),
+                self._controls,
+                "line",
+            )
+
+    def _read(self, reading: str) -> Any:
+        state = self._bench.status.devices.get(self._name)
+        return state and state.readings.get(reading)
+
+    def _identity(self) -> str:
+        state = self._bench.status.devices.get(self._name)
+        return (state.identity or state.kind) if state else ""
+
+    def _state(self) -> tuple[str, str]:
+        rig, name, status = self._bench.rig, self._name, self._bench.status
+        if self._read("error") or (status.fault or "").startswith(f"{name}:"):
+            return "Fault", "bad"
+        if name not in status.devices or self._bench.silent or status.fault:
+            return "Not read", "warn"
+        if name in rig.lamps and not self._read("on"):
+            return "Off", ""
+        if left := self._read("warm_up_left_s"):
+            return f"Warming, {words.duration(left)} left", "warn"
+        if name in rig.stages and not self._read("homed"):
+            return "Not homed", "warn"
+        wanted, actual = name in rig.cameras and rig.cameras[name].temperature_c, self._read("temperature_c")
+        if isinstance(wanted, float) and actual is not None and abs(actual - wanted) > COOLED_C:
+            return f"Cooling to {wanted:g} °C", "warn"
+        return "Warm" if name in rig.lamps else "Ready", "good"
+
+    def _details(self) -> str:
+        lamp = self._bench.rig.lamps.get(self._name)
+        rated = f" of {lamp.rated_hours:g}" if lamp and lamp.rated_hours else ""
+        spoken: dict[str, Callable[[Any], str]] = {
+            "hours": lambda hours: f"{hours:.1f}{rated} h burnt",
+            "worn": lambda worn: "worn: replace it" * worn,
+            "watts": "{:g} W".format,
+            "level": "level {:.0%}".format,
+            "restrike_left_s": lambda left: f"may be lit in {words.duration(left)}" * bool(left),
+            "temperature_c": "sensor at {:.1f} °C".format,
+            "rows": lambda rows: f"{self._read('columns')} \N{MULTIPLICATION SIGN} {rows} px",
+            "wavelength_nm": "at {:g} nm".format,
+            "position_um": "at {:,.1f} µm".format,
+            "error": str,
+        }
+        parts = (say(value) for reading, say in spoken.items() if (value := self._read(reading)) is not None)
+        return " · ".join(filter(None, parts))
+
+    async def _set(self, setting: str, value: bool | float | str = True) -> None:
+        await act(self._bench.command, self._bench.client.set_device, self._name, setting, value)
+
+    async def _switch(self) -> None:
+        times = self._bench.rig.lamps[self._name].times
+        question = (
+            f"Put out {self._name}? It then needs {times.restrike_min + times.warm_up_min:g} min to be ready."
+        )
+        if not self._read("on"):
+            await self._set("on", True)
+        elif await confirmed(question, "Put it out"):
+            await self._set("on", False)
+
+    def _controls(self) -> None:
+        rig, name = self._bench.rig, self._name
+
+        def free() -> bool:
+            return self._bench.free
+
+        if name in rig.lamps:
+            labels = ("Note it as lit", "Note it as out") if self._read("by_hand") else ("Light", "Put out")
+            button(labels[bool(self._read("on"))], self._switch, free, "small")
+        elif name in rig.stages:
+            button("Home", lambda: self._set("home"), free, "small")
+            if self._read("homed"):
+                place = ui.number("Move to", suffix="µm").props(FIELD).classes("grow")
+                button(
+                    "Go",
+                    lambda: self._set("position_um", place.value),
+                    lambda: free() and place.value is not None,
+                    "small",
+                )  # type: ignore[arg-type]
+        elif name in rig.wheels:
+            positions, held = list(rig.wheels[name].positions), self._read("position")
+            ui.select(
+                positions,
+                label="Position",
+                value=held if held in positions else None,
+                on_change=lambda event: self._set("position", event.value),
+            ).props(f"{FIELD} options-dense").classes("grow")

@@ -1,0 +1,125 @@
+"""Learn: train on the labelled scans, read how well the model did, and take it to the next scan."""
+
+from typing import Any
+
+from nicegui import ui
+
+from ...analysis.methods import METHODS
+from ...protocols.commands import ModelEntry
+from .. import words
+from ..charts import Chart, line
+from ..state.desk import Desk
+from ..state.learning import Labelled, Learning
+from ..widgets import FIELD, Go, act, box, button, card, facts, note, rebuilt, task_progress
+
+HELD_OUT = {
+    "subjects": "on subjects that the model had not seen",
+    "blocks": "on other parts of the same subjects. A new subject may fare worse: label more subjects",
+}
+
+
+def build(desk: Desk, go: Go) -> None:
+    bench, learning = desk.bench, desk.learning
+
+    def labelled() -> None:
+        if not learning.labelled:
+            note("No scan is labelled yet. Under Review, draw regions of at least two classes.")
+        for each in learning.labelled:
+            _labelled(learning, each)
+
+    def training() -> bool:
+        return bool(learning.task and learning.task.running)
+
+    def shown() -> ModelEntry | None:
+        return next(
+            (each for each in bench.models if each.name == learning.shown), next(iter(bench.models), None)
+        )
+
+    def models() -> None:
+        for each in bench.models:
+            entry = ui.element("button").classes("entry" + " chosen" * (each == shown()))
+            with entry.on("click", lambda each=each: setattr(learning, "shown", each.name)):
+                ui.label(each.name).classes("name subject")
+
+    ui.timer(0, lambda: act(learning.look), once=True)
+    with box("side"):
+        with card("Labelled scans", "grow"):
+            rebuilt(lambda: learning.labelled, labelled, "list scroll")
+        with card("New model"):
+            ui.input("Model name").props(FIELD).bind_value(learning, "name")
+            ui.select(list(METHODS), label="Method").props(f"{FIELD} options-dense").bind_value(
+                learning, "method"
+            )
+            ui.input("Class of unmarked pixels", placeholder="none: they are left out").props(
+                FIELD
+            ).bind_value(learning, "background")
+            button("Train", lambda: act(learning.start), lambda: not training(), "main")
+            rebuilt(lambda: (learning.task, training()), lambda: task_progress(learning.task))
+    rebuilt(shown, lambda: _validation(desk, shown(), go), "main")
+    with box("side narrow"), card("Models", "grow"):
+        rebuilt(lambda: (bench.models, shown()), models, "list scroll")
+
+
+def _labelled(learning: Learning, each: Labelled) -> None:
+    def choose(chosen: bool) -> None:
+        (learning.left_out.discard if chosen else learning.left_out.add)(each.path)
+
+    chosen = ui.checkbox(value=each in learning.chosen, on_change=lambda event: choose(bool(event.value)))
+    chosen.props("dense").classes("labelled").set_enabled(not each.problem)
+    with chosen:
+        ui.label(words.job_title(each.job)).classes("name subject")
+        ui.label(each.problem or f"{words.when(each.job.id)} · {each.image}").classes("faint")
+        ui.label(", ".join(each.classes)).classes("faint")
+
+
+def _validation(desk: Desk, entry: ModelEntry | None, go: Go) -> None:
+    if entry is None or entry.header is None:
+        with card("Validation", "grow"):
+            note(
+                *(
+                    (entry.problem or "", "bad")
+                    if entry
+                    else ("A model's validation shows here once it is trained.",)
+                )
+            )
+        return
+    header: dict[str, Any] = entry.header
+    checkpoints, nm = header.get("checkpoints") or [], header.get("wavelengths_nm")
+    accuracy = checkpoints[-1]["accuracy"] if checkpoints else None
+
+    def use() -> None:
+        desk.planning.model = entry.name
+        go("scan")
+
+    with box("card"):
+        with box("line"):
+            ui.label(entry.name).classes("big subject grow")
+            button("Use on the next scan", use, kind="main")
+        if accuracy is None:
+            note(
+                "Its accuracy was not measured: some class is in too few subjects or places to be held out.",
+                "warn",
+            )
+        else:
+            tone = "good" if header["validation"] == "subjects" else "warn"
+            note(f"Balanced accuracy {accuracy:.1%}, {HELD_OUT[header['validation']]}.", tone)
+        facts(
+            {
+                "Classes": ", ".join(header["class_names"]),
+                "Trained on": words.counted(header["subjects"], "subject"),
+                "Needs": nm
+                and f"{header['mode']}, {words.counted(len(nm), 'band')}, {min(nm):g} to {max(nm):g} nm",
+                "Method": header["method"],
+            }
+        )
+    with card("Accuracy as the bands come in", "grow"):
+        points = [
+            (each["bands"], 100 * each["accuracy"]) for each in checkpoints if each["accuracy"] is not None
+        ]
+        Chart("Accuracy").plot(
+            [line("Accuracy", points)],
+            "Bands seen",
+            "Balanced accuracy (%)",
+            x={"min": 0},
+            y={"min": 0, "max": 100},
+        )

@@ -1,0 +1,59 @@
+"""The choice of a plan, which References and Scan share."""
+
+from nicegui import events, ui
+
+from ...protocols.plan import Plan
+from ...protocols.rehearsal import Rehearsal
+from ..state.desk import Desk
+from ..state.planning import Planning
+from ..widgets import FIELD, act, box, icon_button, note, on_change
+
+MOST_PLAN_BYTES = 1_000_000
+
+
+def chooser(desk: Desk) -> None:
+    planning = desk.planning
+    planning.check_again()
+
+    async def add(event: events.UploadEventArguments) -> None:
+        await act(planning.add_plan, event.file.name, await event.file.read())
+        upload.reset()
+
+    def list_plans() -> None:
+        names = list(dict.fromkeys((*planning.plan_names(), planning.plan_name)))
+        plans.set_options(names, value=planning.plan_name)
+
+    with box("line"):
+        plans = ui.select(
+            [], label="Plan", on_change=lambda event: setattr(planning, "plan_name", event.value)
+        )
+        plans.props(f"{FIELD} options-dense").classes("grow")
+        on_change(lambda: planning.plan_name, list_plans)
+        upload = ui.upload(
+            auto_upload=True,
+            max_file_size=MOST_PLAN_BYTES,
+            on_upload=add,
+            on_rejected=lambda: ui.notify("A plan is a TOML or JSON file of at most 1 MB.", type="negative"),
+        ).classes("hidden")
+        picker = icon_button("upload_file", "Add a plan file", lambda: None)
+        picker.on("click", js_handler=f"() => getHtmlElement({upload.id}).querySelector('input').click()")
+    if desk.bench.rig.filters:
+        bands = ui.input("Only these bands (nm)", placeholder="such as 450:900:10")
+        bands.props(f"{FIELD} debounce=400").bind_value(planning, "bands")
+
+
+def state(planning: Planning) -> object:
+    task = planning.rehearsal()
+    return task and (task.result, task.error)
+
+
+def rehearsed(desk: Desk) -> tuple[Plan, Rehearsal] | None:
+    """Says why, if there is none."""
+    task = desk.planning.rehearsal()
+    if task and task.error:
+        note(task.error, "bad")
+    elif task is None:
+        note("The plan is checked once the rig is idle.")
+    elif task.result is None:
+        note("Checking the plan.")
+    return task and task.result

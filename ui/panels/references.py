@@ -1,0 +1,92 @@
+"""References: which the plan needs, whether the present ones fit it, and taking them in order."""
+
+from typing import get_args
+
+from nicegui import ui
+
+from ...protocols.rehearsal import ReferenceFit
+from ...protocols.scan import ReferenceKind
+from .. import words
+from ..state.desk import Desk
+from ..widgets import Go, act, box, button, card, confirmed, facts, note, progress, rebuilt, tag
+from . import plan
+
+PREPARATIONS = {
+    "dark": ("Cover the camera, so that no light reaches it.", "Is the camera covered?"),
+    "wavelength": ("Let the line lamp light the whole slit.", "Does the line lamp light the whole slit?"),
+    "white": (
+        "Put the white target where the subject will be, filling the view.",
+        "Is the white target in place?",
+    ),
+    "blank": ("Put a slide without a sample in place.", "Is the blank slide in place?"),
+}
+
+
+def build(desk: Desk, go: Go) -> None:
+    bench, planning = desk.bench, desk.planning
+
+    def contents() -> None:
+        if (task := planning.rehearsal()) and task.result:
+            facts({each.name: f"{each.mode}, {words.sweep(each)}" for each in task.result[0].acquisitions})
+
+    def steps() -> None:
+        if not (rehearsed := plan.rehearsed(desk)):
+            return
+        rehearsal = rehearsed[1]
+        fits = {
+            kind: [fit for fit in rehearsal.references if fit.kind == kind]
+            for kind in get_args(ReferenceKind)
+        }
+        fits = {kind: each for kind, each in fits.items() if each}
+        lacking = [kind for kind, each in fits.items() if any(fit.problem for fit in each)]
+        for number, (kind, each) in enumerate(fits.items(), 1):
+            _step(desk, number, kind, each, is_next=kind in lacking[:1])
+        others = set(rehearsal.problems) - {fit.problem for fit in rehearsal.references}
+        for problem in sorted(others):
+            note(problem, "warn")
+        if fits and not lacking:
+            with box("card toolbar"):
+                ui.label("The references fit this plan. Put the subject in place.").classes("grow")
+                button("Go to Scan", lambda: go("scan"), kind="main")
+
+    with box("side"), card("Plan", "scroll"):
+        plan.chooser(desk)
+        rebuilt(lambda: plan.state(planning), contents)
+        button("Check again", planning.check_again, lambda: bench.free)
+    with box("main scroll"):
+        rebuilt(lambda: plan.state(planning), steps, "stack reading")
+
+
+def _step(desk: Desk, number: int, kind: ReferenceKind, fits: list[ReferenceFit], is_next: bool) -> None:
+    bench, (instruction, question) = desk.bench, PREPARATIONS[kind]
+    problems = list(dict.fromkeys(fit.problem for fit in fits if fit.problem))
+
+    async def take() -> None:
+        if bench.rig.holder or await confirmed(question, "Yes, take it"):
+            await act(desk.planning.take_reference, kind)
+
+    def attempt() -> tuple[bool, str | None] | None:
+        job = bench.status.job
+        return (job.acquiring, job.error or job.reason) if job and job.kind == kind else None
+
+    def outcome() -> None:
+        running, trouble = attempt() or (False, None)
+        if running:
+            progress(lambda: job.frames_stored / max(job.frames_total, 1) if (job := bench.status.job) else 0)
+        elif trouble:
+            note(f"The last try gave no reference. {trouble}", "bad")
+
+    with box(f"card step step-{kind}"):
+        with box("line"):
+            ui.label(str(number)).classes("number")
+            ui.label(kind.capitalize()).classes("big")
+            tag(*(("Needed", "warn") if problems else ("Fits the plan", "good")))
+            box("grow")
+            label = f"Take {kind}" + " again" * (not problems)
+            button(label, take, lambda: bench.free, "main wide" if is_next else "plain wide")
+        ui.label("The rig's holder prepares the view by itself." if bench.rig.holder else instruction)
+        if taken := sorted({words.when(fit.reference) for fit in fits if fit.reference}):
+            ui.label(f"Taken {', '.join(taken)}").classes("faint")
+        if problems:
+            note(" ".join(map(words.plain, problems)), "warn")
+        rebuilt(attempt, outcome)

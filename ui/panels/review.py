@@ -1,0 +1,191 @@
+"""Review: a stored scan, band by band, with its spectra, regions and exports."""
+
+import asyncio
+
+from nicegui import ui
+
+from .. import words
+from ..charts import Chart, band, line
+from ..state.desk import Desk
+from ..state.exporting import EXPORTS
+from ..state.review import BAND, COLOUR, Review
+from ..viewer import Viewer
+from ..widgets import (
+    FIELD,
+    TOGGLE,
+    Go,
+    act,
+    box,
+    button,
+    card,
+    keys,
+    note,
+    on_change,
+    rebuilt,
+    task_progress,
+    text,
+)
+from . import regions, verdict
+
+LISTED = 60
+
+
+def build(desk: Desk, go: Go) -> None:
+    review = desk.review
+    ui.timer(0, lambda: act(desk.bench.list_scans), once=True)
+    # Keeps the scan playing even while its picture is being fetched.
+    on_change(review.state, lambda: None)
+    with box("side narrow"):
+        _scans(desk)
+        _export(desk)
+    with box("main"):
+        rebuilt(lambda: desk.bench.job(review.scan), lambda: _heading(desk), "card heading")
+        viewer = Viewer("review")
+        rebuilt(lambda: (review.glance, _class_names(review)), lambda: _views(review), "card toolbar")
+    with box("side wide"):
+        _spectra(review, viewer)
+        regions.build(review, viewer)
+    keys(
+        {
+            "arrowleft": lambda: review.show_band(review.band - 1),
+            "arrowright": lambda: review.show_band(review.band + 1),
+            "c": lambda: setattr(review, "view", COLOUR),
+            "b": lambda: setattr(review, "view", BAND),
+            "o": lambda: setattr(review, "overlay", not review.overlay),
+        }
+    )
+
+
+def _scans(desk: Desk) -> None:
+    bench, review = desk.bench, desk.review
+
+    def listing() -> None:
+        wanted = (search.value or "").casefold()
+        found = [
+            job for job in bench.scans if wanted in f"{job.subject} {words.when(job.id)} {job.id}".casefold()
+        ]
+        for job in found[:LISTED]:
+            entry = ui.element("button").classes("entry" + " chosen" * (job.id == review.scan))
+            with entry.on("click", lambda job=job: review.open(job.id)):
+                ui.label(words.job_title(job)).classes("name subject")
+                state = job.quality.verdict if job.quality and job.state == "complete" else job.state
+                ui.label(f"{words.when(job.id)} · {state}").classes("faint")
+        if len(found) > LISTED:
+            note(f"Narrow the search to see the other {len(found) - LISTED}.")
+        if bench.has_older_scans:
+            button("Search older scans too", lambda: act(bench.list_older_scans), kind="small")
+
+    def state() -> object:
+        return [(job.id, job.state) for job in bench.scans], review.scan, search.value
+
+    with card("Scans", "grow"):
+        search = ui.input("Find", placeholder="subject or date").props(f"{FIELD} debounce=200")
+        rebuilt(state, listing, "list scroll")
+
+
+def _heading(desk: Desk) -> None:
+    if (job := desk.bench.job(desk.review.scan)) is None:
+        ui.label("No scan is open.").classes("faint")
+        return
+
+    def reading() -> str:
+        playback = desk.review.playback
+        return "Reading the frames" if playback and not playback.done else words.when(job.id)
+
+    with box("line"):
+        ui.label(words.job_title(job)).classes("big subject")
+        verdict.state_tag(job)
+        text(reading, "faint grow")
+    verdict.details(job)
+
+
+def _class_names(review: Review) -> tuple[str, ...]:
+    class_map = review.playback and review.playback.map_of(review.image or "")
+    return class_map.header.class_names if class_map else ()
+
+
+def _views(review: Review) -> None:
+    if not (review.playback and (glance := review.glance)):
+        return
+    if len(review.playback.glances) > 1:
+        ui.select(
+            list(review.playback.glances),
+            label="Image",
+            value=review.image,
+            on_change=lambda event: review.open(review.scan, event.value),
+        ).props(f"{FIELD} options-dense").classes("path")
+    classes = _class_names(review)
+    views = {COLOUR: "Colour", BAND: "Band"} | {
+        at: f"Probability of {name}" for at, name in enumerate(classes)
+    }
+    ui.select(views, label="Show", value=COLOUR).props(f"{FIELD} options-dense").classes("path").bind_value(
+        review, "view"
+    )
+    slider = ui.slider(min=0, max=glance.image.shape[0] - 1, value=review.band).props("aria-label=Band")
+    slider.classes("grow").on_value_change(
+        lambda event: event.value == review.band or review.show_band(int(event.value or 0))
+    )
+    on_change(lambda: review.band, lambda: slider.set_value(review.band))
+    text(lambda: words.band_name(glance.image, min(review.band, glance.image.shape[0] - 1)), "band-name")
+    if classes:
+        ui.switch("Map").props("dense").bind_value(review, "overlay")
+
+
+def _spectra(review: Review, viewer: Viewer) -> None:
+    def plot() -> None:
+        if (glance := review.glance) is None:
+            return chart.plot([], "Wavelength (nm)", "")
+        image, series = glance.image, []
+        places = [round(nm, 1) for nm in image.wavelengths_nm or ()]
+        places = places or [words.band_name(image, index) for index in range(image.shape[0])]
+        order = (
+            sorted(range(len(places)), key=places.__getitem__) if image.wavelengths_nm else range(len(places))
+        )
+        for curve in (*review.region_curves(), *review.spots):
+            series.append(
+                drawn := line(curve.name, ((places[at], curve.values[at]) for at in order), curve.colour)
+            )
+            if curve.deviation:
+                series += band(drawn, [curve.deviation[at] for at in order])
+        along, x = (
+            ("Wavelength (nm)", {"type": "value"}) if image.wavelengths_nm else ("Band", {"type": "category"})
+        )
+        chart.plot(series, along, words.QUANTITIES[image.mode], x=x, legend=True)
+        viewer.show(
+            spots=[
+                {"x": each.spot[0], "y": each.spot[1], "colour": each.colour}
+                for each in review.spots
+                if each.spot
+            ]
+        )
+
+    with card("Spectra", "spectra"):
+        chart = Chart("Spectra")
+        with box("line"):
+            ui.label("Regions: mean ± SD. Spot size:").classes("faint grow")
+            ui.toggle({0: "1", 1: "3", 3: "7", 7: "15 px"}).props(TOGGLE).bind_value(review, "radius")
+    on_change(lambda: (review.glance, review.spots, review.region_curves()), plot, 0.02)
+    viewer.on("pick", lambda event: act(review.pick, event.args["x"], event.args["y"], event.args["keep"]))
+
+
+def _export(desk: Desk) -> None:
+    exporting, client = desk.exporting, ui.context.client
+
+    async def export(kind: str) -> None:
+        if await act(exporting.start, kind) and (task := exporting.task):
+            while task.running:
+                await asyncio.sleep(0.1)
+            if task.result and not client.is_deleted:
+                with client:
+                    ui.download.file(task.result)
+
+    def outcome() -> None:
+        task_progress(task := exporting.task)
+        if task and task.result:
+            note(f"Kept in {task.result.parent}")
+
+    with box("card"):
+        with button("Export", lambda: None, lambda: desk.review.glance is not None), ui.menu():
+            for kind, label in EXPORTS.items():
+                ui.menu_item(label, lambda kind=kind: export(kind)).props("dense")
+        rebuilt(lambda: (exporting.task, exporting.task and exporting.task.running), outcome)

@@ -1,0 +1,94 @@
+"""Set up: the devices, and live view to frame, expose and focus."""
+
+from nicegui import ui
+
+from ..charts import Chart, line
+from ..pictures import CLIPPED, PALETTE
+from ..state.desk import Desk
+from ..state.live import BINS, LIVE_S, LiveView
+from ..viewer import Viewer
+from ..widgets import FIELD, Go, act, box, button, card, keys, on_change, rebuilt, text
+from . import devices
+
+STEP_NM = 10
+CHARTS_S = 0.4
+
+
+def build(desk: Desk, go: Go) -> None:
+    live = desk.live
+    live.choose(live.acquisition)
+    with box("side"):
+        devices.build(desk.bench)
+    with box("main"):
+        with box("card toolbar"):
+            toggle = button("", lambda: act(live.toggle), lambda: desk.bench.free, "main wide")
+            on_change(
+                lambda: live.on, lambda: toggle.set_text("End live view" if live.on else "Start live view")
+            )
+            toggle.props["title"] = (
+                f"L. It ends by itself after {LIVE_S // 60} min, or when nobody is looking."
+            )
+            _settings(live)
+        Viewer("live")
+    with box("side"):
+        _meters(live)
+    keys({"l": lambda: act(live.toggle)})
+
+
+def _settings(live: LiveView) -> None:
+    acquisitions = live.acquisitions()
+
+    async def choose(name: str) -> None:
+        live.choose(name)
+        await act(live.follow_settings)
+
+    def wavelength() -> None:
+        acquisition = acquisitions.get(live.acquisition or "")
+        if not (reach := acquisition and live.range_nm(acquisition)):
+            return
+
+        async def step(by: float) -> None:
+            live.wavelength_nm = min(max((live.wavelength_nm or 0) + by, reach[0]), reach[1])
+            await act(live.follow_settings)
+
+        number = ui.number("Wavelength", suffix="nm").props(FIELD).classes("figure")
+        number.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
+        slider = ui.slider(min=reach[0], max=reach[1]).props("aria-label=Tuning").classes("grow")
+        slider.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
+        keys({"arrowleft": lambda: step(-STEP_NM), "arrowright": lambda: step(STEP_NM)})
+
+    if len(acquisitions) > 1:
+        ui.select(
+            list(acquisitions),
+            label="Light path",
+            value=live.acquisition,
+            on_change=lambda event: choose(event.value),
+        ).props(f"{FIELD} options-dense").classes("path")
+    rebuilt(lambda: live.acquisition, wavelength, "line grow")
+    exposure = ui.number("Exposure", suffix="ms", placeholder="auto").props(FIELD).classes("figure")
+    exposure.bind_value(live, "exposure_ms").on("change", lambda: act(live.follow_settings))
+
+
+def _meters(live: LiveView) -> None:
+    def plot() -> None:
+        metering = live.metering
+        top, shares = (metering.saturation, metering.histogram) if metering else (4096, ())
+        steps = [(round((at + 0.5) * top / BINS), 100 * share) for at, share in enumerate(shares)]
+        series = [
+            line("Pixels", steps, areaStyle={"opacity": 0.3}, step="middle"),
+            line("Top", steps[-1:], CLIPPED, symbolSize=8 if metering and metering.clipped else 0),
+        ]
+        histogram.plot(series, "Counts", "Pixels (%)", x={"min": 0, "max": round(top), "splitNumber": 3})
+        scores = line("Focus", enumerate(list(live.focus_history)), PALETTE[1], showSymbol=False)
+        trend.plot([scores], "", "Score, latest frames", x={"show": False, "max": 99}, y={"scale": True})
+
+    with card("Exposure", "grow"):
+        text(lambda: f"{live.metering.clipped:.2%} saturated" if live.metering else "No frame yet", "big")
+        histogram = Chart("Histogram")
+        ui.switch("Stretch the contrast").props("dense").bind_value(live, "stretch")
+    with card("Focus", "grow"):
+        with box("line baseline"):
+            text(lambda: f"{live.metering.focus:.1f}" if live.metering else "No frame yet", "big focus-score")
+            text(lambda: f"best {live.best_focus:.1f}; higher is sharper" if live.metering else "", "faint")
+        trend = Chart("Focus")
+    on_change(lambda: live.metering, plot, CHARTS_S)

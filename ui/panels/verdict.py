@@ -1,0 +1,60 @@
+"""How a scan ended, and what can be done about it while the subject is still there."""
+
+from nicegui import ui
+
+from ...protocols.quality import Retake
+from ...protocols.status import Job
+from .. import words
+from ..state.bench import Bench
+from ..widgets import act, box, button, confirmed, note, tag
+
+TONES = {"good": "good", "doubtful": "warn", "poor": "bad"}
+LISTED_RETAKES = 6
+
+
+def state_tag(job: Job) -> None:
+    if job.state == "complete" and job.quality:
+        tag(f"Quality {job.quality.verdict}", TONES[job.quality.verdict])
+    else:
+        tag(job.state.capitalize(), {"failed": "bad", "aborted": "warn", "paused": "warn"}.get(job.state, ""))
+
+
+def remedies(bench: Bench, job: Job) -> None:
+    async def carry_on(command: object) -> None:
+        question = (
+            f"This opens the light and adds to the scan of {words.job_title(job)}. Is it still in place?"
+        )
+        if await confirmed(question, "Yes, go on"):
+            await act(bench.command, command, job)
+
+    if job.state != "complete" and job.path:
+        button("Take the missing frames", lambda: carry_on(bench.client.resume), lambda: bench.free)
+    if job.quality and job.quality.retake:
+        label = f"Retake {words.counted(len(job.quality.retake), 'frame')}"
+        button(label, lambda: carry_on(bench.client.retake), lambda: bench.free, "main")
+
+
+def details(job: Job) -> None:
+    if job.error or job.reason:
+        note(job.error or job.reason or "", "bad" if job.error else "warn")
+    if not (quality := job.quality):
+        return
+    figures = {
+        "Motion": f"{quality.motion_px:.1f} px",
+        "Saturated": f"{quality.saturation:.1%}",
+        "Glare": f"{quality.glare:.1%}",
+        "Noise": "not measured" if quality.noise is None else f"{quality.noise:.1%}",
+        "Missing": words.counted(quality.missing_frames, "frame"),
+    }
+    with box("line figures"):
+        for name, value in figures.items():
+            with box("line tight"):
+                ui.label(name).classes("faint")
+                ui.label(value)
+    retakes = [f"{_place(each)}: {each.why}" for each in quality.retake[:LISTED_RETAKES]]
+    if found := [*quality.problems, *retakes]:
+        note(" · ".join(found), TONES[quality.verdict])
+
+
+def _place(frame: Retake) -> str:
+    return f"{frame.wavelength_nm:g} nm" if frame.wavelength_nm else f"{frame.acquisition} {frame.index}"

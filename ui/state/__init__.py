@@ -1,0 +1,1 @@
+"""What the screen knows and does, apart from its layout. It outlives every reload of the page."""

@@ -1,0 +1,68 @@
+"""Exports of the scan under review, at full size, each into a folder of its own."""
+
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+from ...protocols.errors import InputError
+from .bench import Bench
+from .review import Review
+from .work import Task
+
+EXPORTS = {
+    "picture.png": "Colour picture (PNG)",
+    "spectra.csv": "Spectra of the regions (CSV)",
+    "regions.geojson": "Regions (GeoJSON)",
+    "labels.tif": "Regions as a label image (TIFF)",
+    "map.tif": "Class map (TIFF)",
+    "calibrated.ome.tif": "Calibrated cube (OME-TIFF)",
+}
+
+
+class Exporting:
+    def __init__(self, bench: Bench, review: Review) -> None:
+        self._bench, self._review = bench, review
+        self.task: Task[Path] | None = None
+
+    def start(self, kind: str) -> Task[Path]:
+        playback, glance, drawn = self._review.playback, self._review.glance, self._review.drawn
+        if self.task and self.task.running:
+            raise InputError("Wait for the export that is running, or cancel it.")
+        if not (playback and glance and playback.job.finished):
+            raise InputError("Only a scan that has ended can be exported.")
+        if kind in ("spectra.csv", "regions.geojson", "labels.tif") and not (drawn and drawn.outlines):
+            raise InputError("Draw a region first.")
+        if kind == "map.tif" and not playback.job.has_map:
+            raise InputError("This scan has no final map.")
+        job, image = playback.job, glance.image
+
+        def export(task: Task[Path]) -> Path:
+            from ...analysis import exports
+            from ...analysis.cubes import open_image
+            from ...store.labels import read_labels, read_regions
+            from ...store.maps import write_map
+
+            cube = open_image(job.path or "", image.name)
+            class_map = self._bench.client.map(job) if kind == "map.tif" else None
+            name = class_map.header.acquisition if class_map else image.name
+            out = self._new_folder() / f"{job.id}-{name}-{kind}"
+            if class_map:
+                write_map(class_map, out)
+            elif kind == "picture.png":
+                exports.export_picture(cube, out)
+            elif kind == "calibrated.ome.tif":
+                exports.export_calibrated(cube, out, progress=task.report)
+            elif drawn and kind == "spectra.csv":
+                exports.export_spectra(cube, read_regions(drawn.path, image.shape[1:]), out)
+            elif drawn and kind == "labels.tif":
+                exports.export_labels(read_labels(drawn.path, image.shape[1:]), out, image.pixel_size_um)
+            elif drawn:
+                out.write_bytes(drawn.path.read_bytes())
+            return out
+
+        self.task = Task("Exporting", export)
+        return self.task
+
+    def _new_folder(self) -> Path:
+        (folder := self._bench.home.data / "exports").mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=datetime.now().strftime("%Y%m%d-%H%M%S-"), dir=folder))

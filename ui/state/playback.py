@@ -1,0 +1,187 @@
+"""A scan played into memory, as it is taken or from the store, for as long as somebody looks."""
+
+import time
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...client import Client
+from ...protocols.errors import BandloomError, InputError
+from ...protocols.frames import ClassMap, Finding, Frame, FrameHeader, MapHeader
+from ...protocols.status import Job
+from .. import pictures, words
+from ..pictures import Picture
+from .work import Attention, explain, in_background
+
+if TYPE_CHECKING:
+    from ...analysis.glance import Glance
+
+PAUSE_S = 0.2
+KEPT_SCANS = 2
+
+
+class Playback:
+    def __init__(self, client: Client, job: Job) -> None:
+        self._client, self.job = client, job
+        self.glances: dict[str, Glance] = {}
+        self.headers: list[FrameHeader] = []
+        """Of the raw frames that count."""
+        self.latest: FrameHeader | None = None
+        self.class_map: ClassMap | None = None
+        self.findings: tuple[Finding, ...] = ()
+        self.error: str | None = None
+        self.done = self.closed = False
+        self._changes = 0
+        self._attention = Attention()
+        in_background(self._play)
+        in_background(self._follow_results)
+
+    def state(self) -> Hashable:
+        self._attention.touch()
+        return id(self), self._changes, self.class_map and self.class_map.header, self.done, self.error
+
+    def outdated_by(self, job: Job) -> bool:
+        """Whether it has been retaken, resumed or processed again since."""
+        return self.job.finished and (
+            job.frames_stored > self.job.frames_stored or job.has_map > self.job.has_map
+        )
+
+    def band(self, name: str, index: int) -> Picture:
+        glance = self.glances[name]
+        caption = words.band_name(glance.image, index)
+        if not glance.has_band(index):
+            missing = "was not taken" if self.done else "has not come yet"
+            caption += " is blank, or could not be aligned" if index in glance.usable else f" {missing}"
+        return self._placed(
+            pictures.shaded(glance.band(index), words.QUANTITIES[glance.image.mode]), name, caption
+        )
+
+    def colour(self, name: str) -> Picture:
+        mix = self.glances[name].colour
+        caption = "False colour" if mix.false_colour else "Colour"
+        return self._placed(pictures.coloured(mix.view()), name, caption)
+
+    def map_of(self, name: str) -> ClassMap | None:
+        class_map = self.class_map
+        return class_map if class_map and class_map.header.acquisition == name else None
+
+    def probability(self, class_map: ClassMap, position: int) -> Picture:
+        header = class_map.header
+        values = self._on_glance(class_map.probabilities[position], header)
+        picture = pictures.shaded(values, "Probability", "cividis", (0.0, 1.0))
+        caption = f"Probability of {header.class_names[position]}"
+        return _badged(self._placed(picture, header.acquisition, caption), header)
+
+    def with_classes(self, picture: Picture, name: str) -> Picture:
+        if (class_map := self.map_of(name)) is None:
+            return picture
+        labels = self._on_glance(class_map.labels, class_map.header)
+        return _badged(pictures.with_classes(picture, labels, class_map), class_map.header)
+
+    def _on_glance(self, plane: np.ndarray, header: MapHeader) -> np.ndarray:
+        from ...analysis.metrics import at_full_size
+
+        glance = self.glances[header.acquisition]
+        return at_full_size(plane, header.reduction, glance.image.shape[1:])[:: glance.step, :: glance.step]
+
+    def _placed(self, picture: Picture, name: str, caption: str) -> Picture:
+        glance = self.glances[name]
+        parts = (name if len(self.glances) > 1 else "", caption, f"1/{glance.step} size" * (glance.step > 1))
+        return replace(
+            picture,
+            caption=" · ".join(filter(None, parts)),
+            subject=f"{self.job.id} {glance.image.shape[1:]}",
+            shape=glance.image.shape[1:],
+            step=glance.step,
+            pixel_size_um=glance.image.pixel_size_um,
+        )
+
+    def _play(self) -> None:
+        try:
+            self._fill()
+        except Exception as error:
+            self.error = explain(error)
+        self.done = True
+
+    def _fill(self) -> None:
+        from ...analysis.glance import empty_glances, prepared_frames
+        from ...store.scan import StoredScan
+
+        # Retaken frames come out of order, so those scans are played from the store once they have ended.
+        while not self.closed and self.job.acquiring and (self.job.retaking or not self.job.frames_stored):
+            time.sleep(PAUSE_S / 4)
+        if self.job.path is None:
+            raise InputError(self.job.error or "This scan has no frames.")
+        arriving = self.job.acquiring
+        scan = StoredScan(self.job.path)
+        self.glances = empty_glances(scan)
+        if not arriving:
+            self.headers = list(scan.journal.current.values())
+        for frame in prepared_frames(scan, self._noted(self._client.frames(self.job)) if arriving else None):
+            self.glances[frame.header.acquisition].add(frame)
+            self.latest = frame.header
+            self._changes += 1
+            if not self._wanted():
+                return
+
+    def _noted(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            if frame.header.supersedes is None:
+                self.headers.append(frame.header)
+                yield frame
+
+    def _wanted(self) -> bool:
+        while not (self.closed or self._attention.present):
+            time.sleep(PAUSE_S)
+        return not self.closed
+
+    def _follow_results(self) -> None:
+        try:
+            if not self.job.finished:
+                self._follow_maps()
+            if self.job.has_map:
+                self.class_map = self._client.map(self.job)
+            if self.job.finished and self.job.path:
+                self.findings = self._client.findings(self.job)
+        except Exception as error:
+            self.error = explain(error)
+
+    def _follow_maps(self) -> None:
+        with self._client.subscribe("map") as maps:
+            if not self.job.retaking:
+                with suppress(BandloomError):  # There may be none yet.
+                    self.class_map = self._client.map(self.job)
+            while not (self.closed or self.job.finished):
+                message = maps.receive(PAUSE_S)
+                if message and message.topic == "map" and message.body.get("scan_id") == self.job.id:
+                    self.class_map = ClassMap(MapHeader.model_validate(message.body), *message.arrays)
+                self.job = self._client.job(self.job)
+
+
+def _badged(picture: Picture, header: MapHeader) -> Picture:
+    provisional = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
+    return replace(
+        picture, badge=provisional if header.provisional else "Final map", caution=header.provisional
+    )
+
+
+class Playbacks:
+    """The scan under review and the one being taken."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._kept: dict[str, Playback] = {}
+
+    def of(self, job: Job) -> Playback:
+        playback = self._kept.pop(job.id, None)
+        if playback is None or playback.outdated_by(job):
+            if playback:
+                playback.closed = True
+            playback = Playback(self._client, job)
+        self._kept[job.id] = playback
+        if len(self._kept) > KEPT_SCANS:
+            self._kept.pop(next(iter(self._kept))).closed = True
+        return playback

@@ -1,0 +1,157 @@
+"""The scan under review: what is shown of it, and its spectra."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...protocols.errors import BandloomError, InputError
+from ...protocols.plan import JOINED
+from ...store.labels import LabelRegion
+from ..pictures import Picture, class_colour
+from .bench import Bench
+from .drawn import Drawn, labels_folder
+from .playback import Playback, Playbacks
+from .work import Task, in_background
+
+if TYPE_CHECKING:
+    from ...analysis.glance import Glance
+
+SPOT_COLOURS = ("#FFFFFF", "#E69F00", "#CC79A7", "#009E73")
+COLOUR, BAND = "colour", "band"
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    colour: str
+    values: tuple[float, ...]
+    """NaN where there is no true value."""
+    deviation: tuple[float, ...] | None = None
+    spot: tuple[int, int] | None = None
+
+
+class Review:
+    def __init__(self, bench: Bench, playbacks: Playbacks) -> None:
+        self._bench, self._playbacks = bench, playbacks
+        self.scan: str | None = None
+        self.image: str | None = None
+        self.playback: Playback | None = None
+        self.view: str | int = COLOUR
+        """Or the position of the class whose probability is shown."""
+        self.band, self.overlay = 0, True
+        self.tool, self.class_name, self.radius = "pick", "tumour", 1
+        self.selected: int | None = None
+        self.spots: tuple[Curve, ...] = ()
+        self.drawn: Drawn | None = None
+        self.problem: str | None = None
+        self._opened: Hashable = None
+        self._compared: tuple[Hashable, Task[tuple[Curve, ...]]] | None = None
+
+    @property
+    def glance(self) -> "Glance | None":
+        return self.playback.glances.get(self.image or "") if self.playback else None
+
+    def open(self, scan: str | None, image: str | None = None) -> None:
+        self.scan, self.image = scan, image
+        self.state()
+
+    def state(self) -> Hashable:
+        job = self._bench.job(self.scan) or self._bench.last_scan
+        self.scan, self.playback = job and job.id, job and self._playbacks.of(job)
+        if self.playback and self.playback.glances and self.image not in self.playback.glances:
+            self.image = JOINED if JOINED in self.playback.glances else next(iter(self.playback.glances))
+        if self._opened != (opened := (self.playback, self.glance)):
+            self._opened = opened
+            self._turn_to(self.glance)
+        return self.playback and self.playback.state(), self.image, self.view, self.band, self.overlay
+
+    def draw(self) -> Picture:
+        playback, glance, view = self.playback, self.glance, self.view
+        if playback is None:
+            return Picture(caption="There is no scan yet.")
+        if glance is None or playback.error:
+            return Picture(caption=playback.error or "Opening the scan.")
+        name = glance.image.name
+        if isinstance(view, int) and (class_map := playback.map_of(name)):
+            return playback.probability(class_map, view)
+        picture = playback.band(name, self.band) if view == BAND else playback.colour(name)
+        return playback.with_classes(picture, name) if self.overlay else picture
+
+    def show_band(self, index: int) -> None:
+        if self.glance:
+            self.band, self.view = min(max(index, 0), self.glance.image.shape[0] - 1), BAND
+
+    def pick(self, x: int, y: int, keep: bool) -> None:
+        """The spectrum of a spot; with `keep`, beside the earlier ones."""
+        if not (self.scan and (glance := self.glance)):
+            return
+        note = ""
+        if glance.image.name == JOINED:
+            values = glance.spread(self._square(glance, x, y))[0]
+        else:
+            spectrum = self._bench.client.spectrum(self.scan, x, y, self.radius, glance.image.name)
+            values = np.array(spectrum.values, float)
+            note = "" if spectrum.registered or glance.image.in_register else " (not yet registered)"
+        kept = (
+            tuple(each for each in self.spots if each.spot != (x, y))[1 - len(SPOT_COLOURS) :] if keep else ()
+        )
+        colour = next(each for each in SPOT_COLOURS if all(spot.colour != each for spot in kept))
+        if glance is self.glance:
+            self.spots = (*kept, Curve(f"{x}, {y}{note}", colour, tuple(values.tolist()), spot=(x, y)))
+
+    def region_curves(self) -> tuple[Curve, ...]:
+        """Empty while they are being worked out."""
+        glance, drawn = self.glance, self.drawn
+        if not (glance and drawn and self.playback and self.playback.done):
+            return ()
+        key = glance, drawn, drawn.changes
+        if self._compared is None or self._compared[0] != key:
+            self._compared = key, Task("Comparing", lambda _: _compare(glance, drawn))
+        return self._compared[1].result or ()
+
+    def editable(self) -> Drawn:
+        if self.drawn is None:
+            raise InputError(self.problem or "Open a scan first.")
+        return self.drawn
+
+    def _square(self, glance: "Glance", x: int, y: int) -> LabelRegion:
+        reach, (_, rows, columns) = max(self.radius, glance.step // 2), glance.image.shape
+        down, across = (
+            slice(max(at - reach, 0), min(at + reach + 1, end)) for at, end in ((y, rows), (x, columns))
+        )
+        return LabelRegion(
+            "", None, (down, across), np.ones((down.stop - down.start, across.stop - across.start), bool)
+        )
+
+    def _turn_to(self, glance: "Glance | None") -> None:
+        self.spots, self.selected, self.drawn, self.problem = (), None, None, None
+        self.view = BAND if self.view == BAND else COLOUR
+        if not (glance and (scan := self.scan)):
+            return
+        image = glance.image
+        self.band = min(self.band, image.shape[0] - 1)
+        try:
+            self.drawn = Drawn(
+                labels_folder(self._bench.home) / scan / f"{image.name}.geojson", image.shape[1:]
+            )
+        except (BandloomError, OSError) as error:
+            self.problem = str(error)
+
+        def warm() -> None:
+            # The first spectrum of a scan checks all its frames; a click should not wait for that.
+            with suppress(BandloomError):
+                self._bench.client.spectrum(scan, 0, 0, acquisition=image.name)
+
+        if image.name != JOINED and not self._bench.running:
+            in_background(warm)
+
+
+def _compare(glance: "Glance", drawn: Drawn) -> tuple[Curve, ...]:
+    curves = []
+    for outline in drawn.outlines:
+        mean, deviation = (tuple(each.tolist()) for each in glance.spread(drawn.region(outline)))
+        curves.append(Curve(outline.name, class_colour(outline.class_name or ""), mean, deviation))
+    return tuple(curves)
