@@ -12,8 +12,8 @@ class Row:
     peer: float
     """The peer's figure, or the limit where there is no peer."""
     unit: str
-    target: float
-    """The least ratio that is wanted."""
+    target: float | None
+    """The least ratio that is wanted; None for a figure that is only reported."""
     note: str = ""
 
     @property
