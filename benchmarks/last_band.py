@@ -63,9 +63,7 @@ def measure() -> list[Row]:
         margins = np.diff(classifier.scores(np.ascontiguousarray(features.T)), axis=0)[0]
         agreement = np.mean((margins[sample] > 0) == exact)
         if agreement < 0.999:
-            raise RuntimeError(
-                f"With {count} features only {agreement:.2%} of the labels are the exact SVM's."
-            )
+            raise RuntimeError(f"With {count} features only {agreement:.2%} of labels agree.")
         probability = 1 / (1 + np.exp(-2 * margins.reshape(cube.scene.shape)))
         start = time.perf_counter()
         chan_vese(probability, max_num_iter=PEER_ITERATIONS, init_level_set=probability - 0.5)

@@ -5,8 +5,10 @@ from typing import Any, Self
 import numpy as np
 import tensorly as tl
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tensorly.tenalg import multi_mode_dot
+
+from .inputs import checked, checked_pair
 
 SWEEPS, RATIO_STEPS = 12, 40
 SETTLED = 1e-4
@@ -28,7 +30,7 @@ class Hoda(TransformerMixin, BaseEstimator):
         self.max_features = max_features
 
     def fit(self, X: Any, y: Any) -> Self:
-        tensor, labels = validate_data(self, X, y, allow_nd=True, dtype=np.float64)
+        tensor, labels = checked_pair(self, X, y, allow_nd=True, dtype=np.float64)
         _, target, counts = np.unique(labels, return_inverse=True, return_counts=True)
         if len(counts) < 2:
             raise ValueError("Discriminant analysis needs more than one class.")
@@ -56,7 +58,7 @@ class Hoda(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        tensor = validate_data(self, X, allow_nd=True, reset=False)
+        tensor = checked(self, X, allow_nd=True, reset=False)
         return _cores(tensor, self.factors_).reshape(len(tensor), -1)
 
 

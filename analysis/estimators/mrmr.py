@@ -6,7 +6,9 @@ import numba
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
+
+from .inputs import checked_pair
 
 BINS = 16
 QUANTILE_ROWS = 1024
@@ -22,7 +24,7 @@ class Mrmr(SelectorMixin, BaseEstimator):
         self.n_features = n_features
 
     def fit(self, X: Any, y: Any) -> Self:
-        values, labels = validate_data(self, X, y)
+        values, labels = checked_pair(self, X, y)
         classes, target = np.unique(labels, return_inverse=True)
         if len(classes) > BINS:
             raise ValueError(f"mRMR tells up to {BINS} classes apart, not {len(classes)}.")

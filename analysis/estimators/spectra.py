@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.models.spectra import sums_of, to_features
 from ...protocols.errors import InputError
+from .inputs import checked
 
 FEATURE_TYPES = (
     "reflectance",
@@ -30,13 +31,13 @@ class CleanSpectra(TransformerMixin, BaseEstimator):
         self.dropped = dropped
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        bands = validate_data(self, X, allow_nd=True).shape[-1]
+        bands = checked(self, X, allow_nd=True).shape[-1]
         self.band_weights_ = np.delete(np.eye(bands, dtype=np.float32), list(self.dropped), axis=0)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        values, weights = validate_data(self, X, allow_nd=True, reset=False), self.band_weights_
+        values, weights = checked(self, X, allow_nd=True, reset=False), self.band_weights_
         rows = _features(
             values.reshape(-1, values.shape[-1]), weights, np.zeros((len(weights), 2)), self.median
         )
@@ -47,7 +48,7 @@ class SpectralFeatures(TransformerMixin, BaseEstimator):
     """Four features a band, 904 of 226. Mean, deviation and sum are taken before division by the total."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        bands = validate_data(self, X).shape[1]
+        bands = checked(self, X).shape[1]
         if bands < 3:
             raise InputError(f"Spectral features need at least 3 bands, not {bands} feature(s).")
         plain = np.eye(bands)
@@ -62,7 +63,7 @@ class SpectralFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return _features(validate_data(self, X, reset=False), self.band_weights_, self.moment_weights_, False)
+        return _features(checked(self, X, reset=False), self.band_weights_, self.moment_weights_, False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         numbers = np.arange(len(self.types_)) - np.searchsorted(self.types_, self.types_)

@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.models.classifiers import Classifier
 from ...pipeline.models.inference import to_probabilities
 from ..outcomes import Outcome, calibrate
+from .inputs import checked, checked_pair
 
 POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 FOLDS = 3
@@ -34,7 +35,7 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         self.gammas = gammas
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        rows, labels = validate_data(self, X, y)
+        rows, labels = checked_pair(self, X, y)
         check_classification_targets(labels)
         self.classes_, target, counts = np.unique(labels, return_inverse=True, return_counts=True)
         if len(counts) < 2 or counts.min() < 2:
@@ -62,7 +63,7 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
 
     def _checked_scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return _scores(self.arrays_, validate_data(self, X, reset=False))
+        return _scores(self.arrays_, checked(self, X, reset=False))
 
     def _arrays(self, rows: np.ndarray, target: np.ndarray) -> dict[str, np.ndarray]:
         classes = len(self.classes_)
@@ -70,11 +71,11 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         for own in [1] if classes == 2 else range(classes):
             svm = SVC(class_weight="balanced", **self.best_params_).fit(rows, target == own)
             weights[own, [*svm.support_, -1]] = np.append(svm.dual_coef_, svm.intercept_)
-        supporting = weights[:, :-1].any(axis=0)
+        supporting = np.flatnonzero(weights[:, :-1].any(axis=0))
         return {
             "centres": rows[supporting].astype(np.float32),
             "kernel_scale": np.array([self.best_params_["gamma"]], np.float32),
-            "class_weights": np.ascontiguousarray(weights[:, [*supporting, True]]),
+            "class_weights": np.ascontiguousarray(weights[:, [*supporting, -1]]),
         }
 
 

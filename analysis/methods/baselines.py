@@ -23,7 +23,8 @@ def _fit(features: str, classifier: str, task: Task) -> Fitted:
         spectra = cleaner.fit_transform(fold.spectra()).astype(float)
         axes = np.eye(spectra.shape[1])
         if features == "principal":
-            axes = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh").fit(spectra).components_
+            pca = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh")
+            axes = np.asarray(pca.fit(spectra).components_)
         return fold.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
 
     return Fitted(*task.validation.fit_with(learn, task.report))

@@ -87,10 +87,10 @@ class PaperPredictor:
 def filter_patches(planes: np.ndarray, valid: np.ndarray, filters: np.ndarray) -> np.ndarray:
     """Every 3x3 filter on every plane. The planes are 0 where not valid; the middle pixel stands in there."""
     out = np.empty((len(filters), *planes.shape), np.float32)
-    for kernel, results in zip(filters, out, strict=True):
+    for number, kernel in enumerate(filters):
         present = cv2.filter2D(valid.view(np.uint8), cv2.CV_32F, kernel, borderType=cv2.BORDER_CONSTANT)
         missing = np.subtract(kernel.sum(), present, out=present)
-        for plane, result in zip(planes, results, strict=True):
+        for plane, result in zip(planes, out[number], strict=True):
             cv2.filter2D(plane, -1, kernel, dst=result, borderType=cv2.BORDER_CONSTANT)
             cv2.accumulateProduct(plane, missing, result)
     return out.reshape(-1, *valid.shape)

@@ -81,7 +81,6 @@ def test_indian_pines_beside_the_svm_on_the_still_cube(moving):
         )
         svm = make_pipeline(StandardScaler(), SVC(C=10)).fit(spectra[fitted], labels[fitted])
         peer.append(1 - svm.score(spectra[scored], labels[scored]))
-    print(np.mean(ours), np.mean(peer))
     assert np.mean(ours) < np.mean(peer) * (1 if moving else 0.5)
     assert np.mean(peer) < 0.17
 
