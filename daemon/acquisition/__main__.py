@@ -4,6 +4,7 @@ import logging
 import os
 import queue
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -161,6 +162,8 @@ def _steer(sequencer: Sequencer, order: Order) -> None:
 
 
 if __name__ == "__main__":
+    # By default, the scan loop could wait 5 ms for the recorder to let go of the interpreter.
+    sys.setswitchinterval(0.0005)
     AcquisitionProcess(Parent()).run()
     # A hung driver would block an orderly exit.
     os._exit(0)

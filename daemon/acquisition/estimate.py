@@ -20,6 +20,7 @@ from .takes import SubjectTake
 # Under auto-exposure a subject lies between the white target and this share of it.
 DARKEST_SUBJECT = 0.03
 MOST_EXPOSURES_A_BAND = 1.5
+TIMED_FRAMES = 3
 SOFTWARE_S = 0.002
 SHUTTER_S = 0.02
 # Until a move has been timed.
@@ -41,10 +42,13 @@ def stated_pace(route: Route) -> Pace:
 
 
 def measure_pace(route: Route, sequencer: Sequencer) -> Pace:
-    """Times one frame with the shutters closed. Nothing moves."""
+    """Times a few frames with the shutters closed. Nothing moves."""
     instrument, spec = sequencer.instrument, route.camera_spec
-    sequencer.unlit(route, spec.min_exposure_ms)
-    snap_s, readout_s = sequencer.last_frame_s
+    timings = []
+    for _ in range(TIMED_FRAMES):
+        sequencer.unlit(route, spec.min_exposure_ms)
+        timings.append(sequencer.last_frame_s)
+    snap_s, readout_s = np.min(timings, axis=0).tolist()
     move_s = 0.0
     if spec.filter:
         tunable, asked = instrument.filters[spec.filter], time.monotonic()

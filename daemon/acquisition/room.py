@@ -10,10 +10,10 @@ from ...protocols.rig import Rig
 from .route import Route, Step
 from .sequencer import Sequencer
 
-# Mercury's green line, the red phosphor of tubes and LEDs, and daylight's infrared.
-TELLING_BANDS_NM = (546.0, 611.0, 850.0)
+# Mercury's green line, the infrared of daylight and bulbs, and the red phosphor of tubes and LEDs.
+TELLING_BANDS_NM = (546.0, 850.0, 611.0)
 # Each further look must be a small part of the scan's time.
-BANDS_PER_LOOK = 100
+BANDS_PER_LOOK = 150
 LONGEST_LOOK_MS = 100.0
 # A camera's offset wanders by about this share of its range.
 OFFSET_DRIFT = 0.0005
@@ -32,11 +32,13 @@ def check_room(
 ) -> None:
     """`signal` gives the exposure that a step is expected to get, and the level that it would then reach."""
     most = sequencer.instrument.rig.safety.max_room_light
+    if not (steps := looks(route, sequencer.instrument.rig)):
+        return
     offset, rate = dark.offset[SAMPLE], dark.rate[SAMPLE]
     usable = route.sensor.saturation - float(np.median(offset))
-    for step in looks(route, sequencer.instrument.rig):
+    frames = sequencer.unlit_bands(route, steps, [min(signal(step)[0], LONGEST_LOOK_MS) for step in steps])
+    for step, frame in zip(steps, frames, strict=True):
         exposure_ms, level = signal(step)
-        frame = sequencer.unlit(route, min(exposure_ms, LONGEST_LOOK_MS), step)
         look_ms = frame.header.exposure_ms or exposure_ms
         stray = float(np.mean(frame.pixels[SAMPLE] - offset - rate * look_ms)) / usable
         share = stray * exposure_ms / look_ms / level

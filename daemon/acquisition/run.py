@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,9 +47,9 @@ class Run:
         started = time.monotonic()
         if self._takes:
             instrument.present(self._takes[0].target)
-        for take in room_checked([take for take in self._takes if isinstance(take, SubjectTake)]):
-            take.check_room(sequencer)
-        self._writer = stored or ScanWriter.create(Path(task.path), description, self._furnish)
+        if stored:
+            self._check_room()
+        self._writer = stored or self._create(description)
         before = self._writer.journal.ending
         self._state_before_retake: tuple[EndState, str | None] = (
             (before.state, before.reason) if before else ("failed", "It lacks frames.")
@@ -115,6 +116,22 @@ class Run:
         retake = {place.index for place in self._task.retake if place.acquisition == name}
         take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
         return take
+
+    def _create(self, description: ScanDescription) -> ScanWriter:
+        """The folder is made while the room is checked, and taken away again if that fails."""
+        with ThreadPoolExecutor(1) as pool:
+            created = pool.submit(ScanWriter.create, Path(self._task.path), description, self._furnish)
+            try:
+                self._check_room()
+            except BaseException:
+                if created.exception() is None:
+                    shutil.rmtree(created.result().path)
+                raise
+            return created.result()
+
+    def _check_room(self) -> None:
+        for take in room_checked([take for take in self._takes if isinstance(take, SubjectTake)]):
+            take.check_room(self._sequencer)
 
     def _describe(self) -> ScanDescription:
         task = self._task

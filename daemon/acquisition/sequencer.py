@@ -75,11 +75,18 @@ class Sequencer:
             finally:
                 mover.finish()
 
-    def unlit(self, route: Route, exposure_ms: float, step: Step | None = None) -> Frame:
-        """A frame with every shutter closed; with a step, through that step's band and the wheels."""
-        unlit = Step(0, None, step and step.wavelength_nm)
-        mover = mover_for(self.instrument, route, [unlit], False)
-        return self._expose(route, mover, unlit, exposure_ms, None, through_wheels=step is not None)
+    def unlit(self, route: Route, exposure_ms: float) -> Frame:
+        """A frame with every shutter closed, for which nothing moves."""
+        return self._expose(route, Mover(), Step(0, None), exposure_ms, None, through_wheels=False)
+
+    def unlit_bands(self, route: Route, steps: Sequence[Step], exposures_ms: Sequence[float]) -> list[Frame]:
+        """Through the wheels and each step's band, but with every shutter closed."""
+        unlit = [Step(step.index, None, step.wavelength_nm) for step in steps]
+        mover = mover_for(self.instrument, route, unlit, False)
+        return [
+            self._expose(route, mover, step, exposure_ms, following)
+            for step, following, exposure_ms in zip(unlit, [*unlit[1:], None], exposures_ms, strict=True)
+        ]
 
     def _expose_well(
         self, route: Route, mover: Mover, step: Step, exposure: Exposer, following: Step | None

@@ -1,6 +1,7 @@
 """Under every fault, a stored frame is what its header says, or the scan fails naming the device."""
 
 from contextlib import suppress
+from itertools import permutations
 
 import pytest
 
@@ -101,6 +102,55 @@ def test_a_reset_controller_is_not_taken_for_a_failed_lamp(lctf):
     lctf.scan(BANDS)
 
 
+def test_each_acquisition_keeps_its_own_exposure_in_any_order(lctf):
+    parts = [{"name": f"at-{ms}", "bands": "760,740", "exposure_ms": ms} for ms in (3, 10, 21)]
+    for order in permutations(parts):
+        headers = lctf.scan(plan_of(*order)).journal.headers
+        assert all(header.acquisition == f"at-{header.exposure_ms:g}" for header in headers)
+
+
+def test_devices_reset_between_scans_are_set_again_and_a_stage_must_be_homed(pushbroom):
+    pushbroom.bench.inject("camera_reset")
+    pushbroom.bench.inject("power_cycle", "shutters")
+    pushbroom.scan(LINES)
+    pushbroom.bench.inject("power_cycle", "relay")
+    with pytest.raises(BandloomError, match="'relay' is not homed"):
+        pushbroom.run(LINES)
+    pushbroom.set("relay", "home")
+
+
+def test_another_filter_on_the_port_is_refused(lctf):
+    with pytest.raises(DeviceError, match=r"lctf.*serial number"):
+        lctf.restart(filters={"lctf": lctf.instrument.rig.filters["lctf"].replace(serial_number="1")})
+    lctf.restart()
+
+
+@pytest.mark.parametrize("how", ["abort", "exception"])
+def test_the_light_ends_closed_wherever_a_scan_is_cut(lctf, monkeypatch, how):
+    camera, left = lctf.instrument.cameras["camera"], 0
+
+    def cut_before(call):
+        def cutting(*arguments):
+            nonlocal left
+            left -= 1
+            if left == 0 and how == "exception":
+                raise RuntimeError("a bug")
+            if left == 0:
+                lctf.sequencer.stop()
+            return call(*arguments)
+
+        return cutting
+
+    for name in ("set_exposure", "snap", "read"):
+        monkeypatch.setattr(camera, name, cut_before(getattr(camera, name)))
+    # The first three calls look for room light.
+    for calls in range(4, 13):
+        left = calls
+        scan = lctf.run(plan_of({"bands": "790:810:10", "exposure_ms": 5}))
+        assert scan.journal.ending.state == {"abort": "aborted", "exception": "failed"}[how]
+        lctf.check_truth(scan)
+
+
 def test_a_stage_that_loses_steps_fails_the_scan(pushbroom):
     assert scan_under(pushbroom, LINES, "lost_steps", "relay", after=9)
 
@@ -133,7 +183,7 @@ def test_filter_and_frames_are_brought_back_in_step(triggered, plan, kind):
 
 
 @pytest.mark.parametrize(
-    "config", [{"triggered": True}, {"stale_frames": 2, "snap_latency_ms": 5, "triggered": False}]
+    "config", [{}, {"early_snap": False}, {"triggered": True}, {"stale_frames": 2, "snap_latency_ms": 5}]
 )
 def test_with_real_delays_each_frame_has_settled(tmp_path, config):
     with acquiring(tmp_path, **config) as rig:

@@ -47,7 +47,7 @@ def test_a_lamps_timers_hold_across_restarts(rig):
     assert not rig.set("xenon", "emergency_off")["on"]
     rig.restart()
     refused_in_the_dark(rig, PLAN, "'xenon' is not on")
-    with pytest.raises(InputError, match="too hot.* 20 min"):
+    with pytest.raises(InputError, match=r"too hot.* 20 min"):
         rig.set("xenon", "on")
     rig.instrument.lamps.book.note("xenon", out_at=time.time() - 3600)
     assert rig.set("xenon", "on")["warm_up_left_s"] > 1700
@@ -102,6 +102,7 @@ def test_a_clipped_white_is_refused(rig):
 def test_room_light_stops_a_scan_before_it_starts_and_spoils_a_white(rig):
     rig.bench.set_room_light(1)
     refused_in_the_dark(rig, PLAN, "Room light reaches camera")
+    assert not list(rig.home.scans.iterdir())
     assert "Room light" in rig.run(plan_of({"bands": "550"}), "white").journal.ending.reason
 
 

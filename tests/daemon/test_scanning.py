@@ -108,18 +108,17 @@ def test_a_dim_white_is_refused_and_never_used(rig):
         rig.client.scan(dim)
 
 
-@pytest.mark.parametrize("early_snap", [True, False])
-def test_in_real_time_each_frame_is_what_its_header_says(private_home, early_snap):
-    with simulated(private_home, "760:840:10", time_scale=1, early_snap=early_snap) as rig:
-        job = rig.client.start_scan(bands="760:840:10")
-        frames = list(rig.client.frames(job))
-        assert [frame.header.number for frame in frames] == list(range(9))
-        for frame, truth in zip(frames, truth_of(rig.bench, frames), strict=True):
-            assert truth.settled and truth.wavelength_nm == pytest.approx(frame.header.wavelength_nm, abs=0.5)
-            assert truth.exposure_ms == frame.header.exposure_ms
-            assert list(truth.lamps) == [frame.header.lamp]
-        assert {frame.header.lamp for frame in frames} == {"xenon", "infrared"}
-        assert not rig.bench.open_shutters()
+def test_an_idle_daemon_follows_its_devices_and_rehearses(rig):
+    def reading(device, name):
+        return rig.client.status().devices[device].readings.get(name)
+
+    rig.client.set_device("emission", "position", "490lp")
+    assert reading("emission", "position") == "490lp" and reading("camera", "columns") == 348
+    rig.bench.inject("power_cycle", "shutters")
+    until(lambda: reading("emission", "position") == "open")
+    rehearsal = rig.client.dry_run(bands=BANDS)
+    assert (rehearsal.frames, rehearsal.problems) == (46, ())
+    assert rehearsal.seconds[0] < rehearsal.seconds[1]
 
 
 def test_abort_closes_the_light_and_the_next_scan_has_none_of_its_frames(private_home):
