@@ -122,6 +122,8 @@ class Keeper:
         """The devices do one thing at a time. Live view gives way to anything else."""
         self.ready.wait()
         with self._heard:
+            # The bench screen makes dry runs by itself, which must not turn another client away.
+            self._heard.wait_for(lambda: not (self._by_hand and self._by_hand.rehearse), END_VIEW_S)
             self.end_view()
             if job := self._jobs.running:
                 raise BusyError(f"The rig is busy with {job.kind} {job.id}: wait for it, or abort it.")
