@@ -11,6 +11,7 @@ from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit, note
 from .watch import interrupt_on_termination
 
+SCREEN = "bandloom.cli.screen"
 REMOTE = "Other machines, with keys from `bandloom keys`"
 
 
@@ -26,6 +27,7 @@ def serve(
     http_port: Annotated[
         int, typer.Option(min=0, max=65535, help="On loopback; any free port if left out.")
     ] = 0,
+    screen: Annotated[bool, typer.Option(help="Serve the bench screen.")] = True,
     listen: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="ZeroMQ, on three ports in a row.", rich_help_panel=REMOTE),
@@ -56,6 +58,7 @@ def serve(
     serving = Serving(
         http=True,
         http_port=http_port,
+        screen=SCREEN if screen else None,
         listen=split_address(listen) if listen else None,
         http_listen=split_address(http_listen) if http_listen else None,
         tls=Tls(certificate=str(tls_certificate), key=str(tls_key)) if tls_certificate and tls_key else None,
@@ -72,8 +75,8 @@ def serve(
             stack.enter_context(SimulatedRig(config, serving=serving))
         with Client(endpoint=LocalEndpoint(Home.find())) as client:
             status = client.status()
-        emit(
-            as_json, status.model_dump(mode="json"), f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon."
-        )
+        where = f"\nThe bench screen is at {status.url}" if status.url else ""
+        ready = f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon.{where}"
+        emit(as_json, status.model_dump(mode="json"), ready)
         while True:
             time.sleep(3600)

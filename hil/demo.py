@@ -9,6 +9,7 @@ from ..analysis.examples import Example
 from ..analysis.metrics import score
 from ..analysis.picture import save_overview
 from ..analysis.train import train
+from ..daemon.supervisor.service import Serving
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
 from ..protocols.status import Job
@@ -38,17 +39,40 @@ class DemoResult:
     specificity: float | None
 
 
-def run_demo(folder: Path, seed: int = 0, progress: Progress = lambda done, total, label: None) -> DemoResult:
+@dataclass(frozen=True)
+class Audience:
+    """Somebody who watches on the bench screen."""
+
+    screen: str
+    """The module that serves it."""
+    invite: Callable[[str], object]
+    """Is given its address."""
+    linger: Callable[[DemoResult], object]
+    """The bench stays up until this returns."""
+
+
+def run_demo(
+    folder: Path,
+    seed: int = 0,
+    progress: Progress = lambda done, total, label: None,
+    audience: Audience | None = None,
+) -> DemoResult:
     """Leaves scans, labels, model, map and picture in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     config = BenchConfig(shape=SHAPE, seed=seed, time_scale=TIME_SCALE)
-    choice = PlanChoice.parse({"bands": BANDS}, "demo")
+    choice, serving = PlanChoice.parse({"bands": BANDS}, "demo"), Serving(screen=audience and audience.screen)
     progress(0, 1, "Starting the bench and taking references")
-    with tempfile.TemporaryDirectory() as home, SimulatedRig(config, home, [choice]) as simulated:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        SimulatedRig(config, home, [choice], serving=serving) as simulated,
+    ):
+        client = simulated.client
+        if audience:
+            audience.invite(client.status().url or "")
 
         def scan(subject: int, label: str, model: Path | None = None) -> tuple[Job, Example]:
             simulated.bench.set_subject(subject)
-            name, client = f"phantom-{subject}", simulated.client
+            name = f"phantom-{subject}"
             job = client.start_scan(bands=BANDS, subject=name, model=model, out=folder / f"{name}.ome.zarr")
             job = client.wait(job, lambda now: progress(now.frames_stored, now.frames_total, label))
             if job.state != "complete" or job.error:
@@ -63,10 +87,16 @@ def run_demo(folder: Path, seed: int = 0, progress: Progress = lambda done, tota
         ]
         model = folder / "tumour.model"
         save_model(train(examples, progress=progress), model)
+        if audience:
+            client.load_model(model)
+            simulated.bench.set_time_scale(1)
         job, unseen = scan(TRAINING_SUBJECTS + 1 + seed, "Scanning and classifying a new subject", model)
-        class_map, glare = simulated.client.map(job), simulated.bench.truth().glare
-    write_map(class_map, folder / "map.tif")
-    report = folder / "report.png"
-    save_overview(unseen.cube, class_map, unseen.labels, report, positive=TUMOUR)
-    scores = score(class_map, unseen.labels, TUMOUR, ignore=glare)
-    return DemoResult(Path(job.path or ""), model, report, scores.sensitivity, scores.specificity)
+        class_map, glare = client.map(job), simulated.bench.truth().glare
+        write_map(class_map, folder / "map.tif")
+        report = folder / "report.png"
+        save_overview(unseen.cube, class_map, unseen.labels, report, positive=TUMOUR)
+        scores = score(class_map, unseen.labels, TUMOUR, ignore=glare)
+        result = DemoResult(Path(job.path or ""), model, report, scores.sensitivity, scores.specificity)
+        if audience:
+            audience.linger(result)
+    return result
