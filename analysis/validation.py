@@ -34,6 +34,8 @@ class Validation:
         self._patch_cells = [_cell(patch.subject, patch.block) for patch in patches]
         self._all = frozenset(int(cell) for cells in self._patch_cells for cell in np.unique(cells))
         self._subsets: dict[Cells, Pixels] = {}
+        self.states_accuracy = True
+        """If not, `fit_with` spares itself the folds."""
 
     def fit(
         self, bands: int, recipes: Sequence[Recipe], report: Callable[[float], None]
@@ -84,7 +86,7 @@ class Validation:
         self, learn: Learner, report: Callable[[float], None]
     ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
         """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
-        splits, tested = self._splits(self._all), []
+        splits, tested = self._splits(self._all) if self.states_accuracy else [], []
         for done, (rest, held) in enumerate(splits, 1):
             recipe, arrays = learn(self._patches, self._subset(rest))
             predictor = PaperPredictor(recipe, arrays)

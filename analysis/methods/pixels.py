@@ -51,6 +51,8 @@ class Fitted:
 @dataclass(frozen=True, slots=True)
 class PixelMethod:
     fit_final: Callable[[Task], Fitted]
+    final_only: bool = False
+    """Gives the same final map sooner, without provisional maps, and perhaps with no stated accuracy."""
 
     def check(self, examples: Sequence[Example]) -> None:
         common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
@@ -72,12 +74,13 @@ class PixelMethod:
             for sample in samples
         ]
         full, reduced = _validations(patches, classes, np.random.default_rng(seed))
+        full.states_accuracy = not self.final_only
         field_px = min(max(sample.image.shape[1:]) for sample in samples)
         final = self.fit_final(Task(full, bands, preprocessing, field_px, lambda done: report(0.8 * done)))
         # A push-broom rig takes every band at once.
         counts = tenths(bands.band_count)[:-1] if any(len(each) > 1 for each in patches) else []
         fitted = []
-        for count in counts:
+        for count in [] if self.final_only else counts:
             fitted.append(Fitted(*reduced.fit(count, [PROVISIONAL], lambda done: None)))
             report(0.8 + 0.2 * len(fitted) / len(counts))
         fitted.append(final)

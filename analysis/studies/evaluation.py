@@ -79,7 +79,7 @@ def evaluate(
     splits += [Split(method, False, held) for method in methods for held in designs[units[method]].folds]
     total, steps = len(scans) * len(designs) + FOLD_COST * len(splits), count(1)
     tell = progress or (lambda done, total, label: None)
-    with workers(jobs, scheduler) as pool:
+    with workers(study, jobs, scheduler) as pool:
         tell(0, total, "Reading scans")
         readings: dict[Unit, list[Reading]] = {unit: [] for unit in designs}
         for unit, design in designs.items():
@@ -112,8 +112,8 @@ def evaluate(
     return evaluation
 
 
-def unit_of(method: str | None) -> Unit:
-    return getattr(find_method(method), "unit", PIXELS)
+def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
+    return getattr(find_method(method), "unit", pixels)
 
 
 def read_case(unit: Unit, case: Case, cubes: int, seed: int) -> Reading:

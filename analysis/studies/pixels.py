@@ -1,7 +1,7 @@
 """Validation of the methods that classify pixels: each held-out scan goes through the live stages."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -16,6 +16,8 @@ from ...store.labels import read_label_set
 from ...store.study import Study
 from .. import apply, train
 from ..examples import Example, common_bands, common_classes, own_classes
+from ..methods import find_method
+from ..methods.pixels import PixelMethod
 from ..metrics import at_full_size
 from ..samples import Sample
 from . import thumbnails
@@ -55,8 +57,11 @@ def examples_of(study: Study) -> list[Example]:
     return examples
 
 
+@dataclass(eq=False)
 class PixelUnit:
-    name = "pixel"
+    final_only: bool
+    """Whether its models are only for testing, which needs no provisional maps."""
+    name: str = "pixel"
 
     def cases(self, study: Study) -> list[Case]:
         examples = examples_of(study)
@@ -78,10 +83,15 @@ class PixelUnit:
                 f"none of the labelled pixels of {cube.name} has a usable spectrum: they are NaN, saturated "
                 "or out of view."
             )
-        return Reading(sample, spectra, thumbnails.photograph(cube))
+        if not self.final_only:
+            return Reading(sample)
+        return Reading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(cube))
 
     def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
-        return train.fit(samples, method=method, seed=seed)
+        chosen = find_method(method)
+        if not (self.final_only and isinstance(chosen, PixelMethod)):
+            return train.fit(samples, method=method, seed=seed)
+        return replace(chosen, final_only=True).fit(method, samples, seed, lambda fraction: None)
 
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]
@@ -103,7 +113,7 @@ class PixelUnit:
         return header.checkpoints[-1].recipe.describe()
 
 
-PIXELS = PixelUnit()
+PIXELS = PixelUnit(final_only=True)
 
 
 def _mean_spectra(sample: Sample) -> Iterator[tuple[int, np.ndarray]]:

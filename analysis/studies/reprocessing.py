@@ -69,7 +69,7 @@ def reprocess(
         )
         calls.append((entry, study.cube_options, model, out / name, anonymous))
     written, failures = [], []
-    with workers(jobs, scheduler) as pool:
+    with workers(study, jobs, scheduler) as pool:
         out.mkdir(exist_ok=True)
         for row, call, failure in zip(rows, calls, pool.map(_write, calls), strict=True):
             if failure:

@@ -5,6 +5,7 @@ from ...protocols.model import Model
 from ...store.study import Study
 from ..examples import Progress
 from .evaluation import read_case, unit_of
+from .pixels import PixelUnit
 from .scans import survey
 from .workers import workers
 
@@ -19,7 +20,7 @@ def train_study(
     progress: Progress | None = None,
 ) -> Model:
     """On every subject but those of a cohort called `validation` or `test`."""
-    unit, kept_back = unit_of(method), study.validation_subjects()
+    unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
     cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]
     if not cases:
         raise InputError(
@@ -27,7 +28,7 @@ def train_study(
         )
     survey(study)
     tell, samples = progress or (lambda done, total, label: None), []
-    with workers(jobs, scheduler) as pool:
+    with workers(study, jobs, scheduler) as pool:
         for reading in pool.map(read_case, [(unit, case, len(cases), seed) for case in cases]):
             samples.append(reading.sample)
             tell(len(samples), len(cases) + 1, "Reading scans" if len(samples) < len(cases) else "Fitting")

@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
 
 from ...protocols.errors import BandloomError, InputError
+from ...store.study import Study
 
 # Each may need a gigabyte.
 MOST_DEFAULT_JOBS = 8
@@ -44,11 +46,13 @@ class Workers:
 
 
 @contextmanager
-def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+def workers(study: Study, jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+    """Unless told otherwise, cubes that are open in this process are worked on in it."""
     if jobs is not None and (jobs < 1 or scheduler):
         raise InputError("--jobs is the number of local processes: 1 or more, and not with --scheduler.")
     if not scheduler:
-        yield Workers(jobs or min(joblib.cpu_count(), MOST_DEFAULT_JOBS))
+        stored = all(isinstance(entry.scan, Path) for entry in study.entries)
+        yield Workers(jobs or (min(joblib.cpu_count(), MOST_DEFAULT_JOBS) if stored else 1))
         return
     try:
         from distributed import Client
