@@ -21,7 +21,8 @@ STAGES = {
 
 
 def stage_class(name: str) -> Any:
-    known = {each.name: each.value for each in entry_points(group="bandloom.stages")} | STAGES
+    installed = () if name in STAGES else entry_points(group="bandloom.stages")
+    known = {each.name: each.value for each in installed} | STAGES
     if name not in known and ":" not in name:
         raise InputError(f"There is no stage '{name}'; there are {', '.join(sorted(known))}.")
     try:
