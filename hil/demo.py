@@ -23,7 +23,7 @@ from .simulated import SimulatedRig
 SHAPE = (260, 348)
 BANDS = "450:900:10"
 TRAINING_SUBJECTS = 6
-# The bench runs this much quicker than real time; pixels and motion are those of real time.
+# Unwatched, the bench runs this much quicker than real time; pixels and motion are those of real time.
 TIME_SCALE = 0.1
 NAMES = {HEALTHY: "healthy", TUMOUR: "tumour"}
 
@@ -59,7 +59,7 @@ def run_demo(
 ) -> DemoResult:
     """Leaves scans, labels, model, map and picture in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    config = BenchConfig(shape=SHAPE, seed=seed, time_scale=TIME_SCALE)
+    config = BenchConfig(shape=SHAPE, seed=seed, time_scale=1 if audience else TIME_SCALE)
     choice, serving = PlanChoice.parse({"bands": BANDS}, "demo"), Serving(screen=audience and audience.screen)
     progress(0, 1, "Starting the bench and taking references")
     with (
@@ -89,7 +89,6 @@ def run_demo(
         save_model(train(examples, progress=progress), model)
         if audience:
             client.load_model(model)
-            simulated.bench.set_time_scale(1)
         job, unseen = scan(TRAINING_SUBJECTS + 1 + seed, "Scanning and classifying a new subject", model)
         class_map, glare = client.map(job), simulated.bench.truth().glare
         write_map(class_map, folder / "map.tif")
