@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,13 @@ with _logging_left_alone():
 
 class Core(UniMMCore):
     """Makes Python cameras fail, and read out, as compiled adapters do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Drivers unload their own devices. The stock clean-up at exit would wait for ever on a hung one.
+        for reference in weakref.getweakrefs(self):
+            if isinstance(reference.__callback__, weakref.finalize):
+                reference.__callback__.atexit = False
 
     def snapImage(self) -> None:
         # Or a snap that gives no frame would leave the previous one in its place.
