@@ -1,0 +1,95 @@
+"""The results of a check: for people, for programs, and as JUnit XML."""
+
+import json
+import re
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Any
+from xml.etree import ElementTree
+
+from ..mixing import ReadyRig, sections
+from .results import Outcome, Result
+
+_MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Report:
+    ready: ReadyRig
+    results: list[Result]
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(result.outcome == outcome for result in self.results)
+
+    def rig_lines(self) -> str:
+        """TOML for the user's rig file. A mixed rig's simulated devices have no place in it."""
+        tables, real = [], self.ready.real
+        for device, section in sections(self.ready.rig).items():
+            lines = [
+                f"{key} = {value:g}"
+                for result in self.results
+                if result.device == device
+                for key, value in result.settings.items()
+            ]
+            if lines and (device in real or not real):
+                name = real.get(device, device)
+                tables.append("\n".join([f"[{section}.{json.dumps(name) if '.' in name else name}]", *lines]))
+        return "\n\n".join(tables)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "rig": self.ready.rig.name,
+            **{outcome: self.count(outcome) for outcome in ("passed", "failed", "skipped")},
+            "checks": [
+                asdict(result) | {"simulated": result.device not in self.ready.real}
+                for result in self.results
+            ],
+            "rig_lines": self.rig_lines(),
+        }
+
+    def as_text(self) -> str:
+        lines = [f"Rig '{self.ready.rig.name}'"]
+        for device, results in self._by_device().items():
+            lines += ["", self._title(device)]
+            for result in results:
+                head = f"  {_MARKS[result.outcome]}  {result.name:<16}"
+                for text in (result.message, *(f"Note: {advice}" for advice in result.advice)):
+                    lines.append(textwrap.fill(text, 110, initial_indent=head, subsequent_indent=" " * 24))
+                    head = " " * 24
+        if pasted := self.rig_lines():
+            lines += ["", "Measured, for these tables of the rig file:", "", pasted]
+        totals = ", ".join(f"{self.count(outcome)} {outcome}" for outcome in ("passed", "failed", "skipped"))
+        caveat = " A skipped check proves nothing." if self.count("skipped") else ""
+        return "\n".join([*lines, "", f"{totals}.{caveat}"])
+
+    def as_junit(self) -> str:
+        root = ElementTree.Element("testsuites", name=self.ready.rig.name)
+        for device, results in self._by_device().items():
+            part = Report(self.ready, results)
+            suite = ElementTree.SubElement(
+                root,
+                "testsuite",
+                name=self._title(device),
+                tests=str(len(results)),
+                failures=str(part.count("failed")),
+                errors="0",
+                skipped=str(part.count("skipped")),
+                time=f"{sum(result.seconds for result in results):.3f}",
+            )
+            for result in results:
+                case = ElementTree.SubElement(
+                    suite, "testcase", classname=device, name=result.name, time=str(result.seconds)
+                )
+                if tag := {"failed": "failure", "skipped": "skipped"}.get(result.outcome):
+                    ElementTree.SubElement(case, tag, message=result.message)
+                ElementTree.SubElement(case, "system-out").text = "\n".join([result.message, *result.advice])
+        ElementTree.indent(root)
+        return _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode")) + "\n"
+
+    def _title(self, device: str) -> str:
+        return device if device in self.ready.real else f"{device} (simulated)"
+
+    def _by_device(self) -> dict[str, list[Result]]:
+        devices = dict.fromkeys(result.device for result in self.results)
+        return {name: [result for result in self.results if result.device == name] for name in devices}

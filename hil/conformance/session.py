@@ -1,0 +1,144 @@
+"""The devices under check: connected when first needed, moved only with consent, and left dark."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self, TypeVar
+
+from ...daemon.acquisition.lamps import Lamps
+from ...daemon.acquisition.shutters import Shutters
+from ...drivers.registry import connect
+from ...drivers.traffic import CONNECTING
+from ...protocols.errors import BandloomError, DeviceError
+from ..mixing import ReadyRig, spec_of
+from .probe import Probe
+from .results import FailError, SkipError
+
+Ask = Callable[[str], bool]
+Known = TypeVar("Known")
+
+
+class Stopwatch:
+    """Listens on a serial line in a recorder's place."""
+
+    def __init__(self) -> None:
+        self.exchanges: list[tuple[int, float]] = []
+        """The bytes of each request, and the seconds until its reply began."""
+        self._request: tuple[int, float] | None = None
+
+    def passed(self, direction: str, data: bytes) -> None:
+        if direction == "sent":
+            self._request = len(data), time.monotonic()
+        elif data and self._request:
+            (count, sent), self._request = self._request, None
+            self.exchanges.append((count, time.monotonic() - sent))
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Being told to end, or losing the terminal, then closes the light as Ctrl-C does."""
+    with ExitStack() as restore:
+        for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+            if (
+                number := getattr(signal, name, None)
+            ) and threading.current_thread() is threading.main_thread():
+                restore.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
+
+
+class Session:
+    """`ask` is put each question about a real device once; a no skips the checks that need a yes."""
+
+    def __init__(self, ready: ReadyRig, ask: Ask = lambda question: False) -> None:
+        self.rig, self.real = ready.rig, ready.real
+        self.stopwatches: dict[str, Stopwatch] = {}
+        self._ask = ask
+        self._devices: dict[str, Any] = {}
+        self._absent: set[str] = set()
+        self._known: dict[object, Any] = {}
+        self._stack = ExitStack()
+        self.shutters = Shutters(self.rig, self._devices, lambda light: None)
+        self.lamps = Lamps(self.rig.lamps, self._devices, ready.home.root)
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(unwinding_on_signals())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            try:
+                self.close_light()
+            finally:
+                while self._devices:
+                    with suppress(DeviceError):
+                        self._devices.popitem()[1].close()
+
+    def device(self, name: str) -> Any:
+        """Its driver; for a camera, a `Probe`."""
+        if name in self._absent:
+            raise SkipError(f"'{name}' is not connected.")
+        if name not in self._devices:
+            spec = spec_of(self.rig, name)
+            self.stopwatches[name] = stopwatch = Stopwatch()
+            token = CONNECTING.set(stopwatch)  # pyright: ignore[reportArgumentType]
+            try:
+                self._devices[name] = (Probe if name in self.rig.cameras else connect)(name, spec)
+            except Exception:
+                self._absent.add(name)
+                raise
+            finally:
+                CONNECTING.reset(token)
+        return self._devices[name]
+
+    def consent(self, action: str, device: str) -> None:
+        def ask() -> bool:
+            self.shutters.close()
+            return self._ask(f"May the check {action}?")
+
+        if device in self.real and not self.once(action, ask):
+            raise SkipError(f"It had no consent to {action}.")
+
+    def tunable(self, name: str) -> Any:
+        self.consent(f"tune filter '{name}'", name)
+        return self.device(name)
+
+    def allow_light(self, lamp: str) -> None:
+        controller = self.rig.lamps[lamp].controller
+        self.consent("open the shutters, with the white target under the lens and no subject", controller)
+        self.device(controller)
+
+    def turn_wheel(self, name: str, position: int) -> None:
+        spec = self.rig.wheels[name]
+        controller = self.device(spec.controller)
+        if controller.wheels().get(spec.wheel) != position:
+            self.consent(f"turn wheel '{name}'", spec.controller)
+            self.shutters.close()
+            controller.set_wheel(spec.wheel, position)
+
+    def once(self, key: object, find: Callable[[], Known]) -> Known:
+        """What several checks share is found once, and so is a verdict that it cannot be had."""
+        if key not in self._known:
+            try:
+                self._known[key] = find()
+            except (FailError, SkipError) as verdict:
+                self._known[key] = verdict
+        if isinstance(known := self._known[key], Exception):
+            raise known
+        return known
+
+    def close_light(self) -> None:
+        try:
+            self.shutters.close()
+        except BaseException as error:
+            # Connecting closes every shutter, and starts from a clean line.
+            for name in [name for name in self.rig.controllers if name in self._devices]:
+                try:
+                    self._devices[name].close()
+                    self._devices[name] = connect(name, self.rig.controllers[name])
+                except BandloomError as failure:
+                    raise DeviceError(f"{failure} The light may be open: block it by hand.") from None
+            self.shutters.reconnected()
+            if not isinstance(error, DeviceError):
+                raise

@@ -1,0 +1,74 @@
+"""The checks of a stage. They trust its counter: slip that no encoder sees goes unnoticed."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ...daemon.acquisition.movers import POSITION_TOLERANCE_UM
+from ...drivers.interfaces import LinearStage
+from ...protocols.errors import DeviceError, InputError
+from .results import FailError, Finding, require
+from .session import Session
+
+REACH_UM = 2000.0
+# No whole number of any controller's steps, so that rounding would add up.
+STEP_UM = 3.37
+
+
+def homes(session: Session, name: str) -> Finding:
+    with _moving(session, name) as stage:
+        require(stage.is_homed(), "It does not count as homed after homing.")
+    return Finding("It homed.")
+
+
+def moves(session: Session, name: str) -> Finding:
+    spec = session.rig.stages[name]
+    low, reach = _span(session, name)
+    steps = [low + reach / 4 + count * min(STEP_UM, reach / 40) for count in range(20)]
+    worst_um = 0.0
+    with _moving(session, name) as stage:
+        for target in (low + reach / 2, low + reach, *steps, low):
+            stage.start_move(target)
+            worst_um = max(worst_um, abs(stage.finish_move() - target), abs(stage.position_um() - target))
+        for target in (spec.limits_um[0] - 1, spec.limits_um[1] + 1):
+            with suppress(InputError):
+                stage.start_move(target)
+                raise FailError(f"It accepts {target:g} um, which is outside its limits.")
+    return Finding(
+        f"It arrives from both sides, and after {len(steps)} small steps, to within {worst_um:.2f} um.",
+        {"error_um": round(worst_um, 3)},
+        unsafe="That is more than a step."
+        if worst_um > max(POSITION_TOLERANCE_UM, spec.um_per_step or 0)
+        else None,
+    )
+
+
+def stops(session: Session, name: str) -> Finding:
+    low, reach = _span(session, name)
+    with _moving(session, name) as stage:
+        stage.start_move(low + reach)
+        stage.stop()
+        stopped_um = stage.position_um()
+        time.sleep(0.1)
+        require(abs(stage.position_um() - stopped_um) <= POSITION_TOLERANCE_UM, "It moves on after a stop.")
+        stage.start_move(low)
+        stage.finish_move()
+    return Finding("It stops in mid-move, and still knows where it is.")
+
+
+def _span(session: Session, name: str) -> tuple[float, float]:
+    low, high = session.rig.stages[name].limits_um
+    return low, min(REACH_UM, high - low)
+
+
+@contextmanager
+def _moving(session: Session, name: str) -> Iterator[LinearStage]:
+    session.consent(f"home and move stage '{name}', whose path is clear", name)
+    stage: LinearStage = session.device(name)
+    try:
+        session.once(("homed", name), stage.home)
+        yield stage
+    except BaseException:
+        with suppress(DeviceError):
+            stage.stop()
+        raise
