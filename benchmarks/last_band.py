@@ -22,7 +22,7 @@ from benchmarks.rows import Row
 # What follows the last band does not depend on how many came before it.
 BANDS = np.arange(450, 901, 10)
 TARGETS = {1: 30, 3: 30, 16: 2}
-TRAINING_PIXELS, PEER_PIXELS = 1500, 150_000
+TRAINING_PIXELS, PEER_PIXELS = 1500, 60_000
 CONTOUR_PX = 9.3
 # scikit-image's own limit is 500 iterations; from the SVM's labels, these few are enough to remove speckle.
 PEER_ITERATIONS = 10
@@ -44,9 +44,10 @@ def measure() -> list[Row]:
     spectra = np.stack([frame.pixels.ravel() for frame in frames], axis=1)
     known = np.flatnonzero(np.isfinite(spectra).all(axis=1))
     spectra = np.nan_to_num(spectra / spectra.sum(axis=1, keepdims=True))
-    spectra[:, 1:-1] = np.sort([spectra[:, :-2], spectra[:, 1:-1], spectra[:, 2:]], axis=0)[1]
+    before, own, after = spectra[:, :-2], spectra[:, 1:-1], spectra[:, 2:]
+    spectra[:, 1:-1] = np.clip(own, np.minimum(before, after), np.maximum(before, after))
     rng, truth = np.random.default_rng(0), cube.scene.labels.ravel()
-    taught = np.concatenate([rng.choice(known[truth[known] == own], TRAINING_PIXELS // 2) for own in (1, 2)])
+    taught = np.concatenate([rng.choice(known[truth[known] == c], TRAINING_PIXELS // 2) for c in (1, 2)])
     results = []
     for count, target in TARGETS.items():
         model, features, svm = _with_features(base, count, spectra, taught, truth[taught])
@@ -70,7 +71,8 @@ def measure() -> list[Row]:
         seconds += time.perf_counter() - start
         note = (
             f"{SVC.__module__.split('.')[0]} ({len(peer.support_)} vectors; extrapolated from {PEER_PIXELS} "
-            f"pixels), then {PEER_ITERATIONS} steps of scikit-image's Chan-Vese; {agreement:.2%} of labels agree"
+            f"pixels), then {PEER_ITERATIONS} steps of scikit-image's Chan-Vese; "
+            f"{agreement:.2%} of labels agree"
         )
         results.append(Row(f"last-band-to-map-{count}", 1000 * ours, 1000 * seconds, "ms", target, note))
     return results

@@ -5,26 +5,36 @@ from typing import Annotated
 
 import typer
 
+from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit, progress_bar
+from .regions import Regions, classify_regions
 
 
 @takes_cube
 def classify(
     cube: Annotated[Path, typer.Argument(help="A scan, or another program's cube.")],
     model: Annotated[Path, typer.Option(help="A model from `bandloom train`.")],
-    out: Annotated[Path, typer.Option(help="The map to write, as TIFF; 0 is unclassified.")],
+    out: Annotated[Path | None, typer.Option(help="The map to write, as TIFF; 0 is unclassified.")] = None,
+    regions: Regions = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
 ) -> None:
-    """Classify every pixel of a stored cube."""
+    """Classify every pixel of a stored cube, or the regions of a scan."""
     from ..analysis.cubes import open_image
     from ..store.maps import check_map_path, write_map
     from ..store.model import load_model
 
-    check_map_path(out)
+    if out:
+        check_map_path(out)
     trained, opened = load_model(model), open_image(cube, **cube_options)
+    if trained.header.kind == "regions":
+        if out:
+            raise InputError(f"{model} judges regions, and gives no map: leave out --out.")
+        return classify_regions(opened, trained, regions, as_json)
+    if regions or not out:
+        raise InputError(f"{model} classifies pixels: give --out for its map, and no --regions.")
 
     from ..analysis import apply
 

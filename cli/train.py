@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..analysis.methods import METHODS
+from ..analysis.methods import METHODS, find_method
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
 from .evaluate import Jobs, Scheduler, open_study
 from .output import Json, emit, note, progress_bar
+from .regions import report_model
 
 if TYPE_CHECKING:
-    from ..protocols.model import ModelHeader
+    from ..protocols.model import PixelHeader
 
 
 @takes_cube
@@ -46,7 +47,7 @@ def train(
     from ..store.files import check_free
     from ..store.labels import parse_classes, read_label_set
     from ..store.model import save_model
-    from ..store.study import is_study
+    from ..store.study import Entry, Study, is_study
 
     check_free(out)
     if plots:
@@ -66,6 +67,19 @@ def train(
             model = train_study(study, method, jobs=jobs, scheduler=scheduler, progress=report)
     elif scheduler or jobs:
         raise InputError("--scheduler and --jobs go with a study, not with loose cubes.")
+    elif hasattr(find_method(method), "unit"):
+        from ..analysis.studies.training import train_study
+
+        # Regions are read as drawn, which a label image would not keep.
+        entries = [
+            Entry(_subject(path, str(path)), path, marks, origin=str(marks))
+            for path, marks in _pair(cubes, labels or [], sys.argv[1:])
+        ]
+        study = Study(
+            entries, "the scans", background, parse_classes(classes) if classes else None, cube_options
+        )
+        with progress_bar("Reading scans") as report:
+            model = train_study(study, method, progress=report)
     else:
         pairs = [
             (path, open_image(path, **cube_options), marks)
@@ -88,6 +102,8 @@ def train(
 
         save_selection(model, plots)
     header = model.header
+    if header.kind == "regions":
+        return report_model(header, out, as_json)
     result = {
         "model": str(out.absolute()),
         "bands_nm": header.wavelengths_nm,
@@ -123,7 +139,7 @@ def _subject(path: Path, name: str) -> str:
     return (is_scan(path) and StoredScan(path).description.subject) or str(Path(name).resolve())
 
 
-def _summary(header: "ModelHeader") -> dict[str, Any]:
+def _summary(header: "PixelHeader") -> dict[str, Any]:
     held_out = "subjects" if header.validation == "subjects" else "blocks (other subjects may fare worse)"
     recipe = header.checkpoints[-1].recipe
     spectra = f"{header.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"

@@ -7,7 +7,7 @@ import numpy as np
 from ..protocols.cube import References
 from ..protocols.frames import ClassMap, Frame, MapHeader
 from ..protocols.image import ImageDescription
-from ..protocols.model import Model, Preprocessing
+from ..protocols.model import Model, PixelHeader, Preprocessing
 from ..protocols.recipes import PaperRecipe, Recipe
 from .models.bands import BandStream
 from .models.classifiers import blas, kernel_values
@@ -31,6 +31,7 @@ class Classify(Stage):
     topic = "map"
 
     def __init__(self, model: Model) -> None:
+        assert isinstance(model.header, PixelHeader)
         self._header = model.header
         self._predictors = [
             predictor(checkpoint.recipe, model.checkpoint_arrays(position))

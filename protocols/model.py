@@ -10,6 +10,7 @@ from .errors import InputError
 from .image import WAVELENGTH_TOLERANCE_NM, ImageDescription
 from .plan import Mode
 from .recipes import MAX_WIDE_FEATURES, AnyRecipe, Length, PaperRecipe, Rate, Shapes
+from .regions import RegionRecipe
 
 if TYPE_CHECKING:
     import numpy as np
@@ -151,9 +152,18 @@ class PixelHeader(Header, Bands):
         return self
 
 
+class RegionHeader(Header, RegionRecipe):
+    """A model that gives each outlined region of a scan a verdict."""
+
+    kind: Literal["regions"] = "regions"
+
+    def array_shapes(self, length: Length) -> Shapes:
+        return self.subset_shapes(len(self.classes), length)
+
+
 # A new kind of model joins this union and this table.
-ModelHeader = PixelHeader
-HEADER_KINDS: dict[str, type[ModelHeader]] = {"pixels": PixelHeader}
+ModelHeader = PixelHeader | RegionHeader
+HEADER_KINDS: dict[str, type[ModelHeader]] = {"pixels": PixelHeader, "regions": RegionHeader}
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorly as tl
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
-from tensorly.tenalg import multi_mode_dot
+from tensorly.tenalg.core_tenalg import multi_mode_dot
 
 from .inputs import checked, checked_pair
 

@@ -19,6 +19,8 @@ METHODS = {
     "spectrum-knn": "baselines:SPECTRUM_KNN",
     "pca-knn": "baselines:PCA_KNN",
     "mrmr-knn": "mrmr_knn:MRMR_KNN",
+    "roi-lda": "regions:REGIONS",
+    "roi-tree": "regions:REGIONS",
 }
 
 

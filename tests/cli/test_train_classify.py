@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tifffile
 
@@ -44,3 +45,11 @@ def test_train_then_classify(tmp_path):
 def test_labels_pair_with_cubes_however_they_are_listed(words, cubes, labels):
     pairs = _pair(list(map(Path, cubes)), list(map(Path, labels)), words.split())
     assert [f"{cube}{label}" for cube, label in pairs] == ["ax", "by", "cz"]
+
+
+def test_truth_writes_labels_where_gfp_glows(tmp_path):
+    tumour, nm = write_subject(tmp_path, "a", 0) == 7, np.array(WAVELENGTHS)[:, None, None]
+    background = np.exp(-(((nm - 540) / 60) ** 2)) * np.random.default_rng(0).uniform(0.5, 2, tumour.shape)
+    np.float32(background + 2 * tumour * np.exp(-(((nm - 508) / 20) ** 2))).tofile(tmp_path / "a.img")
+    result = bandloom("truth", "a.hdr", "--out", "truth.tif", cwd=tmp_path)
+    assert (tifffile.imread(result["labels"]) == 1 + tumour).mean() > 0.99
