@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from .lanes import masked_dot
+
 SIDE = 16
 AREA = SIDE * SIDE
 PLANE = 3
@@ -25,8 +27,7 @@ NOVELTY_FLOOR = 1e-3
 FLAT = 1e-9
 
 _ZERO, _ONE, _HALF, _NAN = np.float32(0), np.float32(1), np.float32(0.5), np.float32(np.nan)
-# Sums may be reordered into vectors, but NaN keeps its meaning.
-_VECTOR_SUMS = {"reassoc", "contract"}
+_dot = masked_dot(AREA)
 
 
 @njit(cache=True, nogil=True)
@@ -53,21 +54,11 @@ def cut(pixels: np.ndarray, centres: np.ndarray, transform: np.ndarray, out: np.
                 y += step_y
 
 
-@njit(cache=True, nogil=True, fastmath=_VECTOR_SUMS)
-def _dot(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> np.float32:
-    total = _ZERO
-    for i in range(AREA):
-        total += first[i] * second[i] * mask[i]
-    return total
-
-
-@njit(cache=True, nogil=True, fastmath=_VECTOR_SUMS)
+@njit(cache=True, nogil=True)
 def _remove(vector: np.ndarray, basis: np.ndarray, start: Any, stop: Any, mask: np.ndarray) -> None:
     """Takes out of `vector` what the orthonormal rows `basis[start:stop]` explain under the mask."""
     for row in range(start, stop):
-        share = _ZERO
-        for i in range(AREA):
-            share += vector[i] * basis[row, i] * mask[i]
+        share = _dot(vector, basis[row], mask)
         for i in range(AREA):
             vector[i] -= share * basis[row, i]
 
@@ -79,7 +70,7 @@ def _slopes(patch: np.ndarray, along_x: np.ndarray, along_y: np.ndarray) -> None
         along_y[i + SIDE] = _HALF * (patch[i + 2 * SIDE] - patch[i])
 
 
-@njit(cache=True, nogil=True, fastmath=_VECTOR_SUMS, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.ndarray) -> None:
     """Regresses each patch on a plane and its `keys` (bands, patches, AREA), and fills its row of `table`.
 

@@ -37,6 +37,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Pyramid:
+    sharper: tuple[Level, ...]
+    """Of a very large frame: the levels between `fine` and half size, the smallest first."""
     fine: Level
     coarse: Level
     unblurred_thumbnail: np.ndarray
@@ -50,21 +52,26 @@ class Pyramid:
 
 
 def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
+    def level(pixels: np.ndarray, reduction: int) -> Level:
+        return Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction)
+
     levels: list[Level] = []
+    sharper: list[Level] = []
     reduction = 1
     for side in (FINE_SIDE, min(COARSE_SIDE, max(pixels.shape) // 2), THUMBNAIL_SIDE):
         while max(pixels.shape) > side and min(pixels.shape) >= 2 * SHORTEST_SIDE:
             halved = np.empty((pixels.shape[0] // 2, pixels.shape[1] // 2), np.float32)
             _halve(kernel_input(pixels), halved)
+            if not levels and reduction > 1:
+                hide_glare(pixels)
+                sharper.insert(0, level(pixels, reduction))
             pixels, reduction = halved, 2 * reduction
         if not levels:
             pixels = pixels.copy() if reduction == 1 else pixels
             hide_glare(pixels)
         if len(levels) < 2:
-            levels.append(
-                Level(cv2.sepFilter2D(pixels, -1, _BLUR / np.float32(brightness), _BLUR), reduction)
-            )
-    return Pyramid(levels[0], levels[1], pixels / np.float32(brightness), reduction)
+            levels.append(level(pixels, reduction))
+    return Pyramid(tuple(sharper), levels[0], levels[1], pixels / np.float32(brightness), reduction)
 
 
 def detail(band: Pyramid) -> float:

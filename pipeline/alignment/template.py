@@ -40,9 +40,9 @@ class Fit:
 class Template:
     """Patches of the reference band, which stays as an anchor, and of the latest few key bands."""
 
-    def __init__(self, reference: Level, patch_count: int) -> None:
+    def __init__(self, reference: Level, patch_count: int, most_freedom: float = np.inf) -> None:
         rows, columns = reference.pixels.shape
-        self._centres = _textured_centres(reference.pixels, patch_count)
+        self._centres = _textured_centres(reference.pixels, patch_count, most_freedom)
         count = len(self._centres)
         self._overlap = max(1.0, count * AREA / (rows * columns))
         self._reduction = reference.reduction
@@ -116,7 +116,7 @@ class Template:
         return table
 
 
-def _textured_centres(pixels: np.ndarray, count: int) -> np.ndarray:
+def _textured_centres(pixels: np.ndarray, count: int, most_freedom: float) -> np.ndarray:
     """The most textured place in each cell of a grid, so that patches cover the view and find detail."""
     slopes = np.nan_to_num(cv2.magnitude(cv2.Sobel(pixels, -1, 1, 0), cv2.Sobel(pixels, -1, 0, 1)))
     capped = np.minimum(slopes, np.percentile(slopes[::3, ::3], 90))
@@ -124,7 +124,7 @@ def _textured_centres(pixels: np.ndarray, count: int) -> np.ndarray:
     rows, columns = texture.shape
     cell = max(SIDE / 2, np.sqrt(rows * columns / count))
     # Cells hardly wider than a patch leave no choice, or neighbours would pick the same pixels.
-    freedom = max(1, int(cell) - SIDE + 1)
+    freedom = int(np.clip(int(cell) - SIDE + 1, 1, most_freedom))
     corners = []
     for top in np.linspace(0, max(0, rows - freedom), max(2, round(rows / cell))).astype(int):
         for left in np.linspace(0, max(0, columns - freedom), max(2, round(columns / cell))).astype(int):

@@ -15,6 +15,8 @@ FINE_PATCHES = 160
 # A large frame's patches do not overlap and have less noise, so fewer do.
 REDUCED_PATCHES = 110
 COARSE_PATCHES = 48
+# In a level's pixels. Freer patches would all pick the same spot of a repeating pattern, and share its bias.
+SHARPER_FREEDOM = 16
 # Standard errors, in pixels at the worst corner: of a fit that is believed, and of one that is precise.
 LARGEST_ERROR = 0.55
 PRECISE_ERROR = 0.2
@@ -26,6 +28,8 @@ FIRST_MOTION = 0.45
 FIRST_SHIFT = 0.6
 # Other instruments' bands creep against each other, by less than this from one to the next, on still ground.
 LARGEST_CREEP = 0.5
+# Such an instrument shows it at the end of its range, within this many bands. What starts later is drift.
+SETTLING_BANDS = 2
 # Of a key's error, the share that later bands take over; the other keys hold the rest back.
 INHERITED_SHARE = 0.7
 # Uncertain motion beyond this many pixels is not put down to a change of contrast.
@@ -42,6 +46,7 @@ class Tracker:
     def __init__(self, reference: Pyramid, mode: Mode | None) -> None:
         self._mode = mode
         self._has_moved = self._is_in_doubt = False
+        self._settling, self._has_offsets = SETTLING_BANDS, False
         rows, columns = np.array(reference.fine.pixels.shape) * reference.fine.reduction
         self._corners = np.array([[0, columns, 0, columns], [0, 0, rows, rows], [1, 1, 1, 1]])
         self._anchor_on(reference, np.eye(3))
@@ -75,6 +80,8 @@ class Tracker:
         if self._accept(band, fit) is None:
             return np.eye(3) if self._seems_still(band) else None
         self._is_in_doubt = False
+        if self._settling:
+            self._settling, self._has_offsets = self._settling - 1, motion > FIRST_MOTION
         return np.eye(3)
 
     def _is_first_motion(self, band: Pyramid, fit: Fit) -> bool:
@@ -93,7 +100,9 @@ class Tracker:
         transform = fit.transform @ self._to_anchor
         motion, step = self._distance(transform), self._distance(fit.transform, self._transform)
         is_small = self._shift(transform) < LARGEST_DOUBT and motion < 1.2 * LARGEST_DOUBT
-        return self._mode is None and is_small and (step < LARGEST_CREEP or motion < FIRST_SHIFT)
+        may_creep = self._settling > 0 or self._has_offsets
+        is_offset = motion < FIRST_SHIFT or (may_creep and step < LARGEST_CREEP)
+        return self._mode is None and is_small and is_offset
 
     def _is_shifted(self, fit: Fit) -> bool:
         """The middle of the view is about three times as certain as its worst corner."""
@@ -152,6 +161,7 @@ class Tracker:
         self._to_anchor = transform
         self._anchor_detail = detail(band)
         self._fine = Template(band.fine, FINE_PATCHES if band.fine.reduction == 1 else REDUCED_PATCHES)
+        self._sharper = [Template(level, REDUCED_PATCHES, SHARPER_FREEDOM) for level in band.sharper]
         self._coarse = Template(band.coarse, COARSE_PATCHES)
         self._anchor = self._last = band
         self._key_error = 0.0
@@ -192,7 +202,26 @@ class Tracker:
         if not self._fine.is_locked(band.fine, best):
             return None
         is_noisy = best.error > PRECISE_ERROR and best.match < NOISY_MATCH
-        return self._without_new_shear(band, best) if is_noisy and self._has_moved else best
+        if is_noisy and self._has_moved:
+            best = self._without_new_shear(band, best)
+        return self._refined(band, best)
+
+    def _refined(self, band: Pyramid, fit: Fit) -> Fit:
+        """A change of contrast can pull every patch the same way, by a share of its level's pixel.
+
+        Their scatter does not show that, so a large frame is measured on the sharpest level that has detail.
+        """
+        for template, level in zip(self._sharper, band.sharper, strict=True):
+            sharper = template.fit(level, fit.transform, tolerance=0.1)
+            if (
+                sharper is None
+                or sharper.match < NOISY_MATCH
+                or sharper.error > max(PRECISE_ERROR, fit.error)
+                or self._distance(sharper.transform, fit.transform) > 2 * level.reduction
+            ):
+                break
+            fit = replace(fit, transform=sharper.transform, error=sharper.error)
+        return fit
 
     def _without_new_shear(self, band: Pyramid, fit: Fit) -> Fit:
         """Four unknowns are surer than six, where the band does not say that it needs six."""
@@ -238,6 +267,8 @@ class Tracker:
     def _add_key(self, band: Pyramid, transform: np.ndarray) -> None:
         self._fine.add_key(band.fine, transform)
         self._coarse.add_key(band.coarse, transform)
+        for template, level in zip(self._sharper, band.sharper, strict=True):
+            template.add_key(level, transform)
         self._match_after_key = None
 
 

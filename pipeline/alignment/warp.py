@@ -30,7 +30,7 @@ def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndar
     return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
     rows, columns = out.shape

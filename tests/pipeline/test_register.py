@@ -13,6 +13,7 @@ from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import IDENTITY
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
+from benchmarks.large_cube import _scene, _tiled
 from benchmarks.moving_cubes import as_frames, describe, errors_px, picture_cube, registered, set_in_motion
 from benchmarks.registration_peers import ChainedEcc
 from tests.shared_data import shared
@@ -137,6 +138,24 @@ def test_what_cannot_be_aligned_is_unusable_and_does_not_mislead_the_next_band()
     assert [i for i, header in enumerate(headers) if header.usable] == [1, 6, 11]
     assert all(header.transform is None for header in headers if not header.usable)
     assert np.allclose([headers[i].transform[0][2] for i in (1, 6, 11)], [0, 9, 0], atol=0.1)
+
+
+def test_a_very_large_repeating_scene_is_untouched_until_it_moves():
+    tile, shape = _scene()[0], (768, 3072)
+    bands = [_tiled(tile[band], shape).astype(np.float32) for band in (0, 60, 76, 90, 100)]
+    bands[-1] = np.roll(bands[-1], (3, -21), (0, 1))
+    *still, moved = (frame.header.transform for frame in registered(bands))
+    assert still == [IDENTITY] * 4
+    assert errors_px([moved], np.array([[1, 0, -21], [0, 1, 3]]), shape) < 0.3
+
+
+def test_another_programs_cube_may_not_drift_unnoticed(indian_pines):
+    truth = np.array([[[1, 0, 0.8 * far], [0, 1, 0.5 * far]] for far in np.linspace(0, 1, 30)])
+    moved = [
+        cv2.warpAffine(band, pose, (145, 145), None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT)
+        for band, pose in zip(indian_pines[10:40], truth, strict=True)
+    ]
+    assert_follows(moved, truth)
 
 
 def test_still_indian_pines_is_untouched(indian_pines):
