@@ -15,7 +15,7 @@ from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
 from benchmarks.rows import Row
 
 CHOSEN = 50
-PIXELS_PER_CLASS = 500
+PIXELS_PER_CLASS = 250
 TRAINING, TESTING = range(50, 58), range(58, 62)
 
 
