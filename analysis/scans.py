@@ -12,6 +12,7 @@ from ..protocols.frames import Finding, Frame
 from ..protocols.model import Model
 from ..protocols.plan import JOINED
 from ..protocols.rig import DEFAULT_STAGES
+from ..protocols.scan import Region
 from ..store.scan import StoredScan, results
 
 PREPARING = ("calibrate", "register")
@@ -23,12 +24,15 @@ def process_scan(
     stages: Sequence[str] = DEFAULT_STAGES,
     only: Container[str] | None = None,
     classified: str | None = None,
+    regions: Sequence[Region] | None = None,
+    realign: bool = True,
 ) -> Outputs:
     """What the live stages give, from the store; nothing is written. `only` names the images to read.
 
     A model applies to the image `classified`, else to the one that it did live, else to the first.
+    `regions` replace the scan's own. Without `realign`, the alignments that were found live are reused.
     """
-    description = scan.description
+    description = scan.description if regions is None else scan.description.replace(regions=regions)
     if model:
         description = description.replace(
             classified=description.image(classified or description.classified).name
@@ -39,7 +43,7 @@ def process_scan(
         (frame for cube in cubes for frame in cube.frames()),
         lambda name: scan.cube(name).references,
         lambda: not scan.complete,
-        _kept(scan, LANDMARK_ALIGNMENT),
+        ({} if realign else _kept(scan, ALIGNMENT)) | _kept(scan, LANDMARK_ALIGNMENT),
     )
 
 

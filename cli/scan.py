@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,9 +9,11 @@ from ..protocols.errors import InputError
 from . import options
 from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit
+from .regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
 from .watch import exit_unless_succeeded, interrupt_on_termination, watch
 
 if TYPE_CHECKING:
+    from ..protocols.regions import Verdict
     from ..protocols.rehearsal import Rehearsal, Span
     from ..protocols.status import Job
 
@@ -21,6 +24,7 @@ def scan(
     bands: options.Bands = None,
     model: Annotated[Path | None, typer.Option(help="Classify with this model as the bands arrive.")] = None,
     map_file: Annotated[Path | None, typer.Option("--map", help="Write the final map here, as TIFF.")] = None,
+    regions: Regions = None,
     out: Annotated[
         Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
     ] = None,
@@ -65,6 +69,9 @@ def scan(
         check_free(path)
     if map_file:
         check_map_path(map_file)
+    if model and model.is_file() and (map_file or regions):
+        check_model_kind(model, map_file, regions)
+    drawn = read_scan_regions(regions) if regions else ()
     with ExitStack() as stack:
         if config is None:
             client = stack.enter_context(Client())
@@ -76,7 +83,7 @@ def scan(
             client = simulated.client
             if truth:
                 simulated.save_truth(truth)
-        request = ScanArguments(bands=choice.bands, model=model, subject=subject, out=out)
+        request = ScanArguments(bands=choice.bands, model=model, subject=subject, regions=drawn, out=out)
         if dry_run:
             return _report_rehearsal(client.dry_run(choice.plan, bands=choice.bands), as_json)
         if queue:
@@ -86,10 +93,13 @@ def scan(
         job = watch(client, job, "Scanning")
         if map_file and job.has_map:
             write_map(client.map(job), map_file)
-    report_scan(job, as_json, map_file if job.has_map else None)
+        verdicts = verdicts_among(client.findings(job)) if drawn and job.path else ()
+    report_scan(job, as_json, map_file if job.has_map else None, verdicts)
 
 
-def report_scan(job: "Job", as_json: bool, map_file: Path | None = None) -> None:
+def report_scan(
+    job: "Job", as_json: bool, map_file: Path | None = None, verdicts: "Sequence[Verdict]" = ()
+) -> None:
     quality = job.quality
     summary = {
         "Scan": job.path,
@@ -97,10 +107,10 @@ def report_scan(job: "Job", as_json: bool, map_file: Path | None = None) -> None
         "Frames": f"{job.frames_stored} stored, {job.frames_exposed} exposed, in {job.seconds:.1f} s",
         "Quality": quality and "; ".join([quality.verdict, *quality.problems]),
         "Map": map_file,
+        **verdict_rows(verdicts),
     }
-    emit(
-        as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), "map": map_file}, summary
-    )
+    found = {"map": map_file, "verdicts": [each.model_dump() for each in verdicts]}
+    emit(as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), **found}, summary)
     exit_unless_succeeded(job)
 
 

@@ -18,6 +18,8 @@ STAGES = {
     "covariance": "bandloom.pipeline.covariance:Covariance",
     "classify": "bandloom.pipeline.classify:Classify",
 }
+# What `classify` stands for with a model that judges regions.
+REGION_STAGE = "bandloom.pipeline.regions.stages:JudgeRegions"
 
 
 def stage_class(name: str) -> Any:
@@ -40,6 +42,8 @@ class StageMaker:
     def __init__(self, model: Model | None, names: Sequence[str]) -> None:
         self.names = names
         self._classes = {name: stage_class(name) for name in names}
+        if model and model.header.kind == "regions":
+            self._classes["classify"] = stage_class(REGION_STAGE)
         self._classify = self._classes["classify"](model) if model and "classify" in names else None
 
     @property

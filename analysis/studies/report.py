@@ -26,8 +26,8 @@ POOR = 0.8
 def write_report(evaluation: Evaluation, folder: Path) -> Path:
     """Gives the page's path. The folder appears only once it is whole."""
     with new_folder(folder) as draft:
-        files = {}
-        for name, rows in tables.all_tables(evaluation).items():
+        files, listed = {}, tables.all_tables(evaluation)
+        for name, rows in listed.items():
             header = list(dict.fromkeys(heading for row in rows for heading in row))
             write_csv(draft / f"{name}.csv", header, ([row.get(each) for each in header] for row in rows))
             files[f"{name}.csv"] = (draft / f"{name}.csv").read_bytes()
@@ -35,11 +35,13 @@ def write_report(evaluation: Evaluation, folder: Path) -> Path:
         for name, picture in drawn.items():
             (draft / f"{name}.svg").write_bytes(picture)
         (draft / "summary.json").write_text(json.dumps(evaluation.summary() | {"report": PAGE}), "utf-8")
-        (draft / PAGE).write_text(_page(evaluation, files, drawn), "utf-8")
+        (draft / PAGE).write_text(_page(evaluation, listed, files, drawn), "utf-8")
     return folder.absolute() / PAGE
 
 
-def _page(evaluation: Evaluation, files: dict[str, bytes], drawn: dict[str, bytes]) -> str:
+def _page(
+    evaluation: Evaluation, listed: dict[str, tables.Rows], files: dict[str, bytes], drawn: dict[str, bytes]
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -56,6 +58,7 @@ def _page(evaluation: Evaluation, files: dict[str, bytes], drawn: dict[str, byte
         settings=tables.settings(evaluation),
         comparisons=_comparisons(evaluation),
         maps=_maps(evaluation),
+        listed=listed,
         files=files,
         drawn=drawn,
         colour=plots.colour,

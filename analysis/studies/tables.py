@@ -29,6 +29,10 @@ def all_tables(evaluation: Evaluation) -> dict[str, Rows]:
         for name, rows in by_method.items()
     }
     tables["spectra"] = _spectra(evaluation)
+    if any(result.unit == "region" for result in evaluation.results):
+        from ..regions.tables import region_tables
+
+        tables |= region_tables(evaluation)
     mark = {"simulated": "yes" if evaluation.simulated else "no"}
     return {name: [row | mark for row in rows] for name, rows in tables.items() if rows} | {
         "scans": _scans(evaluation),

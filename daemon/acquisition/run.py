@@ -188,6 +188,9 @@ def _refuse(*problems: str) -> None:
 def _image_for_model(model: str, description: ScanDescription) -> str:
     """The first image that the model fits, as calibration passes it on; the joined one comes last."""
     header = load_model(Path(model)).header
+    if header.kind == "regions":
+        header.check_scan(description)
+        return header.needed[0].name
     misfits = []
     for image in filter(None, (*description.images, description.joined)):
         try:

@@ -2,9 +2,10 @@
 
 from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
 from ....protocols.errors import DeniedError, InputError
+from ....protocols.regions import VERDICTS
 from ....protocols.scan import Ending, FramePlace
 from ....protocols.status import Job, Status
-from ....store.scan import ScanWriter, StoredScan
+from ....store.scan import ScanWriter, StoredScan, results
 from ...messages import Task
 from ..library import stored_job
 from ..server import Call
@@ -40,8 +41,9 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
         ScanWriter(scan.path).end(Ending(state="complete", frames_exposed=len(scan.journal.headers)))
         scan.journal.refresh()
     job = stored_job(scan)
+    judged = job.has_map or any(each.name == VERDICTS for each in results.load_findings(scan.path))
     has_results = (
-        job.quality and not job.quality.missing_frames and (job.has_map or not scan.description.classified)
+        job.quality and not job.quality.missing_frames and (judged or not scan.description.classified)
     )
     if was_complete and has_results:
         raise InputError(f"Scan {job.id} is complete, and has its results.")

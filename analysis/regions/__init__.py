@@ -1,0 +1,1 @@
+"""Models that judge outlined regions of widefield colour images: `roi-lda` and `roi-tree`."""

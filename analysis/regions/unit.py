@@ -1,0 +1,176 @@
+"""Regions as the unit of a study: its rows' outlines, their features, and held-out subjects' verdicts."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...pipeline.regions.inference import judge, region_header
+from ...protocols.errors import InputError
+from ...protocols.model import MAX_CLASS_VALUE, Model
+from ...protocols.regions import Verdict, colour_images
+from ...protocols.scan import Region
+from ...store.labels import LabelRegion, read_regions, regions_of
+from ...store.labels.scan_regions import outlined, with_normal
+from ...store.scan import StoredScan
+from ...store.study import Entry, Study, name_key
+from ..examples import Example
+from ..studies.scans import blaming, open_scan
+from ..studies.units import Calls, Case, Outcome, Reading, Tested
+from . import fitting
+from .scans import measure_regions, scan_of
+from .sites import RegionSample, Site, averaged, common_images
+
+
+class Marked(NamedTuple):
+    scan: Path
+    regions: Sequence[Region]
+    values: Sequence[int]
+    """The class of each region but the normal ones."""
+
+
+@dataclass(frozen=True, eq=False)
+class RegionsTested(Tested):
+    sites: Sequence[tuple[Site, Verdict]] = ()
+    modalities: Mapping[str, tuple[Outcome, Sequence[tuple[str, str]]]] = field(default_factory=dict)
+    """How each subset's own classifier fared, and its features."""
+    images: Mapping[str, str] = field(default_factory=dict)
+    """The modality of each."""
+
+
+class RegionUnit:
+    name = "region"
+
+    def cases(self, study: Study) -> list[Case]:
+        if study.background is not None:
+            raise InputError("Region methods judge only what is outlined: leave out --background.")
+        scans, drawn = list[StoredScan](), list[list[LabelRegion]]()
+        for entry in study.entries:
+            with blaming(entry):
+                scans.append(scan_of(open_scan(entry, study.cube_options)))
+                drawn.append(_drawn(entry, scans[-1].description.image().shape[1:], study.classes))
+        common_images([(str(scan.path), colour_images(scan.description)) for scan in scans])
+        names = _class_names(study.entries, [[each for each in own if not each.normal] for own in drawn])
+        known = _class_values([name for own in names for name in own], study.classes or {})
+        cases = []
+        for entry, scan, regions, own in zip(study.entries, scans, drawn, names, strict=True):
+            classes = [known[name_key(name)] for name in own]
+            with blaming(entry):
+                marked = Marked(scan.path, outlined(regions), [value for value, _ in classes])
+            cases.append(Case(entry, dict(classes), marked))
+        return cases
+
+    def read(self, case: Case, cubes: int, seed: int) -> Reading:
+        entry, (path, regions, values) = case.entry, case.data
+        scan, names = StoredScan(path), [each.name for each in regions if not each.normal]
+        sites = [
+            Site(entry.subject, *each)
+            for each in zip(names, values, measure_regions(scan, regions), strict=True)
+        ]
+        place = entry.site if entry.site or entry.repeat else None
+        return Reading(RegionSample(str(path), colour_images(scan.description), case.classes, sites, place))
+
+    def fit(self, samples: Sequence[RegionSample], method: str, seed: int) -> Model:
+        return fitting.fit(samples, method, seed)
+
+    def test(
+        self, model: Model, cases: Sequence[Case], samples: Sequence[RegionSample], positive: Collection[int]
+    ) -> RegionsTested:
+        header, sites = region_header(model), averaged(samples)
+        wanted = [
+            name for value, name in zip(header.classes, header.class_names, strict=True) if value in positive
+        ]
+
+        def outcome(verdicts: Sequence[Verdict]) -> Outcome:
+            chances = [sum(each.probabilities.get(name, np.nan) for name in wanted) for each in verdicts]
+            columns = [site.value for site in sites], [each.value for each in verdicts], chances
+            return Outcome.of(Calls(*map(np.array, columns)), header.classes, positive)
+
+        verdicts = [[judge(model, s.name, s.images, at) for s in sites] for at in range(len(header.subsets))]
+        pairs = zip(header.subsets, verdicts, strict=True)
+        return RegionsTested(
+            outcome(verdicts[header.chosen]),
+            sites=list(zip(sites, verdicts[header.chosen], strict=True)),
+            modalities={subset.modality: (outcome(own), subset.features) for subset, own in pairs},
+            images={image.name: image.modality for image in header.images},
+        )
+
+    def describe(self, model: Model) -> str:
+        header = region_header(model)
+        kind = "regularised linear classifier" if header.classifier == "linear" else "pruned tree"
+        return f"{kind} on {header.subsets[header.chosen].describe()}"
+
+
+class RegionMethod:
+    """In an example's labels each connected patch is a region; the class `reference` marks the normal one."""
+
+    unit = RegionUnit()
+
+    def check(self, examples: Sequence[Example]) -> None:
+        for example in examples:
+            self._case(example)
+
+    def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> RegionSample:
+        sample = self.unit.read(self._case(example), cubes, seed).sample
+        on_frame()
+        return sample
+
+    def fit(
+        self, name: str, samples: Sequence[RegionSample], seed: int, report: Callable[[float], None]
+    ) -> Model:
+        return fitting.fit(samples, name, seed, report)
+
+    def _case(self, example: Example) -> Case:
+        entry = Entry(example.subject, example.cube, example.labels, origin=example.cube.name)
+        return self.unit.cases(Study([entry], classes=example.class_names))[0]
+
+
+def _drawn(entry: Entry, shape: tuple[int, int], classes: Mapping[int, str] | None) -> list[LabelRegion]:
+    if entry.labels is None:
+        raise InputError("it has no labels.")
+    if isinstance(entry.labels, Path):
+        regions = read_regions(entry.labels, shape, classes=classes)
+    elif entry.labels.shape != shape:
+        raise InputError(f"its labels have rows and columns {entry.labels.shape}, but it has {shape}.")
+    else:
+        values = [value for value in np.unique(entry.labels).tolist() if value]
+        regions = regions_of(
+            entry.labels, {value: (classes or {}).get(value, str(value)) for value in values}
+        )
+    # In QuPath a class that ends in a star is one to be ignored.
+    regions = with_normal([each for each in regions if not (each.class_name or "").endswith("*")])
+    if not any(each.normal for each in regions):
+        raise InputError(
+            "it has no normal region to compare the others with. Outline one, and name it 'reference'."
+        )
+    if all(each.normal for each in regions):
+        raise InputError("its only region is the normal one, which is never judged. Outline another.")
+    return regions
+
+
+def _class_names(entries: Sequence[Entry], judged: Sequence[Sequence[LabelRegion]]) -> list[list[str]]:
+    """The outlines' own classes or, where those do not tell two apart, the rows' diagnoses."""
+    pairs = list(zip(entries, judged, strict=True))
+    drawn = {name_key(region.class_name or "") for own in judged for region in own}
+    if len(drawn) < 2 and all(entry.diagnosis for entry in entries):
+        return [[entry.diagnosis] * len(own) for entry, own in pairs]
+    for entry, own in pairs:
+        for region in own:
+            if not region.class_name:
+                raise InputError(f"{entry.origin}: '{region.name}' has no class. Give it one, or delete it.")
+    return [[str(region.class_name) for region in own] for own in judged]
+
+
+def _class_values(names: Sequence[str], given: Mapping[int, str]) -> dict[str, tuple[int, str]]:
+    """By each name's key. Numbers are their own values, and other names get the lowest that are free."""
+    numbers = {int(name): name for name in names if name.isdecimal() and 0 < int(name) <= MAX_CLASS_VALUE}
+    known = {name_key(name): (value, name) for value, name in {**numbers, **given}.items()}
+    known |= {name: (value, given.get(value, name)) for value, name in numbers.items()}
+    free = (value for value in count(1) if value not in numbers and value not in given)
+    for name in sorted(names, key=name_key):
+        if name_key(name) not in known:
+            known[name_key(name)] = next(free), name
+    return known

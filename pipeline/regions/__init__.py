@@ -1,0 +1,1 @@
+"""Verdicts for outlined regions, from the colour images of a scan."""
