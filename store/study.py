@@ -133,8 +133,11 @@ def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Stud
         origin = f"{path}, line {line}"
         cells = {name: "" if place is None else row[place] for name, place in places.items()}
         for name in needed:
-            if not cells[name] or (name != "subject" and cells[name].lower() in MISSING):
-                raise InputError(f"{origin}: '{name}' is empty. Fill it in on every row, or delete the row.")
+            if cells[name].lower() in MISSING:
+                found = f"'{cells[name]}'" if cells[name] else "empty"
+                raise InputError(
+                    f"{origin}: '{name}' is {found}. Fill it in on every row, or delete the row."
+                )
         scan, labels, simulated = cells.pop("scan"), cells.pop("labels"), cells.pop("simulated").lower()
         if simulated not in (*YES, *NO):
             raise InputError(f"{origin}: 'simulated' is yes or no, not '{simulated}'.")

@@ -84,12 +84,15 @@ def _description(cube: Cube) -> ScanDescription | None:
 
 def _digest(cube: Cube, whole: bool) -> bytes:
     """Of all frames, or up to the first that is not even."""
-    digest = hashlib.sha256()
+    digest, empty = hashlib.sha256(), True
     for frame in cube.frames():
+        empty = empty and not np.isfinite(frame.pixels).any()
         pixels = np.nan_to_num(np.ascontiguousarray(frame.pixels, np.float32))
         digest.update(pixels.data)
         if not whole and pixels.min() < pixels.max():
             break
+    if empty:
+        raise InputError(f"{cube.name} holds no values: it has no frames, or all are NaN.")
     return digest.digest()
 
 
