@@ -20,12 +20,13 @@ MOST_RESIDUE = 0.005
 LEAST_CONTRAST = 0.2
 SLOWEST_MS = 5000.0
 HEADROOM = 1.3
+BANDS = 6
 
 
 def tunes(session: Session, name: str) -> Finding:
     tunable = session.tunable(name)
     low, high = tunable.range_nm
-    for nm in (low, high, *_spread(low, high, 6)[1:-1]):
+    for nm in (low, high, *_spread((low, high))[1:-1]):
         before = time.monotonic()
         require(tunable.tune(nm) >= before, "It gives a settling time that lies before the move.")
         _require_at(reported_nm(tunable), nm, "Tuned")
@@ -47,7 +48,7 @@ def trigger(session: Session, name: str) -> Finding:
     probe: Probe = session.device(camera)
     probe.crop()
     probe.expose_for(max(10.0, probe.spec.min_exposure_ms))
-    bands = _spread(*tunable.range_nm, 6)
+    bands = _spread(tunable.range_nm)
     try:
         settled = tunable.arm(bands)
         for nm in bands[1:]:
@@ -65,12 +66,15 @@ def settling(session: Session, name: str) -> Finding:
     for low, high in timer.contrasting_pairs():
         up_ms, down_ms = timer.time(low, high, up_ms, down_ms)
     worst_ms = max(up_ms, down_ms)
+    # Delays count from the filter's reply. A trigger pulse, or a quicker adapter, gives no such head start.
+    reply_ms = 1000 * min((seconds for _, seconds in session.stopwatches[name].exchanges), default=0)
+    triggered = any(session.rig.cameras[camera].triggers_filter for camera in cameras)
     return Finding(
         f"It settles in {up_ms:.0f} ms going up, and {down_ms:.0f} ms going down.",
         {"up_ms": round(up_ms, 1), "down_ms": round(down_ms, 1)},
-        {"settle_ms": math.ceil(max(HEADROOM * worst_ms + 2, timer.proven_ms))},
+        {"settle_ms": math.ceil(reply_ms + max(HEADROOM * worst_ms + 2, timer.proven_ms))},
         unsafe=f"Scans wait only {timer.stated_ms:g} ms, so a frame would mix two bands."
-        if worst_ms > timer.stated_ms
+        if worst_ms + triggered * reply_ms > timer.stated_ms
         else None,
     )
 
@@ -81,7 +85,7 @@ class _SettlingTimer:
     def __init__(self, light: Light, name: str) -> None:
         assert light.bands_nm
         self._light, self._tunable = light, light.session.tunable(name)
-        self._bands = _spread(*light.bands_nm, 6)
+        self._bands = _spread(light.bands_nm)
         promised_ms = round(1000 * (self._tunable.tune(self._bands[0]) - time.monotonic()))
         self.stated_ms: float = getattr(self._tunable, "settle_ms", max(promised_ms, 0))
         self.proven_ms = 0.0
@@ -161,8 +165,8 @@ class _SettlingTimer:
         raise FailError(f"Its light at {nm:g} nm never comes to rest. Check the filter and the lamp.")
 
 
-def _spread(low: float, high: float, count: int) -> list[float]:
-    return np.linspace(math.ceil(low), math.floor(high), count).round().tolist()
+def _spread(range_nm: tuple[float, float]) -> list[float]:
+    return np.linspace(math.ceil(range_nm[0]), math.floor(range_nm[1]), BANDS).round().tolist()
 
 
 def _require_at(found_nm: float | None, nm: float, how: str) -> None:

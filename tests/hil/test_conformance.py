@@ -1,5 +1,5 @@
 """The suites, on benches that are sound and on benches made faulty. Timing needs real time, so the
-benches, which mostly wait, run side by side."""
+benches that have it, which mostly wait, run beside the other tests and are judged last."""
 
 import time
 import tomllib
@@ -40,7 +40,7 @@ def as_real(ready):
     return replace(ready, real={case.device: case.device for case in cases(ready.rig)})
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def timed():
     def sound(rig, **config):
         with bench(rig=rig, time_scale=1, readout_ms=10, settle_ms=10, **config) as ready:
@@ -66,33 +66,7 @@ def timed():
         "widefield": lambda: sound("widefield"),
     }  # fmt: skip
     with ThreadPoolExecutor(len(jobs)) as pool:
-        return {name: pool.submit(job) for name, job in jobs.items()}
-
-
-@pytest.mark.parametrize("rig", ["lctf", "dual-lctf", "pushbroom", "widefield"])
-def test_a_sound_rig_passes_without_em_gain_and_is_left_dark(timed, rig):
-    results, open_shutters, exposures = timed[rig].result()
-    assert len(results) > 15
-    assert {name: each.message for name, each in results.items() if each.outcome != "passed"} == {}
-    assert not open_shutters
-    assert {each.em_gain for each in exposures} == {1}
-    assert {each.target for each in exposures if each.lamps} == {"white"}
-
-
-def test_a_slow_filter_fails_until_the_measured_line_is_pasted(timed):
-    found, again, lines = timed["slow"].result()
-    assert having("failed", found) == having("passed", again) == {"lctf:settling"}
-    assert found["lctf:settling"].figures == pytest.approx({"up_ms": 70, "down_ms": 70}, abs=15)
-    assert lines["filters"]["lctf"]["settle_ms"] >= 75
-
-
-def test_a_late_exposure_fails_until_the_measured_margin_is_pasted(timed):
-    found, again, lines = timed["late"].result()
-    assert having("failed", found) == {"camera:overlap-margin"}
-    assert not having("failed", again)
-    assert found["camera:overlap-margin"].figures["exposing_after_snap_ms"] == pytest.approx(20, abs=5)
-    assert lines["cameras"]["camera"]["overlap_margin_ms"] >= 20
-    assert found["camera:readout"].figures == {"readout_ms": pytest.approx(60, abs=15), "early_snap": True}
+        yield {name: pool.submit(job) for name, job in jobs.items()}
 
 
 @pytest.fixture(scope="module")
@@ -185,3 +159,29 @@ def test_a_slow_line_and_an_adapters_latency_are_pointed_out():
     assert result.outcome == "passed"
     assert "9600 baud" in result.advice[0]
     assert "USB adapter" in result.advice[1]
+
+
+@pytest.mark.parametrize("rig", ["lctf", "dual-lctf", "pushbroom", "widefield"])
+def test_a_sound_rig_passes_without_em_gain_and_is_left_dark(timed, rig):
+    results, open_shutters, exposures = timed[rig].result()
+    assert len(results) > 15
+    assert {name: each.message for name, each in results.items() if each.outcome != "passed"} == {}
+    assert not open_shutters
+    assert {each.em_gain for each in exposures} == {1}
+    assert {each.target for each in exposures if each.lamps} == {"white"}
+
+
+def test_a_slow_filter_fails_until_the_measured_line_is_pasted(timed):
+    found, again, lines = timed["slow"].result()
+    assert having("failed", found) == having("passed", again) == {"lctf:settling"}
+    assert found["lctf:settling"].figures == pytest.approx({"up_ms": 70, "down_ms": 70}, abs=15)
+    assert lines["filters"]["lctf"]["settle_ms"] >= 75
+
+
+def test_a_late_exposure_fails_until_the_measured_margin_is_pasted(timed):
+    found, again, lines = timed["late"].result()
+    assert having("failed", found) == {"camera:overlap-margin"}
+    assert not having("failed", again)
+    assert found["camera:overlap-margin"].figures["exposing_after_snap_ms"] == pytest.approx(20, abs=5)
+    assert lines["cameras"]["camera"]["overlap_margin_ms"] >= 20
+    assert found["camera:readout"].figures == {"readout_ms": pytest.approx(60, abs=15), "early_snap": True}

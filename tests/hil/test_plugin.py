@@ -1,5 +1,6 @@
 """The pytest plugin, found through its entry point by a pytest of its own."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,9 @@ MIXED = "--bandloom-sim=lctf", "--bandloom-rig=rig.toml", "--bandloom-real=lctf"
 def outcomes(folder, *options):
     """`passed`, or the reason why not, by test."""
     command = [sys.executable, "-m", "pytest", "--junitxml=out.xml", "--bandloom-size=96x72", *options]
-    subprocess.run(command, cwd=folder, capture_output=True, check=False)
+    # Other packages' plugins load numpy.
+    alone = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p bandloom"}
+    subprocess.run(command, cwd=folder, env=alone, capture_output=True, check=False)
     return {
         case.get("name"): next(
             (f"{part.tag}: {part.get('message')}" for part in case if part.tag != "properties"), "passed"
