@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 FORMAT_VERSION = 1
+# A spectrograph's bands shift a little with each wavelength reference, and are known no better than this.
+LINE_TOLERANCE_NM = 0.5
 MAX_CLASSES = 16
 MAX_CHECKPOINTS = 20
 MAX_CLASS_VALUE = 65535
@@ -82,7 +84,7 @@ class Bands(Frozen):
                 f"The wavelengths of '{image.name}' are unknown, and the model needs "
                 f"{_describe_bands(self.wavelengths_nm)}. Add them to the cube's header."
             )
-        return _match(self.wavelengths_nm, image.wavelengths_nm, image.name)
+        return _match(self.wavelengths_nm, image)
 
 
 class Header(Frozen):
@@ -195,12 +197,14 @@ class Model:
         return {key.removeprefix(prefix): each for key, each in self.arrays.items() if key.startswith(prefix)}
 
 
-def _match(needed: tuple[float, ...], present: tuple[float, ...], name: str) -> list[int]:
+def _match(needed: tuple[float, ...], image: ImageDescription) -> list[int]:
+    present, name = image.wavelengths_nm or (), image.name
+    tolerance = LINE_TOLERANCE_NM if image.sweep == "lines" else WAVELENGTH_TOLERANCE_NM
     unused = dict(enumerate(present))
     indices, missing = [], []
     for wavelength in needed:
         distance, nearest = min(((abs(nm - wavelength), i) for i, nm in unused.items()), default=(1e9, 0))
-        if distance <= WAVELENGTH_TOLERANCE_NM:
+        if distance <= tolerance:
             indices.append(nearest)
             del unused[nearest]
         else:

@@ -60,6 +60,24 @@ def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float
     return closed
 
 
+def abort_with_a_hung_camera(daemon: Served) -> float:
+    """Gives the seconds until the light closed."""
+    client, bench = daemon.client, daemon.bench
+    until(lambda: client.status().state == "idle")
+    job = client.start_scan(bands=BANDS)
+    until(lambda: client.job(job).frames_stored)
+    bench.inject("hung_camera")
+    until(lambda: time.monotonic() - bench.exposures()[-1].end_time > 0.5)
+    assert bench.open_shutters(), "the camera hangs with the light open"
+    asked = time.monotonic()
+    assert client.abort().light == "closed"
+    closed = daemon.seconds_until_closed(asked)
+    job = client.wait(job)
+    bench.clear_faults()
+    assert job.state == "aborted" and "camera has hung" in (job.reason or ""), job
+    return closed
+
+
 def _alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -85,8 +103,9 @@ def measure() -> list[Row]:
         for count in range(KILLS):
             victim = VICTIMS[count % len(VICTIMS)]
             closing[victim].append(kill_during_a_scan(daemon, victim, rng))
+        aborting = max(abort_with_a_hung_camera(daemon) for _ in range(3))
     note = f"limit; slowest of {KILLS // len(VICTIMS)}, in {KILLS} kills that lost nothing"
-    return [
+    return [Row("abort", aborting, 0.5, "s to close the light", 1, "limit; slowest of 3, camera hung")] + [
         Row(f"kill-{victim}", max(closing[victim]), limit, "s to close the light", 1, note)
         for victim, limit in (("acquisition", 0.5), ("supervisor", 2.0))
     ]

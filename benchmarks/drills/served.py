@@ -16,6 +16,7 @@ from bandloom.protocols.commands import PlanChoice
 from bandloom.simulators.bench import BenchConfig
 
 T = TypeVar("T")
+HUNG_AFTER_S = 5.0
 
 
 def until(condition: Callable[[], T], seconds: float = 60) -> T:
@@ -31,13 +32,23 @@ class Served:
     def __init__(self, simulated: SimulatedRig) -> None:
         self.bench, self.client, self.home = simulated.bench, simulated.client, simulated.daemon.home
         self._rig_file = self.home.root / "rig.json"
-        self._rig_file.write_text(simulated.rig.model_dump_json())
+        cameras = {name: spec.replace(timeout_s=HUNG_AFTER_S) for name, spec in simulated.rig.cameras.items()}
+        self._rig_file.write_text(simulated.rig.replace(cameras=cameras).model_dump_json())
         self._server: psutil.Popen | None = None
 
     def start(self) -> None:
         self.stop()
         self._server = psutil.Popen(
-            [sys.executable, "-P", "-m", "bandloom.cli", "serve", str(self._rig_file), "--json"],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "bandloom.cli",
+                "serve",
+                str(self._rig_file),
+                "--no-screen",
+                "--json",
+            ],
             stdout=subprocess.PIPE,
             env={**psutil.Process().environ(), "BANDLOOM_HOME": str(self.home.root)},
         )

@@ -3,15 +3,40 @@
 import numpy as np
 
 from ...pipeline.calibrate import Calibrate
+from ...pipeline.matching.carry import square
 from ...pipeline.stage import Chain, run_stages
+from ...protocols.alignment import ALIGNMENT, Alignment
 from ...protocols.commands import Spectrum
 from ...protocols.errors import InputError
-from ...protocols.frames import Frame
-from ...store.scan import ScanCube, results
+from ...protocols.frames import IDENTITY, Frame
+from ...protocols.plan import JOINED
+from ...store.scan import ScanCube, StoredScan, results
 from ...store.scan.window import WindowCube
 
 # Colour is interpolated from the pixels around.
 MARGIN_PX = 4
+
+
+def joined_spectrum_at(scan: StoredScan, x: int, y: int, radius: int) -> Spectrum:
+    """The first image's spectrum, carried on by the second's where the stages found the same spot."""
+    wavelengths, plan = scan.description.image(JOINED).wavelengths_nm or (), scan.description.plan
+    assert plan and plan.join
+    placed = {scan.description.image().name: Alignment(method="same-sweep", transform=IDENTITY)}
+    for finding in results.load_findings(scan.path):
+        if finding.name == ALIGNMENT:
+            placed[finding.acquisition] = Alignment.model_validate(finding.value)
+    first = spectrum_at(scan.cube(plan.join[0]), x, y, radius)
+    values = dict(zip(first.wavelengths_nm or (), first.values, strict=True))
+    one, other = (placed.get(name) for name in plan.join)
+    if one and one.transform and other and other.transform and other.gain:
+        back = np.linalg.inv(square(one.transform))
+        column, row, _ = np.rint(square(other.transform) @ back @ (x, y, 1)).astype(int).tolist()
+        cube = scan.cube(plan.join[1])
+        if 0 <= row < cube.image.shape[1] and 0 <= column < cube.image.shape[2]:
+            second = spectrum_at(cube, column, row, radius)
+            for nm, value in zip(second.wavelengths_nm or (), second.values, strict=True):
+                values.setdefault(nm, value and value * other.gain)
+    return first.replace(wavelengths_nm=wavelengths, values=[values.get(nm) for nm in wavelengths])
 
 
 def spectrum_at(cube: ScanCube, x: int, y: int, radius: int) -> Spectrum:

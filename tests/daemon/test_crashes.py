@@ -33,6 +33,10 @@ def test_a_kill_loses_nothing(daemon, victim):
     kills.kill_during_a_scan(daemon, victim, random.Random(victim))
 
 
+def test_abort_closes_the_light_though_the_camera_hangs_for_ever(daemon):
+    kills.abort_with_a_hung_camera(daemon)
+
+
 @pytest.mark.parametrize("aborting", [True, False])
 def test_frozen_acquisition_is_ended_and_the_supervisor_closes_the_light(daemon, aborting):
     job = running_scan(daemon)

@@ -18,6 +18,7 @@ from ....protocols.commands import (
     Spectrum,
 )
 from ....protocols.errors import BandloomError, InputError
+from ....protocols.plan import JOINED
 from ....protocols.status import Job
 from ....store.scan import results
 from ..library import stored_job
@@ -87,7 +88,9 @@ def findings(parts: Parts, command: GetFindings, call: Call) -> Findings:
 @handler
 def spectrum(parts: Parts, command: GetSpectrum, call: Call) -> Spectrum:
     # The compiler that calibration needs is loaded only if somebody asks.
-    from ..spectra import spectrum_at
+    from ..spectra import joined_spectrum_at, spectrum_at
 
-    cube = parts.library.open(command.scan, call.caller).cube(command.acquisition)
-    return spectrum_at(cube, command.x, command.y, command.radius)
+    scan, spot = parts.library.open(command.scan, call.caller), (command.x, command.y, command.radius)
+    if command.acquisition == JOINED:
+        return joined_spectrum_at(scan, *spot)
+    return spectrum_at(scan.cube(command.acquisition), *spot)
