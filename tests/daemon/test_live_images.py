@@ -22,6 +22,9 @@ def test_two_cameras_are_joined_and_classified_live_as_from_the_store(tmp_path):
         # 750 nm comes from the second camera.
         error = np.abs(cube.band(30) - rig.bench.reflectance(750))[~truth.glare]
         assert np.nanmedian(error) < 0.01
+        spot = rig.client.spectrum(first, 80, 60, radius=4, acquisition="joined")
+        assert spot.wavelengths_nm == cube.image.wavelengths_nm
+        assert abs(spot.values[30] - np.nanmean(cube.band(30)[56:65, 76:85])) < 0.02
         model = train([Example(cube, truth.labels, "first")])
         save_model(model, tmp_path / "model")
         job = rig.client.scan(model=tmp_path / "model")
