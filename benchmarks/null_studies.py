@@ -38,6 +38,8 @@ def null_study(kind: str, seed: int, subjects: int, repeats: int) -> Study:
     rng, blocks = np.random.default_rng((seed, KINDS.index(kind))), SIDE // BLOCK
     block = np.arange(blocks**2).reshape(blocks, blocks).repeat(BLOCK, 0).repeat(BLOCK, 1)
     absorption = 0.1 * np.sin(np.arange(BANDS))[:, None, None]
+    # Low enough that a region is known again in a repeat, so that a leak would show.
+    noise = 0.03 if kind == "shuffled subjects" else 0.005
     diagnoses, entries = rng.permutation(np.arange(subjects) % 2), []
     for subject in range(subjects):
         tissue, labels = (rng.permutation(np.arange(blocks**2) % 2)[block] for _ in range(2))
@@ -48,6 +50,6 @@ def null_study(kind: str, seed: int, subjects: int, repeats: int) -> Study:
             look = rng.normal(0, 0.03, (BANDS, blocks**2))[:, block]
         look = look + absorption * tissue * (kind != "noise")
         for repeat in range(repeats):
-            cube = StillCube(0.4 * np.exp(look + rng.normal(0, 0.03, (BANDS, SIDE, SIDE))))
+            cube = StillCube(0.4 * np.exp(look + rng.normal(0, noise, (BANDS, SIDE, SIDE))))
             entries.append(Entry(f"subject {subject}", cube, labels + 1, repeat=str(repeat)))
     return Study(entries)
