@@ -1,5 +1,6 @@
 """A study as a lab keeps it: a table with one row for each scan of each subject."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ HEADINGS = {
     "cohort": (),
     "simulated": (),
 }
-VALIDATION_COHORTS = ("validation", "test")
+VALIDATION_COHORTS = tuple(use + end for use in ("validation", "test") for end in ("", "set", "cohort"))
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
 
 
@@ -107,9 +108,10 @@ class Study:
 
 
 def name_key(name: str) -> str:
-    """The same for spellings that differ only in case, spaces or invisible characters."""
+    """The same for spellings that differ only in case, spaces, or how a spreadsheet shows a whole number."""
     letters = unicodedata.normalize("NFKC", name).casefold()
-    return "".join(each for each in letters if not each.isspace() and unicodedata.category(each) != "Cf")
+    key = "".join(each for each in letters if not each.isspace() and unicodedata.category(each) != "Cf")
+    return re.sub(r"^0*(\d+)([.,]0)?$", r"\1", key.removesuffix("."))
 
 
 def is_study(path: Path) -> bool:
