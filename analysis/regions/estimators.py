@@ -90,7 +90,7 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
         self.criterion_ = float(criteria[:, size - 1].mean())
         return self
 
-    def _get_support_mask(self) -> np.ndarray:
+    def _get_support_mask(self) -> Any:
         check_is_fitted(self)
         return np.isin(np.arange(vars(self)["n_features_in_"]), self.selected_)
 
@@ -150,7 +150,7 @@ class RegularisedLDA(_Classifier):
 
 
 class PrunedTree(_Classifier):
-    """A Gini tree, cut back to the smallest whose cross-validated cost is within a standard error of the least."""
+    """A Gini tree, cut back to the smallest within a standard error of the least cross-validated cost."""
 
     def __init__(self, folds: int = FOLDS, random_state: int | None = 0) -> None:
         self.folds = folds

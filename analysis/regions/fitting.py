@@ -1,4 +1,4 @@
-"""Searches each subset of the modalities, keeps the best, and calibrates it on subjects that it did not see."""
+"""Searches each subset of the modalities, keeps the best, and calibrates it on held-out subjects."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
@@ -30,7 +30,7 @@ class Table(NamedTuple):
     target: np.ndarray
     subjects: np.ndarray
 
-    def part(self, chosen: np.ndarray) -> "Table":
+    def part(self, chosen: np.ndarray | np.bool) -> "Table":
         return Table(*(each[chosen] for each in self))
 
 
@@ -108,8 +108,8 @@ def _check_enough(table: Table, classes: Mapping[int, str], sites: Sequence[Site
     for position, name in enumerate(classes.values()):
         if (count := len(set(table.subjects[table.target == position]))) < LEAST_SUBJECTS_A_CLASS:
             raise InputError(
-                f"Class '{name}' occurs in only {count} of the subjects to train on, and a region model needs "
-                f"{LEAST_SUBJECTS_A_CLASS}. Add subjects, or merge it with another class.{cause}"
+                f"Class '{name}' occurs in only {count} of the subjects to train on, and a region model "
+                f"needs {LEAST_SUBJECTS_A_CLASS}. Add subjects, or merge it with another class.{cause}"
             )
 
 
@@ -146,7 +146,7 @@ def _search(table: Table, modalities: np.ndarray, kind: Kind, repeats: int, seed
 
 
 def _best(found: Sequence[Found]) -> int:
-    """Among equals, that with the fewest features; then the later, since it had the strongest to choose from."""
+    """Among equals, that with the fewest features; then the later, so the combined one."""
     return max(range(len(found)), key=lambda at: (found[at].criterion, -len(found[at].columns), at))
 
 
@@ -178,7 +178,7 @@ def _held_out(table: Table, modalities: np.ndarray, kind: Kind, seed: int) -> Ou
 
 
 def _with_doubt(outcome: Outcome) -> Outcome:
-    """After Platt: as if each class had one more case, a wrong one, so that few cases never give certainty."""
+    """After Platt: as if each class had one more case, a wrong one, so that few never give certainty."""
     classes, counts = len(outcome.scores), np.bincount(outcome.target)
     weight = 1 / ((counts[outcome.target] + 1) * (classes - 1))
     wrong = (

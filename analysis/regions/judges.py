@@ -43,7 +43,7 @@ class LinearJudge:
             gains = means / (variances - (covariances * slopes).sum(axis=0)).clip(RIDGE)
             scores[:, held] = so_far[..., None] + gains * (rows - means / 2)
         areas = []
-        for each in range(classes == 2, classes):
+        for each in range(1 if classes == 2 else 0, classes):
             lead, own = scores[each] - np.delete(scores, each, axis=0).max(axis=0), self._target == each
             areas.append(_areas(*(np.sort(np.ascontiguousarray(lead[side].T)) for side in (own, ~own))))
         return np.mean(areas, axis=0)
@@ -89,7 +89,7 @@ def _tree_recalls(
     used: np.ndarray,
     depth: int,
 ) -> np.ndarray:
-    """The last of `used` stands for each feature in turn. Classes weigh the same. Trees grow level by level."""
+    """The last of `used` stands for each feature in turn. Classes weigh the same."""
     count, classes, width = len(target), target.max() + 1, 2**depth
     recalls, shares = np.zeros(len(columns)), 1 / (classes * np.bincount(target))
     node, sizes, seen = np.zeros(count, np.int64), np.zeros(width, np.int64), np.zeros(width, np.int64)

@@ -44,7 +44,7 @@ def contrast_table(
 ) -> list[Row]:
     """A subject's sites are averaged first, so that the ANOVAs count it once in each group.
 
-    `modalities` gives that of each image. Positive sites are compared with white light by the contrast's size.
+    `modalities` gives that of each image. White light is compared with by the size of the contrast.
     """
     white = next((name for name, kind in modalities.items() if kind == "white light"), None)
     rows = []
@@ -81,7 +81,10 @@ def _by_subject(sites: Sequence[Site], image: str, feature: str, values: Collect
 
 def _anova(groups: Sequence[Sequence[float]]) -> float | None:
     groups = [each for each in groups if each]
-    return float(stats.f_oneway(*groups).pvalue) if len(groups) > 1 and any(map(np.ptp, groups)) else None
+    if len(groups) < 2 or not any(map(np.ptp, groups)):
+        return None
+    result: Any = stats.f_oneway(*groups)
+    return float(result.pvalue)
 
 
 def _tested(result: Result) -> dict[str, RegionsTested]:

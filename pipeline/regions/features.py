@@ -53,7 +53,7 @@ class ColourImage:
         for each in references:
             if isinstance(each, str):
                 return [f"has a normal region that {each}"] * len(regions)
-        normal = np.mean([each[0] for each in references], axis=0)
+        normal = np.array([each[0] for each in references]).mean(axis=0)
         return [
             each if isinstance(each, str) else _compare(each, normal) for each in map(self.measure, regions)
         ]
