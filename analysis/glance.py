@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..pipeline import calibrate, register
 from ..pipeline.processor import Processor
 from ..pipeline.quality import displacement_px
-from ..pipeline.register import Register
 from ..protocols.frames import Frame
 from ..protocols.image import ImageDescription
 from ..store.labels import LabelRegion
@@ -43,7 +43,7 @@ class Glance:
         elif header.usable and header.index % step == 0:
             self._values[:, header.index // step] = frame.pixels[:, ::step]
             self.colour.add(header.index // step, self._values[:, header.index // step])
-        if header.transform:
+        if header.transform and not self.image.in_register:
             self.motion_px[header.index] = displacement_px(header, self.image)
         self.usable[header.index] = header.usable
 
@@ -53,6 +53,10 @@ class Glance:
     def band(self, index: int) -> np.ndarray:
         """NaN wherever there is no true value."""
         return self._values[index] if self.has_band(index) else np.full(self._values.shape[1:], np.nan, "f4")
+
+    def brightest_band(self) -> int:
+        step = 1 + min(self._values.shape[1:]) // 16
+        return int(np.nansum(self._values[:, ::step, ::step], axis=(1, 2)).argmax())
 
     def spread(self, region: LabelRegion) -> tuple[np.ndarray, np.ndarray]:
         """For each band, the mean and the standard deviation of a region's true values, or NaN."""
@@ -83,4 +87,11 @@ def prepared_frames(scan: StoredScan, arriving: Iterable[Frame] | None = None) -
     else:
         processor = Processor(None, PREPARING)
         outputs = processor.run(scan.description, arriving, lambda name: scan.cube(name).references)
-    return (output for topic, output in outputs if topic == Register.topic and isinstance(output, Frame))
+    return (
+        output for topic, output in outputs if topic == register.Register.topic and isinstance(output, Frame)
+    )
+
+
+def warm_up() -> None:
+    calibrate.warm_up()
+    register.warm_up()

@@ -15,6 +15,8 @@ LAPTOP = {"width": 1366, "height": 768}
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]

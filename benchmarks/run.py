@@ -27,6 +27,7 @@ BENCHMARKS = {
     "last-band-to-map": "benchmarks.last_band",
     "contour": "benchmarks.contour",
     "mrmr": "benchmarks.mrmr",
+    "screen": "benchmarks.screen",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
     "validation": "benchmarks.validation",

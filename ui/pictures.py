@@ -17,6 +17,7 @@ RAMPS = {
     "grey": np.repeat(_GREY, 3, axis=1),
     "cividis": cv2.applyColorMap(_GREY, cv2.COLORMAP_CIVIDIS)[:, 0, ::-1].copy(),
 }
+NORMAL_NAMES = ("healthy", "normal", "background", "reference")
 _class_places = {"healthy": 0, "normal": 0, "tumour": 1, "tumor": 1}
 
 
@@ -75,7 +76,9 @@ def shaded(
 ) -> Picture:
     known = np.isfinite(values)
     if limits is None and (sample := values[known][:: 1 + values.size // 40_000]).size:
-        limits = min(0.0, float(np.percentile(sample, 0.5))), float(np.percentile(sample, 99.5))
+        least, most = np.percentile(sample, (0.5, 99.5)).tolist()
+        # Pale tissue that filled the scale would light up a dark room.
+        limits = min(0.0, least), most + float(np.median(sample)) * 0.4
     low, high = limits or (0.0, 1.0)
     levels = np.clip(np.where(known, values - low, 0) * (255 / max(high - low, 1e-12)), 0, 255)
     rgb = RAMPS[ramp].take(levels.astype(np.uint8), axis=0)
@@ -97,7 +100,8 @@ def with_classes(picture: Picture, labels: np.ndarray, class_map: ClassMap) -> P
     colours = {name: class_colour(name) for name in header.class_names}
     for value, name in zip(header.classes, header.class_names, strict=True):
         inside, colour = labels == value, channels(colours[name])
-        tinted = cv2.addWeighted(rgb, 0.72, np.broadcast_to(colour, rgb.shape).copy(), 0.28, 0)
+        strength = 0.14 if name.casefold() in NORMAL_NAMES else 0.36
+        tinted = cv2.addWeighted(rgb, 1 - strength, np.broadcast_to(colour, rgb.shape).copy(), strength, 0)
         np.copyto(rgb, tinted, where=(inside & stripes if header.provisional else inside)[..., None])
         others = ((labels != 0) & ~inside).view(np.uint8)
         rgb[inside & (cv2.dilate(others, np.ones((2 * width + 1,) * 2, np.uint8)) > 0)] = colour

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
 
 from ..protocols.helpers import WebSetup
 from .access import RequireToken
@@ -48,6 +49,12 @@ def serve(listener: socket.socket, token: str, setup: WebSetup) -> None:
         facts, content = await asyncio.to_thread(lambda: feed.draw().encoded())
         headers["X-Facts"] = json.dumps({**facts, "version": version})
         return Response(content, headers=headers, media_type="image/jpeg")
+
+    @app.get(prefix + "/report/{model}")
+    def report(model: str) -> Response:
+        if (page := desk.learning.report(model)) is None:
+            return Response(status_code=404)
+        return FileResponse(page, headers={"Content-Security-Policy": "sandbox allow-downloads"})
 
     @ui.page("/", response_timeout=60)
     def page(panel: str = "") -> None:

@@ -13,7 +13,7 @@ export default {
   },
   emits: ["pick", "outline", "choose", "reshape"],
   template: `
-    <div class="viewer" :data-feed="feed">
+    <div class="viewer" :data-feed="feed" :data-subject="facts.subject">
       <div class="viewer-head">
         <span class="viewer-caption">{{ shown ? facts.caption : "" }}</span>
         <span v-if="shown && facts.badge" class="tag" :class="facts.caution ? 'warn' : 'good'">{{ facts.badge }}</span>

@@ -12,7 +12,7 @@ from .state.work import Task, explain
 TICK_S = 0.1
 FIELD = "dense outlined stack-label"
 TOGGLE = "dense no-caps unelevated toggle-color=primary toggle-text-color=black"
-Keys = dict[str, Callable[[], object]]
+Keys = Mapping[str, Callable[[], object]]
 Go = Callable[[str], None]
 """Opens the panel of that name."""
 

@@ -37,7 +37,10 @@ def counted(count: int, noun: str) -> str:
 
 def when(job_id: str) -> str:
     """An id starts with its time."""
-    taken = datetime.strptime(job_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    try:
+        taken = datetime.strptime(job_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    except ValueError:
+        return job_id
     return taken.astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 

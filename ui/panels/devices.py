@@ -11,6 +11,7 @@ from ..widgets import FIELD, act, box, button, card, confirmed, rebuilt, tag, te
 
 # A cooler holds its set point about this closely.
 COOLED_C = 2.0
+MOVING = ("wavelength_nm", "position_um", "position")
 
 
 def build(bench: Bench) -> None:
@@ -25,7 +26,7 @@ def build(bench: Bench) -> None:
 
 class _Device:
     def __init__(self, bench: Bench, name: str) -> None:
-        self._bench, self._name = bench, name
+        self._bench, self._name, self._orders = bench, name, 0
         with box("device"):
             with box("line"):
                 ui.label(name).classes("name grow")
@@ -33,14 +34,22 @@ class _Device:
             text(self._identity, "faint")
             text(self._details)
             rebuilt(
-                lambda: (self._read("on"), self._read("homed"), self._read("position")),
+                lambda: (
+                    self._read("on"),
+                    self._read("homed"),
+                    self._read("position"),
+                    self._orders,
+                    bench.free,
+                ),
                 self._controls,
                 "line",
             )
 
     def _read(self, reading: str) -> Any:
         state = self._bench.status.devices.get(self._name)
-        return state and state.readings.get(reading)
+        # Devices are not read while they are in use.
+        stale = reading in MOVING and self._bench.status.state in ("live", "scanning", "paused")
+        return None if stale else state and state.readings.get(reading)
 
     def _identity(self) -> str:
         state = self._bench.status.devices.get(self._name)
@@ -83,6 +92,8 @@ class _Device:
 
     async def _set(self, setting: str, value: bool | float | str = True) -> None:
         await act(self._bench.command, self._bench.client.set_device, self._name, setting, value)
+        # The controls then show what the device says, also if it refused.
+        self._orders += 1
 
     async def _switch(self) -> None:
         times = self._bench.rig.lamps[self._name].times
@@ -109,11 +120,11 @@ class _Device:
                 place = ui.number("Move to", suffix="µm").props(FIELD).classes("grow")
                 button(
                     "Go",
-                    lambda: self._set("position_um", place.value),
+                    lambda: self._set("position_um", place.value or 0.0),
                     lambda: free() and place.value is not None,
                     "small",
-                )  # type: ignore[arg-type]
-        elif name in rig.wheels:
+                )
+        elif name in rig.wheels and free() and self._bench.status.state != "live":
             positions, held = list(rig.wheels[name].positions), self._read("position")
             ui.select(
                 positions,

@@ -1,5 +1,6 @@
 """Learn: train on the labelled scans, read how well the model did, and take it to the next scan."""
 
+from functools import partial
 from typing import Any
 
 from nicegui import ui
@@ -10,8 +11,10 @@ from .. import words
 from ..charts import Chart, line
 from ..state.desk import Desk
 from ..state.learning import Labelled, Learning
-from ..widgets import FIELD, Go, act, box, button, card, facts, note, rebuilt, task_progress
+from ..widgets import FIELD, Go, act, box, button, card, facts, note, on_change, rebuilt, task_progress
 
+RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
+NO_REPORT = "It has no report. One is made when a model is trained here on three subjects or more."
 HELD_OUT = {
     "subjects": "on subjects that the model had not seen",
     "blocks": "on other parts of the same subjects. A new subject may fare worse: label more subjects",
@@ -27,6 +30,11 @@ def build(desk: Desk, go: Go) -> None:
         for each in learning.labelled:
             _labelled(learning, each)
 
+    def list_classes() -> None:
+        classes = learning.classes
+        wanted = learning.positive if learning.positive in classes else next(iter(classes), None)
+        positive.set_options(classes, value=wanted)
+
     def training() -> bool:
         return bool(learning.task and learning.task.running)
 
@@ -38,7 +46,7 @@ def build(desk: Desk, go: Go) -> None:
     def models() -> None:
         for each in bench.models:
             entry = ui.element("button").classes("entry" + " chosen" * (each == shown()))
-            with entry.on("click", lambda each=each: setattr(learning, "shown", each.name)):
+            with entry.on("click", partial(_show, learning, each.name)):
                 ui.label(each.name).classes("name subject")
 
     ui.timer(0, lambda: act(learning.look), once=True)
@@ -53,11 +61,18 @@ def build(desk: Desk, go: Go) -> None:
             ui.input("Class of unmarked pixels", placeholder="none: they are left out").props(
                 FIELD
             ).bind_value(learning, "background")
-            button("Train", lambda: act(learning.start), lambda: not training(), "main")
+            positive = ui.select([], label="Class to find").props(f"{FIELD} options-dense")
+            positive.on_value_change(lambda event: setattr(learning, "positive", event.value))
+            on_change(lambda: learning.classes, list_classes)
+            button("Train", lambda: act(learning.start), lambda: learning.chosen and not training(), "main")
             rebuilt(lambda: (learning.task, training()), lambda: task_progress(learning.task))
-    rebuilt(shown, lambda: _validation(desk, shown(), go), "main")
+    rebuilt(lambda: (shown(), training()), lambda: _validation(desk, shown(), go), "main")
     with box("side narrow"), card("Models", "grow"):
         rebuilt(lambda: (bench.models, shown()), models, "list scroll")
+
+
+def _show(learning: Learning, model: str) -> None:
+    learning.shown = model
 
 
 def _labelled(learning: Learning, each: Labelled) -> None:
@@ -85,7 +100,7 @@ def _validation(desk: Desk, entry: ModelEntry | None, go: Go) -> None:
         return
     header: dict[str, Any] = entry.header
     checkpoints, nm = header.get("checkpoints") or [], header.get("wavelengths_nm")
-    accuracy = checkpoints[-1]["accuracy"] if checkpoints else None
+    accuracy = checkpoints[-1]["accuracy"] if checkpoints else header.get("accuracy")
 
     def use() -> None:
         desk.planning.model = entry.name
@@ -101,17 +116,22 @@ def _validation(desk: Desk, entry: ModelEntry | None, go: Go) -> None:
                 "warn",
             )
         else:
-            tone = "good" if header["validation"] == "subjects" else "warn"
-            note(f"Balanced accuracy {accuracy:.1%}, {HELD_OUT[header['validation']]}.", tone)
+            held_out = header.get("validation", "subjects")
+            tone = "good" if held_out == "subjects" else "warn"
+            note(f"Balanced accuracy {accuracy:.1%}, {HELD_OUT[held_out]}.", tone)
         facts(
             {
                 "Classes": ", ".join(header["class_names"]),
                 "Trained on": words.counted(header["subjects"], "subject"),
                 "Needs": nm
                 and f"{header['mode']}, {words.counted(len(nm), 'band')}, {min(nm):g} to {max(nm):g} nm",
+                "Gives": "a map" if checkpoints else "a verdict on each region that is drawn under Review",
                 "Method": header["method"],
             }
         )
+    _report(desk.learning, entry.name)
+    if len(checkpoints) < 2:
+        return
     with card("Accuracy as the bands come in", "grow"):
         points = [
             (each["bands"], 100 * each["accuracy"]) for each in checkpoints if each["accuracy"] is not None
@@ -121,5 +141,27 @@ def _validation(desk: Desk, entry: ModelEntry | None, go: Go) -> None:
             "Bands seen",
             "Balanced accuracy (%)",
             x={"min": 0},
-            y={"min": 0, "max": 100},
+            y={"min": 0, "max": 100, "interval": 25},
+        )
+
+
+def _report(learning: Learning, model: str) -> None:
+    with card("Validation by subject"):
+        if not learning.report(model):
+            waiting = learning.task and learning.task.running
+            note("Training is still going on." if waiting else NO_REPORT)
+            return
+        row = learning.headline(model)
+        with box("line rates"):
+            for name, title in RATES.items():
+                value, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
+                with box("grow"):
+                    ui.label(title).classes("faint")
+                    ui.label(f"{float(value):.3f}" if value else "not measured").classes("big")
+                    if low and high:
+                        ui.label(f"95% interval {float(low):.3f} to {float(high):.3f}").classes("faint")
+            ui.link("Read the report", f"/report/{model}", new_tab=True)
+        simulated = " The scans are simulated." * (row.get("simulated") == "yes")
+        note(
+            f"Means over {row.get('subjects')} subjects, each judged by a model fitted without it.{simulated}"
         )

@@ -27,7 +27,7 @@ def build(desk: Desk, go: Go) -> None:
 
     def contents() -> None:
         if (task := planning.rehearsal()) and task.result:
-            facts({each.name: f"{each.mode}, {words.sweep(each)}" for each in task.result[0].acquisitions})
+            facts({each.name: words.sweep(each) for each in task.result[0].acquisitions})
 
     def steps() -> None:
         if not (rehearsed := plan.rehearsed(desk)):
@@ -84,7 +84,7 @@ def _step(desk: Desk, number: int, kind: ReferenceKind, fits: list[ReferenceFit]
             box("grow")
             label = f"Take {kind}" + " again" * (not problems)
             button(label, take, lambda: bench.free, "main wide" if is_next else "plain wide")
-        ui.label("The rig's holder prepares the view by itself." if bench.rig.holder else instruction)
+        ui.label(instruction + " This rig's holder does that by itself." * bool(bench.rig.holder))
         if taken := sorted({words.when(fit.reference) for fit in fits if fit.reference}):
             ui.label(f"Taken {', '.join(taken)}").classes("faint")
         if problems:

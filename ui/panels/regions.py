@@ -4,9 +4,24 @@ from nicegui import ui
 
 from ..pictures import class_colour
 from ..state.drawn import corners
+from ..state.judging import Judging
 from ..state.review import Review
 from ..viewer import Viewer
-from ..widgets import FIELD, TOGGLE, act, box, button, card, icon_button, keys, note, on_change, rebuilt, text
+from ..widgets import (
+    FIELD,
+    TOGGLE,
+    act,
+    box,
+    button,
+    card,
+    facts,
+    icon_button,
+    keys,
+    note,
+    on_change,
+    rebuilt,
+    text,
+)
 
 TOOLS = {"pick": "Spectrum", "draw": "Draw", "edit": "Edit"}
 HINTS = {
@@ -16,7 +31,7 @@ HINTS = {
 }
 
 
-def build(review: Review, viewer: Viewer) -> None:
+def build(review: Review, judging: Judging, viewer: Viewer) -> None:
     def state() -> object:
         return review.drawn, review.drawn and review.drawn.changes, review.selected, review.problem
 
@@ -38,10 +53,14 @@ def build(review: Review, viewer: Viewer) -> None:
     with card("Regions", "grow"):
         with box("line"):
             ui.toggle(TOOLS).props(TOGGLE).bind_value(review, "tool")
-            ui.input("Class").props(f"{FIELD} maxlength=100").classes("grow").bind_value(review, "class_name")
+            ui.input("Class", placeholder="none").props(f"{FIELD} maxlength=100").classes("grow").bind_value(
+                review, "class_name"
+            )
             icon_button("undo", "Undo", lambda: act(undo))
         text(lambda: HINTS[review.tool], "faint")
-        rebuilt(state, lambda: _listing(review), "list scroll")
+        with box("list scroll"):
+            rebuilt(state, lambda: _listing(review), "stack close")
+            rebuilt(lambda: (task := judging.task()) and (task, task.running), lambda: _verdicts(judging))
     on_change(lambda: (state(), review.tool), show)
     viewer.on(
         "outline", lambda event: act(lambda: review.editable().add(event.args["ring"], review.class_name))
@@ -72,6 +91,23 @@ def _listing(review: Review) -> None:
             )
             icon_button("edit", "Rename", lambda position=position: _describe(review, position))
             icon_button("delete", "Delete", lambda position=position: act(_remove, review, position))
+
+
+def _verdicts(judging: Judging) -> None:
+    model, task = judging.model(), judging.task()
+    if not (model and task):
+        return
+    ui.label(f"Verdicts, by {model[0]}").classes("card-title")
+    if task.running or task.error:
+        note(task.error or "Judging the regions.", "warn" if task.error else "")
+    facts(
+        {
+            each.region: f"{each.class_name}, probability {each.probabilities[each.class_name]:.2f}"
+            if each.class_name
+            else f"no verdict: {each.reason}"
+            for each in task.result or ()
+        }
+    )
 
 
 def _describe(review: Review, position: int) -> None:

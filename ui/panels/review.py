@@ -1,6 +1,7 @@
 """Review: a stored scan, band by band, with its spectra, regions and exports."""
 
 import asyncio
+from functools import partial
 
 from nicegui import ui
 
@@ -44,7 +45,7 @@ def build(desk: Desk, go: Go) -> None:
         rebuilt(lambda: (review.glance, _class_names(review)), lambda: _views(review), "card toolbar")
     with box("side wide"):
         _spectra(review, viewer)
-        regions.build(review, viewer)
+        regions.build(review, desk.judging, viewer)
     keys(
         {
             "arrowleft": lambda: review.show_band(review.band - 1),
@@ -66,7 +67,7 @@ def _scans(desk: Desk) -> None:
         ]
         for job in found[:LISTED]:
             entry = ui.element("button").classes("entry" + " chosen" * (job.id == review.scan))
-            with entry.on("click", lambda job=job: review.open(job.id)):
+            with entry.on("click", partial(review.open, job.id, None)):
                 ui.label(words.job_title(job)).classes("name subject")
                 state = job.quality.verdict if job.quality and job.state == "complete" else job.state
                 ui.label(f"{words.when(job.id)} · {state}").classes("faint")
@@ -187,5 +188,5 @@ def _export(desk: Desk) -> None:
     with box("card"):
         with button("Export", lambda: None, lambda: desk.review.glance is not None), ui.menu():
             for kind, label in EXPORTS.items():
-                ui.menu_item(label, lambda kind=kind: export(kind)).props("dense")
+                ui.menu_item(label, partial(export, kind)).props("dense")
         rebuilt(lambda: (exporting.task, exporting.task and exporting.task.running), outcome)

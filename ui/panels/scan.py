@@ -87,6 +87,9 @@ def _heading(desk: Desk, go: Go) -> None:
         desk.review.open(job.id)
         go("review")
 
+    def has_map() -> bool:
+        return bool(desk.monitor.playback and desk.monitor.playback.class_map)
+
     def frames() -> str:
         now, left = bench.job(job.id) or job, bench.seconds_left
         count = f"{min(now.frames_stored, now.frames_total)} of {now.frames_total} frames"
@@ -98,7 +101,8 @@ def _heading(desk: Desk, go: Go) -> None:
         ui.label(words.job_title(job)).classes("big subject")
         verdict.state_tag(job)
         text(frames, "faint grow")
-        ui.switch("Map").props("dense").bind_value(desk.monitor, "overlay")
+        overlay = ui.switch("Map").props("dense").bind_value(desk.monitor, "overlay")
+        on_change(has_map, lambda: overlay.set_visibility(has_map()))
         if job.finished:
             verdict.remedies(bench, job)
             button("Review", review)

@@ -80,7 +80,7 @@ def _meters(live: LiveView) -> None:
         ]
         histogram.plot(series, "Counts", "Pixels (%)", x={"min": 0, "max": round(top), "splitNumber": 3})
         scores = line("Focus", enumerate(list(live.focus_history)), PALETTE[1], showSymbol=False)
-        trend.plot([scores], "", "Score, latest frames", x={"show": False, "max": 99}, y={"scale": True})
+        trend.plot([scores], "", "Score, latest frames", x={"show": False, "max": 99})
 
     with card("Exposure", "grow"):
         text(lambda: f"{live.metering.clipped:.2%} saturated" if live.metering else "No frame yet", "big")

@@ -40,7 +40,8 @@ def details(job: Job) -> None:
     if not (quality := job.quality):
         return
     figures = {
-        "Motion": f"{quality.motion_px:.1f} px",
+        # Exactly none means that it was not tracked.
+        **({"Motion": f"{quality.motion_px:.1f} px"} if quality.motion_px else {}),
         "Saturated": f"{quality.saturation:.1%}",
         "Glare": f"{quality.glare:.1%}",
         "Noise": "not measured" if quality.noise is None else f"{quality.noise:.1%}",

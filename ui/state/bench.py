@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
-from ...protocols.commands import ModelEntry
+from ...protocols.commands import GetEvents, ModelEntry
 from ...protocols.errors import BandloomError
 from ...protocols.helpers import WebSetup
 from ...protocols.home import Home
@@ -30,11 +30,12 @@ class Bench:
         self.client = Client(endpoint=LocalEndpoint(setup.address), timeout=COMMAND_S)
         self._watcher = Client(endpoint=LocalEndpoint(setup.address), timeout=SILENCE_S)
         self.rig, self.status, self.queue = self.client.rig(), self.client.status(), self.client.queue()
-        self.silent = False
+        self.silent = self.closed = False
         self.scans: tuple[Job, ...] = ()
         """Newest first."""
         self.models: tuple[ModelEntry, ...] = ()
         self.attention = Attention()
+        self._view_ending: str | None = None
         self._scans_wanted = SCANS_A_PAGE
         self._pace: deque[tuple[float, int]] = deque(maxlen=40)
         self._commanding, self._refreshing = threading.Lock(), threading.Lock()
@@ -65,7 +66,7 @@ class Bench:
             return ("The daemon does not answer, so what is shown here is old. Check the light by eye.",)
         readings = (state.readings.get("error") for state in self.status.devices.values())
         faults = dict.fromkeys(str(fault) for fault in (self.status.fault, *readings) if fault)
-        return tuple(f"Device fault. {fault}" for fault in faults)
+        return tuple(f"Device fault. {fault}" for fault in faults) or tuple(filter(None, [self._view_ending]))
 
     @property
     def seconds_left(self) -> float | None:
@@ -102,6 +103,8 @@ class Bench:
         with self._refreshing:
             try:
                 status, queue = self._watcher.status(), self._watcher.queue()
+                if status.state != self.status.state:
+                    self._view_ending = self._why_view_ended() if self.status.state == "live" else None
             except BandloomError:
                 self.silent = True
                 return
@@ -118,6 +121,14 @@ class Bench:
             if any(not each.finished and each != job for each in self.scans):
                 self.scans = tuple(self._settled(each) for each in self.scans)
 
+    def _why_view_ended(self) -> str | None:
+        """If it was a fault or a limit that ended it."""
+        events = self._watcher.call(GetEvents()).events
+        recent = (
+            each.text for each in events if each.kind == "fault" and time.time() - each.time < SILENCE_S
+        )
+        return next(recent, None)
+
     def _settled(self, job: Job) -> Job:
         try:
             return job if job.finished else self._watcher.job(job)
@@ -125,7 +136,7 @@ class Bench:
             return job
 
     def _watch(self) -> None:
-        while True:
+        while not self.closed:
             time.sleep(POLL_S)
             if self.attention.present:
                 self.refresh()

@@ -4,6 +4,7 @@ from ...protocols.helpers import WebSetup
 from ..pictures import Feed
 from .bench import Bench
 from .exporting import Exporting
+from .judging import Judging
 from .learning import Learning
 from .live import LiveView
 from .monitor import Monitor
@@ -15,11 +16,12 @@ from .review import Review
 class Desk:
     def __init__(self, setup: WebSetup) -> None:
         self.bench = Bench(setup)
-        playbacks = Playbacks(self.bench.client)
+        self.playbacks = playbacks = Playbacks(self.bench.client)
         self.planning = Planning(self.bench)
         self.live = LiveView(self.bench, self.planning)
         self.monitor = Monitor(self.bench, playbacks)
         self.review = Review(self.bench, playbacks)
+        self.judging = Judging(self.bench, self.planning, self.review)
         self.exporting = Exporting(self.bench, self.review)
         self.learning = Learning(self.bench)
         self.feeds = {
@@ -28,3 +30,7 @@ class Desk:
             "colour": Feed(self.monitor.state, self.monitor.draw_colour),
             "review": Feed(self.review.state, self.review.draw),
         }
+
+    def close(self) -> None:
+        """Ends the threads that follow the daemon."""
+        self.bench.closed = True

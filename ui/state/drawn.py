@@ -14,6 +14,8 @@ from ...store.labels import LabelRegion
 from ...store.labels.annotations import Outline, read_outlines
 from ...store.labels.painting import paint
 
+# As in QuPath, a class that ends in a star is never learnt.
+UNLABELLED = "unlabelled*"
 Ring = list[list[float]]
 
 
@@ -37,10 +39,9 @@ class Drawn:
             raise InputError("That outline encloses no pixel of the image.") from None
 
     def add(self, ring: Ring, class_name: str) -> None:
-        if not (class_name := class_name.strip()):
-            raise InputError("Give the region a class first, such as tumour.")
-        taken = {each.name for each in self.outlines}
-        name = next(name for number in count(1) if (name := f"{class_name} {number}") not in taken)
+        stem, taken = class_name.strip() or "site", {each.name for each in self.outlines}
+        name = next(name for number in count(1) if (name := f"{stem} {number}") not in taken)
+        class_name = class_name.strip() or UNLABELLED
         self._put(len(self.outlines), Outline(name, class_name, [[np.array(ring, float)]]))
 
     def reshape(self, position: int, rings: list[Ring]) -> None:
@@ -49,9 +50,9 @@ class Drawn:
         self._put(position, replace(outline, polygons=polygons))
 
     def describe(self, position: int, name: str, class_name: str, normal: bool) -> None:
-        name, class_name = name.strip(), class_name.strip()
-        if not (name and class_name):
-            raise InputError("A region needs a name and a class.")
+        name, class_name = name.strip(), class_name.strip() or UNLABELLED
+        if not name:
+            raise InputError("A region needs a name.")
         if any(each.name == name for at, each in enumerate(self.outlines) if at != position):
             raise InputError(f"Another region is named '{name}'.")
         self._put(position, replace(self.outlines[position], name=name, class_name=class_name, normal=normal))

@@ -1,5 +1,6 @@
 """Training on the scans that have regions drawn on them."""
 
+import csv
 import tempfile
 from dataclasses import dataclass
 from itertools import count
@@ -9,6 +10,9 @@ from ...protocols.commands import LoadModel
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.status import Job
 from ...store.labels.annotations import read_outlines
+from ...store.study import Entry, Study
+from .. import words
+from ..pictures import NORMAL_NAMES
 from .bench import Bench
 from .drawn import labels_folder
 from .work import Task
@@ -25,6 +29,13 @@ class Labelled:
     def image(self) -> str:
         return self.path.stem
 
+    def entry(self) -> Entry:
+        job = self.job
+        origin = f"{words.job_title(job)}, {words.when(job.id)}"
+        return Entry(
+            job.subject or job.id, Path(job.path or ""), self.path, acquisition=self.image, origin=origin
+        )
+
 
 class Learning:
     def __init__(self, bench: Bench) -> None:
@@ -32,7 +43,9 @@ class Learning:
         self.labelled: tuple[Labelled, ...] = ()
         self.left_out: set[Path] = set()
         self.name, self.method, self.background = "", "default", ""
-        self.task: Task[str] | None = None
+        self.positive: str | None = None
+        """The class that sensitivity is about."""
+        self.task: Task[None] | None = None
         self.shown: str | None = None
         """The model whose validation is being read."""
 
@@ -40,30 +53,31 @@ class Learning:
     def chosen(self) -> list[Labelled]:
         return [each for each in self.labelled if each.path not in self.left_out and not each.problem]
 
+    @property
+    def classes(self) -> list[str]:
+        """Those that are least likely to mean normal tissue come first."""
+        names = {name.casefold(): name for each in self.chosen for name in each.classes}
+        return [names[key] for key in sorted(names, key=lambda key: (key in NORMAL_NAMES, key))]
+
     def look(self) -> None:
         found = []
         for path in sorted(labels_folder(self._bench.home).glob("*/[!.]*.geojson"), reverse=True):
             job = Job(id=path.parent.name, state="failed")
             try:
                 job = self._bench.client.job(job)
-                classes = sorted({each.class_name for each in read_outlines(path) if each.class_name})
+                named = {each.class_name or "*" for each in read_outlines(path)}
+                classes = sorted(name for name in named if not name.endswith("*"))
             except BandloomError as error:
                 found.append(Labelled(job, path, (), str(error)))
                 continue
             if classes:
                 problem = None if job.state == "complete" else f"The scan is {job.state}."
                 found.append(Labelled(job, path, tuple(classes), problem))
-        self.labelled = tuple(found)
         self._bench.list_models()
-        self.name = self.name or self._free_name()
+        self.name, self.labelled = self.name or self._free_name(), tuple(found)
 
     def start(self) -> None:
-        chosen, name, method, background = (
-            self.chosen,
-            self.name.strip(),
-            self.method,
-            self.background.strip(),
-        )
+        chosen, name, method, positive = self.chosen, self.name.strip(), self.method, self.positive
         if self.task and self.task.running:
             raise InputError("A model is being trained already.")
         if not chosen:
@@ -72,32 +86,43 @@ class Learning:
             LoadModel.parse({"name": name}, "model")
         except InputError:
             raise InputError("Name the model with letters, digits, dots and dashes.") from None
-        if (self._bench.home.models / name).exists():
-            raise InputError(f"There is a model named {name} already: choose another name.")
+        if (self._bench.home.models / name).exists() or self._report_folder(name).exists():
+            raise InputError(f"There is a model or a report named {name} already: choose another name.")
+        study = Study([each.entry() for each in chosen], name, self.background.strip() or None)
+        self.task = Task("Starting", lambda task: self._train(study, method, positive, task))
 
-        def train(task: Task[str]) -> str:
-            from ...analysis.cubes import open_image
-            from ...analysis.train import Example, train
-            from ...store.labels import read_label_set
-            from ...store.model import save_model
+    def report(self, model: str) -> Path | None:
+        """The page of a loaded model's validation by subject, if it has one."""
+        page = self._report_folder(model) / "report.html"
+        return page if any(each.name == model for each in self._bench.models) and page.is_file() else None
 
-            cubes = [open_image(each.job.path or "", each.image) for each in chosen]
-            files = [(each.path, cube.image.shape[1:]) for each, cube in zip(chosen, cubes, strict=True)]
-            examples = [
-                Example(cube, labels.values, each.job.subject or each.job.id, labels.names)
-                for each, cube, labels in zip(
-                    chosen, cubes, read_label_set(files, background or None), strict=True
-                )
-            ]
-            model = train(examples, method=method, progress=task.report)
-            with tempfile.TemporaryDirectory() as folder:
-                save_model(model, path := Path(folder, "trained.model"))
-                self._bench.client.load_model(path, name)
-            self._bench.list_models()
-            self.shown, self.name = name, self._free_name()
-            return name
+    def headline(self, model: str) -> dict[str, str]:
+        """The report's own row of figures, by their names there."""
+        table = self._report_folder(model) / "methods.csv"
+        return next(csv.DictReader(table.read_text("utf-8-sig").splitlines()), {}) if table.is_file() else {}
 
-        self.task = Task("Starting", train)
+    def _train(self, study: Study, method: str, positive: str | None, task: Task[None]) -> None:
+        from ...analysis.studies import evaluate
+        from ...analysis.studies.folds import LEAST_SUBJECTS
+        from ...analysis.studies.training import train_study
+        from ...store.model import save_model
+
+        # One job, which leaves the other cores to a scan.
+        model, name = train_study(study, method, jobs=1, progress=task.report), study.name
+        with tempfile.TemporaryDirectory() as folder:
+            save_model(model, path := Path(folder, "trained.model"))
+            self._bench.client.load_model(path, name)
+        self._bench.list_models()
+        self.shown, self.name = name, self._free_name()
+        if positive and len(study.subjects) >= LEAST_SUBJECTS:
+            (out := self._report_folder(name)).parent.mkdir(exist_ok=True)
+            try:
+                evaluate(study, [positive], [method], out=out, jobs=1, progress=task.report)
+            except BandloomError as error:
+                raise BandloomError(f"{name} is trained, but has no report. {error}") from None
+
+    def _report_folder(self, model: str) -> Path:
+        return self._bench.home.data / "reports" / model
 
     def _free_name(self) -> str:
         taken = {each.name for each in self._bench.models}

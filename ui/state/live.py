@@ -35,7 +35,8 @@ def focus_score(pixels: np.ndarray) -> float:
     """Edge strength over brightness in the middle of the view, so that exposure does not change it."""
     rows, columns = pixels.shape
     middle = pixels[rows // 4 : rows - rows // 4, columns // 4 : columns - columns // 4].astype(np.float32)
-    # Noise, and a colour mosaic, would otherwise count as detail.
+    # Glare, noise and a colour mosaic would otherwise count as detail.
+    middle = np.minimum(middle, np.float32(np.percentile(middle[::5, ::5], 95)))
     smooth = cv2.GaussianBlur(middle, (5, 5), 0)
     edges = np.hypot(*(cv2.norm(cv2.Sobel(smooth, -1, along, 1 - along)) for along in (0, 1)))
     return float(100 * edges / max(cv2.norm(smooth), 1e-9))
@@ -116,7 +117,8 @@ class LiveView:
         # An odd step meets every colour of a mosaic.
         step = max(pixels.shape) // 400 * 2 + 1
         sample, clipped = pixels[::step, ::step], pixels >= saturation
-        low, high = np.percentile(sample, (0.2, 99.5)).tolist() if self.stretch else (0.0, saturation)
+        low, high = np.percentile(sample, (0.2, 98)).tolist() if self.stretch else (0.0, saturation)
+        high = min(high + 0.25 * (high - low), saturation)
         viewed = self._viewed if self._viewed and self._viewed.name == header.acquisition else None
         camera = viewed and self._camera(viewed)
         shown = cv2.blur(pixels, (2, 2)) if camera and camera.bayer else pixels
@@ -161,7 +163,7 @@ class LiveView:
 
     def _receive(self) -> None:
         with self._bench.client.subscribe(PREVIEW) as previews:
-            while True:
+            while not self._bench.closed:
                 if message := previews.receive(0.5):
                     self._frame = message.frame()
                     self._received += 1

@@ -24,10 +24,11 @@ class Monitor:
         playback = self.playback
         if not (playback and (latest := playback.latest)):
             return self._nothing("The band that is being taken shows here.")
-        image = playback.glances[latest.acquisition].image
+        glance = playback.glances[latest.acquisition]
+        image = glance.image
         if image.colour:
             return playback.colour(image.name)
-        return playback.band(image.name, latest.index if image.sweep == "bands" else image.shape[0] // 2)
+        return playback.band(image.name, latest.index if image.sweep == "bands" else glance.brightest_band())
 
     def draw_colour(self) -> Picture:
         playback = self.playback

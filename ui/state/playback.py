@@ -18,6 +18,7 @@ from .work import Attention, explain, in_background
 
 if TYPE_CHECKING:
     from ...analysis.glance import Glance
+    from ...store.scan import StoredScan
 
 PAUSE_S = 0.2
 KEPT_SCANS = 2
@@ -26,6 +27,7 @@ KEPT_SCANS = 2
 class Playback:
     def __init__(self, client: Client, job: Job) -> None:
         self._client, self.job = client, job
+        self.scan: StoredScan | None = None
         self.glances: dict[str, Glance] = {}
         self.headers: list[FrameHeader] = []
         """Of the raw frames that count."""
@@ -116,7 +118,7 @@ class Playback:
         if self.job.path is None:
             raise InputError(self.job.error or "This scan has no frames.")
         arriving = self.job.acquiring
-        scan = StoredScan(self.job.path)
+        self.scan = scan = StoredScan(self.job.path)
         self.glances = empty_glances(scan)
         if not arriving:
             self.headers = list(scan.journal.current.values())
@@ -174,6 +176,19 @@ class Playbacks:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._kept: dict[str, Playback] = {}
+        self._warm = False
+
+    def warm_up(self) -> None:
+        """Loads the stages, so that the first scan shows from its first frame."""
+
+        def load() -> None:
+            from ...analysis.glance import warm_up
+
+            warm_up()
+
+        if not self._warm:
+            self._warm = True
+            in_background(load)
 
     def of(self, job: Job) -> Playback:
         playback = self._kept.pop(job.id, None)

@@ -1,0 +1,51 @@
+"""A region model's verdicts on the regions that are drawn on the scan under review."""
+
+from collections.abc import Hashable
+from pathlib import Path
+
+from ...protocols.errors import InputError
+from ...protocols.regions import VERDICTS, Verdict
+from .bench import Bench
+from .drawn import Drawn
+from .planning import Planning
+from .review import Review
+from .work import Task
+
+
+class Judging:
+    def __init__(self, bench: Bench, planning: Planning, review: Review) -> None:
+        self._bench, self._planning, self._review = bench, planning, review
+        self._judged: tuple[Hashable, Task[list[Verdict]]] | None = None
+
+    def model(self) -> tuple[str, Path] | None:
+        """The region model that the scan was taken with, or else the one that is chosen under Scan."""
+        playback, chosen = self._review.playback, self._planning.model
+        if not (playback and playback.scan and playback.job.finished):
+            return None
+        if any(each.name == VERDICTS for each in playback.findings):
+            return "the scan's own model", playback.scan.model_file
+        kinds = {each.name: (each.header or {}).get("kind") for each in self._bench.models}
+        return (chosen, self._bench.home.models / chosen) if kinds.get(chosen) == "regions" else None
+
+    def task(self) -> Task[list[Verdict]] | None:
+        model, drawn = self.model(), self._review.drawn
+        if not (model and drawn):
+            return None
+        key = model, drawn, drawn.changes
+        if self._judged is None or self._judged[0] != key:
+            self._judged = key, Task("Judging", lambda _: self._judge(model[1], drawn))
+        return self._judged[1]
+
+    def _judge(self, model: Path, drawn: Drawn) -> list[Verdict]:
+        from ...analysis.regions.scans import judge_regions
+        from ...store.labels.scan_regions import outlined
+        from ...store.model import load_model
+
+        scan = self._review.playback and self._review.playback.scan
+        assert scan
+        if (first := scan.description.image().name) != drawn.path.stem:
+            raise InputError(f"Regions to be judged are drawn on '{first}'.")
+        regions = outlined([drawn.region(each) for each in drawn.outlines]) or scan.description.regions
+        if len({each.normal for each in regions}) < 2:
+            raise InputError("Outline normal tissue with the class 'reference', and each site with no class.")
+        return judge_regions(scan, load_model(model), regions)
