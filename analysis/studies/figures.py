@@ -97,7 +97,13 @@ class Figures:
             for name, values in self.by_subject.items()
         }
         pairs = (weights @ self._present.T).prod(axis=1)
-        return means | {"auc": _ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)}
+        means["auc"] = _ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)
+        # Resampling one subject would give an interval of no width.
+        for name, values in means.items():
+            defined = self._present if name == "auc" else ~np.isnan(self.by_subject[name])
+            if defined.sum(axis=-1).min() < 2:
+                values[1:] = np.nan
+        return means
 
 
 def _estimate(values: np.ndarray) -> Estimate:

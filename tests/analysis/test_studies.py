@@ -153,6 +153,7 @@ def test_a_validation_cohort_takes_no_part_in_fitting(tmp_path):
     evaluation = evaluate(study_of(4, cohort="Validation"), 2, "pca-knn", out=tmp_path)
     cohort, folds = evaluation.summary()["methods"]
     assert (cohort["held_out"], cohort["subjects"]) == ("cohort", 1)
+    assert cohort["intervals"]["sensitivity"] == [None, None]
     assert folds == evaluate(study_of(3), 2, "pca-knn").summary()["methods"][0]
     assert "Simulated data" in (tmp_path / "report.html").read_text("utf-8")
 
