@@ -132,7 +132,7 @@ def tolerated_losses(bands: int) -> int:
     return (bands + 2) // 10
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _transform(
     pixels: np.ndarray, gain: np.float32, logarithm: bool, out: np.ndarray, gaps: np.ndarray
 ) -> None:

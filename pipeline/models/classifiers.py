@@ -87,7 +87,7 @@ def _distances(features: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return terms @ np.vstack([features, np.ones(features.shape[1], np.float32), np.square(features).sum(0)])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _gaussians(distances: np.ndarray) -> np.ndarray:
     """exp(-distance) in place: a power of two, times a series. Unlike the library's, it vectorises."""
     f, flat = np.float32, distances.reshape(-1)

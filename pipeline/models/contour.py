@@ -76,7 +76,7 @@ def _runs(where: np.ndarray) -> np.ndarray:
     return np.column_stack([edges[::2] // width, edges[::2] % width, edges[1::2] % width])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _fill_cost(
     probability: np.ndarray, valid: np.ndarray, inside: float, outside: float, weight: float, out: np.ndarray
 ) -> None:
@@ -87,7 +87,7 @@ def _fill_cost(
             out[y, x] = (abs(value - a) - abs(value - b)) * scale * np.float32(valid[y, x])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _primal_dual(
     cost: np.ndarray,
     runs: np.ndarray,

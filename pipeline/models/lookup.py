@@ -63,7 +63,7 @@ def _between(table: np.ndarray, plane: int, cell: int, share: np.float32) -> np.
     return first + share * (table[plane, np.uint64(cell + 1)] - first)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@numba.njit(cache=True, nogil=True)
 def _interpolate(
     features: np.ndarray,
     low: np.ndarray,

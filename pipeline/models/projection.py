@@ -51,7 +51,7 @@ class Projection:
         return sum(share * float(self._mean[min(source, last)]) for source, share in band.sources)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _accumulate(
     values: tuple[np.ndarray, ...], means: np.ndarray, weights: np.ndarray, planes: np.ndarray
 ) -> None:

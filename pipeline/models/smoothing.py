@@ -44,7 +44,7 @@ def _links(
     return exponent
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _filter(planes: np.ndarray, across: np.ndarray, down: np.ndarray, decay: np.float32) -> None:
     count, rows, columns = planes.shape
     for index in range(count):
