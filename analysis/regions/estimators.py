@@ -166,10 +166,8 @@ class PrunedTree(_Classifier):
         folds = deal_folds(target, groups, self.folds, np.random.default_rng(self.random_state))
         wrong = np.zeros((len(strengths), len(rows)))
         for held in (folds == fold for fold in np.unique(folds)):
-            for own, strength in zip(wrong, strengths, strict=True):
-                own[held] = (
-                    self._tree(strength).fit(rows[~held], target[~held]).predict(rows[held]) != target[held]
-                )
+            grown = self._tree(0).fit(rows[~held], target[~held])
+            wrong[:, held] = pruned_predictions(grown, strengths, rows[held]) != target[held]
         weights = 1 / (len(counts) * counts[target])
         costs = wrong @ weights
         error = np.sqrt(max(costs.min() * (1 - costs.min()), 0) * (weights**2).sum())
@@ -189,6 +187,25 @@ class PrunedTree(_Classifier):
         return DecisionTreeClassifier(
             min_samples_leaf=LEAST_LEAF, class_weight="balanced", ccp_alpha=strength, random_state=0
         )
+
+
+def pruned_predictions(grown: DecisionTreeClassifier, strengths: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Strengths by rows: what the tree would say with each `ccp_alpha`, without growing it again."""
+    tree: Any = grown.tree_
+    children = np.column_stack([tree.children_left, tree.children_right])
+    inner, weights = np.flatnonzero(children[:, 0] >= 0), tree.weighted_n_node_samples
+    costs = (tree.impurity * weights / weights[0])[:, None] + strengths
+    cut = np.zeros(costs.shape, bool)
+    for node in inner[::-1]:
+        below = costs[children[node]].sum(axis=0)
+        cut[node], costs[node] = costs[node] <= below, np.minimum(costs[node], below)
+    called = np.asarray(grown.classes_)[tree.value[:, 0].argmax(axis=1)][:, None].repeat(
+        len(strengths), axis=1
+    )
+    for node in inner:
+        cut[children[node]] |= cut[node]
+        called[children[node]] = np.where(cut[node], called[node], called[children[node]])
+    return called[grown.apply(rows)].T
 
 
 def _training(estimator: BaseEstimator, X: Any, y: Any, groups: Any) -> tuple[np.ndarray, ...]:

@@ -12,6 +12,7 @@ from bandloom.analysis.regions.estimators import (
     RegularisedLDA,
     RepeatedForwardSelector,
     enough_features,
+    pruned_predictions,
 )
 from bandloom.analysis.regions.judges import LinearJudge, TreeJudge, deal_folds
 
@@ -66,6 +67,15 @@ def test_pruning_leaves_the_one_true_split_in_any_unit():
     tree = PrunedTree().fit(rows * 1e-9, target)
     assert tree.estimator_.get_n_leaves() == 2
     np.testing.assert_array_equal(tree.predict(rows * 1e-9), tree.estimator_.predict(rows / rows.std(axis=0)))
+
+
+def test_pruning_a_grown_tree_agrees_with_growing_a_pruned_one():
+    (rows, target), (new, _) = table(3), table(3, seed=1)
+    strengths = np.array([0, 0.011, 0.023, 0.047, 0.13, 1])
+    trees = [DecisionTreeClassifier(ccp_alpha=each, random_state=0).fit(rows, target) for each in strengths]
+    np.testing.assert_array_equal(
+        pruned_predictions(trees[0], strengths, new), [t.predict(new) for t in trees]
+    )
 
 
 def test_collinear_features_do_no_harm():
