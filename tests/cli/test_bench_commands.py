@@ -20,6 +20,7 @@ def test_a_daemon_is_served_driven_and_stopped(private_home, tmp_path):
     with subprocess.Popen(arguments, stdout=subprocess.PIPE) as server:
         try:
             assert b'"idle"' in server.stdout.readline()
+            assert bandloom("status")["url"].startswith("http://127.0.0.1:")
             family = psutil.Process(server.pid).children(recursive=True)
             listening = [
                 each

@@ -1,0 +1,137 @@
+"""What the screen works out, without a browser."""
+
+import cv2
+import numpy as np
+import pytest
+import scipy.ndimage
+
+from bandloom.analysis import glance
+from bandloom.analysis.cubes import open_image
+from bandloom.analysis.exports import region_spectra
+from bandloom.client.endpoint import LocalEndpoint
+from bandloom.hil.simulated import SimulatedRig
+from bandloom.protocols.errors import InputError
+from bandloom.protocols.helpers import WebSetup
+from bandloom.protocols.home import Home
+from bandloom.simulators.bench import BenchConfig
+from bandloom.simulators.phantom import HEALTHY, TUMOUR
+from bandloom.store.labels import read_regions
+from bandloom.ui.state import work
+from bandloom.ui.state.desk import Desk
+from bandloom.ui.state.drawn import Drawn
+from bandloom.ui.state.live import focus_score
+from tests.rigs import SMALL, until
+
+COMPILING_S = 200
+SQUARE = [[10, 10], [40, 10], [40, 40], [10, 40]]
+
+
+def desk_of(home):
+    return Desk(WebSetup(home=str(home), address=LocalEndpoint(Home(home)).address()))
+
+
+@pytest.mark.parametrize("name", ["dual-lctf", "pushbroom", "widefield"])
+def test_each_other_rig_is_viewed_scanned_and_reviewed(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(glance, "MOST_PIXELS", 4000)
+    with SimulatedRig(BenchConfig(rig=name, shape=(96, 96), time_scale=0), tmp_path) as rig:
+        desk = desk_of(tmp_path)
+        desk.live.choose(None)
+        desk.live.start()
+        until(lambda: desk.live.state() and desk.live.draw().rgb is not None)
+        assert sum(desk.live.metering.histogram) == pytest.approx(1)
+        with monkeypatch.context() as nobody:
+            nobody.setattr(work, "AWAY_S", 0)
+            until(lambda: rig.client.status().state == "idle")
+        assert not rig.bench.open_shutters()
+
+        desk.planning.subject = "slide"
+        desk.planning.start()
+        job = rig.client.wait(rig.client.status().job)
+        review = desk.review
+        until(
+            lambda: desk.monitor.state() and review.state() and review.playback.done and review.glance,
+            COMPILING_S,
+        )
+        assert review.playback.error is None
+        assert sum(map(len, desk.monitor.curves()[1].values())) == job.frames_total
+        for feed in ("band", "colour", "review"):
+            picture = desk.feeds[feed].draw()
+            assert picture.step > 1 and picture.rgb.std() > 5
+
+        review.drawn.add(SQUARE, "tissue")
+        review.pick(25, 25, keep=False)
+        assert np.isfinite(review.spots[0].values).mean() > 0.6
+        cube = open_image(job.path, review.image)
+        (exact,) = region_spectra(cube, read_regions(review.drawn.path, cube.image.shape[1:]))
+        (shown,) = until(review.region_curves)
+        assert np.allclose(shown.values, exact, atol=0.04 * np.nanmax(exact), equal_nan=True)
+        desk.close()
+
+
+def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
+    with SimulatedRig(BenchConfig(rig="widefield", shape=(144, 192), time_scale=0), tmp_path) as rig:
+        desk = desk_of(tmp_path)
+        review, learning = desk.review, desk.learning
+
+        def scan_and_draw(subject, classes):
+            rig.bench.set_subject(subject)
+            desk.planning.subject = f"patient {subject}"
+            desk.planning.start()
+            job = rig.client.wait(rig.client.status().job)
+            desk.bench.refresh()
+            review.open(job.id)
+            until(lambda: review.state() and review.playback.done and review.state(), COMPILING_S)
+            assert review.drawn, review.playback.error or review.problem
+            free = np.pad(rig.bench.truth().labels, 1)
+            for value, name in classes:
+                depth = scipy.ndimage.distance_transform_cdt(free == value)
+                y, x = np.unravel_index(depth.argmax(), depth.shape)
+                free[y - 10 : y + 10, x - 10 : x + 10] = 0
+                review.drawn.add((np.array(SQUARE) * 0.6 - 16 + (x, y)).tolist(), name)
+
+        for subject in range(1, 6):
+            scan_and_draw(subject, [(TUMOUR, "tumour"), (HEALTHY, "reference"), (HEALTHY, "healthy")])
+        learning.look()
+        learning.method = "roi-lda"
+        learning.start()
+        until(lambda: not learning.task.running, COMPILING_S)
+        assert learning.task.error is None
+        desk.planning.model = learning.shown
+        scan_and_draw(6, [(TUMOUR, ""), (HEALTHY, "reference")])
+        until(lambda: (task := desk.judging.task()) and not task.running)
+        task = desk.judging.task()
+        assert [(each.region, each.class_name) for each in task.result or ()] == [("site 1", "tumour")], (
+            task.error
+        )
+        desk.close()
+
+
+def test_focus_follows_sharpness_and_not_exposure():
+    texture = cv2.GaussianBlur(np.random.default_rng(0).uniform(200, 2000, (200, 200)), (0, 0), 1)
+    scores = [focus_score(cv2.GaussianBlur(texture, (0, 0), blur)) for blur in (0.5, 1, 2, 4)]
+    assert scores == sorted(set(scores), reverse=True)
+    assert focus_score(texture / 4) == pytest.approx(focus_score(texture), rel=1e-3)
+
+
+def test_regions_outlast_the_screen_and_a_refused_change_loses_none(tmp_path):
+    drawn = Drawn(path := tmp_path / "scan" / "image.geojson", SMALL)
+    drawn.add(SQUARE, "tumour")
+    drawn.describe(0, "rim", "healthy", normal=True)
+    with pytest.raises(InputError, match="encloses no pixel"):
+        drawn.reshape(0, [[[1, 1], [2, 1], [3, 1]]])
+    (region,) = read_regions(path, SMALL)
+    assert (region.name, region.class_name, region.normal, region.inside.sum()) == (
+        "rim",
+        "healthy",
+        True,
+        900,
+    )
+    again = Drawn(path, SMALL)
+    again.remove(0)
+    assert Drawn(path, SMALL).outlines == []
+    again.undo()
+    assert [each.name for each in read_regions(path, SMALL)] == ["rim"]
+
+    path.write_text("{cut off")
+    with pytest.raises(InputError, match="GeoJSON"):
+        Drawn(path, SMALL)
