@@ -193,7 +193,7 @@ def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndar
     else:
         signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
-    ratios, directions = scipy.linalg.eigh(signal, _shrunk(noise))
+    ratios, directions = scipy.linalg.eigh(signal, shrunk(noise))
     if recipe.projection == "principal":
         # A component that is mostly noise should count for little in a distance.
         signal_share = np.abs(ratios) / (np.abs(ratios) + 1)
@@ -203,7 +203,7 @@ def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndar
     return mean.astype(np.float32), np.vstack([novelty, features]).astype(np.float32)
 
 
-def _shrunk(covariance: np.ndarray) -> np.ndarray:
+def shrunk(covariance: np.ndarray) -> np.ndarray:
     size = len(covariance)
     return covariance + (SHRINKAGE * np.trace(covariance) / size + 1e-9) * np.eye(size)
 

@@ -16,8 +16,10 @@ from ..protocols.errors import InputError
 from ..protocols.frames import Frame
 from ..protocols.image import ImageDescription
 from ..protocols.model import Bands, Preprocessing
+from ..protocols.plan import Plan
 from .examples import Example, own_classes
 from .patches import Patch, empty_patch
+from .provenance import plan_of, readout_ms
 
 # Shared between the cubes that are trained on together.
 TRAINING_PIXELS, TRAINING_VALUES = 200_000, 50_000_000
@@ -37,6 +39,9 @@ class Sample:
     preprocessing: Preprocessing
     patches: tuple[Patch, ...]
     """At full size and then, if it was taken band by band, as the provisional maps see it."""
+    costs_ms: np.ndarray
+    """Each band's exposure and readout."""
+    plan: Plan | None
 
     def conformed(
         self, bands: Bands, classes: Sequence[int], preprocessing: Preprocessing, subject: int
@@ -82,7 +87,14 @@ def extract_pixels(
     checkpoints = tenths(count)
     for patch, place in placed:
         patch.seen.update({bands: np.zeros(place.shape, bool) for bands in checkpoints})
-    for strip in _strips(cube, image, preprocessing, on_frame):
+    costs_ms = np.full(count, readout_ms(cube), float)
+
+    def note(frame: Frame) -> None:
+        if image.sweep == "bands":
+            costs_ms[frame.header.index] += frame.header.exposure_ms or 0
+        on_frame()
+
+    for strip in _strips(cube, image, preprocessing, note):
         start, size = strip.top * shape[1], strip.stream.seen_enough().size
         parts = [np.flatnonzero((place >= start) & (place < start + size)) for _, place in placed]
         sources = [place.take(part) - start for (_, place), part in zip(placed, parts, strict=True)]
@@ -92,7 +104,8 @@ def extract_pixels(
                 patch.bands[band.position].put(part, band.values.take(source))
                 if seen is not None:
                     patch.seen[done].put(part, seen.take(source))
-    return Sample(cube.name, example.subject, image, classes, preprocessing, tuple(p for p, _ in placed))
+    patches = tuple(patch for patch, _ in placed)
+    return Sample(cube.name, example.subject, image, classes, preprocessing, patches, costs_ms, plan_of(cube))
 
 
 def choose_preprocessing(cube: Cube) -> Preprocessing:
@@ -110,14 +123,14 @@ def choose_preprocessing(cube: Cube) -> Preprocessing:
 
 
 def _strips(
-    cube: Cube, image: ImageDescription, preprocessing: Preprocessing, on_frame: Callable[[], None]
+    cube: Cube, image: ImageDescription, preprocessing: Preprocessing, on_frame: Callable[[Frame], None]
 ) -> Iterator[Strip]:
     """An image taken band by band is one strip."""
 
     def frames() -> Iterator[Frame]:
         for frame in registered_frames(cube):
             yield frame
-            on_frame()
+            on_frame(frame)
 
     def bands(stream: BandStream) -> Iterator[Band]:
         for frame in frames():

@@ -1,16 +1,33 @@
 """Trains a model on labelled cubes: `extract` reads each cube, and `fit` needs only what that gave."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from ..protocols.errors import InputError
 from ..protocols.model import Model
+from .budget import Budget
 from .examples import Example, Progress
-from .methods import find_method
+from .methods import Method, find_method
+from .methods.pixels import PixelMethod
 
 __all__ = ["Example", "extract", "fit", "train"]
+
+
+def budgeted(method: str | None, bands_budget: int | None, adaptive: bool) -> Method:
+    """The named method, held to a budget. Raises `InputError` if it cannot honour one."""
+    chosen = find_method(method)
+    if bands_budget is None and not adaptive:
+        return chosen
+    if not (isinstance(chosen, PixelMethod) and chosen.picks_bands):
+        raise InputError(
+            f"{method} works on all that was taken, as its paper does, so it can neither keep to a budget of "
+            "bands nor stop early. Use the method default or linear."
+        )
+    return replace(chosen, budget=Budget(bands_budget, adaptive))
 
 
 def extract(
@@ -30,20 +47,31 @@ def fit(
     samples: Sequence[Any],
     *,
     method: str | None = None,
+    bands_budget: int | None = None,
+    adaptive: bool = False,
     seed: int = 0,
     report: Callable[[float], None] = lambda fraction: None,
 ) -> Model:
     """Reads no cube, and changes no sample."""
-    chosen = find_method(method)
+    chosen = budgeted(method, bands_budget, adaptive)
     with threadpool_limits(1):
         return chosen.fit(method or "default", samples, seed, report)
 
 
 def train(
-    examples: Sequence[Example], *, method: str | None = None, progress: Progress | None = None, seed: int = 0
+    examples: Sequence[Example],
+    *,
+    method: str | None = None,
+    bands_budget: int | None = None,
+    adaptive: bool = False,
+    progress: Progress | None = None,
+    seed: int = 0,
 ) -> Model:
-    """Reads each cube a frame at a time. The same examples and seed give the same model."""
-    find_method(method).check(examples)
+    """Reads each cube a frame at a time. The same examples and seed give the same model.
+
+    The model needs at most `bands_budget` bands. An `adaptive` one also knows when a scan may stop.
+    """
+    budgeted(method, bands_budget, adaptive).check(examples)
     report = progress or (lambda done, total, label: None)
     reading = sum(example.cube.image.frame_count for example in examples)
     # Fitting takes about as long as reading this many pixels.
@@ -60,6 +88,8 @@ def train(
     samples = [
         extract(each, method=method, cubes=len(examples), seed=seed, on_frame=on_frame) for each in examples
     ]
-    model = fit(samples, method=method, seed=seed, report=on_fit)
+    model = fit(
+        samples, method=method, bands_budget=bands_budget, adaptive=adaptive, seed=seed, report=on_fit
+    )
     on_fit(1)
     return model

@@ -1,6 +1,8 @@
 """Chooses a checkpoint's recipe and measures its accuracy by nested cross-validation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -21,7 +23,7 @@ BLOCK_TOLERANCE = 0.03
 
 Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
-
+EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
 
 Learner = Callable[[Sequence[Patch], Pixels], tuple[PaperRecipe, dict[str, np.ndarray]]]
 """Fits all of a checkpoint, its tuning and probabilities included, on nothing but the given pixels."""
@@ -36,6 +38,14 @@ class Validation:
         self._subsets: dict[Cells, Pixels] = {}
         self.states_accuracy = True
         """If not, `fit_with` spares itself the folds."""
+        self.held_out: dict[int, Outcome] = {}
+        """How each patch fared in the last `fit`, by its number, where subjects are held out."""
+        self._order: Callable[[Cells], list[int]] | None = None
+
+    def pick_bands(self, pick: Callable[[Pixels], list[int]], follower: "Validation") -> list[int]:
+        """From now on, each part that `fit` trains on picks its own bands. Gives those of the whole."""
+        self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
+        return self._order(EVERY_CELL)
 
     def fit(
         self, bands: int, recipes: Sequence[Recipe], report: Callable[[float], None]
@@ -66,18 +76,20 @@ class Validation:
             return recipes[best], calibrations[best]
 
         # Each held-out part is scored by the recipe and calibration that the other parts chose without it.
-        tested = []
+        tested, self.held_out = [], {}
         for rest, held in outer:
             recipe, calibration = choose(rest, inner[rest]) if inner[rest] else (recipes[0], None)
             outcome = outcomes[rest, held, recipe]
             tested.append(outcome.calibrated(calibration) if calibration else outcome)
+            if _several_subjects(self._all):
+                self.held_out |= self._by_patch(tested[-1], held)
 
         if outer:
             recipe, calibration = choose(self._all, outer)
         else:
             _, recipe, seen = next(self._try(self._all, [self._all], bands, recipes))
             calibration = calibrate(seen, shift=False)
-        arrays, _ = Projected(self._patches, self._pixels, bands, recipe).fit(recipe)
+        arrays, _ = Projected(*self._narrowed(self._all, bands), bands, recipe).fit(recipe)
         arrays |= calibration
         features = len(arrays["edge_weights"])
         return Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
@@ -121,6 +133,23 @@ class Validation:
             self._subsets[cells] = self._pixels.select(np.isin(self._pixel_cells, list(cells)))
         return self._subsets[cells]
 
+    def _narrowed(self, cells: Cells, bands: int) -> tuple[Sequence[Patch], Pixels]:
+        """The patches, and these cells' pixels, with the first of the bands that these cells pick."""
+        pixels = self._subset(cells)
+        if self._order is None:
+            return self._patches, pixels
+        order = self._order(EVERY_CELL if cells == self._all else cells)[:bands]
+        patches = [
+            replace(p, bands=p.bands[order], seen={bands: p.seen[len(p.bands)]}) for p in self._patches
+        ]
+        spectra, steps = pixels.local_spectra[:, order], pixels.steps[:, order]
+        return patches, replace(pixels, local_spectra=spectra, steps=steps)
+
+    def _by_patch(self, outcome: Outcome, held: Cells) -> dict[int, Outcome]:
+        counts = [self._scored(number, held).sum() for number in range(len(self._patches))]
+        parts = zip(*(np.split(each, np.cumsum(counts)[:-1], axis=-1) for each in outcome), strict=True)
+        return {number: Outcome(*part) for number, part in enumerate(parts) if counts[number]}
+
     def _scored(self, number: int, held: Cells) -> np.ndarray:
         patch, lookup = self._patches[number], np.isin(np.arange(FOLDS * FOLDS), list(held))
         scored = lookup[self._patch_cells[number]]
@@ -131,12 +160,13 @@ class Validation:
     ) -> Iterator[tuple[Cells, Recipe, Outcome]]:
         masks = {held: [self._scored(n, held) for n in range(len(self._patches))] for held in parts}
         needed = [n for n in range(len(self._patches)) if any(each[n].any() for each in masks.values())]
+        patches, pixels = self._narrowed(rest, bands)
         # Neighbouring recipes share the steps that they begin with.
         for _, group in groupby(
             recipes, lambda r: (r.projection, r.max_features, r.whitening, r.keep_brightness)
         ):
             alike = list(group)
-            projected = Projected(self._patches, self._subset(rest), bands, alike[0])
+            projected = Projected(patches, pixels, bands, alike[0])
             for _, variants in groupby(alike, lambda r: r.replace(map_smoothing_px=0)):
                 same = list(variants)
                 arrays, features = projected.fit(same[0])

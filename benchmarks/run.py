@@ -18,6 +18,7 @@ BENCHMARKS = {
     "scan-auto": "benchmarks.scans.auto",
     "scan-pushbroom": "benchmarks.scans.pushbroom",
     "start-to-map": "benchmarks.scans.start_to_map",
+    "adaptive": "benchmarks.scans.adaptive",
     "kills": "benchmarks.drills.kills",
     "subscribers": "benchmarks.drills.subscribers",
     "endurance": "benchmarks.drills.endurance",

@@ -1,5 +1,6 @@
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,6 +29,7 @@ def reference(
     kind: Annotated[Kind, typer.Argument(help="Which reference.")],
     plan: options.PlanFile = None,
     bands: options.Bands = None,
+    model: Annotated[Path | None, typer.Option(help="With no plan, for this model's own.")] = None,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Do not ask whether the target is in place.")
     ] = False,
@@ -41,7 +43,7 @@ def reference(
         by_hand = "holder" not in client.status().devices
         if by_hand and sys.stdin.isatty() and not yes:
             typer.confirm(PREPARATIONS[kind], abort=True, err=True)
-        job = client.start_reference(kind.value, choice.plan, bands=choice.bands)
+        job = client.start_reference(kind.value, choice.plan, bands=choice.bands, model=model)
         job = watch(client, job, f"Taking the {kind} reference")
     taken = job.path if job.state == "complete" else None
     emit(

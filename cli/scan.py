@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 def scan(
     plan: options.PlanFile = None,
     bands: options.Bands = None,
-    model: Annotated[Path | None, typer.Option(help="Classify with this model as the bands arrive.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="Classify as the bands arrive; with no plan, take its bands.")
+    ] = None,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Stop once the model's map has settled.")
+    ] = False,
     map_file: Annotated[Path | None, typer.Option("--map", help="Write the final map here, as TIFF.")] = None,
     regions: Regions = None,
     out: Annotated[
@@ -53,7 +58,7 @@ def scan(
     from ..store.files import check_free
     from ..store.maps import check_map_path, write_map
 
-    choice = options.plan_choice(plan, bands)
+    choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
     scene = options.readable_scene(scene, cube_options)
     config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
     if map_file and not model:
@@ -83,9 +88,12 @@ def scan(
             client = simulated.client
             if truth:
                 simulated.save_truth(truth)
-        request = ScanArguments(bands=choice.bands, model=model, subject=subject, regions=drawn, out=out)
+        request = ScanArguments(
+            bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=drawn, out=out
+        )
         if dry_run:
-            return _report_rehearsal(client.dry_run(choice.plan, bands=choice.bands), as_json)
+            rehearsal = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
+            return _report_rehearsal(rehearsal, as_json)
         if queue:
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})

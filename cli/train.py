@@ -15,7 +15,7 @@ from .output import Json, emit, note, progress_bar
 from .regions import report_model
 
 if TYPE_CHECKING:
-    from ..protocols.model import PixelHeader
+    from ..protocols.model import PixelHeader, Stopping
 
 
 @takes_cube
@@ -28,6 +28,13 @@ def train(
         list[Path] | None, typer.Option(help="An image or annotation for each cube, in order.")
     ] = None,
     method: Annotated[str | None, typer.Option(help=f"One of {', '.join(METHODS)}.")] = None,
+    bands_budget: Annotated[
+        int | None,
+        typer.Option(min=1, help="Use at most this many bands: those that tell most for their time."),
+    ] = None,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Also learn when `scan --adaptive` may stop.")
+    ] = False,
     plots: Annotated[
         Path | None, typer.Option(help="For mrmr-knn: a PNG of why it chose its features.")
     ] = None,
@@ -64,7 +71,15 @@ def train(
         if kept_back := study.validation_subjects():
             note(f"The {len(kept_back)} subjects of the validation cohort are not trained on.")
         with progress_bar("Reading scans") as report:
-            model = train_study(study, method, jobs=jobs, scheduler=scheduler, progress=report)
+            model = train_study(
+                study,
+                method,
+                bands_budget=bands_budget,
+                adaptive=adaptive,
+                jobs=jobs,
+                scheduler=scheduler,
+                progress=report,
+            )
     elif scheduler or jobs:
         raise InputError("--scheduler and --jobs go with a study, not with loose cubes.")
     elif hasattr(find_method(method), "unit"):
@@ -79,7 +94,7 @@ def train(
             entries, "the scans", background, parse_classes(classes) if classes else None, cube_options
         )
         with progress_bar("Reading scans") as report:
-            model = train_study(study, method, progress=report)
+            model = train_study(study, method, bands_budget=bands_budget, adaptive=adaptive, progress=report)
     else:
         pairs = [
             (path, open_image(path, **cube_options), marks)
@@ -95,7 +110,9 @@ def train(
         from ..analysis import train as training
 
         with progress_bar("Reading cubes") as report:
-            model = training.train(examples, method=method, progress=report)
+            model = training.train(
+                examples, method=method, bands_budget=bands_budget, adaptive=adaptive, progress=report
+            )
     save_model(model, out)
     if plots:
         from ..analysis.mrmr_plots import save_selection
@@ -108,7 +125,9 @@ def train(
         "model": str(out.absolute()),
         "bands_nm": header.wavelengths_nm,
         "accuracy": header.accuracy,
-        **header.model_dump(include={"classes", "subjects", "validation", "preprocessing", "checkpoints"}),
+        **header.model_dump(
+            include={"classes", "subjects", "validation", "preprocessing", "checkpoints", "stopping"}
+        ),
     }
     emit(as_json, result, {"Model": out, **_summary(header)})
 
@@ -139,12 +158,23 @@ def _subject(path: Path, name: str) -> str:
     return (is_scan(path) and StoredScan(path).description.subject) or str(Path(name).resolve())
 
 
+def _describe_stopping(stopping: "Stopping") -> str:
+    if stopping.most_change is None:
+        return "never early: no rule was safe for the held-out scans"
+    counts = ", ".join(str(stop.bands) for stop in stopping.stops)
+    return f"after {counts} bands, once no class changes by more than {stopping.most_change:.1%}"
+
+
 def _summary(header: "PixelHeader") -> dict[str, Any]:
     held_out = "subjects" if header.validation == "subjects" else "blocks (other subjects may fare worse)"
     recipe = header.checkpoints[-1].recipe
     spectra = f"{header.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"
     return {
         "Bands": header.describe(),
+        "Picked": ", ".join(f"{nm:g}" for nm in header.wavelengths_nm) + " nm"
+        if header.picked and header.wavelengths_nm and not header.stopping
+        else None,
+        "Stops": header.stopping and _describe_stopping(header.stopping),
         "Classes": ", ".join(header.class_names),
         "Subjects": header.subjects,
         "Chosen": f"{spectra}, {recipe.describe()}",

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -24,9 +24,13 @@ POLL_S = 0.025
 BandsArgument = str | Iterable[float] | None
 
 
-class ScanArguments(TypedDict, total=False):
+class PlanArguments(TypedDict, total=False):
     bands: BandsArgument
     model: str | Path | None
+    adaptive: bool
+
+
+class ScanArguments(PlanArguments, total=False):
     subject: str
     regions: Iterable[Region]
     out: str | Path | None
@@ -76,8 +80,8 @@ class Client:
     def stop_live(self) -> Status:
         return self.call(commands.StopLive())
 
-    def dry_run(self, plan: Plan | None = None, *, bands: BandsArgument = None) -> Rehearsal:
-        return self._ask(commands.DryRun, plan=plan, bands=bands)
+    def dry_run(self, plan: Plan | None = None, **choice: Unpack[PlanArguments]) -> Rehearsal:
+        return self._ask(commands.DryRun, plan=plan, **self._with_paths(choice))
 
     def start_scan(self, plan: Plan | None = None, **request: Unpack[ScanArguments]) -> Job:
         """Returns once the scan has passed every check and is running."""
@@ -127,13 +131,15 @@ class Client:
         return _succeeded(self.wait(self.start_scan(plan, **arguments)))
 
     def start_reference(
-        self, kind: ReferenceKind, plan: Plan | None = None, *, bands: BandsArgument = None
+        self, kind: ReferenceKind, plan: Plan | None = None, **choice: Unpack[PlanArguments]
     ) -> Job:
-        return self._ask(commands.TakeReference, kind=kind, plan=plan, bands=bands)
+        return self._ask(commands.TakeReference, kind=kind, plan=plan, **self._with_paths(choice))
 
-    def reference(self, kind: ReferenceKind, plan: Plan | None = None, *, bands: BandsArgument = None) -> Job:
+    def reference(
+        self, kind: ReferenceKind, plan: Plan | None = None, **choice: Unpack[PlanArguments]
+    ) -> Job:
         """Takes a reference and waits. Raises if it is not fit for use."""
-        return _succeeded(self.wait(self.start_reference(kind, plan, bands=bands)))
+        return _succeeded(self.wait(self.start_reference(kind, plan, **choice)))
 
     def abort(self) -> Status:
         return self.call(commands.Abort())
@@ -210,7 +216,7 @@ class Client:
         header, (pixels,) = self.connection.exchange(command)
         return Frame(header, pixels)
 
-    def _with_paths(self, request: ScanArguments) -> dict[str, Any]:
+    def _with_paths(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """A local daemon gets whole paths. A remote one gets the model itself, where it is a file here."""
         local = isinstance(self.connection.endpoint, LocalEndpoint)
         model, out = request.get("model"), request.get("out")
@@ -218,7 +224,8 @@ class Client:
             digest = "" if local else hashlib.sha256(Path(model).read_bytes()).hexdigest()[:16]
             model = Path(model).absolute() if local else self.load_model(model, f"{digest}.model").name
         out = Path(out).absolute() if out and local else out
-        return {**request, "model": model and str(model), "out": out and str(out)}
+        paths = {"model": model and str(model), "out": out and str(out)}
+        return {name: paths.get(name, value) for name, value in request.items()}
 
     def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
         return self.call(kind.parse(arguments, kind.command))

@@ -29,6 +29,7 @@ from ..protocols.rig import DeviceSpec, Rig
 from ..protocols.scan import ReferenceKind
 from ..simulators.bench import Bench, BenchConfig
 from ..store.files import new_path
+from ..store.model import load_model
 
 # With no plan in view, whites are taken at every multiple of these, so that most plans find theirs.
 REFERENCE_STEPS_NM = (2, 5)
@@ -93,7 +94,7 @@ class SimulatedRig:
             instrument = Instrument(rig.replace(white_frames=1), self.daemon.home)
             try:
                 instrument.connect()
-                plans = [choice.plan_on(rig) for choice in self._references or ()] or [_wide_plan(instrument)]
+                plans = [_plan(choice, rig) for choice in self._references or ()] or [_wide_plan(instrument)]
                 for plan in plans:
                     take_references(plan, instrument, taken)
             finally:
@@ -134,6 +135,10 @@ def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> Non
         ending = Run(Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)).take()
         if ending.state != "complete":
             raise BandloomError(ending.reason)
+
+
+def _plan(choice: PlanChoice, rig: Rig) -> Plan:
+    return choice.plan_on(rig, load_model(choice.model).header if choice.model else None)
 
 
 def _wide_plan(instrument: Instrument) -> Plan:

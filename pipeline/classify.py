@@ -1,13 +1,14 @@
 """The stage that turns registered frames into provisional maps, then the final one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
 from ..protocols.cube import References
-from ..protocols.frames import ClassMap, Frame, MapHeader
+from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
 from ..protocols.image import ImageDescription
-from ..protocols.model import Model, PixelHeader, Preprocessing
+from ..protocols.model import SETTLED, Checkpoint, Model, PixelHeader, Preprocessing
 from ..protocols.recipes import PaperRecipe, Recipe
 from .models.bands import BandStream
 from .models.classifiers import blas, kernel_values
@@ -18,9 +19,12 @@ from .models.smoothed import SmoothedPredictor
 from .models.smoothing import EdgeSmoother
 from .models.spectra import sums_of
 from .models.sweeps import BandSweep, LineSweep, Result
+from .settling import Settling
 from .stage import Output, Stage
 
 SWEEPS = {"bands": BandSweep, "lines": LineSweep}
+# Picked bands say little about each other: only one this near may stand in for a lost one.
+STAND_IN_NM = 20.0
 
 
 def predictor(recipe: Recipe | PaperRecipe, arrays: Arrays) -> Predictor:
@@ -37,6 +41,9 @@ class Classify(Stage):
             predictor(checkpoint.recipe, model.checkpoint_arrays(position))
             for position, checkpoint in enumerate(model.header.checkpoints)
         ]
+        stops = model.header.stopping.stops if model.header.stopping else ()
+        self._stop_predictors = [predictor(each.recipe, model.stop_arrays(n)) for n, each in enumerate(stops)]
+        self._settling: Settling | None = None
         self._values = np.array(self._header.classes, np.min_scalar_type(max(self._header.classes)))
         self._sweep: BandSweep | LineSweep | None = None
         self.shortfall: str | None = None
@@ -47,27 +54,68 @@ class Classify(Stage):
         self._sweep, self.shortfall = None, None
         self._sweep = SWEEPS[image.sweep](self._header, self._predictors, image)
         self._acquisition, self._scan_id = image.name, ""
+        self._image, self._lost = image, set[int]()
+        self._settling = Settling(self._header) if self._header.leads(image) else None
+        self._settled = False
 
     def push(self, frame: Frame) -> Iterable[Output]:
+        if self._settled:
+            return ()  # Frames that were under way when the map settled.
         assert self._sweep is not None, "start() comes first"
         self._scan_id = frame.header.scan_id
-        return [self._map(result, provisional=True) for result in self._sweep.push(frame)]
+        if not frame.header.usable:
+            self._lost.add(frame.header.index)
+        checkpoints, settling = self._header.checkpoints, self._settling
+        maps = [self._map(each, checkpoints[each.checkpoint], True) for each in self._sweep.push(frame)]
+        if settling:
+            settling.add(frame)
+            if maps and (stop := settling.stop_at(maps[-1])) is not None:
+                self._sweep, self._settling, self._settled = None, None, True
+                return chain(maps, self._stop(stop, settling))
+        return maps
 
     def finish(self) -> Iterable[Output]:
-        sweep, self._sweep = self._sweep, None
+        sweep, self._sweep, self._settling = self._sweep, None, None
         if sweep is None:
             return ()
-        result = sweep.finish()
+        result = self._irreplaceable() or sweep.finish()
         if isinstance(result, str):
             self.shortfall = result
             return ()
-        return [self._map(result, provisional=False)]
+        return [self._map(result, self._header.checkpoints[-1], False)]
 
-    def _map(self, result: Result, provisional: bool) -> ClassMap:
-        checkpoint, (probabilities, best, valid) = (
-            self._header.checkpoints[result.checkpoint],
-            result.prediction,
+    def _stop(self, position: int, settling: Settling) -> Iterator[Output]:
+        """Says so first, so that the light closes while the final map is made."""
+        header = self._header.at_stop(position)
+        reason = (
+            f"The map settled after {header.band_count} of {self._header.band_count} bands: "
+            f"no class changed by more than {settling.change:.1%}."
         )
+        value = {"bands": header.band_count, "change": settling.change, "reason": reason}
+        yield Finding(acquisition=self._acquisition, name=SETTLED, value=value)
+        sweep = BandSweep(header, [self._stop_predictors[position]], self._image)
+        for frame in settling.frames:
+            list(sweep.push(frame))
+        result = sweep.finish()
+        assert not isinstance(result, str), "every band of a stop is usable"
+        yield self._map(result, header.checkpoints[0], False)
+
+    def _irreplaceable(self) -> str | None:
+        """Why a lost band cannot be bridged, if the model's picked bands around it are too far away."""
+        nm = self._header.wavelengths_nm
+        if not (self._lost and self._header.picked and nm and self._image.sweep == "bands"):
+            return None
+        for position, index in enumerate(self._header.band_indices(self._image)):
+            around = [*nm[max(0, position - 1) : position], *nm[position + 1 : position + 2]]
+            if index in self._lost and any(abs(each - nm[position]) > STAND_IN_NM for each in around):
+                return (
+                    f"its band at {nm[position]:g} nm is blank or could not be aligned, "
+                    "and the model has none near enough to stand in for it"
+                )
+        return None
+
+    def _map(self, result: Result, checkpoint: Checkpoint, provisional: bool) -> ClassMap:
+        probabilities, best, valid = result.prediction
         labels = self._values.take(best)
         labels *= valid
         np.copyto(probabilities, np.nan, where=~valid)

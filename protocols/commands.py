@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 from .base import Frozen, Name, Written
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
+from .model import ModelHeader
+from .own_plans import made_adaptive, own_plan
 from .plan import Bands, Plan
 from .rehearsal import Rehearsal
 from .rig import Rig
@@ -43,18 +45,23 @@ class Nothing(Frozen):
 
 class PlanChoice(Written):
     plan: Plan | None = None
-    """Left out, the rig's default plan."""
+    """Left out, the model's own plan, or else the rig's default."""
     bands: Bands | None = None
     """Takes the place of the bands of the plan's first acquisition, and that one alone is taken."""
+    model: str | None = Field(None, max_length=4096)
+    """A loaded model's name, or a model file on the daemon's machine. A scan is classified with it."""
+    adaptive: bool = False
+    """Takes the model's most telling bands first, and stops once its map has settled."""
 
-    def plan_on(self, rig: Rig) -> Plan:
-        plan = self.plan or rig.plan
+    def plan_on(self, rig: Rig, header: ModelHeader | None = None) -> Plan:
+        """`header` is that of `model`."""
+        plan = self.plan or own_plan(header, rig.plan)
         if self.bands is not None:
             first = plan.acquisitions[0].model_dump() if plan else {}
-            return Plan.parse({"acquisitions": [{**first, "bands": self.bands}]}, "bands")
+            plan = Plan.parse({"acquisitions": [{**first, "bands": self.bands}]}, "bands")
         if plan is None:
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
-        return plan
+        return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan
 
 
 class ScanChoice(Written):
@@ -120,8 +127,6 @@ class DryRun(Command[Rehearsal], PlanChoice, command="dry_run", writes=True):
 
 
 class ScanRequest(PlanChoice):
-    model: str | None = Field(None, max_length=4096)
-    """A loaded model's name, or a model file on the daemon's machine, to classify with as frames arrive."""
     subject: str = Field("", max_length=200)
     regions: tuple[Region, ...] = Field((), max_length=100)
     """For a region model's verdicts."""

@@ -41,6 +41,8 @@ class ImageDescription(Frozen):
     """The bands are red, green and blue, from one exposure."""
     prepared: bool = False
     """The frames are calibrated and registered already, as those of a joined image are."""
+    adaptive: bool = False
+    """It ends once its model's map has settled; the bands after that are spared, not missing."""
 
     def calibrated(self) -> "ImageDescription":
         """The image that calibration passes on, and that a model sees: a mosaic becomes three bands."""
@@ -50,6 +52,13 @@ class ImageDescription(Frozen):
             raise InputError(f"'{self.name}' is taken by a colour camera, which takes one whole frame.")
         shape = (len(COLOURS), *self.shape[1:])
         return self.replace(shape=shape, bayer=None, colour=True, wavelengths_nm=None, white_reflectance=None)
+
+    def first_bands(self, count: int) -> "ImageDescription":
+        return self.replace(
+            shape=(count, *self.shape[1:]),
+            wavelengths_nm=self.wavelengths_nm and self.wavelengths_nm[:count],
+            white_reflectance=self.white_reflectance and self.white_reflectance[:count],
+        )
 
     @property
     def in_register(self) -> bool:

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from .base import Frozen
 from .errors import InputError
 from .image import WAVELENGTH_TOLERANCE_NM, ImageDescription
-from .plan import Mode
+from .plan import Mode, Plan
 from .recipes import MAX_WIDE_FEATURES, AnyRecipe, Length, PaperRecipe, Rate, Shapes
 from .regions import RegionRecipe
 
@@ -23,6 +23,8 @@ MAX_CHECKPOINTS = 20
 MAX_CLASS_VALUE = 65535
 # Arrays under this prefix are for plots and reports; no map depends on them.
 NOTES = "notes."
+# The finding by which a stage says that an adaptive scan has all that it needs.
+SETTLED = "settled"
 
 
 class Preprocessing(Frozen):
@@ -41,6 +43,17 @@ class Checkpoint(Frozen):
     recipe: AnyRecipe
     accuracy: Rate | None
     """Balanced, with unclassified pixels as errors, on data that neither fitting nor choosing saw."""
+
+
+class Stopping(Frozen):
+    """Where an adaptive scan may end. Each stop's arrays are `stop<its position>.<name>`."""
+
+    stops: tuple[Checkpoint, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
+    """Classifiers for full-size final maps, each for as many bands as a provisional map."""
+    most_change: Rate | None
+    """Between two provisional maps in a row. None: no limit was safe, and a scan takes every band."""
+    scans: PositiveInt
+    """The held-out scans that the limit was calibrated on."""
 
 
 class Bands(Frozen):
@@ -118,13 +131,35 @@ class PixelHeader(Header, Bands):
     """By rising number of bands. The last uses them all, and gives the final map."""
     validation: Literal["subjects", "blocks"]
     """What was held out to choose recipes and to measure accuracy."""
+    plan: Plan | None = None
+    """Its bands, on the first training scan's light path; None if that was not a Bandloom scan."""
+    picked: bool = False
+    """Whether its bands were picked or ordered by what they tell."""
+    brightest: tuple[PositiveFloat, ...] | None = None
+    """For picked bands: the brightest tissue against the white, from which auto-exposure starts."""
+    stopping: Stopping | None = None
 
     @property
     def accuracy(self) -> float | None:
         """Of the final map."""
         return self.checkpoints[-1].accuracy
 
+    def leads(self, image: ImageDescription) -> bool:
+        """Whether the image is an adaptive one in this model's order, whole or as far as it was taken."""
+        taken = image.wavelengths_nm or ()
+        in_order = self.wavelengths_nm and taken == self.wavelengths_nm[: image.shape[0]]
+        return bool(self.stopping and image.adaptive and image.mode == self.mode and in_order)
+
+    def at_stop(self, position: int) -> "PixelHeader":
+        """The model of just the bands up to one of its stops."""
+        assert self.stopping and self.wavelengths_nm
+        stop = self.stopping.stops[position]
+        first = {"wavelengths_nm": self.wavelengths_nm[: stop.bands], "band_count": stop.bands}
+        return self.replace(**first, checkpoints=(stop,), stopping=None, plan=None, brightest=None)
+
     def band_indices(self, image: ImageDescription) -> list[int]:
+        if self.leads(image):
+            return list(range(self.band_count))
         indices = super().band_indices(image)
         recipes = (checkpoint.recipe for checkpoint in self.checkpoints)
         ordered = any(isinstance(recipe, PaperRecipe) and recipe.needs_order for recipe in recipes)
@@ -137,7 +172,8 @@ class PixelHeader(Header, Bands):
 
     def array_shapes(self, length: Length) -> Shapes:
         shapes: Shapes = {}
-        for position, each in enumerate(self.checkpoints):
+        stops = {f"stop{n}": each for n, each in enumerate(self.stopping.stops if self.stopping else ())}
+        for position, each in [*enumerate(self.checkpoints), *stops.items()]:
             own = each.recipe.array_shapes(
                 each.bands, each.features, len(self.classes), lambda name, n=position: length(f"{n}.{name}")
             )
@@ -151,6 +187,11 @@ class PixelHeader(Header, Bands):
             raise ValueError("the checkpoints must rise to the number of bands")
         if self.wavelengths_nm is not None and len(self.wavelengths_nm) != self.band_count:
             raise ValueError("there must be one wavelength a band")
+        if self.brightest is not None and len(self.brightest) != self.band_count:
+            raise ValueError("there must be one brightness a band")
+        stops = [stop.bands for stop in self.stopping.stops] if self.stopping else []
+        if stops and (stops != counts[1:-1] or self.wavelengths_nm is None):
+            raise ValueError("its stops must follow its checkpoints, at known wavelengths")
         return self
 
 
@@ -180,6 +221,9 @@ class Model:
 
     def checkpoint_arrays(self, position: int) -> "dict[str, np.ndarray]":
         return self._under(f"{position}.")
+
+    def stop_arrays(self, position: int) -> "dict[str, np.ndarray]":
+        return self._under(f"stop{position}.")
 
     def check_arrays(self) -> None:
         """Raises `ValueError` unless the arrays are those that the header describes."""

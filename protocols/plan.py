@@ -94,6 +94,8 @@ class Acquisition(Written):
     max_exposure_ms: PositiveFloat = 1000.0
     """The longest automatic exposure."""
     settings: CameraSettings = CameraSettings()
+    adaptive: bool = False
+    """Takes the bands of the scan's model, the most telling first, and ends once its map has settled."""
 
     @model_validator(mode="after")
     def _bands_are_distinct(self) -> Self:
@@ -115,6 +117,8 @@ class Plan(Written):
         for each in self.acquisitions:
             if each.name.lower() in ("ome", "zarr.json", JOINED):
                 raise ValueError(f"'{each.name}' cannot name an acquisition: Bandloom or OME-Zarr uses it")
+            if each.adaptive and (each is not self.acquisitions[-1] or each.lines or self.join):
+                raise ValueError("only the last acquisition can be adaptive, and not with lines or a join")
         bands = {each.name: set(each.bands or ()) for each in self.acquisitions}
         if self.join and (
             len(set(self.join)) < 2 or not set.intersection(*(bands.get(n, set()) for n in self.join))

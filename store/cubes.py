@@ -44,7 +44,7 @@ def open_cube(
                 f"{path} is a Bandloom scan, with its own wavelengths and references: of the options for "
                 "reading a cube it takes only --acquisition."
             )
-        return StoredScan(path).cube(acquisition)
+        return StoredScan(path).cube(acquisition).as_taken()
     if acquisition is not None and path.exists():
         raise InputError(f"{path} is not a Bandloom scan, so it has no acquisition '{acquisition}'.")
     hints = Hints(variable, axes and parse_axes(axes))

@@ -44,5 +44,5 @@ def _choose(recipes: tuple[Recipe, ...], task: Task) -> Fitted:
     return Fitted(*task.validation.fit(task.bands.band_count, recipes, task.report))
 
 
-DEFAULT = PixelMethod(partial(_choose, _ALL))
-LINEAR = PixelMethod(partial(_choose, _ALL_LINEAR))
+DEFAULT = PixelMethod(partial(_choose, _ALL), picks_bands=True)
+LINEAR = PixelMethod(partial(_choose, _ALL_LINEAR), picks_bands=True)

@@ -7,12 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocols.errors import InputError
+from ...protocols.image import ImageDescription
 from ...protocols.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
+from ...protocols.own_plans import narrowed
+from ...protocols.plan import JOINED
 from ...protocols.recipes import Recipe
+from ..budget import ROUNDS, Budget, pick_bands
 from ..examples import Example, common_bands, common_classes, own_classes
 from ..fitting import Pixels
 from ..patches import Patch
+from ..provenance import brightest_spectrum
 from ..samples import Sample, extract_pixels, tenths
+from ..stopping import LEAST_SUBJECTS, calibrate_stopping
 from ..validation import Validation
 
 MIN_PIXELS_PER_CLASS = 5
@@ -53,10 +59,15 @@ class PixelMethod:
     fit_final: Callable[[Task], Fitted]
     final_only: bool = False
     """Gives the same final map sooner, without provisional maps, and perhaps with no stated accuracy."""
+    picks_bands: bool = False
+    """Whether it works on any few bands, in any order."""
+    budget: Budget = field(default_factory=Budget)
 
     def check(self, examples: Sequence[Example]) -> None:
         common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
         common_classes([(example.cube.name, own_classes(example)) for example in examples])
+        images = [example.cube.image.calibrated() for example in examples]
+        self._check_budget(images, len({example.subject for example in examples}))
 
     def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> Sample:
         return extract_pixels(example, cubes, seed, on_frame)
@@ -65,6 +76,7 @@ class PixelMethod:
         bands = common_bands([(sample.name, sample.image) for sample in samples])
         classes = common_classes([(sample.name, sample.classes) for sample in samples])
         subjects = list(dict.fromkeys(sample.subject for sample in samples))
+        self._check_budget([sample.image for sample in samples], len(subjects))
         preprocessing = next(
             (sample.preprocessing for sample in samples if sample.preprocessing.transform == "linear"),
             samples[0].preprocessing,
@@ -75,13 +87,40 @@ class PixelMethod:
         ]
         full, reduced = _validations(patches, classes, np.random.default_rng(seed))
         full.states_accuracy = not self.final_only
+        rounds = self.budget.rounds(bands.band_count)
+        picked = rounds != [bands.band_count]
+        brightest = None
+        if picked:
+            order = _pick(samples, bands, rounds, full, reduced)
+            nm = bands.wavelengths_nm
+            bands = bands.replace(band_count=len(order), wavelengths_nm=nm and [nm[n] for n in order])
+            if nm and bands.mode in ("reflectance", "transmittance"):
+                brightest = brightest_spectrum([each[-1] for each in patches], order, preprocessing)
         field_px = min(max(sample.image.shape[1:]) for sample in samples)
-        final = self.fit_final(Task(full, bands, preprocessing, field_px, lambda done: report(0.8 * done)))
+        # An adaptive model's stops, then the final map.
+        finals, finals_held_out = [], []
+        for count in (sizes := rounds[1:] or rounds):
+            first = bands.replace(
+                band_count=count, wavelengths_nm=bands.wavelengths_nm and bands.wavelengths_nm[:count]
+            )
+            task = Task(
+                full,
+                first,
+                preprocessing,
+                field_px,
+                lambda done: report(0.8 * (len(finals) + done) / len(sizes)),
+            )
+            finals.append(self.fit_final(task))
+            finals_held_out.append(full.held_out)
+        *stops, final = finals
         # A push-broom rig takes every band at once.
-        counts = tenths(bands.band_count)[:-1] if any(len(each) > 1 for each in patches) else []
-        fitted = []
+        counts = (
+            rounds[:-1] or tenths(bands.band_count)[:-1] if any(len(each) > 1 for each in patches) else []
+        )
+        fitted, held_out = [], []
         for count in [] if self.final_only else counts:
             fitted.append(Fitted(*reduced.fit(count, [PROVISIONAL], lambda done: None)))
+            held_out.append(reduced.held_out)
             report(0.8 + 0.2 * len(fitted) / len(counts))
         fitted.append(final)
         header = PixelHeader(
@@ -93,9 +132,41 @@ class PixelMethod:
             checkpoints=tuple(each.checkpoint for each in fitted),
             subjects=len(subjects),
             validation="subjects" if len(subjects) > 1 else "blocks",
+            plan=samples[0].plan and narrowed(samples[0].plan, bands.wavelengths_nm),
+            picked=picked,
+            brightest=brightest,
+            stopping=calibrate_stopping([each.checkpoint for each in stops], held_out, finals_held_out)
+            if stops
+            else None,
         )
-        arrays = {f"{n}.{key}": array for n, each in enumerate(fitted) for key, array in each.arrays.items()}
+        named = [*enumerate(fitted), *((f"stop{n}", each) for n, each in enumerate(stops))]
+        arrays = {f"{n}.{key}": array for n, each in named for key, array in each.arrays.items()}
         return Model(header, arrays | {NOTES + key: array for key, array in final.notes.items()})
+
+    def _check_budget(self, images: Sequence[ImageDescription], subjects: int) -> None:
+        if not self.budget.adaptive:
+            return
+        if any(each.sweep != "bands" or each.name == JOINED or not each.wavelengths_nm for each in images):
+            raise InputError(
+                "An adaptive model needs cubes that one camera took band by band, at known wavelengths."
+            )
+        if len(rounds := self.budget.rounds(images[0].shape[0])) < 3:
+            raise InputError(
+                f"A scan stops after {ROUNDS[1]} bands at the earliest, and this model has {rounds[-1]}."
+            )
+        if subjects < LEAST_SUBJECTS:
+            raise InputError(
+                f"When to stop is calibrated on held-out subjects, which takes {LEAST_SUBJECTS} or more, "
+                f"not {subjects}. --bands-budget alone needs only one."
+            )
+
+
+def _pick(
+    samples: Sequence[Sample], bands: Bands, rounds: Sequence[int], full: Validation, reduced: Validation
+) -> list[int]:
+    costs_ms = np.median([each.costs_ms[bands.band_indices(each.image)] for each in samples], axis=0)
+    nm = np.array(bands.wavelengths_nm or range(bands.band_count))
+    return full.pick_bands(lambda pixels: pick_bands(pixels, costs_ms, nm, rounds), reduced)
 
 
 def _validations(

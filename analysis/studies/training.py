@@ -3,6 +3,7 @@
 from ...protocols.errors import InputError
 from ...protocols.model import Model
 from ...store.study import Study
+from .. import train
 from ..examples import Progress
 from .evaluation import read_case, unit_of
 from .pixels import PixelUnit
@@ -14,12 +15,15 @@ def train_study(
     study: Study,
     method: str | None = None,
     *,
+    bands_budget: int | None = None,
+    adaptive: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
     """On every subject but those of a cohort called `validation` or `test`."""
+    train.budgeted(method, bands_budget, adaptive)
     unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
     cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]
     if not cases:
@@ -32,6 +36,9 @@ def train_study(
         for reading in pool.map(read_case, [(unit, case, len(cases), seed) for case in cases]):
             samples.append(reading.sample)
             tell(len(samples), len(cases) + 1, "Reading scans" if len(samples) < len(cases) else "Fitting")
-    model = unit.fit(samples, method or "default", seed)
+    if bands_budget or adaptive:
+        model = train.fit(samples, method=method, bands_budget=bands_budget, adaptive=adaptive, seed=seed)
+    else:
+        model = unit.fit(samples, method or "default", seed)
     tell(len(cases) + 1, len(cases) + 1, "Fitting")
     return model

@@ -253,6 +253,7 @@ def _image(acquisition: Acquisition, rig: Rig, spec: CameraSpec, sensor: Sensor)
         shape=shape,
         dtype=sensor.dtype,
         wavelengths_nm=acquisition.bands,
+        adaptive=acquisition.adaptive,
         pixel_size_um=(along_um, across_um) if along_um and across_um else None,
         saturation=sensor.saturation,
         bayer=spec.bayer and shifted_mosaic(spec.bayer, *(settings.crop or (0, 0))[:2]),

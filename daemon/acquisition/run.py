@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ...protocols.errors import BandloomError, DeviceError, InputError
 from ...protocols.frames import Frame
+from ...protocols.model import ModelHeader, PixelHeader
 from ...protocols.scan import Ending, EndState, ScanDescription
 from ...protocols.wire import Failure
 from ...store.files import check_free
@@ -36,6 +37,7 @@ class Run:
         self._instrument = instrument = sequencer.instrument
         if not task.continues:
             check_free(Path(task.path))
+        self._model = load_model(task.model).header if task.model else None
         stored = ScanWriter(task.path) if task.continues else None
         try:
             self._takes = self._prepare(stored)
@@ -97,6 +99,11 @@ class Run:
         _refuse(*readiness.device_problems([Take(route, instrument) for route in routes], instrument))
         takes = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
+        model = self._model
+        if isinstance(model, PixelHeader) and model.brightest and model.wavelengths_nm:
+            for take in takes:
+                if (take.image.mode, take.image.wavelengths_nm) == (model.mode, model.wavelengths_nm):
+                    take.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
         earlier = dose_so_far(stored.journal.headers, routes, instrument.rig) if stored else 0.0
         _, (least, _) = estimate(takes, [stated_pace(take.route) for take in takes], instrument)
         _refuse(*readiness.dose_problems(earlier + least, instrument))
@@ -146,8 +153,8 @@ class Run:
             conditions={take.image.name: take.route.conditions for take in self._takes},
             regions=task.regions,
         )
-        if task.model:
-            description = description.replace(classified=_image_for_model(task.model, description))
+        if self._model:
+            description = description.replace(classified=_image_for_model(self._model, description))
         return description
 
     def _attempt(self, announce: Callable[[Frame], None]) -> tuple[EndState, str | None]:
@@ -185,12 +192,13 @@ def _refuse(*problems: str) -> None:
         raise InputError(" ".join(problems))
 
 
-def _image_for_model(model: str, description: ScanDescription) -> str:
+def _image_for_model(header: ModelHeader, description: ScanDescription) -> str:
     """The first image that the model fits, as calibration passes it on; the joined one comes last."""
-    header = load_model(Path(model)).header
     if header.kind == "regions":
         header.check_scan(description)
         return header.needed[0].name
+    if header.leads(description.images[-1]):
+        return description.images[-1].name
     misfits = []
     for image in filter(None, (*description.images, description.joined)):
         try:

@@ -72,7 +72,12 @@ class SubjectTake(Take):
             certified = white_reflectance(instrument.rig, route.acquisition, bands, len(bands))
             self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
         self._earlier = spectra.recall(instrument.home, route) if route.acquisition.bands else {}
+        self._remembers = True
         self._dark: Dark | None = None
+
+    def expect(self, brightest: Mapping[float, float]) -> None:
+        """Starts from a model's spectrum, which is too sparse to leave for the next scan."""
+        self._earlier, self._remembers = {nm: math.log(each) for nm, each in brightest.items()}, False
 
     @property
     def frame_count(self) -> int:
@@ -123,7 +128,7 @@ class SubjectTake(Take):
         ) as frames:
             yield from self._lit(frames, sequencer)
         self._dark = None
-        if route.acquisition.bands and limits[0] < limits[1] and whole:
+        if route.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
             spectra.remember(self._instrument.home, route, exposure.spectrum)
 
     def _is_a_tail(self) -> bool:

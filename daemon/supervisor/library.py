@@ -8,12 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
+from ...protocols.commands import PlanChoice
 from ...protocols.errors import DeniedError, InputError
 from ...protocols.home import Home
+from ...protocols.plan import Plan
 from ...protocols.quality import Quality
+from ...protocols.rig import Rig
 from ...protocols.scan import Kind
 from ...protocols.status import Job
 from ...store.files import write_durably
+from ...store.model import load_model
 from ...store.scan import StoredScan, is_scan, results
 from ...store.scan.layout import read_description
 from .gate import Caller
@@ -61,6 +65,10 @@ class Library:
         if not path.is_file():
             raise InputError(f"There is no model {model}.")
         return path
+
+    def plan(self, choice: PlanChoice, rig: Rig, caller: Caller) -> Plan:
+        header = load_model(self.model(choice.model, caller)).header if choice.model else None
+        return choice.plan_on(rig, header)
 
     def scan_ids(self) -> list[str]:
         """Newest first."""

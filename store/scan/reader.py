@@ -121,6 +121,11 @@ class ScanCube:
         keys = ((self.image.name, index) for index in range(self.image.frame_count))
         return [current[key] for key in keys if key in current]
 
+    def as_taken(self) -> "ScanCube":
+        """Without the bands that a complete adaptive scan spared."""
+        taken = len(self.headers) if self.image.adaptive and self.scan.complete else 0
+        return ScanCube(self.scan, self.image.first_bands(taken)) if taken else self
+
     def frame(self, index: int, window: Window | None = None) -> Frame:
         header = self.scan.journal.current.get((self.image.name, index))
         if header is None:
@@ -147,7 +152,7 @@ class ScanCube:
         retaken = (self.scan.path / layout.SUPERSEDED).exists()
         if len(headers) == self.image.frame_count and not retaken:
             try:
-                return self.scan.array(self.image.name)[in_array(slice(None))]
+                return self.scan.array(self.image.name)[in_array(slice(0, len(headers)))]
             except ValueError:
                 pass  # Frame by frame, the error names the damaged one.
         piece_shape = np.empty(self.image.frame_shape, bool)[in_frame].shape

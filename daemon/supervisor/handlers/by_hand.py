@@ -27,7 +27,8 @@ def set_device(parts: Parts, command: SetDevice, call: Call) -> Status:
 
 @handler
 def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
-    rehearsal = parts.keeper.by_hand(ByHand(rehearse=command.plan_on(parts.rig))).rehearsal
+    plan = parts.library.plan(command, parts.rig, call.caller)
+    rehearsal = parts.keeper.by_hand(ByHand(rehearse=plan)).rehearsal
     assert rehearsal
     return rehearsal
 

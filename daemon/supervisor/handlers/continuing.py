@@ -35,7 +35,8 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
     if command.scan is None and (waiting := parts.queue.state().jobs) and parts.queue.release():
         return waiting[0]
     scan = _settled_scan(parts, command.scan, call)
-    if not scan.complete and len(scan.journal.current) < scan.description.frame_count:
+    wanting = not scan.complete or _unsettled(scan)
+    if wanting and len(scan.journal.current) < scan.description.frame_count:
         return start(parts, _continuation(scan), call, len(scan.journal.headers))
     if not (was_complete := scan.complete):
         ScanWriter(scan.path).end(Ending(state="complete", frames_exposed=len(scan.journal.headers)))
@@ -67,6 +68,12 @@ def retake(parts: Parts, command: RetakeFrames, call: Call) -> Job:
                 f"Scan {scan.description.id} holds no frame {place.index} of '{place.acquisition}'."
             )
     return start(parts, _continuation(scan).replace(retake=places), call, len(scan.journal.headers))
+
+
+def _unsettled(scan: StoredScan) -> bool:
+    """After a retake, an adaptive scan's map may need bands that were spared."""
+    job = stored_job(scan)
+    return scan.description.images[-1].adaptive and job.quality is not None and not job.has_map
 
 
 def _settled_scan(parts: Parts, scan: str | None, call: Call) -> StoredScan:

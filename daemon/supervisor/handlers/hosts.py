@@ -3,6 +3,7 @@
 from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap
+from ....protocols.model import SETTLED
 from ....protocols.quality import Quality
 from ....store.scan import results
 from ..server import Call
@@ -33,7 +34,10 @@ def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
 @handler
 def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
     finding = command.finding
-    results.save_finding(parts.library.open(finding.scan_id, call.caller).path, finding)
+    scan = parts.library.open(finding.scan_id, call.caller)
+    if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
+        parts.keeper.stop_early(finding.scan_id, str(finding.value.get("reason")))
+    results.save_finding(scan.path, finding)
     if finding.name == "quality":
         parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
     parts.broadcast.publish("finding", finding)

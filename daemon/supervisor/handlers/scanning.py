@@ -61,7 +61,7 @@ def scan(parts: Parts, command: StartScan, call: Call) -> Job:
 
 @handler
 def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
-    job_id, plan = new_id(), command.plan_on(parts.rig)
+    job_id, plan = new_id(), parts.library.plan(command, parts.rig, call.caller)
     path = parts.library.place(job_id, command.kind)
     return start(parts, Task(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
 
@@ -92,7 +92,7 @@ def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
     return Task(
         id=job_id,
         kind="scan",
-        plan=request.plan_on(parts.rig),
+        plan=library.plan(request, parts.rig, call.caller),
         path=str(library.place(job_id, "scan", out)),
         subject=request.subject,
         model=model and str(model),
