@@ -81,8 +81,9 @@ def shaded(
         limits = min(0.0, least), most + float(np.median(sample)) * 0.4
     low, high = limits or (0.0, 1.0)
     levels = np.clip(np.where(known, values - low, 0) * (255 / max(high - low, 1e-12)), 0, 255)
+    unknown = UNKNOWN if ramp == "grey" else "#FFFFFF"
     rgb = RAMPS[ramp].take(levels.astype(np.uint8), axis=0)
-    return _with_unknown(Picture(rgb, ramp=limits and ramp_key(ramp, low, high, quantity)), known)
+    return _with_unknown(Picture(rgb, ramp=limits and ramp_key(ramp, low, high, quantity)), known, unknown)
 
 
 def coloured(view: np.ndarray) -> Picture:
@@ -91,7 +92,7 @@ def coloured(view: np.ndarray) -> Picture:
 
 
 def with_classes(picture: Picture, labels: np.ndarray, class_map: ClassMap) -> Picture:
-    """Each class is outlined and tinted; in stripes while the map is provisional."""
+    """Each class is tinted, and all but normal tissue outlined; in stripes while the map is provisional."""
     assert picture.rgb is not None
     header, rgb = class_map.header, picture.rgb.copy()
     rows, columns = labels.shape
@@ -103,12 +104,15 @@ def with_classes(picture: Picture, labels: np.ndarray, class_map: ClassMap) -> P
         strength = 0.14 if name.casefold() in NORMAL_NAMES else 0.36
         tinted = cv2.addWeighted(rgb, 1 - strength, np.broadcast_to(colour, rgb.shape).copy(), strength, 0)
         np.copyto(rgb, tinted, where=(inside & stripes if header.provisional else inside)[..., None])
+        # Its outline would hide the colour of a small patch of another class.
+        if name.casefold() in NORMAL_NAMES:
+            continue
         others = ((labels != 0) & ~inside).view(np.uint8)
         rgb[inside & (cv2.dilate(others, np.ones((2 * width + 1,) * 2, np.uint8)) > 0)] = colour
     return replace(picture, rgb=rgb, legend=colours | picture.legend)
 
 
-def _with_unknown(picture: Picture, known: np.ndarray) -> Picture:
+def _with_unknown(picture: Picture, known: np.ndarray, colour: str = UNKNOWN) -> Picture:
     assert picture.rgb is not None
-    picture.rgb[~known] = channels(UNKNOWN)
-    return picture if known.all() else replace(picture, legend={"no value": UNKNOWN})
+    picture.rgb[~known] = channels(colour)
+    return picture if known.all() else replace(picture, legend={"no value": colour})

@@ -1,5 +1,6 @@
 """Live view: the newest frame, with what helps to expose and to focus it."""
 
+import math
 from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
@@ -38,7 +39,7 @@ def focus_score(pixels: np.ndarray) -> float:
     # Glare, noise and a colour mosaic would otherwise count as detail.
     middle = np.minimum(middle, np.float32(np.percentile(middle[::5, ::5], 95)))
     smooth = cv2.GaussianBlur(middle, (5, 5), 0)
-    edges = np.hypot(*(cv2.norm(cv2.Sobel(smooth, -1, along, 1 - along)) for along in (0, 1)))
+    edges = math.hypot(*(cv2.norm(cv2.Sobel(smooth, -1, along, 1 - along)) for along in (0, 1)))
     return float(100 * edges / max(cv2.norm(smooth), 1e-9))
 
 
