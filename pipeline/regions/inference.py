@@ -12,6 +12,7 @@ from .features import Features, lit_colours
 
 # A feature this many times its training range outside that range is unfamiliar.
 UNFAMILIAR_WIDTHS = 1.5
+LEAST_LEAD = 1e-3
 
 
 def region_header(model: Model) -> RegionHeader:
@@ -75,3 +76,11 @@ def judge(model: Model, region: str, images: Mapping[str, Features], subset: int
         value=header.classes[best],
         probabilities=dict(zip(header.class_names, probabilities, strict=True)),
     )
+
+
+def unless_guessed(verdict: Verdict) -> Verdict:
+    """Withholds a class that is no likelier than the others, which validation scores as a guess."""
+    chances = verdict.probabilities.values()
+    if chances and max(chances) - min(chances) < LEAST_LEAD:
+        return Verdict(region=verdict.region, reason="the model finds every class equally likely")
+    return verdict

@@ -12,7 +12,7 @@ from ...protocols.regions import VERDICTS
 from ...protocols.scan import ScanDescription
 from ..scan_stage import ScanStage
 from .features import ColourImage, Features, warm_up
-from .inference import judge, region_header
+from .inference import judge, region_header, unless_guessed
 from .masks import patch_of
 
 
@@ -80,4 +80,5 @@ class JudgeRegions(MeasureRegions):
             judge(self._model, name, {image: found[place] for image, found in self._found.items()})
             for place, name in enumerate(self._names)
         )
-        return [Finding(acquisition=self._first, name=VERDICTS, value=[v.model_dump() for v in verdicts])]
+        value: Any = [unless_guessed(each).model_dump() for each in verdicts]
+        return [Finding(acquisition=self._first, name=VERDICTS, value=value)]

@@ -16,6 +16,7 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.alignment import ALIGNMENT
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding
+from bandloom.protocols.model import Model
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Region
 from bandloom.simulators.bench import BenchConfig
@@ -76,6 +77,8 @@ def test_regions_that_cannot_be_judged_get_the_reason(model, tmp_path):
     assert sum(lesion.probabilities.values()) == pytest.approx(1)
     assert "fewer than 50" in beyond.reason
     assert "no normal region" in judge_regions(scan, trained, [subject.lesion])[0].reason
+    unskilled = Model(trained.header, trained.arrays | {"sharpness": np.zeros(1, np.float32)})
+    assert "equally likely" in judge_regions(scan, unskilled, [subject.lesion, subject.normal])[0].reason
     failed = {"method": "mi", "problem": "nothing in common"}
     results.save_finding(scan.path, Finding(acquisition=IMAGES[1], name=ALIGNMENT, value=failed))
     assert "not aligned" in judge_regions(scan, trained, [subject.lesion, subject.normal])[0].reason
