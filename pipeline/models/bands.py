@@ -10,18 +10,10 @@ from ...protocols.errors import BandloomError
 from ...protocols.frames import Frame
 from ...protocols.model import Preprocessing
 from ..buffers import FramePool, kernel_input
+from .gaps import SPAN, Gaps
 
 # Of the typical level. Keeps the logarithm of dark, noisy pixels within bounds.
 LOG_FLOOR = 0.02
-# A bridged value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
-GAP_ALLOWANCE = 0.6
-# Evidence is near within this fraction of the field's width, since glare and motion scale with the field.
-NEAR_PER_FIELD = 80
-RIM_PER_FIELD = 600
-GLARE_EXCESS = 0.08
-# Rows are searched for gaps in spans of this many pixels, most of which have none.
-SPAN = 64
-BESIDE_GAP, BRIDGED = 1, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +32,7 @@ class BandStream:
     def __init__(self, indices: Sequence[int], shape: tuple[int, ...], preprocessing: Preprocessing) -> None:
         self._positions = {index: position for position, index in enumerate(indices)}
         self._preprocessing = preprocessing
-        self._gap_cost = np.zeros(shape, np.uint16)
-        self._doubt = np.zeros(shape, np.uint8)
+        self._shape, self._gaps = tuple(shape), Gaps(shape)
         self._pool = FramePool(shape)
         self._previous: Band | None = None
         self._arrived: set[int] = set()
@@ -79,7 +70,11 @@ class BandStream:
 
     def seen_enough(self, where: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:
         """The pixels whose gaps so far are short enough to trust."""
-        return self._gap_cost[where] <= int(GAP_ALLOWANCE * (len(self._arrived) - len(self.lost)))
+        return self._gaps.seen_enough(len(self._arrived) - len(self.lost), where)
+
+    def glimpsed(self) -> np.ndarray:
+        """The pixels that were measured in enough bands to confirm what their neighbours show."""
+        return self._gaps.glimpsed(len(self._arrived) - len(self.lost))
 
     def shortfall(self) -> str | None:
         """After `finish`: why the bands given do not make a whole spectrum, if they do not."""
@@ -94,22 +89,12 @@ class BandStream:
         return None
 
     def _bridged(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.shape != self._gap_cost.shape:
-            raise BandloomError(f"A frame of {pixels.shape} came for an image of {self._gap_cost.shape}.")
+        if pixels.shape != self._shape:
+            raise BandloomError(f"A frame of {pixels.shape} came for an image of {self._shape}.")
         pixels, values = kernel_input(pixels), self._pool.take()
-        gaps = np.empty((len(pixels), -(-pixels.shape[1] // SPAN)), np.uint8)
         gain = np.float32(1 / self._preprocessing.level)
-        _transform(pixels, gain, self._preprocessing.transform == "log", values, gaps)
-        doubt = np.zeros(pixels.shape, np.uint8)
-        if gaps.any():
-            previous = np.zeros_like(values) if self._previous is None else self._previous.values
-            step = max(1, int((values.size / 1000) ** 0.5))
-            changes = values[::step, ::step] - previous[::step, ::step]
-            changes = changes[np.isfinite(changes)]
-            usual_change = float(changes.mean()) if changes.size else 0.0
-            hopeless = int(GAP_ALLOWANCE * len(self._positions))
-            _fill_gaps(previous, self._doubt, usual_change, hopeless, gaps, values, doubt, self._gap_cost)
-        self._doubt = doubt
+        _transform(pixels, gain, self._preprocessing.transform == "log", values, self._gaps.spans)
+        self._gaps.bridge(values, None if self._previous is None else self._previous.values)
         return values
 
     def _stand_ins(self, previous: Band | None, following: Band | None) -> list[Band]:
@@ -160,66 +145,6 @@ def _transform(
             gaps[y, span] = found
         if source.size % SPAN:
             gaps[y, -1] = np.isnan(target[source.size // SPAN * SPAN :].sum())
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _fill_gaps(
-    previous: np.ndarray,
-    previous_doubt: np.ndarray,
-    usual_change: float,
-    hopeless: int,
-    gaps: np.ndarray,
-    values: np.ndarray,
-    doubt: np.ndarray,
-    cost: np.ndarray,
-) -> None:
-    """A missing pixel changes from the last band as its nearest measured neighbours did."""
-    rows, columns = values.shape
-    near, rim = max(2, max(rows, columns) // NEAR_PER_FIELD), 1 + max(rows, columns) // RIM_PER_FIELD
-    doubtful_spans = np.zeros_like(gaps)
-    for y in range(rows):
-        row, top, bottom = values[y], max(0, y - rim), min(rows, y + rim + 1)
-        for span in range(gaps.shape[1]):
-            x, end = span * SPAN, min(columns, (span + 1) * SPAN) if gaps[y, span] else 0
-            while x < end:
-                first = x
-                while x < end and row[x] != row[x]:
-                    x += 1
-                if x > first:
-                    left, right = max(0, first - rim), min(columns, x + rim)
-                    for v in range(top, bottom):
-                        for u in range(np.uint64(left), np.uint64(right)):
-                            doubt[v, u] = BESIDE_GAP
-                        for each in range(left // SPAN, (right - 1) // SPAN + 1):
-                            doubtful_spans[v, each] = 1
-                x += 1
-    for y in range(rows):
-        for span in range(gaps.shape[1]):
-            for x in range(span * SPAN, min(columns, (span + 1) * SPAN) if doubtful_spans[y, span] else 0):
-                if not doubt[y, x]:
-                    continue
-                if cost[y, x] > hopeless:
-                    # It will never be classified, so any finite value serves.
-                    values[y, x], doubt[y, x] = previous[y, x], BRIDGED
-                    continue
-                missing = values[y, x] != values[y, x]
-                change, found, step = 0.0, 0, rim
-                while found == 0 and step <= near + rim:
-                    step = step + 1 if step < 3 else step * 2 - 1
-                    for way in range(4):
-                        offset = step if way & 1 else -step
-                        v = np.uint64(y + offset if way & 2 else y)
-                        u = np.uint64(x if way & 2 else x + offset)
-                        inside = v < np.uint64(rows) and u < np.uint64(columns)
-                        # A neighbour that was itself bridged would pass its error on.
-                        if inside and not doubt[v, u] and previous_doubt[v, u] != BRIDGED:
-                            change += values[v, u] - previous[v, u]
-                            found += 1
-                expected = previous[y, x] + (change / found if found else usual_change)
-                # Around a gap, glare too faint to clip shows as a value well above the expected one.
-                if missing or (found and values[y, x] > expected + GLARE_EXCESS):
-                    values[y, x], doubt[y, x] = expected, BRIDGED
-                    cost[y, x] += 4 if found == 0 else 1 if step <= near + rim else 2
 
 
 def untransformed(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

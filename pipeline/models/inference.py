@@ -1,14 +1,19 @@
 """What every family of recipes has in common. Training runs these same steps."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+import numba
 import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS
+from ..buffers import kernel_input
 from .bands import Band
 
 Arrays = Mapping[str, np.ndarray]
+# Pixels that go through several of numpy's steps together, and so stay in the processor's cache.
+CHUNK = 2**15
 
 
 class Prediction(NamedTuple):
@@ -53,11 +58,23 @@ def novelty_measures(planes: np.ndarray) -> list[np.ndarray]:
 
 def familiar(planes: np.ndarray, arrays: Arrays) -> np.ndarray:
     """Where the spectrum is like some in training."""
-    inside = np.ones(planes.shape[1:], bool)
-    for measure, (low, high) in zip(novelty_measures(planes), arrays["novelty_limits"], strict=True):
-        inside &= measure >= low
-        inside &= measure <= high
+    inside = np.empty(planes.shape[1:], bool)
+    measures = (kernel_input(planes[row]).reshape(-1) for row in (*range(NOVELTY_COMPONENTS), -1))
+    _within(*measures, kernel_input(arrays["novelty_limits"]), inside.reshape(-1))
     return inside
+
+
+@numba.njit(cache=True, nogil=True)
+def _within(
+    a: np.ndarray, b: np.ndarray, c: np.ndarray, energy: np.ndarray, limits: np.ndarray, inside: np.ndarray
+) -> None:
+    """Holds the `novelty_measures` against their limits in one pass."""
+    low_a, low_b, low_c, low = limits[0, 0], limits[1, 0], limits[2, 0], limits[3, 0]
+    high_a, high_b, high_c, high = limits[0, 1], limits[1, 1], limits[2, 1], limits[3, 1]
+    for i in range(inside.size):
+        rest = energy[i] - (a[i] * a[i] + b[i] * b[i] + c[i] * c[i])
+        above = (a[i] >= low_a) & (b[i] >= low_b) & (c[i] >= low_c) & (rest >= low)
+        inside[i] = above & (a[i] <= high_a) & (b[i] <= high_b) & (c[i] <= high_c) & (rest <= high)
 
 
 def best_class(scores: np.ndarray) -> np.ndarray:
@@ -71,12 +88,27 @@ def best_class(scores: np.ndarray) -> np.ndarray:
 
 def to_probabilities(scores: np.ndarray, calibration: Arrays) -> np.ndarray:
     """The calibrated softmax over the first axis, in place."""
-    scores *= calibration["sharpness"][0]
-    scores += calibration["class_offsets"].reshape(-1, *[1] * (scores.ndim - 1))
-    scores -= scores.max(axis=0)
-    np.exp(np.maximum(scores, -30, out=scores), out=scores)
-    scores /= scores.sum(axis=0)
+    sharpness, offsets = calibration["sharpness"][0], calibration["class_offsets"]
+    for rows in row_chunks(scores.shape[1:]):
+        part = scores[:, rows]
+        if len(part) == 2:
+            odds = part[0] - part[1]
+            odds *= sharpness
+            odds += offsets[0] - offsets[1]
+            np.exp(odds.clip(-30, 30, out=odds), out=odds)
+            np.multiply(odds, np.divide(1, odds + 1, out=part[1]), out=part[0])
+        else:
+            part *= sharpness
+            part += offsets.reshape(-1, *[1] * (part.ndim - 1))
+            part -= part.max(axis=0)
+            np.exp(np.maximum(part, -30, out=part), out=part)
+            part /= part.sum(axis=0)
     return scores
+
+
+def row_chunks(shape: tuple[int, ...]) -> Iterator[slice]:
+    step = max(1, CHUNK // max(1, math.prod(shape[1:])))
+    return (slice(start, start + step) for start in range(0, shape[0], step))
 
 
 def read(reader: Reader, bands: np.ndarray) -> np.ndarray:

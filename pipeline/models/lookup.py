@@ -9,6 +9,7 @@ from .inference import Arrays
 
 STEPS = {1: 2048, 2: 256, 3: 64}
 PROBES = 2000
+CHUNK = 1024
 
 
 class LookupTable:
@@ -28,6 +29,8 @@ class LookupTable:
         axes = np.linspace(self._low, high, STEPS[count], dtype=np.float32).T
         nodes = np.reshape(np.meshgrid(*axes, indexing="ij"), (count, -1))
         self._table = np.ascontiguousarray(exact(nodes))
+        # A two-class SVM leaves its first class's score at zero.
+        self._used = self._table.any(axis=1)
         rng = np.random.default_rng(0)
         probes = centres[rng.integers(len(centres), size=PROBES)] + rng.normal(0, 0.1, (PROBES, count))
         probes = np.ascontiguousarray(probes.T, np.float32)
@@ -44,23 +47,15 @@ class LookupTable:
     def _interpolated(self, features: np.ndarray, doubt: float) -> tuple[np.ndarray, np.ndarray]:
         scores = np.empty((len(self._table), features.shape[1]), np.float32)
         doubtful = np.empty(features.shape[1], bool)
-        steps = STEPS[len(features)]
-        _interpolate(features, self._low, self._density, steps, self._table, doubt, scores, doubtful)
+        axes = self._low, self._density, STEPS[len(features)]
+        _interpolate(features, *axes, self._table, self._used, doubt, scores, doubtful)
         return scores, doubtful
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
-def _locate(value: float, low: float, density: float, steps: int) -> tuple[int, np.float32, bool]:
-    place = (value - low) * density
-    inside = 0 <= place < steps - 1
-    cell = int(place) if inside else 0
-    return cell, np.float32(place) - np.float32(cell), inside
-
-
-@numba.njit(cache=True, nogil=True, inline="always")
-def _between(table: np.ndarray, plane: int, cell: int, share: np.float32) -> np.float32:
-    first = table[plane, np.uint64(cell)]
-    return first + share * (table[plane, np.uint64(cell + 1)] - first)
+@numba.njit(cache=True, nogil=True)
+def _between(table: np.ndarray, plane: int, cell: np.uint64, share: np.float32) -> np.float32:
+    first = table[plane, cell]
+    return first + share * (table[plane, cell + np.uint64(1)] - first)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -70,29 +65,49 @@ def _interpolate(
     density: np.ndarray,
     steps: int,
     table: np.ndarray,
+    used: np.ndarray,
     doubt: float,
     scores: np.ndarray,
     doubtful: np.ndarray,
 ) -> None:
-    last = len(features) - 1
-    for i in range(features.shape[1]):
-        cell, a, inside = _locate(features[last, i], low[last], density[last], steps)
-        b = c = np.float32(0)
-        if last >= 1:
-            row, b, within = _locate(features[last - 1, i], low[last - 1], density[last - 1], steps)
-            cell, inside = cell + row * steps, inside and within
-        if last >= 2:
-            sheet, c, within = _locate(features[0, i], low[0], density[0], steps)
-            cell, inside = cell + sheet * steps * steps, inside and within
-        first = second = np.float32(-3e38)
+    """Each step is a loop of its own over a chunk of pixels, so that it vectorises."""
+    f, count = np.float32, len(features)
+    cells = np.empty(CHUNK, np.uint32)
+    shares, leaders = np.empty((3, CHUNK), np.float32), np.empty((2, CHUNK), np.float32)
+    row, sheet, top = np.uint64(steps), np.uint64(steps * steps), f(steps - 1)
+    for start in range(0, features.shape[1], CHUNK):
+        at, size = np.uint64(start), np.uint64(min(CHUNK, features.shape[1] - start))
+        for i in range(size):
+            cells[i], doubtful[at + i], leaders[0, i], leaders[1, i] = 0, False, f(-3e38), f(-3e38)
+        for axis in range(count):
+            origin, scale = f(low[axis]), f(density[axis])
+            for i in range(size):
+                place = (features[axis, at + i] - origin) * scale
+                inside = (place >= f(0)) & (place < top)
+                whole = np.floor(place if inside else f(0))
+                cells[i] = np.int32(cells[i]) * np.int32(steps) + np.int32(whole)
+                shares[axis, i] = place - whole
+                doubtful[at + i] |= not inside
         for plane in range(len(table)):
-            value = _between(table, plane, cell, a)
-            if last >= 1:
-                value += b * (_between(table, plane, cell + steps, a) - value)
-            if last >= 2:
-                far = _between(table, plane, cell + steps * steps, a)
-                far += b * (_between(table, plane, cell + steps * steps + steps, a) - far)
-                value += c * (far - value)
-            scores[plane, i] = value
-            first, second = max(first, value), max(second, min(first, value))
-        doubtful[i] = not inside or first - second < doubt
+            if not used[plane]:
+                for i in range(size):
+                    scores[plane, at + i] = 0
+            elif count == 1:
+                for i in range(size):
+                    scores[plane, at + i] = _between(table, plane, np.uint64(cells[i]), shares[0, i])
+            else:
+                # Two features are a single sheet of the three's table.
+                beyond = sheet if count == 3 else np.uint64(0)
+                for i in range(size):
+                    cell, a, b = np.uint64(cells[i]), shares[count - 1, i], shares[count - 2, i]
+                    near, far = _between(table, plane, cell, a), _between(table, plane, cell + beyond, a)
+                    near += b * (_between(table, plane, cell + row, a) - near)
+                    far += b * (_between(table, plane, cell + beyond + row, a) - far)
+                    scores[plane, at + i] = near + shares[0, i] * (far - near)
+            for i in range(size):
+                value, first, second = scores[plane, at + i], leaders[0, i], leaders[1, i]
+                lesser = first if first < value else value
+                leaders[0, i] = first if first > value else value
+                leaders[1, i] = second if second > lesser else lesser
+        for i in range(size):
+            doubtful[at + i] |= leaders[0, i] - leaders[1, i] < f(doubt)

@@ -1,10 +1,10 @@
 """Runs a recipe of the papers' family."""
 
-import cv2
+import numba
 import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS, PaperRecipe
-from ..buffers import FramePool
+from ..buffers import FramePool, kernel_input
 from .bands import Band, untransformed
 from .classifiers import Classifier
 from .contour import active_contour
@@ -66,13 +66,15 @@ class PaperPredictor:
         if recipe.glare_peak_share:
             valid &= planes[ROUGHNESS] <= glare_limit(planes[ROUGHNESS][seen], recipe.glare_peak_share)
         features = to_features(planes[SCREEN_PLANES:], arrays["moment_weights"], len(arrays["mean_spectrum"]))
-        np.copyto(features, 0, where=~valid)
+        means, scales = arrays["feature_means"], arrays["feature_scales"]
+        # Pixels without features are given 0: far outside a lookup table, they would be scored the slow way.
         if "patch_filters" in arrays:
-            features = filter_patches(features, valid, arrays["patch_filters"])
-        features -= arrays["feature_means"][:, None, None]
-        features /= arrays["feature_scales"][:, None, None]
-        # Pixels without features would lie far outside a lookup table, and be scored the slow way.
-        np.copyto(features, 0, where=~valid)
+            spare = planes[: len(means)] if len(means) <= SCREEN_PLANES else None
+            features = filter_patches(features, valid, arrays["patch_filters"], means, scales, spare)
+        else:
+            np.copyto(features, means[:, None, None], where=~valid)
+            features -= means[:, None, None]
+            features /= scales[:, None, None]
         probabilities = to_probabilities(self._classifier.scores(features), arrays)
         if not recipe.contour_px:
             return Prediction(probabilities, best_class(probabilities), valid)
@@ -84,13 +86,57 @@ class PaperPredictor:
         return Prediction(probabilities, best, valid)
 
 
-def filter_patches(planes: np.ndarray, valid: np.ndarray, filters: np.ndarray) -> np.ndarray:
-    """Every 3x3 filter on every plane. The planes are 0 where not valid; the middle pixel stands in there."""
-    out = np.empty((len(filters), *planes.shape), np.float32)
-    for number, kernel in enumerate(filters):
-        present = cv2.filter2D(valid.view(np.uint8), cv2.CV_32F, kernel, borderType=cv2.BORDER_CONSTANT)
-        missing = np.subtract(kernel.sum(), present, out=present)
-        for plane, result in zip(planes, out[number], strict=True):
-            cv2.filter2D(plane, -1, kernel, dst=result, borderType=cv2.BORDER_CONSTANT)
-            cv2.accumulateProduct(plane, missing, result)
-    return out.reshape(-1, *valid.shape)
+def filter_patches(
+    planes: np.ndarray,
+    valid: np.ndarray,
+    filters: np.ndarray,
+    means: np.ndarray | float = 0,
+    scales: np.ndarray | float = 1,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Every 3x3 filter on every plane, standardised. The middle pixel stands in for one that is not valid."""
+    count = len(filters) * len(planes)
+    out = np.empty((count, *valid.shape), np.float32) if out is None else out
+    standard = np.empty((2, count), np.float32)
+    standard[0], standard[1] = means, 1 / scales
+    _filter(kernel_input(planes), np.pad(valid, 1).view(np.uint8), kernel_input(filters), standard, out)
+    return out
+
+
+@numba.njit(cache=True, nogil=True)
+def _filter(
+    planes: np.ndarray, valid: np.ndarray, filters: np.ndarray, standard: np.ndarray, out: np.ndarray
+) -> None:
+    """`valid` has a rim of zeros. So have the three rows in hand, which take turns in `held`."""
+    count, rows, columns = planes.shape
+    held, size = np.zeros((3, columns + 2), np.float32), np.uint64(columns)
+    one, two, zero = np.uint64(1), np.uint64(2), np.float32(0)
+    for plane in range(count):
+        for y in range(-1, rows):
+            top, middle, bottom = (y + 2) % 3, (y + 3) % 3, (y + 1) % 3
+            for x in range(size if y + 1 < rows else np.uint64(0)):
+                held[bottom, x + one] = planes[plane, y + 1, x]
+            for number in range(len(filters) if y >= 0 else 0):
+                k, target = filters[number], number * count + plane
+                a, b, c, d, e = k[0, 0], k[0, 1], k[0, 2], k[1, 0], k[1, 1]
+                f, g, h, i = k[1, 2], k[2, 0], k[2, 1], k[2, 2]
+                mean, gain = standard[0, target], standard[1, target]
+                for x in range(size):
+                    u, v = x + one, x + two
+                    own = held[middle, u]
+                    total = e * own - mean
+                    total += a * _either(valid[y, x], held[top, x], own)
+                    total += b * _either(valid[y, u], held[top, u], own)
+                    total += c * _either(valid[y, v], held[top, v], own)
+                    total += d * _either(valid[y + 1, x], held[middle, x], own)
+                    total += f * _either(valid[y + 1, v], held[middle, v], own)
+                    total += g * _either(valid[y + 2, x], held[bottom, x], own)
+                    total += h * _either(valid[y + 2, u], held[bottom, u], own)
+                    total += i * _either(valid[y + 2, v], held[bottom, v], own)
+                    out[target, y, x] = _either(valid[y + 1, u], total * gain, zero)
+
+
+@numba.njit(cache=True, nogil=True)
+def _either(valid: np.uint8, value: np.float32, otherwise: np.float32) -> np.float32:
+    """With both values already read, the choice needs no branch."""
+    return value if valid else otherwise

@@ -1,13 +1,20 @@
 """Linear features of each pixel's spectrum, summed up as the bands arrive."""
 
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
+from ..buffers import kernel_input
 from .bands import Band
 
 # The planes pass through the processor once for this many bands.
 BATCH = 8
-CHUNK = 512
+LANES = 16
 
 
 class Projection:
@@ -29,7 +36,8 @@ class Projection:
         if band.position < len(self._mean):
             self._batch.append(band)
             self._remaining -= 1
-            if len(self._batch) == BATCH:
+            # The last band comes alone, so that the map need not wait for the others.
+            if len(self._batch) == BATCH or self._remaining == 1:
                 self._flush()
 
     def planes(self) -> np.ndarray:
@@ -39,10 +47,12 @@ class Projection:
 
     def _flush(self) -> None:
         bands, self._batch = self._batch, []
-        weights = np.zeros((len(self._weights), BATCH), np.float32)
-        weights[:, : len(bands)] = self._weights[:, [band.position for band in bands]]
-        means = np.array([self._mean_of(band) for band in bands], np.float32)
-        values = tuple(bands[min(slot, len(bands) - 1)].values.reshape(-1) for slot in range(BATCH))
+        # Only two sizes of batch are compiled. The last row weighs the squares.
+        size, count = (1 if len(bands) == 1 else BATCH), len(bands)
+        weights, means = np.zeros((len(self._planes), size), np.float32), np.zeros(size, np.float32)
+        weights[:-1, :count], weights[-1, :count] = self._weights[:, [band.position for band in bands]], 1
+        means[:count] = [self._mean_of(band) for band in bands]
+        values = tuple(kernel_input(bands[min(slot, count - 1)].values).reshape(-1) for slot in range(size))
         _accumulate(values, means, weights, self._planes.reshape(len(self._planes), -1))
 
     def _mean_of(self, band: Band) -> float:
@@ -51,23 +61,70 @@ class Projection:
         return sum(share * float(self._mean[min(source, last)]) for source, share in band.sources)
 
 
+def _adder(lanes: int) -> Any:
+    """For kernels: adds a batch to this many pixels of every plane, reading each band once.
+
+    Left to itself, the compiler reads the bands again for each plane, and takes twice as long.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, index, batch = ir.VectorType(ir.FloatType(), lanes), cgutils.intp_t, signature.args[0]
+        means, weights, planes = (
+            context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (1, 2, 3)
+        )
+        count, pixels = cgutils.unpack_tuple(builder, planes.shape)
+
+        def pixels_at(array: Any, offset: Any) -> Any:
+            return builder.bitcast(
+                builder.gep(array.data, [builder.add(offset, arguments[4])]), vector.as_pointer()
+            )
+
+        def in_all_lanes(array: Any, offset: Any) -> Any:
+            first = builder.insert_element(
+                vector(None), builder.load(builder.gep(array.data, [offset])), index(0)
+            )
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+        def add(plane: Any, terms: list[Any]) -> None:
+            row, target = builder.mul(plane, index(len(terms))), pixels_at(planes, builder.mul(plane, pixels))
+            terms = [
+                builder.fmul(term, in_all_lanes(weights, builder.add(row, index(slot))))
+                for slot, term in enumerate(terms)
+            ]
+            while len(terms) > 1:
+                terms = [builder.fadd(*pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
+            builder.store(builder.fadd(builder.load(target, align=4), terms[0]), target, align=4)
+
+        centred = []
+        for slot, band in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+            source = pixels_at(context.make_array(batch.dtype)(context, builder, band), index(0))
+            centred.append(builder.fsub(builder.load(source, align=4), in_all_lanes(means, index(slot))))
+        last = builder.sub(count, index(1))
+        with cgutils.for_range(builder, last) as loop:
+            add(loop.index, centred)
+        add(last, [builder.fmul(each, each) for each in centred])
+        return context.get_dummy_value()
+
+    @intrinsic
+    def adder(_: Any, values: Any, means: Any, weights: Any, planes: Any, start: Any) -> Any:
+        if all(
+            each.dtype == types.float32 and each.layout == "C" for each in (values[0], means, weights, planes)
+        ):
+            return types.void(values, means, weights, planes, types.intp), build
+        return None
+
+    return adder
+
+
+_add_lanes, _add_pixel = _adder(LANES), _adder(1)
+
+
 @numba.njit(cache=True, nogil=True)
 def _accumulate(
     values: tuple[np.ndarray, ...], means: np.ndarray, weights: np.ndarray, planes: np.ndarray
 ) -> None:
-    centred = np.zeros((BATCH, CHUNK), np.float32)
-    for start in range(0, planes.shape[1], CHUNK):
-        energy = planes[len(weights), start : start + CHUNK]
-        for slot in range(len(means)):
-            source, target, mean = values[slot][start : start + CHUNK], centred[slot], means[slot]
-            for i in range(energy.size):
-                difference = source[i] - mean
-                target[i] = difference
-                energy[i] += difference * difference
-        for plane in range(len(weights)):
-            out, w = planes[plane, start : start + CHUNK], weights[plane]
-            w0, w1, w2, w3, w4, w5, w6, w7 = w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]
-            for i in range(out.size):
-                first = w0 * centred[0, i] + w1 * centred[1, i] + w2 * centred[2, i] + w3 * centred[3, i]
-                second = w4 * centred[4, i] + w5 * centred[5, i] + w6 * centred[6, i] + w7 * centred[7, i]
-                out[i] += first + second
+    whole = planes.shape[1] // LANES * LANES
+    for start in range(0, whole, LANES):
+        _add_lanes(values, means, weights, planes, start)
+    for start in range(whole, planes.shape[1]):
+        _add_pixel(values, means, weights, planes, start)

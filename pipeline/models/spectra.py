@@ -5,6 +5,7 @@ import numpy as np
 
 from ..buffers import FramePool
 from .bands import Band
+from .inference import row_chunks
 from .projection import Projection
 
 # The planes that follow the weighted sums.
@@ -65,7 +66,8 @@ class SpectrumSums:
 def to_features(planes: np.ndarray, moment_weights: np.ndarray, bands: int) -> np.ndarray:
     """In place: each sum divided by the total, plus its share of the total and of the standard deviation."""
     features, total = planes[:SQUARES], planes[TOTAL]
-    features /= np.maximum(total, np.float32(LEAST_TOTAL))
+    for rows in row_chunks(total.shape):
+        features[:, rows] /= np.maximum(total[rows], np.float32(LEAST_TOTAL))
     for feature, (of_total, of_deviation) in zip(features, moment_weights, strict=True):
         if of_total:
             feature += of_total * total

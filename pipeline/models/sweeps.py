@@ -11,6 +11,7 @@ from ...protocols.frames import Frame
 from ...protocols.image import ImageDescription
 from ...protocols.model import PixelHeader
 from .bands import Band, BandStream, tolerated_losses
+from .gaps import strike_unconfirmed
 from .inference import Prediction, Predictor
 from .strips import Strips
 
@@ -82,7 +83,10 @@ class BandSweep(_Sweep):
             return shortfall
         # The reader's memory goes, to make room for the map.
         planes = self._readers.pop().planes()
-        return Result(self._final, self._predict(planes, self._stream.seen_enough()), 1)
+        seen = self._stream.seen_enough()
+        prediction = self._predict(planes, seen | self._stream.glimpsed())
+        strike_unconfirmed(*prediction, seen)
+        return Result(self._final, prediction, 1)
 
     def _add(self, band: Band) -> None:
         self._readers[0].add(_thinned(band, np.s_[:: self._step, :: self._step]))
