@@ -30,7 +30,9 @@ def main(arguments: list[str]) -> int:
         sys.exit("Bandloom needs Python 3.11 or later.")
     if arguments[:1] == ["test"]:
         install("[dev]")
-        return subprocess.call([PROGRAMS / "pytest", "-n", "2", *arguments[1:]], cwd=ROOT)
+        return subprocess.call(
+            [PROGRAMS / "pytest", "-n", "2", "--dist", "loadfile", *arguments[1:]], cwd=ROOT
+        )
     install("")
     return subprocess.call([PROGRAMS / "bandloom", *arguments])
 
