@@ -1,6 +1,8 @@
 """Commands that look at, or steer, a running daemon."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from .output import Json, emit
 
@@ -8,12 +10,17 @@ if TYPE_CHECKING:
     from ..protocols.status import Status
 
 
-def status(as_json: Json = False) -> None:
+def status(
+    wait: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for a daemon that is starting.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
     """Show the state of the daemon."""
     from ..client import Client
 
     with Client(timeout=5) as client:
-        show_status(client.status(), as_json)
+        show_status(client.wait_until_ready(wait) if wait else client.status(), as_json)
 
 
 def abort(as_json: Json = False) -> None:

@@ -30,7 +30,7 @@ Scene = Annotated[
     Path | None,
     typer.Option(help="A real cube, in the phantom's place.", metavar="CUBE", rich_help_panel=BENCH),
 ]
-Phantom = Annotated[int | None, typer.Option(help="Which simulated subject.", rich_help_panel=BENCH)]
+Phantom = Annotated[int | None, typer.Option(min=0, help="Which simulated subject.", rich_help_panel=BENCH)]
 Size = Annotated[str | None, typer.Option(help="The sensor, such as 348x260.", rich_help_panel=BENCH)]
 TimeScale = Annotated[
     float | None, typer.Option(help="Multiplies the devices' delays; 0 removes them.", rich_help_panel=BENCH)

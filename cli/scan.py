@@ -47,7 +47,10 @@ def scan(
     size: options.Size = None,
     time_scale: options.TimeScale = None,
     truth: Annotated[
-        Path | None, typer.Option(help="Write the phantom's true labels here.", rich_help_panel=options.BENCH)
+        Path | None,
+        typer.Option(
+            help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH
+        ),
     ] = None,
     as_json: Json = False,
     *,
@@ -55,12 +58,13 @@ def scan(
 ) -> None:
     """Scan through the running daemon, or a private one with --sim, and wait for the results."""
     from ..client.client import Client, ScanArguments
+    from ..hil import phantoms
     from ..store.files import check_free
     from ..store.maps import check_map_path, write_map
 
     choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
     scene = options.readable_scene(scene, cube_options)
-    config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
+    config = options.bench_config(sim, seed, scene, phantom if sim else None, size, time_scale)
     if map_file and not model:
         raise InputError("--map needs --model.")
     queue = queue or repeats > 1
@@ -68,10 +72,12 @@ def scan(
         raise InputError(
             "The queue needs a running daemon, and keeps maps with the scans: drop --sim and --map."
         )
-    if truth and (scene or not sim):
-        raise InputError("--truth needs --sim, and the phantom rather than --scene.")
-    for path in filter(None, (out, truth)):
-        check_free(path)
+    if (truth or phantom is not None) and (scene or queue):
+        raise InputError("--phantom and --truth go with neither --scene nor the queue.")
+    if out:
+        check_free(out)
+    if truth:
+        phantoms.check_truth_path(truth)
     if map_file:
         check_map_path(map_file)
     if model and model.is_file() and (map_file or regions):
@@ -86,8 +92,6 @@ def scan(
             interrupt_on_termination()
             simulated, out = stack.enter_context(private_rig(config, choice, out))
             client = simulated.client
-            if truth:
-                simulated.save_truth(truth)
         request = ScanArguments(
             bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=drawn, out=out
         )
@@ -97,6 +101,10 @@ def scan(
         if queue:
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
+        if phantom is not None and config is None:
+            phantoms.present_phantom(client, phantom)
+        if truth:
+            phantoms.save_truth(client, truth)
         job = client.start_scan(choice.plan, **request)
         job = watch(client, job, "Scanning")
         if map_file and job.has_map:

@@ -64,33 +64,30 @@ def select_bands(
 
 @takes_cube
 def region_spectra(
-    paths: Annotated[list[Path], typer.Argument(metavar="CUBE...")],
-    labels: Annotated[list[Path], typer.Option("--labels", metavar="LABELS", help="One for each cube.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Cubes, or one STUDY.")],
     out: Annotated[Path, typer.Option(help="The CSV table to write.")],
+    labels: Annotated[
+        list[Path] | None, typer.Option("--labels", metavar="LABELS", help="One for each cube.")
+    ] = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
 ) -> None:
-    """Write each labelled region's mean spectrum, as a table for select-bands."""
-    from ..analysis.cubes import open_image
-    from ..analysis.unmixing.consistency import check_same_bands
-    from ..analysis.unmixing.regions import mean_spectra
+    """Write each labelled class's mean spectrum, as a table for select-bands."""
+    from ..analysis.studies.spectra import class_spectra
     from ..store.files import check_free
-    from ..store.labels import read_labels
+    from ..store.study import is_study, read_study
     from ..store.tables import write_csv
+    from .labelled import loose_study
 
-    if len(labels) != len(paths):
-        raise InputError(f"Give --labels once for each of the {len(paths)} cubes, in the same order.")
     check_free(out)
-    cubes, rows = [open_image(path, **cube_options) for path in paths], []
-    wavelengths = cubes[0].image.wavelengths_nm
-    if wavelengths is None:
-        raise InputError(f"{cubes[0].name} has no wavelengths: give --wavelengths.")
+    if not any(map(is_study, paths)):
+        study = loose_study(paths, labels or [], cube_options)
+    elif labels or len(paths) > 1:
+        raise InputError("A study names its own scans and labels: give it alone, without --labels.")
+    else:
+        study = read_study(paths[0], cube_options=cube_options)
     with progress_bar("Reading") as report:
-        for cube, path in zip(cubes, labels, strict=True):
-            check_same_bands(cubes[0], cube)
-            marked = read_labels(path, cube.image.shape[1:])
-            for number, spectrum in mean_spectra(cube, marked.values, report).items():
-                rows.append([cube.name, marked.names[number], *spectrum.tolist()])
-    write_csv(out, ["cube", "class", *wavelengths], rows)
+        header, rows = class_spectra(study, report)
+    write_csv(out, header, rows)
     emit(as_json, {"table": out, "rows": len(rows)}, f"Wrote {len(rows)} spectra to {out}.")

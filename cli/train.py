@@ -1,7 +1,5 @@
 """`bandloom train`: fits a model to labelled cubes."""
 
-import sys
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +9,7 @@ from ..analysis.methods import METHODS, find_method
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
 from .evaluate import Jobs, Scheduler, open_study
+from .labelled import loose_study, paired, subject_of
 from .output import Json, emit, note, progress_bar
 from .regions import report_model
 
@@ -54,7 +53,7 @@ def train(
     from ..store.files import check_free
     from ..store.labels import parse_classes, read_label_set
     from ..store.model import save_model
-    from ..store.study import Entry, Study, is_study
+    from ..store.study import is_study
 
     check_free(out)
     if plots:
@@ -86,24 +85,18 @@ def train(
         from ..analysis.studies.training import train_study
 
         # Regions are read as drawn, which a label image would not keep.
-        entries = [
-            Entry(_subject(path, str(path)), path, marks, origin=str(marks))
-            for path, marks in _pair(cubes, labels or [], sys.argv[1:])
-        ]
-        study = Study(
-            entries, "the scans", background, parse_classes(classes) if classes else None, cube_options
-        )
+        names = parse_classes(classes) if classes else None
+        study = loose_study(cubes, labels or [], cube_options, background=background, classes=names)
         with progress_bar("Reading scans") as report:
             model = train_study(study, method, bands_budget=bands_budget, adaptive=adaptive, progress=report)
     else:
         pairs = [
-            (path, open_image(path, **cube_options), marks)
-            for path, marks in _pair(cubes, labels or [], sys.argv[1:])
+            (path, open_image(path, **cube_options), marks) for path, marks in paired(cubes, labels or [])
         ]
         files = [(marks, cube.image.shape[1:]) for _, cube, marks in pairs]
         marked = read_label_set(files, background, parse_classes(classes) if classes else None)
         examples = [
-            Example(cube, each.values, _subject(path, cube.name), each.names)
+            Example(cube, each.values, subject_of(path, cube.name), each.names)
             for (path, cube, _), each in zip(pairs, marked, strict=True)
         ]
 
@@ -130,32 +123,6 @@ def train(
         ),
     }
     emit(as_json, result, {"Model": out, **_summary(header)})
-
-
-def _pair(cubes: list[Path], labels: list[Path], words: list[str]) -> list[tuple[Path, Path]]:
-    """The parser gives an option one value, and takes the rest of `--labels a b c` for cubes."""
-    cubes, listed = list(cubes), []
-    for position, word in enumerate(words):
-        if word == "--labels" or word.startswith("--labels="):
-            first = position + (2 if word == "--labels" else 1)
-            listed.append([Path(w) for w in takewhile(lambda w: not w.startswith("--"), words[first:])])
-    if len(cubes) > len(labels) == len(listed):
-        labels = [path for first, rest in zip(labels, listed, strict=True) for path in (first, *rest)]
-        for path in (path for rest in listed for path in rest):
-            cubes.remove(path)
-    if len(cubes) != len(labels):
-        raise InputError(
-            f"There are {len(cubes)} cubes and {len(labels)} label images: name the cubes first, "
-            "then --labels with one image for each."
-        )
-    return list(zip(cubes, labels, strict=True))
-
-
-def _subject(path: Path, name: str) -> str:
-    """Scans of one subject are held out together; any other cube is a subject of its own."""
-    from ..store.scan import StoredScan, is_scan
-
-    return (is_scan(path) and StoredScan(path).description.subject) or str(Path(name).resolve())
 
 
 def _describe_stopping(stopping: "Stopping") -> str:

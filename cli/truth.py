@@ -21,11 +21,8 @@ def truth(
     cube_options: CubeOptions,
 ) -> None:
     """Make labels from a tumour's GFP, after unmixing autofluorescence."""
-    import tifffile
-
     from ..analysis.cubes import open_image
-    from ..store.files import new_path
-    from ..store.maps import check_map_path
+    from ..store.maps import check_map_path, write_label_image
     from ..store.scan import ScanCube
 
     check_map_path(out)
@@ -38,8 +35,7 @@ def truth(
 
     with progress_bar("Unmixing") as report:
         labels = gfp_truth(opened, onto, report)
-    with new_path(out) as draft:
-        tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib")
+    write_label_image(labels, {"classes": list(CLASS_NAMES), "class_names": list(CLASS_NAMES.values())}, out)
     names = {**CLASS_NAMES, 0: "unlabelled"}
     shares = {value: float((labels == value).mean()) for value in names}
     emit(

@@ -30,6 +30,9 @@ def unmix(
         list[Path] | None,
         typer.Option(metavar="LABELS", help="Find the component that best overlaps this. One for each cube."),
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The region's class, where LABELS has several.")
+    ] = None,
     full_size: Annotated[bool, typer.Option("--full-size", help="Neither smooth nor halve.")] = False,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Changes the sampled pixels.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A new folder for maps, spectra and a picture.")] = None,
@@ -42,7 +45,6 @@ def unmix(
     from ..analysis.unmixing import consistency
     from ..analysis.unmixing import unmix as unmixing
     from ..store.files import check_free
-    from ..store.labels import read_labels
 
     if spectra and (method or components is not None or len(paths) > 1):
         raise InputError("--spectra takes one cube, and neither --method nor --components.")
@@ -52,7 +54,7 @@ def unmix(
         check_free(out)
     cubes = [open_image(path, **cube_options) for path in paths]
     marked = zip(region or (), cubes, strict=False)
-    regions = [read_labels(path, cube.image.shape[1:]).values for path, cube in marked]
+    regions = [_region(path, cube, positive) for path, cube in marked]
     with progress_bar("Reading") as report:
         settings: dict[str, Any] = {"halve": not full_size, "progress": report}
         if len(cubes) > 1:
@@ -66,6 +68,22 @@ def unmix(
         emit(as_json, *_report_consistency(found, cubes, out))
     else:
         emit(as_json, *_report_components(found, regions[0] if regions else None, components is None, out))
+
+
+def _region(path: Path, cube: "Cube", positive: str | None) -> "np.ndarray":
+    """Taking every marked pixel would match a component to tumour and healthy tissue together."""
+    from ..store.labels import read_labels
+
+    labels = read_labels(path, cube.image.shape[1:])
+    wanted = [
+        value
+        for value, name in labels.names.items()
+        if positive is None or positive.strip().casefold() in (name.casefold(), str(value))
+    ]
+    if len(wanted) != 1:
+        known = ", ".join(labels.names.values())
+        raise InputError(f"{path} marks {known}: name one of them as the region, with --positive.")
+    return labels.values == wanted[0]
 
 
 def _known(paths: list[Path], cube: "Cube", options: CubeOptions) -> "dict[str, np.ndarray]":

@@ -3,12 +3,13 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from ..protocols import commands
 from ..protocols.commands import Command, R
-from ..protocols.errors import BandloomError
+from ..protocols.errors import BandloomError, NoDaemonError
 from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
 from ..protocols.rehearsal import Rehearsal
@@ -63,6 +64,18 @@ class Client:
 
     def status(self) -> Status:
         return self.call(commands.GetStatus())
+
+    def wait_until_ready(self, seconds: float = 60) -> Status:
+        """For a daemon that has just been started, and may not be listening yet."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with suppress(NoDaemonError):
+                if (status := self.status()).state != "starting":
+                    return status
+            time.sleep(0.1)
+        if (status := self.status()).state == "starting":
+            raise NoDaemonError(f"The daemon is still starting after {seconds:g} s.")
+        return status
 
     def rig(self) -> Rig:
         return self.call(commands.GetRig())

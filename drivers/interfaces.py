@@ -164,3 +164,7 @@ class Holder(Device, Protocol):
     def present(self, target: Target) -> None:
         """Puts the target under the lens."""
         ...
+
+    def choose(self, subject: int) -> None:
+        """Which of its subjects or slides is meant from now on. Raises `InputError` if it has none such."""
+        ...

@@ -18,6 +18,7 @@ from ..simulators.phantom import HEALTHY, TUMOUR
 from ..store.cubes import open_cube
 from ..store.maps import write_map
 from ..store.model import save_model
+from .phantoms import save_truth
 from .simulated import SimulatedRig
 
 SHAPE = (260, 348)
@@ -78,7 +79,7 @@ def run_demo(
             if job.state != "complete" or job.error:
                 raise BandloomError(job.error or f"The scan was {job.state}.")
             labels = simulated.bench.truth().labels
-            simulated.save_truth(folder / f"{name}-labels.tif")
+            save_truth(client, folder / f"{name}-labels.tif")
             return job, Example(open_cube(job.path or ""), labels, name, NAMES)
 
         examples = [

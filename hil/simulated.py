@@ -8,8 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self, get_args
 
-import tifffile
-
 from ..client import Client
 from ..daemon.acquisition.instrument import Instrument
 from ..daemon.acquisition.lamps import LampBook
@@ -28,7 +26,6 @@ from ..protocols.plan import Plan
 from ..protocols.rig import DeviceSpec, Rig
 from ..protocols.scan import ReferenceKind
 from ..simulators.bench import Bench, BenchConfig
-from ..store.files import new_path
 from ..store.model import load_model
 
 # With no plan in view, whites are taken at every multiple of these, so that most plans find theirs.
@@ -69,11 +66,6 @@ class SimulatedRig:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
-
-    def save_truth(self, path: Path) -> None:
-        """The phantom's true labels, as a TIFF that fits its scans."""
-        with new_path(path) as draft:
-            tifffile.imwrite(draft, self.bench.truth().labels, compression="zlib")
 
     def _home_stages(self) -> None:
         """Through the daemon, since some controllers cannot tell a new owner that they were homed."""

@@ -8,7 +8,7 @@ from .base import Frozen, Name, Written
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .model import ModelHeader
-from .own_plans import made_adaptive, own_plan
+from .own_plans import bare_bands, made_adaptive, own_plan, with_bands
 from .plan import Bands, Plan
 from .rehearsal import Rehearsal
 from .rig import Rig
@@ -48,7 +48,7 @@ class PlanChoice(Written):
     """Left out, the model's own plan, or else the rig's default."""
     bands: Bands | None = None
     """Takes the place of the bands of the plan's first acquisition, and that one alone is taken."""
-    model: str | None = Field(None, max_length=4096)
+    model: str | None = Field(default=None, max_length=4096)
     """A loaded model's name, or a model file on the daemon's machine. A scan is classified with it."""
     adaptive: bool = False
     """Takes the model's most telling bands first, and stops once its map has settled."""
@@ -57,8 +57,9 @@ class PlanChoice(Written):
         """`header` is that of `model`."""
         plan = self.plan or own_plan(header, rig.plan)
         if self.bands is not None:
-            first = plan.acquisitions[0].model_dump() if plan else {}
-            plan = Plan.parse({"acquisitions": [{**first, "bands": self.bands}]}, "bands")
+            plan = with_bands(plan, self.bands)
+        elif plan and rig.plan and rig.plan.join and (bands := bare_bands(plan)):
+            plan = with_bands(rig.plan, bands)
         if plan is None:
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
         return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan

@@ -1,8 +1,10 @@
-"""The plan that a model asks for."""
+"""The plan that a model, or a list of bands, asks for."""
+
+from collections.abc import Sequence
 
 from .errors import InputError
 from .model import ModelHeader, PixelHeader
-from .plan import Plan
+from .plan import Acquisition, Plan
 
 
 def own_plan(header: ModelHeader | None, default: Plan | None) -> Plan | None:
@@ -18,6 +20,33 @@ def own_plan(header: ModelHeader | None, default: Plan | None) -> Plan | None:
     if default.join or not alike:
         return default
     return Plan(acquisitions=(alike[0].replace(bands=header.wavelengths_nm),))
+
+
+def with_bands(plan: Plan | None, bands: Sequence[float]) -> Plan:
+    """The plan's first acquisition with these bands. A join gives each band to the camera that is nearer."""
+    parts = [each for each in plan.acquisitions if each.name in (plan.join or ())] if plan else []
+    chosen = plan.acquisitions[0].model_dump() if plan else {}
+    if plan and parts:
+        first, second = (each.bands or () for each in parts)
+        beyond = [nm for nm in bands if _distance(nm, second) < _distance(nm, first)]
+        if len(beyond) == len(bands):
+            chosen = parts[1].model_dump()
+        elif beyond:
+            shared = {*first} & {*second}
+            split = sorted({*bands} - {*beyond} | shared), [*sorted(shared), *sorted(beyond)]
+            joined = [each.replace(bands=own) for each, own in zip(parts, split, strict=True)]
+            return plan.replace(acquisitions=joined)
+    return Plan.parse({"acquisitions": [{**chosen, "bands": bands}]}, "bands")
+
+
+def bare_bands(plan: Plan) -> tuple[float, ...] | None:
+    """The bands of a plan that says nothing else, as `select-bands` writes."""
+    bands = plan.acquisitions[0].bands
+    return bands if plan.acquisitions == (Acquisition(bands=bands),) else None
+
+
+def _distance(nm: float, bands: Sequence[float]) -> float:
+    return max(min(bands) - nm, nm - max(bands), 0)
 
 
 def narrowed(plan: Plan, wavelengths_nm: tuple[float, ...] | None) -> Plan:

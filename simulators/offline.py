@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
-import cv2
 import numpy as np
 
 from ..protocols.cube import Dark
 from ..protocols.frames import Frame, FrameHeader
 from ..protocols.image import ImageDescription
 from ..protocols.plan import Acquisition
-from ..protocols.scan import Region
 from . import wheels
 from .canvas import FULL_SHAPE, Canvas
 from .motion import Motion
@@ -21,6 +19,7 @@ from .render import STILL, WHITE_REFLECTANCE, Renderer
 from .scene import Scene
 from .section import SLIDE_TRANSMITTANCE
 from .sensor import COLOUR_ICX285, EMCCD, EMCCD_CLIP_FRACTION, FULL_WELL, PLAIN, Ccd, Electronics
+from .sites import lesion_and_normal
 from .spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 
 _BETWEEN_FRAMES_MS = 50.0
@@ -250,17 +249,8 @@ class WidefieldSubject:
             )
             for count, kind in enumerate(kinds)
         }
-        distance = Canvas(subject, shape).lesion()[2]
-        self.lesion = _disc_within("lesion", distance < 0.9, normal=False)
-        """On the white-light image, as is `normal`."""
-        self.normal = _disc_within("normal", distance > 1.2, normal=True)
-
-
-def _disc_within(name: str, mask: np.ndarray, normal: bool) -> Region:
-    room = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-    y, x = np.unravel_index(room.argmax(), room.shape)
-    corners = x + 1j * y + 0.7 * room.max() * np.exp(2j * np.pi * np.arange(24) / 24)
-    return Region(name=name, outline=tuple((float(at.real), float(at.imag)) for at in corners), normal=normal)
+        self.lesion, self.normal = lesion_and_normal(Canvas(subject, shape))
+        """On the white-light image."""
 
 
 def _exposure_ms(electrons_per_ms: float | np.floating, wanted: float = _FILL * FULL_WELL) -> float:

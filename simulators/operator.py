@@ -5,6 +5,8 @@ from ..protocols.rig import DeviceSpec
 from .link import Link
 from .records import Target
 
+DRIVER = f"{__name__}:Operator"
+
 
 class Operator:
     identity = "Simulated operator"
@@ -17,6 +19,9 @@ class Operator:
 
     def present(self, target: Target) -> None:
         self._link.call("present", target=target)
+
+    def choose(self, subject: int) -> None:
+        self._link.call("choose", subject=subject)
 
     def close(self) -> None:
         self._link.close()

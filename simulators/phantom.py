@@ -12,6 +12,7 @@ from .scene import Scene
 from .tissue import Tissue
 
 HEALTHY, TUMOUR = 1, 2
+CLASS_NAMES = ("healthy", "tumour")
 Grade = Literal["non-neoplastic", "dysplasia", "carcinoma"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 # Neighbouring grades overlap, as they do in patients.

@@ -85,5 +85,7 @@ def _scale(cube: Cube) -> float:
     largest = max(float(band.max()) for band in _bands(cube, np.arange(image.shape[0])))
     if largest == 0:
         raise InputError(f"{cube.name} has no value above zero, so it cannot be a scene.")
+    if image.mode == "reflectance":
+        return image.scale  # Its scale is known, however bright its glare.
     are_counts = np.issubdtype(image.dtype, np.integer) and image.scale == 1
     return _BRIGHTEST / largest if are_counts or largest * image.scale > _LARGEST_REFLECTANCE else image.scale

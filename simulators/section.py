@@ -9,11 +9,12 @@ from .phantom import HEALTHY, TUMOUR
 from .scene import Scene
 
 SLIDE_TRANSMITTANCE = 0.92
+SECTION_LAYER = 2
 
 
 def make_section(subject: int, shape: tuple[int, int] = (1000, 1000)) -> Scene:
     """Its "reflectance" is what it transmits. The tumour has more NADH, and less collagen and FAD."""
-    canvas = Canvas(subject, (shape[0], shape[1]), layer=2)
+    canvas = Canvas(subject, (shape[0], shape[1]), layer=SECTION_LAYER)
     _, _, distance = canvas.lesion()
     tumour, between = inside(distance), canvas.new_rng().uniform
     fibres = canvas.vessels(10, 0.008)

@@ -35,15 +35,15 @@ class Table:
         self._config, self._make_scene = config, make_scene
         self._moves = config.moving and not holds_slides
         self._plain = _PLAIN_REFLECTANCE | ({"blank": SLIDE_TRANSMITTANCE} if holds_slides else {})
-        self._subject, self._seed = config.subject, config.seed
+        self.subject, self._seed = config.subject, config.seed
         self.scene = load_scene(config.scene) if config.scene else make_scene(config.subject)
         self._presentations = Counter[Target]()
         self.present("subject")
 
     def set_subject(self, subject: int, seed: int | None) -> None:
-        if subject != self._subject and not self._config.scene:
+        if subject != self.subject and not self._config.scene:
             self.scene = self._make_scene(subject)
-        self._subject = subject
+        self.subject = subject
         if seed is not None:
             self._seed = seed
             self._presentations.clear()
@@ -52,7 +52,7 @@ class Table:
     def present(self, target: Target) -> None:
         self._target: Target = target
         self._presentations[target] += 1
-        self._key = (self._seed, self._subject, get_args(Target).index(target), self._presentations[target])
+        self._key = (self._seed, self.subject, get_args(Target).index(target), self._presentations[target])
         self._motion = Motion(self.scene.shape, (*self._key, _MOTION))
         self._frames = 0
         self._first_band: object = None

@@ -16,6 +16,7 @@ from ..protocols.errors import BandloomError, InputError
 from .clock import sleep_until
 from .injection import Faults
 from .optics import GRID_NM, ROOM, Beam
+from .phantom import CLASS_NAMES
 from .records import BenchConfig, Exposure, Fault, FrameFault, RigName, Target
 from .render import Renderer, chain
 from .rigs.base import LightPath, SimulatedRig
@@ -83,6 +84,11 @@ class World:
             self._table.set_subject(subject, seed)
             self._wheels_last_lit = None
 
+    def choose(self, subject: NonNegativeInt) -> None:
+        if self._config.scene:
+            raise InputError("The simulated bench replays a --scene, and has no other subjects.")
+        self.set_subject(subject, None)
+
     def set_room_light(self, level: Amount) -> None:
         self._room_light = level
 
@@ -119,6 +125,21 @@ class World:
     def truth(self, camera: str | None) -> np.ndarray:
         scene = self._table.scene
         return np.stack([self._placed(camera, scene.labels), self._placed(camera, scene.specular) > 0])
+
+    def class_names(self) -> tuple[str, ...]:
+        return CLASS_NAMES
+
+    def regions(self) -> np.ndarray:
+        """As a clinician would draw them: 1 well within the lesion, 2 well clear of it."""
+        scene = self._table.scene
+        drawn = np.zeros(scene.shape, np.uint8)
+        if not self._config.scene:
+            for value, region in enumerate(self._rig.regions(self._table.subject), 1):
+                cv2.fillPoly(drawn, [np.rint(region.outline).astype(np.int32)], value)
+        return self._placed(None, drawn)
+
+    def region_names(self) -> tuple[str, str]:
+        return self._rig.diagnosis(self._table.subject), "reference"
 
     def reflectance(
         self, wavelength_nm: Annotated[float, Field(ge=GRID_NM[0], le=GRID_NM[-1])], camera: str | None

@@ -52,6 +52,13 @@ def _settings(instrument: Instrument, name: str) -> Settings:
             if wanted:
                 stage.home()
 
+    def choose(subject: float) -> None:
+        if not number(0, 1_000_000, subject).is_integer():
+            raise InputError(f"{name}: subjects have whole numbers, not {subject:g}.")
+        instrument.choose_subject(int(subject))
+
+    if name == "holder" and rig.holder:
+        return {"subject": (float, choose)}
     if name in rig.lamps:
         return {
             "on": (bool, lambda on: lamps.light(name) if on else lamps.put_out(name)),

@@ -163,6 +163,11 @@ class Instrument:
             with self.deadline(name, SLOW_DEADLINE_S):
                 holder.present(target)
 
+    def choose_subject(self, subject: int) -> None:
+        for name, holder in self._holders.items():
+            with self.deadline(name, SLOW_DEADLINE_S):
+                holder.choose(subject)
+
     def states(self, ask: bool = True) -> dict[str, DeviceState]:
         """With `ask`, fresh from the devices; one that fails to answer is released, and says why."""
         named = [

@@ -20,17 +20,22 @@ from ...protocols.rig import (
     StageSpec,
     WheelSpec,
 )
+from ...protocols.scan import Region
+from ..canvas import Canvas
 from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
 from ..firmware.tuning import FilterFirmware
+from ..operator import DRIVER as OPERATOR
 from ..optics import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
 from ..phantom import make_phantom
 from ..ports import SocketPort
 from ..records import BenchConfig
 from ..render import WHITE_REFLECTANCE
 from ..scene import Scene
+from ..section import SECTION_LAYER
 from ..settling import passed_wavelengths
+from ..sites import lesion_and_normal
 from ..slipping import SlippingAxis
 from ..station import GAIN_SETTLE_S, Station
 from ..wheels import Wheels, in_the_way
@@ -172,10 +177,16 @@ class SimulatedRig:
                 for letter, (name, held) in zip("ABC", self.wheels.items(), strict=False)
             },
             stages=self.describe_stages(),
-            holder=DeviceSpec(driver="bandloom.simulators.operator:Operator", options={"port": port}),
+            holder=DeviceSpec(driver=OPERATOR, options={"port": port}),
             white_reflectance=WHITE_REFLECTANCE,
             plan=self.plan(),
         )
+
+    def regions(self, subject: int) -> tuple[Region, Region]:
+        return lesion_and_normal(Canvas(subject, self.scene_shape, layer=SECTION_LAYER * self.holds_slides))
+
+    def diagnosis(self, subject: int) -> str:
+        return "tumour"
 
     def ideal_beam(self, camera: str, wavelength_nm: float) -> Beam:
         fwhm_nm = self.filters[camera].fwhm_nm if camera in self.filters else PASSBAND_FWHM_NM

@@ -2,7 +2,7 @@
 
 from ...protocols.plan import Plan
 from .. import wheels
-from ..phantom import make_mucosa
+from ..phantom import make_mucosa, usual_grade
 from ..records import BenchConfig
 from ..render import Renderer
 from ..sensor import COLOUR_ICX285, Ccd
@@ -26,6 +26,9 @@ class WidefieldRig(SimulatedRig):
             properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},
         )
         self.add_xenon(irradiance_mw_cm2=15)
+
+    def diagnosis(self, subject: int) -> str:
+        return usual_grade(subject)
 
     def plan(self) -> Plan:
         return Plan(name="", acquisitions=wheels.WIDEFIELD_IMAGES)
