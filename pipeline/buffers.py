@@ -12,16 +12,25 @@ class FramePool:
     Faulting in fresh pages costs more than calibrating the frame that goes into them.
     """
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = shape
+    def __init__(self, shape: tuple[int, ...], frames: float = np.inf) -> None:
+        """Told how many `frames` it will give, it frees its memory before the last instead of after it."""
+        self._shape, self._left = shape, frames
         self._free: deque[np.ndarray] = deque(maxlen=16)
 
     def take(self) -> np.ndarray:
         # numpy asks for huge pages. Behind a memoryview, every view keeps `lease` alive, not just `memory`.
         memory = self._free.pop() if self._free else np.empty(self._shape, np.float32)
+        self._left -= 1
+        while len(self._free) > max(0, self._left):
+            self._free.pop()
         lease = np.frombuffer(memory.data, np.float32)
-        weakref.finalize(lease, self._free.append, memory)
+        weakref.finalize(lease, _give_back, weakref.ref(self), memory)
         return lease.reshape(self._shape)
+
+
+def _give_back(owner: "weakref.ref[FramePool]", memory: np.ndarray) -> None:
+    if (pool := owner()) and len(pool._free) < pool._left:
+        pool._free.append(memory)
 
 
 def kernel_input(pixels: np.ndarray, dtype: type[np.generic] = np.float32) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..protocols.model import SETTLED, Checkpoint, Model, PixelHeader, Preproces
 from ..protocols.recipes import PaperRecipe, Recipe
 from .models.bands import BandStream
 from .models.classifiers import blas, kernel_values
-from .models.inference import Arrays, Predictor
+from .models.inference import Arrays, Predictor, familiar, labels_of
 from .models.papers import PaperPredictor
 from .models.projection import Projection
 from .models.smoothed import SmoothedPredictor
@@ -44,6 +44,7 @@ class Classify(Stage):
         stops = model.header.stopping.stops if model.header.stopping else ()
         self._stop_predictors = [predictor(each.recipe, model.stop_arrays(n)) for n, each in enumerate(stops)]
         self._settling: Settling | None = None
+        self._settled = False
         self._values = np.array(self._header.classes, np.min_scalar_type(max(self._header.classes)))
         self._sweep: BandSweep | LineSweep | None = None
         self.shortfall: str | None = None
@@ -116,8 +117,7 @@ class Classify(Stage):
 
     def _map(self, result: Result, checkpoint: Checkpoint, provisional: bool) -> ClassMap:
         probabilities, best, valid = result.prediction
-        labels = self._values.take(best)
-        labels *= valid
+        labels = labels_of(best, valid, self._values)
         np.copyto(probabilities, np.nan, where=~valid)
         header = MapHeader(
             scan_id=self._scan_id,
@@ -142,5 +142,6 @@ def warm_up() -> None:
     projection.add(stream.band(0, pixels))
     planes = projection.planes()
     EdgeSmoother(planes, np.ones(len(planes)), stream.seen_enough()).smooth(planes, 1)
+    familiar(np.ones((4, 1), np.float32), {"novelty_limits": np.ones((4, 2))})
     kernel_values(ones, {"centres": ones})
     blas()

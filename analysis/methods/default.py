@@ -14,7 +14,7 @@ _LINEAR = Recipe(
     levelled=True,
 )
 _ALL_LINEAR = tuple(
-    _LINEAR.replace(keep_brightness=brightness, feature_smoothing_px=px)
+    _LINEAR.replace(keep_brightness=brightness, feature_smoothing_px=px, map_smoothing_px=1.5 * px)
     for brightness in (True, False)
     for px in (4, 0)
 )

@@ -33,7 +33,7 @@ class BandStream:
         self._positions = {index: position for position, index in enumerate(indices)}
         self._preprocessing = preprocessing
         self._shape, self._gaps = tuple(shape), Gaps(shape)
-        self._pool = FramePool(shape)
+        self._pool = FramePool(shape, len(indices))
         self._previous: Band | None = None
         self._arrived: set[int] = set()
         self._waiting: list[int] = []

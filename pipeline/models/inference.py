@@ -86,6 +86,14 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return best
 
 
+def labels_of(best: np.ndarray, valid: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each pixel's class value, and 0 where it is not valid. Faster than `take`, which widens its indices."""
+    labels = np.zeros(best.shape, values.dtype)
+    for position, value in enumerate(values):
+        labels += ((best == position) & valid).view(np.uint8) * value
+    return labels
+
+
 def to_probabilities(scores: np.ndarray, calibration: Arrays) -> np.ndarray:
     """The calibrated softmax over the first axis, in place."""
     sharpness, offsets = calibration["sharpness"][0], calibration["class_offsets"]

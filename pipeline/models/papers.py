@@ -28,7 +28,7 @@ class PaperReader:
             recipe.spectral_median,
             recipe.glare_peak_share > 0,
         )
-        self._pool = FramePool(planes.shape[1:])
+        self._pool = FramePool(planes.shape[1:], len(arrays["mean_spectrum"]))
 
     @property
     def complete(self) -> bool:

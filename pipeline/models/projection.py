@@ -20,10 +20,13 @@ LANES = 16
 class Projection:
     """Gives `weights @ (spectrum - mean)` and, as a last plane, that difference's squared length."""
 
-    def __init__(self, weights: np.ndarray, mean: np.ndarray, planes: np.ndarray) -> None:
-        """Sums into `planes`: contiguous zeros, one plane more than there are rows of weights."""
+    def __init__(self, weights: np.ndarray, mean: np.ndarray, planes: np.ndarray, late: int = 1) -> None:
+        """Sums into `planes`: contiguous zeros, one plane more than there are rows of weights.
+
+        `late` bands come with the last frame. All others are summed before it, so the map need not wait.
+        """
         self._weights, self._mean = weights, mean
-        self._planes = planes
+        self._planes, self._late = planes, late
         self._batch: list[Band] = []
         self._remaining = len(mean)
 
@@ -36,8 +39,7 @@ class Projection:
         if band.position < len(self._mean):
             self._batch.append(band)
             self._remaining -= 1
-            # The last band comes alone, so that the map need not wait for the others.
-            if len(self._batch) == BATCH or self._remaining == 1:
+            if len(self._batch) == BATCH or self._remaining == self._late:
                 self._flush()
 
     def planes(self) -> np.ndarray:

@@ -23,9 +23,9 @@ class SpectrumSums:
 
     def __init__(self, weights: np.ndarray, planes: np.ndarray, median: bool, roughness: bool) -> None:
         self._planes, self._count = planes, weights.shape[1]
-        self._projection = Projection(weights, np.zeros(self._count, np.float32), planes[:TOTAL])
+        self._projection = Projection(weights, np.zeros(self._count, np.float32), planes[:TOTAL], 1 + median)
         self._median, self._roughness = median, roughness
-        self._pool = FramePool(planes.shape[1:])
+        self._pool = FramePool(planes.shape[1:], self._count - 2)
         self._recent: list[np.ndarray] = []
         self._first: np.ndarray | None = None
 

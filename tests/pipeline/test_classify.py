@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.ndimage import distance_transform_edt
 
 from bandloom.pipeline.classify import Classify
 from bandloom.protocols.errors import BandloomError, InputError
@@ -83,6 +84,27 @@ def test_sweeping_glare_and_a_swaying_edge_are_bridged(stage):
     assert (final.labels[19:25, 8:] == labels[19:25, 8:]).mean() > 0.95
     assert ((final.labels == labels) | (final.labels == 0))[19:25].mean() > 0.99
     assert (final.labels[-2:] == labels[-2:]).mean() > 0.95
+
+
+def test_a_glimpsed_pixel_has_a_class_only_where_its_own_bands_and_its_neighbours_agree(stage):
+    values, labels = toy(10)
+    spots = {}
+    for value in (3, 7):
+        y, x = np.unravel_index(
+            distance_transform_edt(np.pad(labels == value, 1)).argmax(), np.add(labels.shape, 2)
+        )
+        spots[value] = np.s_[y - 3 : y + 1, x - 3 : x + 1]
+
+    def hidden_from(band, spot):
+        hidden = values.copy()
+        hidden[band:, *spot] = np.nan
+        return maps(stage, hidden)[1].labels[spot]
+
+    for value, spot in spots.items():
+        assert (hidden_from(7, spot) == value).all()
+        assert not hidden_from(2, spot).any()
+    values[:, *spots[3]] = values[:, *spots[7]]
+    assert not hidden_from(7, spots[3]).any()
 
 
 @pytest.mark.parametrize("unusable", [(0,), (4,), (8, 9), (19,)])

@@ -12,7 +12,7 @@ from bandloom.pipeline.models.bands import LOG_FLOOR, BandStream
 from bandloom.pipeline.models.classifiers import Classifier, kernel_values
 from bandloom.pipeline.models.contour import active_contour
 from bandloom.pipeline.models.glare import glare_limit
-from bandloom.pipeline.models.inference import best_class
+from bandloom.pipeline.models.inference import best_class, familiar, novelty_measures
 from bandloom.pipeline.models.levelling import level
 from bandloom.pipeline.models.papers import filter_patches
 from bandloom.pipeline.models.projection import Projection
@@ -57,6 +57,26 @@ def test_smoothing_is_the_plain_recursion(shape):
                 out[:, to] += tie * (out[:, source] - out[:, to])
     EdgeSmoother(planes, np.array([0.3, 0.3]), valid).smooth(planes, 3)
     np.testing.assert_allclose(planes, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [90, 700, 1300])
+def test_a_gap_changes_as_its_surroundings_do(columns):
+    texture = np.random.default_rng(0).uniform(1, 2, (40, columns)).astype(np.float32)
+    stream = BandStream(range(6), texture.shape, Preprocessing(transform="linear", level=1))
+    for band in range(6):
+        expected = texture + np.float32(band * np.where(np.arange(columns) < 45, 0.5, -0.2))
+        pixels = expected.copy()
+        if band:
+            pixels[6 * band : 6 * band + 3, 60:67] = pixels[6 * band, 10:14] = np.nan
+        np.testing.assert_allclose(stream.band(band, pixels).values, expected, atol=1e-5)
+
+
+def test_the_screen_holds_the_measures_that_training_sets_limits_on():
+    planes = np.random.default_rng(0).normal(size=(6, 30, 41)).astype(np.float32)
+    measures = np.array(novelty_measures(planes))
+    limits = np.float32(np.percentile(measures, [5, 90], axis=(1, 2)).T)
+    expected = ((measures >= limits[:, :1, None]) & (measures <= limits[:, 1:, None])).all(axis=0)
+    np.testing.assert_array_equal(familiar(planes, {"novelty_limits": limits}), expected)
 
 
 def test_kernel_and_best_class_agree_with_the_libraries():
