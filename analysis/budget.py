@@ -7,7 +7,10 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from ..protocols.errors import InputError
+from ..protocols.image import ImageDescription
+from ..protocols.plan import JOINED
 from .fitting import Pixels, shrunk
+from .stopping import LEAST_SUBJECTS
 
 # An adaptive scan compares its maps after this many bands. Until the last, it holds every frame.
 ROUNDS = (5, 8, 12, 18, 28)
@@ -27,6 +30,23 @@ class Budget:
         """The number of bands taken by the end of each sweep."""
         total = min(available, self.bands or available)
         return [*(count for count in ROUNDS if self.adaptive and count < total), total]
+
+    def check(self, images: Sequence[ImageDescription], subjects: int) -> None:
+        if not self.adaptive:
+            return
+        if any(each.sweep != "bands" or each.name == JOINED or not each.wavelengths_nm for each in images):
+            raise InputError(
+                "An adaptive model needs cubes that one camera took band by band, at known wavelengths."
+            )
+        if len(rounds := self.rounds(images[0].shape[0])) < 3:
+            raise InputError(
+                f"A scan stops after {ROUNDS[1]} bands at the earliest, and this model has {rounds[-1]}."
+            )
+        if subjects < LEAST_SUBJECTS:
+            raise InputError(
+                f"When to stop is calibrated on held-out subjects, which takes {LEAST_SUBJECTS} or more, "
+                f"not {subjects}. --bands-budget alone needs only one."
+            )
 
 
 def pick_bands(pixels: Pixels, costs_ms: np.ndarray, nm: np.ndarray, rounds: Sequence[int]) -> list[int]:

@@ -1,5 +1,6 @@
 """A trained model as plain data: a header that says what it needs and does, and named arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -67,6 +68,10 @@ class Bands(Frozen):
     @classmethod
     def of(cls, image: ImageDescription) -> "Bands":
         return Bands(wavelengths_nm=image.wavelengths_nm, band_count=image.shape[0], mode=image.mode)
+
+    def only(self, positions: Sequence[int]) -> "Bands":
+        nm = self.wavelengths_nm and tuple(self.wavelengths_nm[position] for position in positions)
+        return Bands(wavelengths_nm=nm, band_count=len(positions), mode=self.mode)
 
     def describe(self) -> str:
         known = self.wavelengths_nm
@@ -152,9 +157,9 @@ class PixelHeader(Header, Bands):
 
     def at_stop(self, position: int) -> "PixelHeader":
         """The model of just the bands up to one of its stops."""
-        assert self.stopping and self.wavelengths_nm
+        assert self.stopping
         stop = self.stopping.stops[position]
-        first = {"wavelengths_nm": self.wavelengths_nm[: stop.bands], "band_count": stop.bands}
+        first = dict(self.only(range(stop.bands)))
         return self.replace(**first, checkpoints=(stop,), stopping=None, plan=None, brightest=None)
 
     def band_indices(self, image: ImageDescription) -> list[int]:

@@ -106,7 +106,7 @@ class Acquisition(Written):
 
 
 class Plan(Written):
-    name: str = Field("", max_length=200)
+    name: str = Field(default="", max_length=200)
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
     join: tuple[Name, Name] | None = None
     """Two acquisitions that overlap and become one spectrum, `joined`, on the first one's pixels."""

@@ -1,24 +1,22 @@
 """What all pixel methods share: their samples, their provisional maps and their header."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.image import ImageDescription
 from ...protocols.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
 from ...protocols.own_plans import narrowed
-from ...protocols.plan import JOINED
 from ...protocols.recipes import Recipe
-from ..budget import ROUNDS, Budget, pick_bands
+from ..budget import Budget, pick_bands
 from ..examples import Example, common_bands, common_classes, own_classes
 from ..fitting import Pixels
 from ..patches import Patch
 from ..provenance import brightest_spectrum
 from ..samples import Sample, extract_pixels, tenths
-from ..stopping import LEAST_SUBJECTS, calibrate_stopping
+from ..stopping import HeldOut, calibrate_stopping
 from ..validation import Validation
 
 MIN_PIXELS_PER_CLASS = 5
@@ -67,7 +65,7 @@ class PixelMethod:
         common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
         common_classes([(example.cube.name, own_classes(example)) for example in examples])
         images = [example.cube.image.calibrated() for example in examples]
-        self._check_budget(images, len({example.subject for example in examples}))
+        self.budget.check(images, len({example.subject for example in examples}))
 
     def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> Sample:
         return extract_pixels(example, cubes, seed, on_frame)
@@ -76,7 +74,7 @@ class PixelMethod:
         bands = common_bands([(sample.name, sample.image) for sample in samples])
         classes = common_classes([(sample.name, sample.classes) for sample in samples])
         subjects = list(dict.fromkeys(sample.subject for sample in samples))
-        self._check_budget([sample.image for sample in samples], len(subjects))
+        self.budget.check([sample.image for sample in samples], len(subjects))
         preprocessing = next(
             (sample.preprocessing for sample in samples if sample.preprocessing.transform == "linear"),
             samples[0].preprocessing,
@@ -92,37 +90,23 @@ class PixelMethod:
         brightest = None
         if picked:
             order = _pick(samples, bands, rounds, full, reduced)
-            nm = bands.wavelengths_nm
-            bands = bands.replace(band_count=len(order), wavelengths_nm=nm and [nm[n] for n in order])
-            if nm and bands.mode in ("reflectance", "transmittance"):
+            bands = bands.only(order)
+            if bands.wavelengths_nm and bands.mode in ("reflectance", "transmittance"):
                 brightest = brightest_spectrum([each[-1] for each in patches], order, preprocessing)
         field_px = min(max(sample.image.shape[1:]) for sample in samples)
-        # An adaptive model's stops, then the final map.
-        finals, finals_held_out = [], []
-        for count in (sizes := rounds[1:] or rounds):
-            first = bands.replace(
-                band_count=count, wavelengths_nm=bands.wavelengths_nm and bands.wavelengths_nm[:count]
-            )
-            task = Task(
-                full,
-                first,
-                preprocessing,
-                field_px,
-                lambda done: report(0.8 * (len(finals) + done) / len(sizes)),
-            )
-            finals.append(self.fit_final(task))
-            finals_held_out.append(full.held_out)
-        *stops, final = finals
+        task = Task(full, bands, preprocessing, field_px, lambda done: report(0.8 * done))
+        (*stops, final), finals_held_out = zip(*self._fit_finals(task, rounds[1:] or rounds), strict=True)
         # A push-broom rig takes every band at once.
-        counts = (
-            rounds[:-1] or tenths(bands.band_count)[:-1] if any(len(each) > 1 for each in patches) else []
-        )
+        by_band = any(len(each) > 1 for each in patches)
+        counts = (rounds[:-1] or tenths(bands.band_count)[:-1]) if by_band else []
         fitted, held_out = [], []
         for count in [] if self.final_only else counts:
             fitted.append(Fitted(*reduced.fit(count, [PROVISIONAL], lambda done: None)))
             held_out.append(reduced.held_out)
             report(0.8 + 0.2 * len(fitted) / len(counts))
         fitted.append(final)
+        at_stops = [each.checkpoint for each in stops]
+        stopping = calibrate_stopping(at_stops, held_out, finals_held_out) if stops else None
         header = PixelHeader(
             **dict(bands),
             method=name,
@@ -135,30 +119,21 @@ class PixelMethod:
             plan=samples[0].plan and narrowed(samples[0].plan, bands.wavelengths_nm),
             picked=picked,
             brightest=brightest,
-            stopping=calibrate_stopping([each.checkpoint for each in stops], held_out, finals_held_out)
-            if stops
-            else None,
+            stopping=stopping,
         )
         named = [*enumerate(fitted), *((f"stop{n}", each) for n, each in enumerate(stops))]
         arrays = {f"{n}.{key}": array for n, each in named for key, array in each.arrays.items()}
         return Model(header, arrays | {NOTES + key: array for key, array in final.notes.items()})
 
-    def _check_budget(self, images: Sequence[ImageDescription], subjects: int) -> None:
-        if not self.budget.adaptive:
-            return
-        if any(each.sweep != "bands" or each.name == JOINED or not each.wavelengths_nm for each in images):
-            raise InputError(
-                "An adaptive model needs cubes that one camera took band by band, at known wavelengths."
-            )
-        if len(rounds := self.budget.rounds(images[0].shape[0])) < 3:
-            raise InputError(
-                f"A scan stops after {ROUNDS[1]} bands at the earliest, and this model has {rounds[-1]}."
-            )
-        if subjects < LEAST_SUBJECTS:
-            raise InputError(
-                f"When to stop is calibrated on held-out subjects, which takes {LEAST_SUBJECTS} or more, "
-                f"not {subjects}. --bands-budget alone needs only one."
-            )
+    def _fit_finals(self, task: Task, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
+        """A full-size classifier for each of these numbers of bands."""
+        for position, count in enumerate(counts):
+
+            def report(done: float, before: int = position) -> None:
+                task.report((before + done) / len(counts))
+
+            fitted = self.fit_final(task._replace(bands=task.bands.only(range(count)), report=report))
+            yield fitted, task.validation.held_out
 
 
 def _pick(

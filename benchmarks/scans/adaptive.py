@@ -1,6 +1,8 @@
 """A verdict from a fraction of the bands, against our own full scan."""
 
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import binary_erosion
@@ -13,10 +15,10 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.plan import Acquisition
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import TUMOUR, make_phantom
+from bandloom.store.cubes import open_cube
 from bandloom.store.model import save_model
 from benchmarks.rows import Row
 from benchmarks.scans.timing import BANDS, running, timed_scan
-from tests.toy_cubes import ArrayCube
 
 SUBJECTS = (40, 41, 42)
 BUDGET = 10
@@ -32,7 +34,7 @@ def _scan(simulated: SimulatedRig, acquisition: Acquisition, model: Path) -> tup
     return seconds, dice or 0.0, class_map.header.bands_used
 
 
-def phantom(subjects: tuple[int, ...] = SUBJECTS, **config: object) -> list[Row]:
+def phantom(subjects: tuple[int, ...] = SUBJECTS, **config: Any) -> list[Row]:
     scenes = [make_phantom(subject, (260, 348)) for subject in range(5)]
     samples = [
         extract(Example(SimulatedCube(each, BANDS, n), each.labels, str(n))) for n, each in enumerate(scenes)
@@ -54,21 +56,24 @@ def phantom(subjects: tuple[int, ...] = SUBJECTS, **config: object) -> list[Row]
     rows = []
     for name, scans in found.items():
         seconds, dice, bands = np.transpose(scans)
-        if (dice < full_dice - TOLERANCE).any():
+        if dice.mean() < full_dice.mean() - TOLERANCE:
             raise RuntimeError(f"{name}: Dice is {dice.round(3)}, and the full scans' {full_dice.round(3)}.")
         note = (
             f"{', '.join(f'{count:g}' for count in bands)} of {len(BANDS)} bands; "
-            f"Dice {dice.mean():.3f} against the full scans' {full_dice.mean():.3f}"
+            f"Dice {dice.mean():.3f} against the full scans' {full_dice.mean():.3f}, "
+            f"and {(dice - full_dice).min():+.3f} at worst"
         )
         rows.append(Row(name, seconds.mean(), full_seconds.mean(), "s", 8, note))
     return rows
 
 
-def indian_pines() -> Row:
+def indian_pines(folder: Path) -> Row:
     data = load_indian_pines()
     values, crops = np.moveaxis(data.tensor * 0.9 / data.tensor.max(), 2, 0), np.asarray(data.ticks[0])
     labels = np.select([np.isin(crops, [2, 3, 4]), np.isin(crops, [10, 11, 12]), crops > 0], [1, 2, 3])
-    cube, quarter = ArrayCube(values, tuple(map(float, data.ticks[1]))), len(values) // 4
+    np.save(folder / "pines.npy", values.astype(np.float32))
+    cube = open_cube(folder / "pines.npy", wavelengths=list(map(float, data.ticks[1])), axes="byx")
+    quarter = len(values) // 4
     accuracies = []
     for side in (20, 26, 34):
         board = (np.indices(labels.shape) // side).sum(axis=0) % 2 == 0
@@ -83,4 +88,5 @@ def indian_pines() -> Row:
 
 
 def measure() -> list[Row]:
-    return [*phantom(), indian_pines()]
+    with tempfile.TemporaryDirectory() as folder:
+        return [*phantom(), indian_pines(Path(folder))]

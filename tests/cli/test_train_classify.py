@@ -24,8 +24,8 @@ def test_train_then_classify(tmp_path):
     *_, labels = (write_subject(tmp_path, name, seed) for seed, name in enumerate("abc"))
     training = ["train", "a.hdr", "b.hdr", "--labels", "a.tif", "b.tif", "--out", "m.model"]
     assert "--background" in bandloom(*training, status=2, cwd=tmp_path)
-    result = bandloom(*training, "--background", 3, cwd=tmp_path)
-    assert (tuple(result["bands_nm"]), result["subjects"]) == (WAVELENGTHS, 2)
+    result = bandloom(*training, "--background", 3, "--bands-budget", 6, cwd=tmp_path)
+    assert (len({*result["bands_nm"]} & {*WAVELENGTHS}), result["subjects"]) == (6, 2)
 
     classifying = ["classify", "c.hdr", "--model", result["model"], "--out", "map.tif"]
     assert (tifffile.imread(bandloom(*classifying, cwd=tmp_path)["map"]) == labels).mean() > 0.99

@@ -1,5 +1,7 @@
 """Short and adaptive scans, through a real daemon."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from bandloom.analysis.exports import export_calibrated, export_raw
 from bandloom.analysis.metrics import score
 from bandloom.analysis.scans import process_scan
 from bandloom.analysis.train import Example, extract, fit
-from bandloom.protocols.errors import InputError
+from bandloom.protocols.errors import BusyError, InputError
 from bandloom.protocols.frames import ClassMap, Finding
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.cubes import open_cube
@@ -67,9 +69,16 @@ def test_a_private_rig_takes_references_for_the_models_plan(models):
 
 def test_an_adaptive_scan_stops_complete_and_gives_the_same_map_again(rig, models, tmp_path):
     model = load_model(models / "adaptive")
-    # With the bench's delays on, the stages hear of a band long before the last is taken.
+
+    def hold(job):
+        """On a busy machine the stages may lag, and must not be outrun."""
+        if job.state == "scanning" and job.frames_stored >= 18:
+            with suppress(BusyError, InputError):
+                rig.client.pause()
+
     rig.bench.set_time_scale(1)
-    job = rig.client.scan(model=models / "adaptive", adaptive=True)
+    job = rig.client.wait(rig.client.start_scan(model=models / "adaptive", adaptive=True), hold, timeout=90)
+    assert (job.state, job.error) == ("complete", None)
     rig.bench.set_time_scale(0)
     live = rig.client.map(job)
     assert live.header.bands_used <= job.frames_stored < 46
