@@ -20,13 +20,14 @@ from ..store.scan import ScanCube, StoredScan
 from ..store.scan_copy import copy_scan, public_name
 from ..store.tables import write_csv
 from .examples import Progress
+from .metrics import at_full_size
 
 
 def export_raw(
     cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
 ) -> list[int]:
     """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames that are NaN."""
-    check_cube_path(out, overwrite)
+    check_cube_path(out, overwrite, cube)
     if isinstance(cube, ReferencedCube):
         raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
     image, subject = cube.image, _subject(cube)
@@ -48,7 +49,7 @@ def export_calibrated(
     cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
 ) -> list[int]:
     """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
-    check_cube_path(out, overwrite)
+    check_cube_path(out, overwrite, cube)
     image, subject = cube.image, _subject(cube)
     stored = cube.source.dtype if isinstance(cube, ForeignCube) and not cube.source.gains else image.dtype
     if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
@@ -70,11 +71,9 @@ def export_calibrated(
 
 
 def export_picture(cube: Cube, out: Path, overwrite: bool = False) -> None:
-    from PIL import Image
+    from .picture import colour_picture
 
-    from .picture import colour_view
-
-    picture = Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+    picture = colour_picture(cube)
     with new_path(out, overwrite) as draft:
         picture.save(draft, "PNG")
 
@@ -96,7 +95,9 @@ def export_labels(
 def export_spectra(
     cube: Cube, regions: Sequence[LabelRegion], out: Path, anonymous: bool = False, overwrite: bool = False
 ) -> None:
-    """One row a region: its mean calibrated, registered spectrum. A band without a true value is empty."""
+    """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
+    from .spectra import region_spectra
+
     image, subject = cube.image.calibrated(), _subject(cube)
     if anonymous:
         regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
@@ -114,41 +115,10 @@ def export_spectra(
     write_csv(out, [*columns, *bands], rows, overwrite)
 
 
-def region_spectra(cube: Cube, regions: Sequence[LabelRegion]) -> np.ndarray:
-    """Regions, bands: the mean of the pixels that have a true value, or NaN."""
-    image = cube.image.calibrated()
-    totals, counts = np.zeros((2, len(regions), image.shape[0]))
-    for frame in _usable(cube):
-        index = frame.header.index
-        for at, region in enumerate(regions):
-            rows, columns = region.window
-            if image.sweep == "bands":
-                bands, values = index, frame.pixels[region.window][region.inside]
-            elif rows.start <= index < rows.stop:
-                bands, values = slice(None), frame.pixels[:, columns][:, region.inside[index - rows.start]]
-            else:
-                continue
-            true = np.isfinite(values)
-            totals[at, bands] += values.sum(axis=-1, where=true, dtype=float)
-            counts[at, bands] += true.sum(axis=-1)
-    return np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
-
-
 def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
-    from .metrics import at_full_size
-
     header = class_map.header
     values = at_full_size(class_map.labels, header.reduction, shape).astype(np.int32)
     return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
-
-
-def whole_classes(labels: Labels) -> list[LabelRegion]:
-    """Each class that occurs, as one region."""
-    window = slice(0, labels.values.shape[0]), slice(0, labels.values.shape[1])
-    regions = (
-        LabelRegion(name, name, window, labels.values == value) for value, name in labels.names.items()
-    )
-    return [region for region in regions if region.inside.any()]
 
 
 def _usable(cube: Cube) -> Iterator[Frame]:

@@ -1,6 +1,6 @@
 """How well a map agrees with the truth. An unclassified pixel is always an error."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,18 +44,38 @@ def score(
     counted = truth != 0 if ignore is None else (truth != 0) & ~ignore.astype(bool)
     labels, truth = labels[counted], truth[counted]
     wanted = list(positive) if isinstance(positive, Collection) else [positive]
-    actual, found = np.isin(truth, wanted), np.isin(labels, wanted)
-    hits = (actual & found).sum()
-    return Scores(
-        sensitivity=_fraction(hits, actual.sum()),
-        specificity=_fraction((~actual & ~found & (labels != 0)).sum(), (~actual).sum()),
-        precision=_fraction(hits, found.sum()),
-        dice=_fraction(2 * hits, actual.sum() + found.sum()),
-        accuracy=_fraction((labels == truth).sum(), truth.size),
-        unclassified=_fraction((labels == 0).sum(), truth.size),
-        pixels=truth.size,
-    )
+    classes = np.setdiff1d(np.union1d(truth, labels), [0])
+    found = rates(confusion_of(truth, labels, classes.tolist()), np.isin(classes, wanted))
+    del found["f_score"]
+    return Scores(**{name: None if np.isnan(x) else float(x) for name, x in found.items()}, pixels=truth.size)
 
 
-def _fraction(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def confusion_of(truth: np.ndarray, called: np.ndarray, classes: Sequence[int]) -> np.ndarray:
+    """Counts by true class and called class, in rising order; the last column is for the unclassified."""
+    count = len(classes)
+    column = np.where(called == 0, count, np.searchsorted(classes, called))
+    cells = np.searchsorted(classes, truth) * (count + 1) + column
+    return np.bincount(cells, minlength=count * (count + 1)).reshape(count, count + 1)
+
+
+def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
+    """Of one or many confusion matrices; `positive` is true for the positive classes."""
+    called = confusion[..., :-1]
+    hits, rejections = (called[..., own, :][..., own].sum(axis=(-2, -1)) for own in (positive, ~positive))
+    actual, found = confusion[..., positive, :].sum(axis=(-2, -1)), called[..., positive].sum(axis=(-2, -1))
+    total = confusion.sum(axis=(-2, -1))
+    overlap = ratio(2 * hits, actual + found)
+    return {
+        "sensitivity": ratio(hits, actual),
+        "specificity": ratio(rejections, total - actual),
+        "precision": ratio(hits, found),
+        "f_score": overlap,
+        "dice": overlap,
+        "accuracy": ratio(np.trace(called, axis1=-2, axis2=-1), total),
+        "unclassified": ratio(confusion[..., -1].sum(axis=-1), total),
+    }
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to take a fraction of."""
+    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

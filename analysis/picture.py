@@ -1,10 +1,11 @@
 """One picture of a classified cube: colour view, probability, outline and truth."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.ndimage
+from PIL import Image
 
 from ..pipeline.chains import registered_frames
 from ..protocols.cube import Cube
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
 # From Okabe and Ito's palette, whose colours stay apart with any colour blindness.
 SKY, VERMILION = "#56B4E9", "#D55E00"
 PALE, GREY, INK = "#EEF1F4", "#8C8C8C", "#1B2430"
+ERROR_COLOURS = {
+    "not labelled": "#FFFFFF",
+    "correctly negative": PALE,
+    "found": SKY,
+    "missed": INK,
+    "false alarm": VERMILION,
+    "unclassified": GREY,
+}
 
 
 def colour_view(cube: Cube) -> np.ndarray:
@@ -31,6 +40,16 @@ def colour_view(cube: Cube) -> np.ndarray:
     return np.nan_to_num(mix.view(), nan=1)
 
 
+def colour_picture(cube: Cube) -> Image.Image:
+    return Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+
+
+def error_kinds(truth: np.ndarray, called: np.ndarray, positive: Collection[int]) -> np.ndarray:
+    """For each pixel, its place in `ERROR_COLOURS`."""
+    actual, found = (np.isin(each, list(positive)) for each in (truth, called))
+    return np.select([truth == 0, called == 0, actual & found, actual, found], [0, 5, 2, 3, 4], 1)
+
+
 def save_overview(
     cube: Cube,
     class_map: ClassMap,
@@ -40,6 +59,7 @@ def save_overview(
     title: str | None = None,
 ) -> None:
     """`positive` is the class to show, the highest if left out. Never replaces a file."""
+    import scipy.ndimage
     from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure
 
@@ -82,20 +102,9 @@ def save_overview(
             panels[2].contour(outlined, [0.5], colors=colour, linewidths=line_width)
 
     if truth is not None:
-        actual = truth == positive
-        kinds = {
-            "other": (truth != 0, PALE),
-            f"{name}, found": (actual & found, SKY),
-            "missed": (actual & ~found, INK),
-            "false alarm": (~actual & found, VERMILION),
-            "unclassified": (labels == 0, GREY),
-        }
-        kind = np.zeros(shape, np.uint8)
-        for number, (where, _) in enumerate(kinds.values(), 1):
-            kind[where & (truth != 0)] = number
-        colours = ListedColormap(["white", *(colour for _, colour in kinds.values())])
-        panels[3].imshow(kind, cmap=colours, vmin=-0.5, vmax=len(kinds) + 0.5, interpolation="nearest")
-        _legend(panels[3], {text: colour for text, (_, colour) in list(kinds.items())[1:]})
+        kinds, colours = error_kinds(truth, labels, [positive]), ListedColormap(list(ERROR_COLOURS.values()))
+        panels[3].imshow(kinds, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5, interpolation="nearest")
+        _legend(panels[3], dict(list(ERROR_COLOURS.items())[2:]))
     with new_path(Path(path)) as draft:
         figure.savefig(draft, dpi=120, format=draft.suffix[1:] or "png")
 

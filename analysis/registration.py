@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..pipeline.alignment.warp import warp
-from ..pipeline.calibrate import Calibrate
+from ..pipeline.chains import calibrated_frames
 from ..pipeline.matching.carry import carry, square
 from ..pipeline.matching.mutual import match
 from ..pipeline.matching.picture import Picture
 from ..pipeline.register import Register
-from ..pipeline.stage import Stage, run_stages
+from ..pipeline.stage import Stage
 from ..protocols.alignment import as_affine
 from ..protocols.cube import Cube
 from ..protocols.errors import InputError
@@ -69,7 +69,7 @@ def register(
     if onto and (out is None or reference is not None or method == "mi" or image.sweep == "lines"):
         raise InputError("--onto goes with --out, and with bands that are registered as they were live.")
     if out:
-        check_cube_path(out, overwrite)
+        check_cube_path(out, overwrite, cube)
     band = None if reference is None else _chosen_band(cube, str(reference))
     if scan and marks and marks.between_images:
         marks.keep_with(scan)
@@ -134,13 +134,11 @@ def _usual_band(cube: Cube) -> int:
 
 
 def _frames(cube: Cube, progress: Progress | None, label: str, *stages: Stage) -> Iterator[Frame]:
-    """Calibrated, and then through `stages`."""
-    chain = [Calibrate(), *stages]
-    for topic, output in run_stages(chain, cube):
-        if topic == chain[-1].topic and isinstance(output, Frame):
-            if progress:
-                progress(output.header.index + 1, cube.image.calibrated().frame_count, label)
-            yield output
+    count = cube.image.calibrated().frame_count
+    for frame in calibrated_frames(cube, *stages):
+        if progress:
+            progress(frame.header.index + 1, count, label)
+        yield frame
 
 
 def _streaming(cube: Cube, reference: int | None, progress: Progress | None) -> tuple[int, Transforms]:
@@ -158,7 +156,7 @@ def _streaming(cube: Cube, reference: int | None, progress: Progress | None) -> 
 
 def _by_information(cube: Cube, reference: int, progress: Progress | None) -> Transforms:
     """Each band straight to the reference, so that errors do not add up."""
-    wanted = (frame for frame in _frames(cube, None, "") if frame.header.index == reference)
+    wanted = (frame for frame in calibrated_frames(cube) if frame.header.index == reference)
     if (first := next(wanted, None)) is None:
         raise InputError(f"{cube.name}: band {reference} was not taken; choose another reference.")
     fixed, found, last = Picture(first.pixels), {reference: np.eye(3)}, np.eye(3)

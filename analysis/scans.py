@@ -5,7 +5,8 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from ..pipeline.matching import carry as carrying
-from ..pipeline.processor import Outputs, Processor
+from ..pipeline.processor import Processor
+from ..pipeline.stage import Outputs
 from ..protocols.alignment import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment
 from ..protocols.errors import InputError
 from ..protocols.frames import Finding, Frame

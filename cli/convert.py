@@ -50,7 +50,8 @@ def convert(
     # Leaving by an exception lets the unfinished draft be removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     ending, chosen = out.suffix.lower(), sum(map(bool, (kept_map, model, labels)))
-    files = _check_out(out, overwrite, chosen, [path for path in (cube, model, labels) if path], cube_options)
+    inputs = cube, model, labels, cube_options.get("white"), cube_options.get("dark")
+    files = _check_out(out, overwrite, chosen, [path for path in inputs if path])
     missing: list[int] = []
     if ending in OUTLINES and not chosen and cube.suffix.lower() in (*MAPS, *OUTLINES, ".png", ".json"):
         what = "outlines"
@@ -59,11 +60,13 @@ def convert(
         what = "a colour picture"
         exports.export_picture(open_image(cube, **cube_options), out, overwrite)
     elif ending == ".csv":
+        from ..analysis.spectra import whole_classes
+
         what, opened = "mean spectra", open_image(cube, **cube_options)
         if labels and not by_class:
             regions = read_regions(labels, opened.image.shape[1:])
         else:
-            regions = exports.whole_classes(_classes(opened, model, labels))
+            regions = whole_classes(_classes(opened, model, labels))
         exports.export_spectra(opened, regions, out, anonymous, overwrite)
     elif ending in OUTLINES or chosen:
         what, opened = "outlines" if ending in OUTLINES else "a map", open_image(cube, **cube_options)
@@ -92,12 +95,9 @@ def convert(
     )
 
 
-def _check_out(
-    out: Path, overwrite: bool, chosen: int, inputs: list[Path], options: CubeOptions
-) -> list[Path]:
-    from ..store.cubes import files_read
+def _check_out(out: Path, overwrite: bool, chosen: int, inputs: list[Path]) -> list[Path]:
     from ..store.export import ENDINGS, files_of
-    from ..store.files import check_free
+    from ..store.files import check_free, check_not_read
 
     ending, files = out.suffix.lower(), files_of(out)
     if ending not in (*ENDINGS, *OUTLINES, ".csv", ".png"):
@@ -106,13 +106,9 @@ def _check_out(
         raise InputError(
             "Give one of --map, --model and --labels, with an OUT that is a map, outlines or .csv."
         )
-    inputs = [*inputs, *(options[name] for name in ("white", "dark") if name in options)]
-    read = [file.resolve() for path in inputs for file in files_read(path)]
     for file in files:
         check_free(file, overwrite)
-        place = file.resolve()
-        if file.exists() and any(path.is_relative_to(place) or place.is_relative_to(path) for path in read):
-            raise InputError(f"{file} is being read, so it cannot be replaced: choose another name.")
+        check_not_read(file, inputs)
         if file.is_dir() and ending != ".zarr":
             raise InputError(f"{file} is a folder, and is left as it is: choose another name.")
     return files

@@ -1,6 +1,6 @@
 """The work on a scan that needs more than one of its images."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from .matching.carry import square
 from .overlay import Overlay
 from .register import Register
 from .registry import StageMaker
-from .stage import Chain, Output
-
-Outputs = Iterator[tuple[str, Output]]
+from .stage import Chain, Outputs
 
 
 class AcrossImages:

@@ -17,11 +17,17 @@ def default_chain(model: Model | None) -> list[Stage]:
     return StageMaker(model, DEFAULT_STAGES).stages(classified=True)
 
 
+def calibrated_frames(cube: Cube, *then: Stage) -> Iterator[Frame]:
+    """A stored cube's frames, calibrated and put through any further stages."""
+    stages = [calibrate.Calibrate(), *then]
+    for topic, output in run_stages(stages, cube):
+        if topic == stages[-1].topic and isinstance(output, Frame):
+            yield output
+
+
 def registered_frames(cube: Cube) -> Iterator[Frame]:
     """A stored cube's frames as a model sees them."""
-    for topic, output in run_stages(default_chain(None), cube):
-        if topic == register.Register.topic and isinstance(output, Frame):
-            yield output
+    return calibrated_frames(cube, register.Register())
 
 
 def warm_up() -> None:

@@ -1,6 +1,6 @@
 """Runs a whole scan, of one image or several, through the stages. Live and stored scans both go this way."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, islice
 
 from ..protocols.alignment import Alignment
@@ -12,9 +12,7 @@ from ..protocols.scan import ScanDescription
 from . import quality
 from .across import AcrossImages
 from .registry import StageMaker
-from .stage import Chain, Output
-
-Outputs = Iterator[tuple[str, Output]]
+from .stage import Chain, Outputs
 
 
 class Processor:

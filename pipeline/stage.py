@@ -8,6 +8,8 @@ from ..protocols.frames import ClassMap, Finding, Frame
 from ..protocols.image import ImageDescription
 
 Output = Frame | ClassMap | Finding
+Outputs = Iterator[tuple[str, Output]]
+"""Each with the topic of the stage that gave it."""
 
 
 class Stage:
@@ -45,25 +47,25 @@ class Chain:
             stage.start(image, references)
             image = stage.passes_on(image)
 
-    def push(self, frame: Frame) -> Iterator[tuple[str, Output]]:
+    def push(self, frame: Frame) -> Outputs:
         return self._feed(0, frame)
 
-    def finish(self) -> Iterator[tuple[str, Output]]:
+    def finish(self) -> Outputs:
         for position, stage in enumerate(self._stages):
             yield from self._pass_on(position, stage.finish())
 
-    def _feed(self, position: int, frame: Frame) -> Iterator[tuple[str, Output]]:
+    def _feed(self, position: int, frame: Frame) -> Outputs:
         if position < len(self._stages):
             yield from self._pass_on(position, self._stages[position].push(frame))
 
-    def _pass_on(self, position: int, outputs: Iterable[Output]) -> Iterator[tuple[str, Output]]:
+    def _pass_on(self, position: int, outputs: Iterable[Output]) -> Outputs:
         for output in outputs:
             yield self._stages[position].topic, output
             if isinstance(output, Frame):
                 yield from self._feed(position + 1, output)
 
 
-def run_stages(stages: Sequence[Stage], cube: Cube) -> Iterator[tuple[str, Output]]:
+def run_stages(stages: Sequence[Stage], cube: Cube) -> Outputs:
     """Plays a stored cube through the stages, just as a live scan is."""
     chain = Chain(stages, cube.image, cube.references)
     for frame in cube.frames():

@@ -61,20 +61,25 @@ def open_cube(
         return cube
     if white is None or dark is None:
         raise InputError("Give both --white and --dark; use --dark none if the dark is already subtracted.")
+    if source.notes.counts_of:
+        # Its exposure and gain differ from band to band, which one white and one dark cannot allow for.
+        raise _LeftBehind(path).error
     if source.notes.calibrated:
         raise InputError(f"{path} is calibrated already, so it takes no --white or --dark.")
     dark_cube = None if str(dark).lower() == "none" else _reference(Path(dark), path, hints)
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
 
 
-def files_read(path: Path) -> list[Path]:
-    """The path itself and, for ENVI, the other file of the pair."""
+def files_read(cube: Cube) -> list[Path]:
+    """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
     from .foreign.envi import header_and_data
 
-    with suppress(InputError, OSError):
-        if path.is_file() and path.suffix.lower() not in (*TIFF, ".mat", ".npy"):
-            return list(header_and_data(path))
-    return [path]
+    paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
+    for path in list(paths):
+        with suppress(InputError, OSError):
+            if path.is_file() and path.suffix.lower() not in (*TIFF, ".mat", ".npy"):
+                paths += header_and_data(path)
+    return paths
 
 
 def _is_scan(path: Path) -> bool:
@@ -132,23 +137,26 @@ def _source(path: Path, hints: Hints) -> Source:
 
         what = "an ENVI cube"
     with reading(path, what):
-        return read(path, hints)
+        source = read(path, hints)
+    if source.wavelengths_nm and min(source.wavelengths_nm) < given_wavelengths.SHORTEST_NM:
+        source.wavelengths_nm = None
+    return source
 
 
 class _LeftBehind:
     """The references of a scan that was exported as raw counts."""
 
     def __init__(self, path: Path) -> None:
-        self._error = InputError(
+        self.error = InputError(
             f"{path} holds a scan's raw counts, without its references: use the scan itself, "
             "or export it with `bandloom convert --reflectance`."
         )
 
     def dark(self, index: int) -> Dark:
-        raise self._error
+        raise self.error
 
     def white(self, index: int) -> Frame:
-        raise self._error
+        raise self.error
 
     def blank(self, index: int) -> None:
         return None

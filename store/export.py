@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..protocols.cube import Cube
 from ..protocols.errors import BandloomError, InputError
 from ..protocols.frames import Frame
 from ..protocols.image import ImageDescription
-from .files import check_free, new_path
+from .cubes import files_read
+from .files import check_free, check_not_read, new_path
 from .foreign import writers
 from .foreign.notes import Notes
 from .reorder import BandFile
@@ -21,12 +23,13 @@ ENDINGS = (*ENVI, ".tif", ".tiff", ".zarr", ".mat")
 STRIP_BYTES = 32 << 20
 
 
-def check_cube_path(path: Path, overwrite: bool = False) -> None:
-    """Refuses a name that `write_cube` would refuse, before the work starts."""
+def check_cube_path(path: Path, overwrite: bool = False, source: Cube | None = None) -> None:
+    """Refuses, before the work starts, a name that `write_cube` would, or that `source` is read from."""
     if path.suffix.lower() not in ENDINGS:
         raise InputError(f"A cube's name ends in .hdr (ENVI), .ome.tif, .zarr or .mat, unlike {path.name}.")
     for file in files_of(path):
         check_free(file, overwrite)
+        check_not_read(file, files_read(source) if source else ())
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and (path / "zarr.json").exists()):
         raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
 

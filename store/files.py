@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,20 +18,35 @@ def check_free(path: Path, overwrite: bool = False) -> None:
         raise InputError(f"{path} cannot be written, since the folder {path.parent} does not exist.")
 
 
+def check_not_read(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an output that would replace an input, a part of one, or a folder that holds one."""
+    if not path.exists():
+        return
+    place = path.resolve()
+    for read in (each.resolve() for each in inputs):
+        if read.is_relative_to(place) or place.is_relative_to(read):
+            raise InputError(f"{path} is being read, so it cannot be replaced: choose another name.")
+
+
 @contextmanager
 def new_path(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Gives a draft to write, as a file or a folder; it takes the place of `path` once it is whole."""
     check_free(path, overwrite)
     workshop = path.with_name(f".partial-{uuid.uuid4().hex[:12]}")
     workshop.mkdir()
+    replaced = workshop / f"{path.name}.replaced"
     try:
         draft = workshop / path.name
         yield draft
         check_free(path, overwrite)
         if path.is_dir():
-            path.rename(workshop / f"{path.name}.replaced")
+            if not draft.is_dir():
+                raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
+            path.rename(replaced)
         draft.replace(path)
     finally:
+        if replaced.exists() and not path.exists():
+            replaced.rename(path)
         shutil.rmtree(workshop, ignore_errors=True)
 
 

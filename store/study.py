@@ -25,8 +25,13 @@ HEADINGS = {
     "acquisition": (),
     "cohort": (),
     "simulated": (),
+    "renamed": (),
 }
-VALIDATION_COHORTS = tuple(use + end for use in ("validation", "test") for end in ("", "set", "cohort"))
+VALIDATION_COHORTS = tuple(
+    use + end
+    for use in ("validation", "test", "testing", "holdout", "hold-out")
+    for end in ("", "set", "cohort")
+)
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
 
 
@@ -45,6 +50,8 @@ class Entry:
     cohort: str = ""
     simulated: bool = False
     """For a cube that does not say so itself, as a scan's rig does."""
+    renamed: bool = False
+    """The scan was taken under a wrong subject's name, and `subject` is the right one."""
     origin: str = ""
     """Where the row is, for messages."""
 
@@ -108,9 +115,10 @@ class Study:
 
 
 def name_key(name: str) -> str:
-    """The same for spellings that differ only in case, spaces, or how a spreadsheet shows a whole number."""
+    """The same for spellings that differ only in case, spaces, or how a number is attached and padded."""
     letters = unicodedata.normalize("NFKC", name).casefold()
     key = "".join(each for each in letters if not each.isspace() and unicodedata.category(each) != "Cf")
+    key = re.sub(r"(?<=[^\W\d_])[-_#]?0*(?=\d)", "", key)
     return re.sub(r"^0*(\d+)([.,]0)?$", r"\1", key.removesuffix("."))
 
 
@@ -140,14 +148,18 @@ def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Stud
                 raise InputError(
                     f"{origin}: '{name}' is {found}. Fill it in on every row, or delete the row."
                 )
-        scan, labels, simulated = cells.pop("scan"), cells.pop("labels"), cells.pop("simulated").lower()
-        if simulated not in (*YES, *NO):
-            raise InputError(f"{origin}: 'simulated' is yes or no, not '{simulated}'.")
+        scan, labels = cells.pop("scan"), cells.pop("labels")
         files = _file(path, scan, origin), None if labels.lower() in MISSING else _file(path, labels, origin)
-        entries.append(
-            Entry(**cells, scan=files[0], labels=files[1], simulated=simulated in YES, origin=origin)
-        )
+        flags = {name: _is_yes(cells.pop(name), name, origin) for name in ("simulated", "renamed")}
+        fields: dict[str, Any] = {**cells, **flags}
+        entries.append(Entry(**fields, scan=files[0], labels=files[1], origin=origin))
     return Study(entries, path.name, **settings)
+
+
+def _is_yes(cell: str, column: str, origin: str) -> bool:
+    if cell.lower() not in (*YES, *NO):
+        raise InputError(f"{origin}: '{column}' is yes or no, not '{cell}'.")
+    return cell.lower() in YES
 
 
 def _file(table: Path, written: str, origin: str) -> Path:

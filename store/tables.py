@@ -29,7 +29,9 @@ _WITH_MARK = {
     ",": re.compile(_NUMBER.format(group="[.' ]", mark=",")),
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Where a spreadsheet parts cells at semicolons or tabs, a formula can also start after one of those.
+_FORMULA_START = re.compile(r"(^|[;\t\n\r])(?=\s*[=+\-@])")
+_GUARD = re.compile(r"(^|[;\t\n\r])'(?=\s*'?[=+\-@])")
 
 
 @dataclass(frozen=True)
@@ -153,12 +155,12 @@ def write_csv(
 
 def _guarded(cell: Any) -> Any:
     if isinstance(cell, str):
-        return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+        return _FORMULA_START.sub(r"\1'", cell)
     return None if isinstance(cell, float | np.floating) and math.isnan(cell) else cell
 
 
 def _unguarded(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return _GUARD.sub(r"\1", cell) if "'" in cell else cell
 
 
 def _text_rows(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ...protocols.errors import InputError
+from ...store.foreign.wavelengths import SHORTEST_NM
+from ...store.study import name_key
 from ...store.tables import MISSING, Table, read_table
 
-SHORTEST_NM = 100
 # R puts an X before a heading that is a number.
 _BAND_HEADING = re.compile(r"x?(.*?)[ _]*(?:nm|\(nm\)|\[nm\])?", re.IGNORECASE | re.DOTALL)
 
@@ -34,8 +35,8 @@ def read_cases(
     That is "_" if left out and the cells name rows within subjects, as 331_02 does; "" takes whole cells.
     """
     table = read_table(path, expect=[label, group] if group else [label])
-    classes = _names(table, label)
-    wanted = [name.strip().casefold() for name in positive]
+    classes = [name_key(name) for name in _names(table, label)]
+    wanted = [name_key(name) for name in positive]
     for name, given in zip(wanted, positive, strict=True):
         if name not in classes:
             known = ", ".join(sorted(set(table.column(label)))[:20])
@@ -46,7 +47,8 @@ def read_cases(
         if separator is None and _names_rows(cells):
             separator = "_"
             notes = (f"'{group}' names rows, not subjects, so its part before '_' is taken as the subject.",)
-        subjects = np.array([cell.split(separator.casefold())[0] if separator else cell for cell in cells])
+        names = (cell.split(separator.casefold())[0] if separator else cell for cell in cells)
+        subjects = np.array([name_key(name) for name in names])
     bands = _band_columns(table)
     spectra = np.column_stack([table.numbers(place) for place in bands])
     return Cases(spectra, tuple(bands.values()), np.isin(classes, wanted), subjects, notes)
@@ -69,12 +71,11 @@ def _names_rows(cells: list[str]) -> bool:
 
 
 def _band_columns(table: Table) -> dict[int, float]:
-    bands = {}
-    for place, heading in enumerate(table.header):
-        match = _BAND_HEADING.fullmatch(heading)
-        if match and (wavelength := table.number(match[1])) is not None and wavelength >= SHORTEST_NM:
-            bands[place] = round(wavelength, 6)
-    if not bands:
+    matches = (_BAND_HEADING.fullmatch(heading) for heading in table.header)
+    numbers = [table.number(match[1]) if match else None for match in matches]
+    bands = {place: round(nm, 6) for place, nm in enumerate(numbers) if nm and nm >= SHORTEST_NM}
+    # Headings that count up through the limit are the bands' numbers.
+    if not bands or SHORTEST_NM - 1 in numbers:
         raise InputError(f"{table.path} has no band columns: head each by its wavelength in nm, such as 450.")
     ((wavelength, count),) = Counter(bands.values()).most_common(1)
     if count > 1:

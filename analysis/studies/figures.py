@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..metrics import rates, ratio
 from .units import LOG_ODDS, Outcome
 
 RESAMPLES = 2000
@@ -28,24 +29,6 @@ class QPoint(NamedTuple):
     threshold: float
 
 
-def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
-    """Of one or many `Outcome.confusion`; `positive` is true for the positive classes."""
-    called = confusion[..., :-1]
-    hits, rejections = (called[..., own, :][..., own].sum(axis=(-2, -1)) for own in (positive, ~positive))
-    actual, found = confusion[..., positive, :].sum(axis=(-2, -1)), called[..., positive].sum(axis=(-2, -1))
-    total = confusion.sum(axis=(-2, -1))
-    overlap = _ratio(2 * hits, actual + found)
-    return {
-        "sensitivity": _ratio(hits, actual),
-        "specificity": _ratio(rejections, total - actual),
-        "precision": _ratio(hits, found),
-        "f_score": overlap,
-        "dice": overlap,
-        "accuracy": _ratio(np.trace(called, axis1=-2, axis2=-1), total),
-        "unclassified": _ratio(confusion[..., -1].sum(axis=-1), total),
-    }
-
-
 class Figures:
     def __init__(self, outcomes: Sequence[Outcome], positive: np.ndarray, seed: int = 0) -> None:
         confusions, ranks = np.array([o.confusion for o in outcomes]), np.array([o.ranks for o in outcomes])
@@ -54,7 +37,7 @@ class Figures:
         self.pooled = {name: float(value) for name, value in rates(self.confusion, positive).items()}
         """Of all pixels or regions together, so that subjects with more weigh more."""
         self._present = ranks.any(axis=2).T
-        self._shares = np.nan_to_num(_ratio(ranks, ranks.sum(axis=2, keepdims=True))).transpose(1, 0, 2)
+        self._shares = np.nan_to_num(ratio(ranks, ranks.sum(axis=2, keepdims=True))).transpose(1, 0, 2)
         negatives, positives = self._shares
         # How often one subject's positives outrank another's negatives.
         self._wins = positives @ (negatives.cumsum(axis=1) - negatives / 2).T
@@ -80,7 +63,7 @@ class Figures:
     @cached_property
     def roc(self) -> np.ndarray:
         """Rows of sensitivity, specificity and threshold, by rising threshold."""
-        mean = _ratio(self._shares.sum(axis=1), self._present.sum(axis=1, keepdims=True))
+        mean = ratio(self._shares.sum(axis=1), self._present.sum(axis=1, keepdims=True))
         below = mean.cumsum(axis=1)[:, :-1].clip(0, 1)
         thresholds = np.r_[0, 1 / (1 + np.exp(-LOG_ODDS)), 1]
         return np.column_stack([1 - below[1], below[0], thresholds])[np.r_[True, mean[:, 1:-1].any(axis=0)]]
@@ -93,11 +76,11 @@ class Figures:
     def _resampled(self) -> dict[str, np.ndarray]:
         weights = self._weights
         means = {
-            name: _ratio(weights @ np.nan_to_num(values), weights @ ~np.isnan(values))
+            name: ratio(weights @ np.nan_to_num(values), weights @ ~np.isnan(values))
             for name, values in self.by_subject.items()
         }
         pairs = (weights @ self._present.T).prod(axis=1)
-        means["auc"] = _ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)
+        means["auc"] = ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)
         # Resampling one subject would give an interval of no width.
         for name, values in means.items():
             defined = self._present if name == "auc" else ~np.isnan(self.by_subject[name])
@@ -110,7 +93,3 @@ def _estimate(values: np.ndarray) -> Estimate:
     drawn = values[1:][~np.isnan(values[1:])]
     low, high = np.percentile(drawn, (2.5, 97.5)).tolist() if drawn.size else (np.nan, np.nan)
     return Estimate(float(values[0]), low, high)
-
-
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

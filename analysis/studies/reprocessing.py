@@ -65,7 +65,7 @@ def reprocess(
             {"subject": subject, **own, **({} if anonymous else files), "map" if model else "scan": name}
             | {"diagnosis": entry.diagnosis, "cohort": entry.cohort}
             | {"acquisition": entry.acquisition if model and not anonymous else ""}
-            | {"simulated": "yes" if facts.simulated else "no"}
+            | {"simulated": "yes" if facts.simulated else "no", "renamed": "yes" if entry.renamed else "no"}
         )
         calls.append((entry, study.cube_options, model, out / name, anonymous))
     written, failures = [], []

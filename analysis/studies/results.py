@@ -81,7 +81,7 @@ class Evaluation:
         return rows
 
     def warnings(self) -> list[str]:
-        """Scans that were taken under one subject's name, but that the table gives to several."""
+        """Scans that were taken under one subject's name, but that the table renames as several."""
         owners: dict[str, dict[str, None]] = {}
         for entry, scan in zip(self.study.entries, self.scans, strict=True):
             owners.setdefault(scan.recorded_subject, {})[self.shown(entry.subject)] = None

@@ -1,7 +1,7 @@
 """Opens a study's scans, and makes sure that none of them stands under two subjects."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from ...protocols.cube import Cube
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ScanDescription
-from ...store.study import Entry, Study
+from ...store.study import Entry, Study, name_key
 from ..cubes import open_image
 
 
@@ -76,6 +76,20 @@ def survey(study: Study) -> list[ScanFacts]:
             for key in (start, identity):
                 alike.setdefault(key, []).append(entry)
     return facts
+
+
+def check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
+    """One subject under two names would be tested on a model that has seen it."""
+    firsts: dict[str, Entry] = {}
+    for entry, scan in zip(study.entries, scans, strict=True):
+        if entry.renamed or not (recorded := name_key(scan.recorded_subject)):
+            continue
+        if (first := firsts.setdefault(recorded, entry)).subject != entry.subject:
+            raise InputError(
+                f"{entry.origin}: the scans of '{entry.subject}' and '{first.subject}' ({first.origin}) were "
+                f"both taken as '{scan.recorded_subject}'. Give them one subject or, if they truly are two, "
+                "put yes in a column 'renamed'."
+            )
 
 
 def _description(cube: Cube) -> ScanDescription | None:

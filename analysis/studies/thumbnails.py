@@ -7,18 +7,10 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from ...protocols.cube import Cube
-from ..picture import GREY, INK, PALE, SKY, VERMILION, colour_view
+from ..picture import ERROR_COLOURS, colour_picture, error_kinds
 from .units import Calls
 
 SIDE_PX = 360
-ERROR_COLOURS = {
-    "not labelled": "#FFFFFF",
-    "correctly negative": PALE,
-    "found": SKY,
-    "missed": INK,
-    "false alarm": VERMILION,
-    "unclassified": GREY,
-}
 # Cividis, in few enough steps to compress well.
 PROBABILITY_COLOURS = (
     *("#00224E", "#123570", "#3B496C", "#575D6D", "#707173"),
@@ -29,7 +21,7 @@ PROBABILITY_COLOURS = (
 def photograph(cube: Cube) -> bytes | None:
     if cube.image.sweep != "bands" or cube.image.bayer:
         return None
-    picture = Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+    picture = colour_picture(cube)
     picture.thumbnail((SIDE_PX, SIDE_PX))
     return _png(picture.quantize(128))
 
@@ -41,9 +33,7 @@ def probability(calls: Calls) -> bytes:
 
 
 def errors(calls: Calls, positive: Collection[int]) -> bytes:
-    actual, found = (np.isin(each, list(positive)) for each in calls[:2])
-    kind = np.select([calls.truth == 0, calls.called == 0, actual & found, actual, found], [0, 5, 2, 3, 4], 1)
-    return _painted(kind, ERROR_COLOURS.values())
+    return _painted(error_kinds(calls.truth, calls.called, positive), ERROR_COLOURS.values())
 
 
 def _painted(codes: np.ndarray, colours: Collection[str]) -> bytes:

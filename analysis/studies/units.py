@@ -12,6 +12,7 @@ import numpy as np
 
 from ...protocols.model import Model
 from ...store.study import Entry, Study
+from ..metrics import confusion_of
 
 # Probabilities are counted in even steps of their log odds, so that an outcome stays small.
 LOG_ODDS = np.linspace(-17, 17, 3401)
@@ -54,22 +55,20 @@ class Outcome:
     """How some held-out pixels or regions of one subject fared."""
 
     confusion: np.ndarray
-    """Counts by true class and called class, in rising order; the last column is for the unclassified."""
+    """As `confusion_of` gives it."""
     ranks: np.ndarray
     """Counts of the negatives, then of the positives, by rising probability."""
 
     @classmethod
     def of(cls, calls: Calls, classes: Sequence[int], positive: Collection[int]) -> "Outcome":
         truth, called, probability = (np.asarray(each)[np.asarray(calls.truth) != 0] for each in calls)
-        width, steps = len(classes) + 1, len(LOG_ODDS) + 3
-        column = np.where(called == 0, len(classes), np.searchsorted(classes, called))
-        confusion = np.bincount(np.searchsorted(classes, truth) * width + column, None, len(classes) * width)
+        steps = len(LOG_ODDS) + 3
         actual = np.isin(truth, list(positive))
         rank = 1 + np.searchsorted(1 / (1 + np.exp(-LOG_ODDS)), probability)
         # The unclassified are wrong at every threshold.
         rank = np.where((called == 0) | np.isnan(probability), np.where(actual, 0, steps - 1), rank)
         ranks = np.bincount(actual * steps + rank, minlength=2 * steps)
-        return cls(confusion.reshape(-1, width), ranks.reshape(2, steps))
+        return cls(confusion_of(truth, called, classes), ranks.reshape(2, steps))
 
     def __add__(self, other: "Outcome") -> "Outcome":
         return Outcome(self.confusion + other.confusion, self.ranks + other.ranks)

@@ -7,8 +7,10 @@ import numpy as np
 from ...protocols.cube import Cube
 from ...protocols.errors import InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
+from ...store.labels import Labels
 from ...store.tables import read_table
-from .regions import mean_spectra
+from ..spectra import region_spectra, whole_classes
+from .pixels import frames_to_unmix
 
 EDGE_SHARE = 0.1
 """How far a known spectrum may end short of the cube's, in bands."""
@@ -31,7 +33,8 @@ def table_spectra(path: Path, cube: Cube) -> dict[str, np.ndarray]:
 
 def control_spectrum(control: Cube, cube: Cube) -> np.ndarray:
     """The control's mean spectrum, in the cube's bands."""
-    spectrum = mean_spectra(control, np.ones(control.image.shape[1:], int))[1]
+    everything = whole_classes(Labels(np.ones(control.image.shape[1:], np.int32), {1: control.name}))
+    (spectrum,) = region_spectra(control, everything, frames_to_unmix)
     axis = control.image.wavelengths_nm
     if axis is None and cube.image.wavelengths_nm:
         raise InputError(

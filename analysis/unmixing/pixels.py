@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...pipeline.calibrate import Calibrate
-from ...pipeline.chains import registered_frames
+from ...pipeline.chains import calibrated_frames, registered_frames
 from ...pipeline.covariance import well_covered
 from ...pipeline.halving import Halve
-from ...pipeline.stage import Chain, run_stages
+from ...pipeline.stage import Chain
 from ...protocols.cube import Cube
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
@@ -24,6 +23,11 @@ def sample_places(pixels: int, bands: int, seed: int) -> np.ndarray:
     if pixels <= count:
         return np.arange(pixels)
     return np.sort(np.random.default_rng(seed).choice(pixels, count, replace=False))
+
+
+def frames_to_unmix(cube: Cube) -> Iterator[Frame]:
+    """Values that are used as they are, such as a confocal's channels, are not moved either."""
+    return registered_frames(cube) if cube.image.mode else calibrated_frames(cube)
 
 
 class Pixels:
@@ -54,7 +58,7 @@ class Pixels:
     def sample(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The usable bands, and in those a sample of the pixels that have all of them."""
         values = self.gather(sample_places(self.rows * self.columns, self.bands, seed))
-        bands, values = complete_part(values)
+        bands, values = _complete_part(values)
         if values.shape[1] < 2:
             raise InputError(
                 f"{self.cube.name} has no whole spectra: its values are NaN, clipped or missing."
@@ -90,13 +94,7 @@ class Pixels:
         cube, image = self.cube, self.cube.image.calibrated()
         halvers = [Halve() for _ in range(self.halvings)]
         Chain(halvers, image, None)  # Starts each on the image that it gets.
-        # Values that are used as they are, such as a confocal's channels, are not moved either.
-        frames = (
-            registered_frames(cube)
-            if cube.image.mode
-            else (output for _, output in run_stages([Calibrate()], cube) if isinstance(output, Frame))
-        )
-        for frame in frames:
+        for frame in frames_to_unmix(cube):
             if self.progress:
                 self.progress(frame.header.index + 1, image.frame_count, "Reading")
             ready = [frame] if frame.header.usable else []
@@ -105,7 +103,7 @@ class Pixels:
             yield from ((each.header.index, each.pixels) for each in ready)
 
 
-def complete_part(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _complete_part(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The well-covered bands of bands, pixels; and in those, the pixels without a gap."""
     finite = np.isfinite(values)
     bands = well_covered(np.count_nonzero(finite, axis=1))

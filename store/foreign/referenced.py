@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from .cube import ForeignCube
 SAME_BAND_NM = 0.5
 # Calibration takes a white of a few counts for no light, so values that were normalised are scaled up.
 WHITE_COUNTS = 4096.0
+# Where sensors of 10, 12 and 14 bits clip, with their counts in the low or the high bits of 16.
+FULL_SCALES = {(2**bits - 1) << shift for bits in (10, 12, 14) for shift in (0, 16 - bits)}
+LEAST_CLIPPED_PIXELS = 2
 
 
 class ReferencedCube:
@@ -24,11 +28,13 @@ class ReferencedCube:
     ) -> None:
         self.raw, self._white, self._dark = cube, white, dark
         self.name, self.references = cube.name, self
-        for reference in filter(None, (white, dark)):
+        self.parts = [each for each in (cube, white, dark) if each]
+        for reference in self.parts[1:]:
             _check_fit(cube, reference, may_be_one_frame=reference is dark)
         self._timed = bool(cube.header(0).exposure_ms and white.header(0).exposure_ms)
         self._zeros = np.zeros(cube.image.frame_shape, np.float32)
         source, self._factor = cube.source, 1.0
+        self._depth_unknown = saturation is None and source.dtype.kind in "iu" and not source.gains
         if source.dtype.kind == "f" or source.gains:
             middle = white.band(cube.places[len(cube.places) // 2]) * white.image.scale / cube.image.scale
             brightest = float(np.max(middle, initial=0, where=np.isfinite(middle)))
@@ -45,7 +51,8 @@ class ReferencedCube:
     def frames(self) -> Iterator[Frame]:
         for frame in self.raw.frames():
             exposure = frame.header.exposure_ms if self._timed else 1.0
-            yield Frame(frame.header.replace(exposure_ms=exposure), self._counts(frame.pixels))
+            pixels = self._counts(self._clipping_shown(frame.pixels))
+            yield Frame(frame.header.replace(exposure_ms=exposure), pixels)
 
     def band(self, index: int) -> np.ndarray:
         return self._counts(self.raw.band(index))
@@ -71,10 +78,23 @@ class ReferencedCube:
     def _counts(self, pixels: np.ndarray) -> np.ndarray:
         return pixels if self._factor == 1 else pixels * self._factor
 
+    def _clipping_shown(self, pixels: np.ndarray) -> np.ndarray:
+        """Few files state their bit depth. A band that stops dead at a usual full scale has clipped there."""
+        if not self._depth_unknown or (top := _top(pixels)) not in FULL_SCALES or top < self._white_top:
+            return pixels
+        if np.count_nonzero(clipped := pixels == top) < LEAST_CLIPPED_PIXELS:
+            return pixels
+        return np.where(clipped, np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max, pixels)
+
+    @cached_property
+    def _white_top(self) -> float:
+        return _top(self._white.band(self.raw.places[len(self.raw.places) // 2]))
+
     def _reference(self, reference: ForeignCube, index: int) -> np.ndarray:
         pixels = reference.band(self.raw.places[index] if reference.image.shape[0] > 1 else 0)
         factor = np.float32(self._factor * reference.image.scale / self.raw.image.scale)
-        pixels = pixels.astype(np.float32) * factor
+        pixels = pixels.astype(np.float32)
+        pixels = (self._clipping_shown(pixels) if reference is self._white else pixels) * factor
         if pixels.shape == self._zeros.shape:
             return pixels
         # A push-broom reference: every row is the same line of the sensor, and one that clipped spoils it.
@@ -82,6 +102,10 @@ class ReferencedCube:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
             return np.broadcast_to(np.nanmean(pixels, axis=0), self._zeros.shape).copy()
+
+
+def _top(pixels: np.ndarray) -> float:
+    return np.fmax.reduce(pixels, axis=None).item()
 
 
 def _check_fit(cube: ForeignCube, reference: ForeignCube, may_be_one_frame: bool) -> None:

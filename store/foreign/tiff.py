@@ -64,7 +64,11 @@ def _source(path: Path, tiff: Any, hints: Hints) -> Source:
     elif tiff.gdal_metadata or "GDAL_NODATA" in series.keyframe.tags:
         _describe_gdal(source, path, hints.unit)
     if hints.axes or series.kind == "shaped":
-        source.axes = settle_axes(path, shape, hints, source.wavelengths_nm, usual=source.axes)
+        # An array of rows, columns, bands is saved as one narrow page a row, and does not say so.
+        doubtful = series.axes == "QYX" and 2 * shape[2] < min(shape[:2])
+        source.axes = settle_axes(
+            path, shape, hints, source.wavelengths_nm, None if doubtful else source.axes
+        )
     return source
 
 

@@ -11,6 +11,8 @@ from ...protocols.errors import InputError
 from ..text import read_text
 
 MAX_BANDS = 100_000
+# No filter passes less: a smaller number is a band's, or is in another unit.
+SHORTEST_NM = 100
 NM_PER_UNIT = {
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1.0),
     **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer", "micrometre"), 1e3),
@@ -57,7 +59,7 @@ def from_user(given: str | Path | Sequence[float]) -> tuple[float, ...]:
     else:
         values, unit = _typed(str(given))
     wavelengths = to_nm(values, unit) or to_nm(values, "nm")
-    if not wavelengths or min(wavelengths) < 100:
+    if not wavelengths or min(wavelengths) < SHORTEST_NM:
         raise InputError("--wavelengths must be 100 nm or more; name any other unit, as in 3:5:0.1um.")
     return wavelengths
 

@@ -2,9 +2,10 @@
 
 import json
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,12 @@ def read_outlines(path: Path) -> list[Outline]:
             outlines = _geojson(path)
     if not all(np.isfinite(ring).all() for each in outlines for rings in each.polygons for ring in rings):
         raise InputError(f"{path} has a corner that is not a number.")
-    return [each for each in outlines if each.polygons]
+    # Systems differ in how they store an accent, which must not make two classes of one.
+    return [
+        replace(each, class_name=each.class_name and unicodedata.normalize("NFC", each.class_name))
+        for each in outlines
+        if each.polygons
+    ]
 
 
 def _geojson(path: Path) -> list[Outline]:

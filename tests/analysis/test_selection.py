@@ -206,3 +206,13 @@ def test_skin_lesions_by_patient():
     result = bandloom(*command, "--group", "Sample")
     assert (result["subjects"], result["method"]) == (331, "mahalanobis")
     assert result["auc"] >= 0.83 and len(result["bands_nm"]) <= 9
+
+
+def test_spellings_of_a_subject_stay_together_and_band_numbers_are_no_wavelengths(tmp_path):
+    (table := tmp_path / "a.csv").write_text("id,class,450\nP 1,a,1\np01,b,2\n007,a,3\n7,b,4\n")
+    assert len(set(read_cases(table, "class", ["a"], "id").subjects)) == 2
+    table.write_text("class,450\nn\u00e6vus,1\nm\u00e9la,2\nMe\u0301la,3\n", "utf-8")
+    assert read_cases(table, "class", ["m\u00e9la"], None).positive.tolist() == [False, True, True]
+    table.write_text("class,98,99,100,101\na,1,2,3,4\nb,2,3,4,5\n")
+    with pytest.raises(InputError, match="by its wavelength"):
+        read_cases(table, "class", ["a"], None)

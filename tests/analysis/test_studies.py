@@ -211,3 +211,18 @@ def test_a_renamed_copy_of_a_scan_is_not_another_subject(table, tmp_path):
     entries = read_study(table).entries
     with pytest.raises(InputError, match="or a copy of it"):
         evaluate(Study([*entries, Entry("new", tmp_path / "copy.hdr", entries[0].labels)]), 2)
+
+
+def test_scans_taken_as_one_subject_are_two_only_if_the_table_insists(tmp_path):
+    entries = []
+    for seed, name in enumerate(("M1", "M2", "m 2")):
+        cube, labels = subject(seed)
+        facts = {"id": f"s{seed}", "started": "2026-01-01T00:00Z", "subject": name, "images": [cube.image]}
+        writer = ScanWriter.create(tmp_path / str(seed), ScanDescription(**facts))
+        for frame in cube.frames():
+            writer.add(frame)
+        entries.append(Entry(f"s{seed}", tmp_path / str(seed), labels))
+    with pytest.raises(InputError, match="both taken as 'm 2'"):
+        evaluate(Study(entries), 2, "pca-knn", jobs=1)
+    renamed = Study([*entries[:2], replace(entries[2], renamed=True)])
+    assert evaluate(renamed, 2, "pca-knn", jobs=1).summary()["subjects"] == 3

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import bootstrap
 from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
-from bandloom.analysis.metrics import score
-from bandloom.analysis.studies.figures import Figures, rates
+from bandloom.analysis.metrics import rates, score
+from bandloom.analysis.studies.figures import Figures
 from bandloom.analysis.studies.folds import make_folds
 from bandloom.analysis.studies.units import Calls, Outcome
 

@@ -12,17 +12,18 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from bandloom.analysis.cubes import open_image
+from bandloom.analysis.spectra import mean_spectra
 from bandloom.analysis.unmixing import pixels as passes
 from bandloom.analysis.unmixing.consistency import compare_samples
 from bandloom.analysis.unmixing.estimators import InfomaxICA, KnownSpectra, SpectralNMF
 from bandloom.analysis.unmixing.infomax import infomax
 from bandloom.analysis.unmixing.known import control_spectrum, table_spectra
-from bandloom.analysis.unmixing.regions import mean_spectra
 from bandloom.analysis.unmixing.unmix import unmix, unmix_known
 from bandloom.pipeline.covariance import Covariance
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding, Frame, FrameHeader
+from bandloom.store.labels import Labels
 from bandloom.store.scan.export import write_scan
 from bandloom.store.scan.results import save_finding
 from tests.rigs import bandloom
@@ -213,13 +214,16 @@ def test_known_spectra_from_a_table(tmp_path):
         unmix_known(ArrayCube(values), {"a": SPECTRA[0], "twice": 2 * SPECTRA[0]})
 
 
-def test_a_regions_mean_is_of_the_same_pixels_in_every_band():
+@pytest.mark.parametrize("kind", [ArrayCube, LineCube])
+def test_a_regions_mean_is_of_the_same_pixels_in_every_band(kind):
     values, _ = scene()
     regions = np.zeros(values.shape[1:], int)
     regions[:10, :10], regions[50:] = 4, 2
     expected = values[:, :10, :10].reshape(20, -1)[:, 1:].mean(axis=1)
-    values[5, 0, 0] = np.nan
-    assert mean_spectra(LineCube(values), regions)[4] == pytest.approx(expected, abs=1e-6)
+    values[5, 0, 0] = values[7, :5, :10] = expected[7] = np.nan
+    spectra = mean_spectra(kind(values), Labels(regions, {2: "whole", 4: "glaring"}))
+    assert spectra["glaring"] == pytest.approx(expected, abs=1e-6, nan_ok=True)
+    assert spectra["whole"] == pytest.approx(values[:, 50:].mean(axis=(1, 2)), abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -195,3 +195,21 @@ def test_another_instruments_raw_cube_from_training_to_map(bandloom, scans):
     for number, cube in enumerate([referenced, [scans / "whole"], ["exported.hdr"], ["registered.hdr"]]):
         bandloom("classify", *cube, "--model", "model", "--out", f"{number}.tif")
         assert (tifffile.imread(f"{number}.tif") == CLASSES).mean() > 0.9
+
+
+def test_registering_never_replaces_the_raw_scan_or_a_reference(bandloom, scans):
+    bandloom("convert", scans / "whole", "a.zarr")
+    assert "being read" in bandloom("register", "a.zarr", "--out", "a.zarr", "--overwrite", status=2)["error"]
+    assert not bandloom("info", "a.zarr")["calibrated"]
+    np.save("raw.npy", COUNTS)
+    scipy.io.savemat("lamp.mat", {"white": COUNTS})
+    referenced = ("--axes", "byx", "--white", "lamp.mat:white", "--dark", "none", "--reflectance")
+    answer = bandloom("convert", "raw.npy", "lamp.mat", *referenced, "--overwrite", status=2)
+    assert "being read" in answer["error"]
+
+
+def test_exported_counts_take_no_other_white(bandloom, scans):
+    bandloom("convert", scans / "whole", "raw.hdr")
+    np.save("white.npy", np.full(TRUE.shape, 4100))
+    referenced = ("--axes", "byx", "--white", "white.npy", "--dark", "none", "--reflectance")
+    assert "raw counts" in bandloom("convert", "raw.hdr", "a.tif", *referenced, status=2)["error"]

@@ -78,3 +78,8 @@ def test_the_bench_replays_a_file_and_names_a_missing_one(tmp_path):
         bench.set_subject(4, seed=1)
         assert np.allclose(bench.reflectance(850), values[1], atol=1e-5)
         assert not bench.truth().labels.any()
+
+
+def test_glare_does_not_darken_a_calibrated_cube():
+    scene = scene_from_cube(cube(flat(0.3, 3), (600, 2000), mode="reflectance", prepared=True))
+    assert scene.reflectance(450) == pytest.approx(0.3, abs=1e-4)

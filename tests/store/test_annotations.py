@@ -139,3 +139,16 @@ def test_real_qupath_files(name):
         assert region.inside.sum() == pytest.approx(area, abs=area**0.5)
         if "classification" in feature["properties"]:
             assert region.class_name == feature["properties"]["classification"]["name"]
+
+
+def test_an_accent_stored_in_two_ways_is_one_class(tmp_path):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": [[[x, 0], [x + 2, 0], [x + 2, 2], [x, 2]]]},
+            "properties": {"classification": name},
+        }
+        for x, name in ((0, "Tum\u00f6r"), (4, "Tumo\u0308r"))
+    ]
+    (tmp_path / "a.geojson").write_text(json.dumps(features))
+    assert read_labels(tmp_path / "a.geojson").names == {1: "Tum\u00f6r"}

@@ -278,3 +278,29 @@ def test_real_matlab_files():
         cube = open_cube(path := shared(f"muufl-crops/{file}.mat"))
         assert round(cube.image.wavelengths_nm[-1]) == 1043
         np.testing.assert_array_equal(pixels(cube).transpose(1, 2, 0), scipy.io.loadmat(path)[name])
+
+
+@pytest.mark.parametrize("lines", [3, 6])
+def test_a_twelve_bit_sensor_that_clipped_is_noticed(tmp_path, lines):
+    raw, white = CUBE.copy(), np.full((5, lines, 7), 4000, np.uint16)
+    raw[0, :2, 0] = white[1, :, 3] = 4095
+    np.save(tmp_path / "raw.npy", raw)
+    np.save(tmp_path / "white.npy", white)
+    options = {"axes": "byx", "white": tmp_path / "white.npy", "dark": "none"}
+    expected = np.zeros(CUBE.shape, bool)
+    expected[0, :2, 0] = expected[1, :, 3] = True
+    np.testing.assert_array_equal(np.isnan(calibrated(open_cube(tmp_path / "raw.npy", **options))), expected)
+    assert np.isfinite(calibrated(open_cube(tmp_path / "raw.npy", **options, saturation=65535))).all()
+
+
+def test_a_bare_tiff_with_its_bands_last_is_not_read_as_narrow_pages(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((20, 30, 6), "u2"))
+    with pytest.raises(InputError, match="--axes"):
+        open_cube(tmp_path / "a.tif")
+    assert open_cube(tmp_path / "a.tif", wavelengths="400:900:100").image.shape == (6, 20, 30)
+
+
+def test_band_numbers_are_no_wavelengths_whatever_unit_is_stated(tmp_path):
+    metadata = {"wavelength": [1, 2, 3, 4, 5], "wavelength units": "Nanometers"}
+    spectral.io.envi.save_image(str(tmp_path / "a.hdr"), YXB, metadata=metadata)
+    assert open_cube(tmp_path / "a.hdr").image.wavelengths_nm is None

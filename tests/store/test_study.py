@@ -34,7 +34,18 @@ def test_a_table_as_people_save_it(table, tmp_path, text):
 
 
 def test_spellings_of_one_subject_are_one_subject(table):
-    names = ("Mouse 1", "mouse1", "MOUSE\u00a0 1", "Mouse\u200b 1", "Mouse 11", "007", "7", "7.0", "70")
+    names = (
+        "Mouse 1",
+        "mouse1",
+        "MOUSE\u00a0 1",
+        "Mouse\u200b 1",
+        "mouse_01",
+        "Mouse 11",
+        "007",
+        "7",
+        "7.0",
+        "70",
+    )
     study = read_study(table("subject,scan,labels\n" + "".join(f"{n},scans/a.hdr,a.tif\n" for n in names)))
     assert study.subjects == ["Mouse 1", "Mouse 11", "007", "70"]
 

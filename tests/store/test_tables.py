@@ -120,3 +120,9 @@ def test_a_rig_keeps_the_case_of_its_own_names(tmp_path):
     assert (camera.pixel_size_um, camera.properties) == (6.45, {"Gain": 2})
     with pytest.raises(InputError, match="forward slashes"):
         read_rig(saved(tmp_path, text.replace("Prop", 'config = "C:\\new.cfg"\nProp'), name="rig.toml"))
+
+
+def test_text_stays_text_where_semicolons_part_the_cells(tmp_path):
+    write_csv(tmp_path / "a.csv", ["subject", "site"], [["a;=1+1", "b"], ["c", "d"], ["e", "f"]])
+    assert "a;'=1+1" in (tmp_path / "a.csv").read_text()
+    assert read_table(tmp_path / "a.csv").column("subject")[0] == "a;=1+1"

@@ -7,7 +7,7 @@ import scipy.ndimage
 
 from bandloom.analysis import glance
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.exports import region_spectra
+from bandloom.analysis.spectra import region_spectra
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.errors import InputError
