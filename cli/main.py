@@ -42,11 +42,19 @@ COMMANDS = {
 
 
 def build(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    chosen = [name for name in arguments[:1] if name in COMMANDS]
+    # The bare list of commands is plain, since loading rich would take longer than all the rest.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="rich" if chosen else None,
+    )
     app.callback(help="Run a spectral imaging bench, and classify what it sees.")(lambda: None)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+    for name in chosen or COMMANDS:
         module, function = COMMANDS[name].split(":")
-        app.command(name)(getattr(importlib.import_module(f".{module}", __package__), function))
+        command = getattr(importlib.import_module(f".{module}", __package__), function)
+        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 
