@@ -1,5 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
+
+# Tests run side by side with their daemons, where idle worker threads only take time from the others.
+for library in ("OMP", "OPENBLAS"):
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
