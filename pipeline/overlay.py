@@ -23,6 +23,9 @@ class Portrait:
     def __init__(self, image: ImageDescription) -> None:
         self.image = image
         self._sum: np.ndarray | None = None
+        self._tail: np.ndarray | None = None
+        glowing = image.wavelengths_nm if image.mode == "fluorescence" else None
+        self._tail_nm = (min(glowing) + max(glowing)) / 2 if glowing and len(glowing) > 1 else np.inf
 
     def add(self, frame: Frame) -> None:
         pixels, step = frame.pixels, -(-self.image.shape[0] // MOST_SUMMED_BANDS)
@@ -37,6 +40,12 @@ class Portrait:
             and np.isfinite(pixels[::7, ::7]).mean() > 0.5
         ):
             self._sum = pixels if self._sum is None else self._sum + pixels
+            if (frame.header.wavelength_nm or 0) >= self._tail_nm:
+                self._tail = pixels if self._tail is None else self._tail + pixels
+
+    def pictures(self) -> list[Picture]:
+        """A label such as GFP outshines the tissue's own detail, which a sweep's longer half still shows."""
+        return [self.picture(), *([] if self._tail is None else [Picture(self._tail)])]
 
     def picture(self) -> Picture:
         return Picture(np.full(self.image.shape[1:], np.nan, np.float32) if self._sum is None else self._sum)
@@ -90,7 +99,11 @@ class Overlay:
         ):
             return Alignment(method="same-sweep", transform=IDENTITY)
         self._fixed = self._fixed or self._reference.picture()
-        return align(self._description, self._first, self._fixed, portrait.image, portrait.picture())
+        found = [
+            align(self._description, self._first, self._fixed, portrait.image, picture)
+            for picture in portrait.pictures()
+        ]
+        return min(found, key=lambda each: np.inf if each.error_px is None else each.error_px)
 
 
 def align(
