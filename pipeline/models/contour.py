@@ -72,7 +72,7 @@ def _cost(
     """What it costs each square of `reduction` pixels to lie inside, in lengths of its side."""
     cost = np.zeros([-(-size // reduction) for size in valid.shape], np.float32)
     inputs = kernel_input(probability), kernel_input(valid, np.bool_)
-    _fill_cost(*inputs, *map(float, medians), 1 / (weight * reduction), reduction, cost)
+    _fill_cost(*inputs, medians[0], medians[1], 1 / (weight * reduction), reduction, cost)
     return cost
 
 

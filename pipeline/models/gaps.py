@@ -8,7 +8,7 @@ import numpy as np
 ALLOWANCE = 0.6
 # Beyond that it is only glimpsed, provided that it was measured in this share of the bands, and this many.
 GLIMPSE_SHARE, GLIMPSE_BANDS = 1 / 6, 3
-GLIMPSE_PROBABILITY = 0.97
+GLIMPSE_PROBABILITY = 0.99
 # Evidence is near within this fraction of the field's width, since glare and motion scale with the field.
 NEAR_PER_FIELD = 80
 RIM_PER_FIELD = 600
@@ -65,8 +65,12 @@ def strike_unconfirmed(
     lowest = cv2.erode(np.where(witnesses, classes, np.uint8(255)), window)
     rows, columns = np.divmod(places, valid.shape[1])
     own = best[rows, columns]
-    agreed = np.where(highest == lowest, highest, 0)[rows // rim, columns // rim] == own + 1
-    valid[rows, columns] = agreed & (probabilities[own, rows, columns] >= GLIMPSE_PROBABILITY)
+    cells, unclear = (rows // rim, columns // rim), probabilities[own, rows, columns] < GLIMPSE_PROBABILITY
+    # One unclear pixel may be the sign of a hidden lesion, so it speaks for those beside it too.
+    vetoes = np.zeros_like(highest)
+    vetoes[cells[0][unclear], cells[1][unclear]] = 1
+    agreed = (highest == lowest) & (cv2.dilate(vetoes, np.ones((5, 5), np.uint8)) == 0)
+    valid[rows, columns] = (highest * agreed)[cells] == own + 1
 
 
 def _reaches(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -59,8 +59,8 @@ def novelty_measures(planes: np.ndarray) -> list[np.ndarray]:
 def familiar(planes: np.ndarray, arrays: Arrays) -> np.ndarray:
     """Where the spectrum is like some in training."""
     inside = np.empty(planes.shape[1:], bool)
-    measures = (kernel_input(planes[row]).reshape(-1) for row in (*range(NOVELTY_COMPONENTS), -1))
-    _within(*measures, kernel_input(arrays["novelty_limits"]), inside.reshape(-1))
+    a, b, c, energy = (kernel_input(planes[row]).reshape(-1) for row in (*range(NOVELTY_COMPONENTS), -1))
+    _within(a, b, c, energy, kernel_input(arrays["novelty_limits"]), inside.reshape(-1))
     return inside
 
 

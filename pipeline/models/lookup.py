@@ -30,7 +30,7 @@ class LookupTable:
         nodes = np.reshape(np.meshgrid(*axes, indexing="ij"), (count, -1))
         self._table = np.ascontiguousarray(exact(nodes))
         # A two-class SVM leaves its first class's score at zero.
-        self._used = self._table.any(axis=1)
+        self._used = np.asarray(self._table.any(axis=1))
         rng = np.random.default_rng(0)
         probes = centres[rng.integers(len(centres), size=PROBES)] + rng.normal(0, 0.1, (PROBES, count))
         probes = np.ascontiguousarray(probes.T, np.float32)
