@@ -10,13 +10,17 @@ from bandloom.analysis.exports import export_calibrated, export_raw
 from bandloom.analysis.metrics import score
 from bandloom.analysis.scans import process_scan
 from bandloom.analysis.train import Example, extract, fit
+from bandloom.client.endpoint import LocalEndpoint
 from bandloom.protocols.errors import BusyError, InputError
 from bandloom.protocols.frames import ClassMap, Finding
+from bandloom.protocols.helpers import WebSetup
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.cubes import open_cube
 from bandloom.store.model import load_model, save_model
 from bandloom.store.scan import StoredScan
 from bandloom.store.summary import summarise
+from bandloom.ui.state.desk import Desk
+from bandloom.ui.state.planning import ADAPTIVE_PLAN, MODELS_PLAN
 from tests.rigs import bandloom, plan, simulated
 
 TRAINING = plan(max_exposure_ms=400)
@@ -58,6 +62,16 @@ def test_a_budget_model_takes_only_its_bands_and_also_reads_a_full_scan(rig, mod
     assert (job.frames_stored, taken.max_exposure_ms) == (7, 400)
     assert dice(rig, rig.client.map(job)) > 0.9
     assert dice(rig, classify(open_cube(rig.client.scan(TRAINING).path), model)) > 0.9
+
+
+def test_the_screen_offers_a_models_own_plans(rig, models):
+    home = rig.daemon.home
+    planning = Desk(WebSetup(home=str(home.root), address=LocalEndpoint(home).address())).planning
+    assert MODELS_PLAN not in planning.plan_names()
+    planning.model, planning.plan_name = rig.client.load_model(models / "short").name, MODELS_PLAN
+    assert MODELS_PLAN in planning.plan_names() and len(planning.plan().acquisitions[0].bands) == 7
+    planning.model, planning.plan_name = rig.client.load_model(models / "adaptive").name, ADAPTIVE_PLAN
+    assert planning.plan().acquisitions[0].adaptive
 
 
 def test_a_private_rig_takes_references_for_the_models_plan(models):

@@ -29,7 +29,7 @@ def chooser(desk: Desk) -> None:
             [], label="Plan", on_change=lambda event: setattr(planning, "plan_name", event.value)
         )
         plans.props(f"{FIELD} options-dense").classes("grow")
-        on_change(lambda: planning.plan_name, list_plans)
+        on_change(lambda: (planning.plan_name, planning.model), list_plans)
         upload = ui.upload(
             auto_upload=True,
             max_file_size=MOST_PLAN_BYTES,

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from ...protocols.commands import PlanChoice
 from ...protocols.errors import BandloomError, InputError
+from ...protocols.model import PixelHeader
 from ...protocols.plan import Plan
 from ...protocols.rehearsal import Rehearsal
 from ...protocols.scan import ReferenceKind
 from ...store.files import new_path
+from ...store.model import load_model
 from ...store.settings import read_plan
 from .bench import Bench
 from .work import Task
 
 DEFAULT_PLAN, NO_MODEL = "Rig's default", "No model"
+MODELS_PLAN, ADAPTIVE_PLAN = "Model's own bands", "Model's own, until its map settles"
 PLAN_ENDINGS = (".toml", ".json")
 
 
@@ -30,9 +33,12 @@ class Planning:
 
     def plan_names(self) -> list[str]:
         files = (path.name for path in self._folder.glob("[!.]*") if path.suffix.lower() in PLAN_ENDINGS)
-        return [DEFAULT_PLAN, *sorted(files)]
+        of_model = () if self.model == NO_MODEL else (MODELS_PLAN, ADAPTIVE_PLAN)
+        return [DEFAULT_PLAN, *of_model, *sorted(files)]
 
     def plan(self) -> Plan:
+        if self.plan_name in (MODELS_PLAN, ADAPTIVE_PLAN):
+            return self._models_plan()
         plan = None if self.plan_name == DEFAULT_PLAN else read_plan(self._folder / self.plan_name)
         choice = PlanChoice.parse({"plan": plan, "bands": self.bands.strip() or None}, "Plan")
         return choice.plan_on(self._bench.rig)
@@ -57,7 +63,7 @@ class Planning:
     def rehearsal(self) -> Task[tuple[Plan, Rehearsal]] | None:
         """Of the present choice. A dry run needs the devices, so a new one waits until they are idle."""
         status, last = self._bench.status, self._rehearsed
-        choice = self.plan_name, self.bands
+        choice = self.plan_name, self.bands, self.plan_name in (MODELS_PLAN, ADAPTIVE_PLAN) and self.model
         readiness = tuple(
             tuple(bool(state.readings.get(name)) for name in ("on", "warm_up_left_s", "homed", "error"))
             for state in status.devices.values()
@@ -81,6 +87,13 @@ class Planning:
     def enqueue(self) -> None:
         timing = {"repeats": self.repeats or 1, "interval_s": self.interval_s or 0}
         self._bench.command(self._bench.client.enqueue, self.plan(), **timing, **self._request())
+
+    def _models_plan(self) -> Plan:
+        header = None if self.model == NO_MODEL else load_model(self._bench.home.models / self.model).header
+        if not isinstance(header, PixelHeader):
+            raise InputError("This plan comes from a model that makes maps: choose one, or another plan.")
+        choice = {"adaptive": self.plan_name == ADAPTIVE_PLAN, "bands": self.bands.strip() or None}
+        return PlanChoice.parse(choice, "Plan").plan_on(self._bench.rig, header)
 
     def _request(self) -> dict[str, object]:
         if not self.subject.strip():
