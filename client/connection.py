@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import zmq
@@ -58,8 +59,9 @@ class Connection:
             time.sleep(SLOW_DOWN_S)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with suppress(IndexError):  # Other threads take sockets too.
+            while True:
+                self._idle.pop().close()
 
     def _send_until_answered(self, parts: list[Any], deadline: float) -> list[zmq.Frame]:
         """Sends again on a new socket after a silence. The request's id keeps it from running twice."""

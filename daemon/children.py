@@ -36,7 +36,6 @@ class Child:
                 stderr=errors,
                 env={**QUIET_THREADS, **os.environ},
             )
-        self.pid = self._process.pid
         self._sending = threading.Lock()
         self._reader = threading.Thread(target=self._read, args=(on_line, on_exit), name=module, daemon=True)
         self.send(setup)

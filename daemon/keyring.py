@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import zmq
@@ -29,9 +30,12 @@ class Keyring:
         self._folder = home.private / "keys"
 
     def keys(self) -> list[KnownKey]:
-        return [
-            KnownKey.model_validate_json(path.read_bytes()) for path in sorted(self._folder.glob("*.json"))
-        ]
+        """A damaged key opens nothing. An error here would end pyzmq's authenticator, and lock out all."""
+        keys = []
+        for path in sorted(self._folder.glob("*.json")):
+            with suppress(OSError, ValueError):
+                keys.append(KnownKey.model_validate_json(path.read_bytes()))
+        return keys
 
     def by_name(self, name: str) -> KnownKey | None:
         return next((key for key in self.keys() if key.name == name), None)

@@ -93,3 +93,5 @@ class Ending(Frozen):
     frames_exposed: int = 0
     """Lit exposures, counting probes and misses."""
     seconds: float = 0.0
+    spoilt: tuple[NonNegativeInt, ...] = ()
+    """The numbers of stored frames that room light or a failed lamp may have reached."""

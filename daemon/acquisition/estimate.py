@@ -94,7 +94,9 @@ def estimate(
             wheels[name] = position
         if take in room_checked(takes):
             look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + pace.lone_frame
-            seconds += len(looks(take.route, rig)) * look_s
+            seconds += 2 * len(looks(take.route, rig)) * look_s  # Before the scan, and after it.
+    last_paces = {lamp: pace for take, pace in zip(takes, paces, strict=True) for lamp in take.route.lamps}
+    seconds += sum(pace.lone_frame for lamp, pace in last_paces.items() if not instrument.lamps.tells(lamp))
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 

@@ -1,5 +1,6 @@
 """Each lamp's history, kept in the home, and the rules that follow from it."""
 
+import logging
 import math
 import time
 from collections.abc import Mapping
@@ -51,7 +52,11 @@ class LampBook:
         unseen_s = min(max(now - record.seen_at, 0), UNWATCHED_S)
         burnt_h = unseen_s / 3600 if record.lit_at is not None else 0
         self._records[lamp] = record.replace(**{"seen_at": now, "hours": record.hours + burnt_h, **changes})
-        write_durably(self._path, self._format.dump_json(self._records, indent=1))
+        try:
+            write_durably(self._path, self._format.dump_json(self._records, indent=1))
+        except OSError as error:
+            # A full disk must not stop a scan that goes elsewhere, or keep a lamp from being put out.
+            logging.getLogger(__name__).warning("%s is out of date: %s", self._path, error)
 
 
 class Lamps:

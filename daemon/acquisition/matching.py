@@ -72,6 +72,14 @@ def kept(kind: ReferenceKind, route: Route, instrument: Instrument, scan: Stored
         ) from None
 
 
+def check_unchanged(taken: dict[str, str], route: Route) -> None:
+    """A fluorescence image may have no reference that would tell of another lamp level or filter."""
+    try:
+        _check_conditions(taken, route.conditions)
+    except InputError as misfit:
+        raise InputError(f"The scan cannot be continued, as {misfit}.") from None
+
+
 def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
     """So that the reason for a misfit is about the image that was meant."""
 

@@ -20,6 +20,10 @@ OFFSET_DRIFT = 0.0005
 SAMPLE = np.s_[::5, ::5]
 
 
+class RoomLightError(BandloomError):
+    pass
+
+
 def looks(route: Route, rig: Rig) -> list[Step]:
     if rig.safety.max_room_light >= 1:
         return []
@@ -43,7 +47,7 @@ def check_room(
         stray = float(np.mean(frame.pixels[SAMPLE] - offset - rate * look_ms)) / usable
         share = stray * exposure_ms / look_ms / level
         if stray > OFFSET_DRIFT and share > most:
-            raise BandloomError(
+            raise RoomLightError(
                 f"Room light reaches camera '{route.camera}': about {share:.0%} of the signal{step.at_band}, "
                 f"where safety.max_room_light allows {most:.1%}. Darken the room."
             )

@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ...protocols.errors import BandloomError, DeviceError, InputError
-from ...protocols.frames import Frame
+from ...protocols.frames import Frame, FrameHeader
 from ...protocols.model import ModelHeader, PixelHeader
-from ...protocols.scan import Ending, EndState, ScanDescription
+from ...protocols.scan import Ending, ScanDescription
 from ...protocols.wire import Failure
 from ...store.files import check_free
 from ...store.model import load_model
 from ...store.scan import ScanWriter, results
 from ..messages import Progress, Task
-from . import matching, readiness
+from . import last_look, matching, readiness
 from .estimate import dose_so_far, estimate, room_checked, stated_pace
 from .recorder import Recorder
 from .reference_takes import reference_takes
@@ -51,13 +51,13 @@ class Run:
             instrument.present(self._takes[0].target)
         if stored:
             self._check_room()
+            results.forget(stored.path)
         self._writer = stored or self._create(description)
         before = self._writer.journal.ending
-        self._state_before_retake: tuple[EndState, str | None] = (
-            (before.state, before.reason) if before else ("failed", "It lacks frames.")
-        )
-        self._exposed_before = before.frames_exposed if before else len(self._writer.journal.headers)
-        self._total = len(self._writer.journal.headers) + sum(take.frame_count for take in self._takes)
+        self._ending_before = before or Ending(state="failed", reason="It lacks frames.")
+        self._stored_before = len(self._writer.journal.headers)
+        self._exposed_before = before.frames_exposed if before else self._stored_before
+        self._total = self._stored_before + sum(take.frame_count for take in self._takes)
         self._started = started - (before.seconds if before else 0.0)
 
     @property
@@ -69,13 +69,20 @@ class Run:
             seconds=time.monotonic() - self._started,
         )
 
+    @property
+    def _of_subject(self) -> list[SubjectTake]:
+        return [take for take in self._takes if isinstance(take, SubjectTake)]
+
+    @property
+    def _taken(self) -> list[FrameHeader]:
+        """In this sitting."""
+        return self._writer.journal.headers[self._stored_before :]
+
     def take(self, announce: Callable[[Frame], None] = lambda frame: None) -> Ending:
-        state, reason = self._attempt(announce)
+        ending = self._attempt(announce)
         self._instrument.rest()
         progress = self.progress
-        ending = Ending(
-            state=state, reason=reason, frames_exposed=progress.frames_exposed, seconds=progress.seconds
-        )
+        ending = ending.replace(frames_exposed=progress.frames_exposed, seconds=progress.seconds)
         # On a full disk the scan stays without an ending, which reads as incomplete.
         with suppress(OSError):
             self._writer.end(ending)
@@ -120,6 +127,7 @@ class Run:
         take = SubjectTake(
             route, instrument, {kind: matching.kept(kind, route, instrument, stored) for kind in kinds}
         )
+        matching.check_unchanged(stored.description.conditions[name], route)
         retake = {place.index for place in self._task.retake if place.acquisition == name}
         take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
         return take
@@ -137,7 +145,7 @@ class Run:
             return created.result()
 
     def _check_room(self) -> None:
-        for take in room_checked([take for take in self._takes if isinstance(take, SubjectTake)]):
+        for take in room_checked(self._of_subject):
             take.check_room(self._sequencer)
 
     def _describe(self) -> ScanDescription:
@@ -157,27 +165,44 @@ class Run:
             description = description.replace(classified=_image_for_model(self._model, description))
         return description
 
-    def _attempt(self, announce: Callable[[Frame], None]) -> tuple[EndState, str | None]:
-        sequencer = self._sequencer
+    def _attempt(self, announce: Callable[[Frame], None]) -> Ending:
         try:
-            if self._task.continues:
-                results.forget(self._writer.path)
-            with Recorder(self._writer, announce) as recorder:
-                for take in self._takes:
-                    with closing(take.frames(sequencer)) as frames:
-                        for frame in frames:
-                            recorder.add(frame, sequencer.witness.confirmation())
+            enough = self._record(announce)
         except LightCutError:
-            return ("complete", sequencer.enough) if sequencer.enough else ("aborted", None)
+            return Ending(state="aborted")
         except Exception as error:
             self._instrument.shutters.cut()
             self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
-            return "failed", Failure.of(error).message
-        if len(self._writer.journal.current) < self._writer.description.frame_count:
-            return self._state_before_retake
-        return "complete", None
+            spoilt = last_look.spoilt_by(error, self._taken, self._instrument)
+            return Ending(state="failed", reason=Failure.of(error).message, spoilt=spoilt)
+        if self._writer.journal.spoilt:
+            return Ending(state="failed", reason="Some frames are still spoilt: `resume` takes them again.")
+        if not enough and len(self._writer.journal.current) < self._writer.description.frame_count:
+            return self._ending_before
+        return Ending(state="complete", reason=enough)
+
+    def _record(self, announce: Callable[[Frame], None]) -> str | None:
+        """Gives the reason why fewer frames than planned were enough, if they were."""
+        sequencer = self._sequencer
+        try:
+            with Recorder(self._writer, announce) as recorder:
+                for take in self._takes:
+                    with closing(take.frames(sequencer)) as frames:
+                        for frame in frames:
+                            recorder.add(frame, sequencer.witness.confirmation())
+            last_look.check_lamps(self._of_subject, self._taken, sequencer)
+            last_look.check_room(self._of_subject, sequencer)
+        except LightCutError:
+            if not (enough := sequencer.enough):
+                raise
+            # An abort may have come meanwhile, so only frames without light may follow.
+            self._instrument.shutters.allow()
+            with suppress(LightCutError):
+                last_look.check_room(self._of_subject, sequencer)
+            return enough
+        return None
 
     def _furnish(self, writer: ScanWriter) -> None:
         for take in self._takes:

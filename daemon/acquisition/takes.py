@@ -17,6 +17,7 @@ from . import spectra
 from .exposure import AIM, Exposure, Survey
 from .instrument import Instrument
 from .matching import Match
+from .meter import Meter
 from .room import SAMPLE, check_room
 from .route import Route, Step, white_reflectance
 from .sequencer import Sequencer
@@ -104,9 +105,20 @@ class SubjectTake(Take):
     def check_room(self, sequencer: Sequencer) -> None:
         check_room(sequencer, self.route, self._load_dark(), self._expected)
 
+    def check_still_lit(self, bright: FrameHeader, sequencer: Sequencer) -> None:
+        """Exposes that frame again, for no longer than it takes to tell. Nothing is stored."""
+        assert bright.exposure_ms and bright.level and bright.lamp
+        level_per_ms = bright.level / bright.exposure_ms
+        short_ms = max(TELLING_LEVEL / level_per_ms, self.route.camera_spec.min_exposure_ms)
+        exposure = Exposure(self._meter(), (short_ms, short_ms))
+        (frame,) = sequencer.sweep(self.route, [self.route.steps[bright.index]], exposure)
+        if (frame.header.level or 0) < UNLIT[1]:
+            self._instrument.lamps.went_out(bright.lamp)
+            raise _no_light(bright.lamp)
+
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         route, limits = self.route, self.limits_ms
-        meter = route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
+        meter = self._meter()
         if surveyed := self.surveyed:
             # No line can outshine the white, save by glare.
             white_ms = AIM / self.white[0] if self.white else None
@@ -134,6 +146,9 @@ class SubjectTake(Take):
     def _is_a_tail(self) -> bool:
         return self.steps == self.route.steps[-len(self.steps) :]
 
+    def _meter(self) -> Meter:
+        return self.route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
+
     def _load_dark(self) -> Dark:
         self._dark = self._dark or load_dark(self.matches["dark"])
         return self._dark
@@ -156,7 +171,6 @@ class SubjectTake(Take):
         lamps = self._instrument.lamps
         lamp: str | None = None
         held: Frame | None = None
-        brightest: FrameHeader | None = None
         try:
             for frame in frames:
                 header = frame.header
@@ -173,34 +187,16 @@ class SubjectTake(Take):
                 held = None if lamps.tells(header.lamp) else frame
                 if held is None:
                     yield frame
-                elif brightest is None or (header.level or 0) > (brightest.level or 0):
-                    brightest = header
         except (LightCutError, DeviceError) as error:
             if held and not str(error).startswith(f"{held.header.lamp}:"):
                 yield held
             raise
-        if held and brightest:
-            if (
-                not self.white
-                and (held.header.level or 0) < UNLIT[1]
-                and (brightest.level or 0) > TELLING_LEVEL
-            ):
-                self._look_again(brightest, sequencer)
+        if held:
             yield held
 
     def _looks_unlit(self, header: FrameHeader) -> bool:
         white_level = self.white.get(header.wavelength_nm or 0.0, 0.0) * (header.exposure_ms or 0)
         return white_level > TELLING_LEVEL and (header.level or 0) < min(UNLIT[0] * white_level, UNLIT[1])
-
-    def _look_again(self, bright: FrameHeader, sequencer: Sequencer) -> None:
-        """Fluorescence may truly end in darkness; a frame that was bright tells whether the lamp did."""
-        assert bright.requested_exposure_ms and bright.level and bright.lamp
-        meter = self.route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
-        exposure = Exposure(meter, (bright.requested_exposure_ms, bright.requested_exposure_ms))
-        (frame,) = sequencer.sweep(self.route, [self.route.steps[bright.index]], exposure)
-        if (frame.header.level or 0) < bright.level / 4:
-            self._instrument.lamps.went_out(bright.lamp)
-            raise _no_light(bright.lamp)
 
 
 def load_dark(match: Match) -> Dark:

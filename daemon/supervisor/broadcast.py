@@ -33,7 +33,16 @@ class Broadcast:
         self._own.connect("inproc://inlet")
         self._lock = threading.RLock()
         self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        threading.Thread(target=_forward, args=(inlet, stream), name="stream", daemon=True).start()
+        control = gate.context.socket(zmq.PAIR)
+        control.bind("inproc://control")
+        self._control = gate.context.socket(zmq.PAIR)
+        self._control.linger = control.linger = 0
+        self._control.rcvhwm = 0  # Some releases of libzmq answer, and nobody reads that.
+        self._control.connect("inproc://control")
+        gate.on_key_removed = self._drop_keys
+        threading.Thread(
+            target=_forward, args=(gate, inlet, stream, control), name="stream", daemon=True
+        ).start()
 
     def publish(self, topic: str, header: Frozen, arrays: wire.Arrays = ()) -> None:
         parts = wire.encode(header.model_dump(mode="json"), arrays)
@@ -54,8 +63,17 @@ class Broadcast:
     def close(self) -> None:
         with self._lock:
             self._own.close()
+            self._control.close()
+
+    def _drop_keys(self) -> None:
+        with self._lock:
+            if not self._control.closed:
+                self._control.send(b"TERMINATE")
 
 
-def _forward(inlet: zmq.Socket, stream: zmq.Socket) -> None:
-    with inlet, stream, suppress(zmq.ContextTerminated):
-        zmq.proxy(inlet, stream)
+def _forward(gate: Gate, inlet: zmq.Socket, stream: zmq.Socket, control: zmq.Socket) -> None:
+    with inlet, stream, control, suppress(zmq.ContextTerminated):
+        while True:
+            zmq.proxy_steerable(inlet, stream, None, control)  # pyright: ignore[reportArgumentType]
+            gate.readmit("stream", stream)
+            gate.readmit("inlet", inlet)

@@ -1,10 +1,16 @@
 """Who gets in: the owner, by the secret of this run on loopback; others by CURVE, each with a key."""
 
+import asyncio
+import logging
 import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import zmq
-from zmq.auth.thread import ThreadAuthenticator
+from zmq.auth.base import Authenticator
 
 from ...client.endpoint import PORTS, QUEUED_MESSAGES
 from ...protocols.errors import DeniedError, InputError
@@ -13,6 +19,9 @@ from ...protocols.status import Address
 from ...protocols.wire import OWNER
 from ...store.files import write_durably
 from ..keyring import Keyring, private_folder
+
+LOOK_AT_KEYS_MS = 500
+REBIND_TRIES = 200
 
 
 @dataclass(frozen=True)
@@ -35,13 +44,19 @@ class Gate:
         # New for each run, so that a port left by a killed daemon is no use to whoever takes it over.
         self._secret = secrets.token_urlsafe(32)
         self._urls: dict[str, str] = {}
+        self._key_urls: dict[str, str] = {}
+        self._admitted: set[str] = set()
+        self.on_key_removed: Callable[[], None] = lambda: None
         # A thread for commands and one for the stream, so that an answer never queues behind frames.
         self.context = zmq.Context(io_threads=2)
-        self._authenticator = ThreadAuthenticator(self.context)
+        log = logging.getLogger(__name__)
+        log.setLevel(logging.INFO)  # Below this, pyzmq logs every password that it accepts.
+        self._authenticator = Authenticator(self.context, log=log)
         self._authenticator.start()
         for port in PORTS:
             self._authenticator.configure_plain(port, {OWNER: self._secret})
             self._authenticator.configure_curve_callback(port, self)
+        threading.Thread(target=self._authenticate, name="gate", daemon=True).start()
 
     def listen(self, port: str, kind: int, largest_part: int) -> zmq.Socket:
         socket = self.context.socket(kind)
@@ -60,14 +75,31 @@ class Gate:
             url = f"tcp://{self._listen[0]}:{self._listen[1] + PORTS.index(port)}"
             try:
                 socket.bind(url)
+                self._key_urls[port] = socket.get_string(zmq.LAST_ENDPOINT)
             except zmq.ZMQError as error:
                 socket.close()
                 raise InputError(f"Cannot listen on {url}: {error.strerror}.") from None
         return socket
 
+    def readmit(self, port: str, socket: zmq.Socket) -> None:
+        """Drops the connections of all keys; those that are still known come back by themselves."""
+        socket.unbind(self._key_urls[port])
+        for _ in range(REBIND_TRIES):
+            # The port is let go in the background.
+            time.sleep(0.05)
+            try:
+                socket.bind(self._key_urls[port])
+                return
+            except zmq.ZMQError as error:
+                if error.errno != zmq.EADDRINUSE:
+                    raise
+        logging.getLogger(__name__).error("%s could not be listened on again.", self._key_urls[port])
+
     def callback(self, port: str, public_key: bytes) -> bool:
         """Asked by the authenticator whether a CURVE client may connect."""
         key = self._keyring.by_public_key(public_key.decode())
+        if key:
+            self._admitted.add(key.public_key)
         return key is not None and not (port == "inlet" and key.read_only)
 
     def caller(self, user_id: str, on_behalf_of: str | None) -> Caller:
@@ -92,5 +124,18 @@ class Gate:
     def close(self) -> None:
         """Ends the threads that use its sockets too."""
         self._home.address_file.unlink(missing_ok=True)
-        self._authenticator.stop()
         self.context.term()
+
+    def _authenticate(self) -> None:
+        """pyzmq's own thread for this needs socket readers, which Windows' event loop lacks."""
+        with (
+            self._authenticator.zap_socket as requests,
+            asyncio.Runner() as runner,
+            suppress(zmq.ContextTerminated),
+        ):
+            while True:
+                if requests.poll(LOOK_AT_KEYS_MS):
+                    runner.run(self._authenticator.handle_zap_message(requests.recv_multipart()))
+                if self._admitted and self._admitted - {key.public_key for key in self._keyring.keys()}:  # noqa: SIM118
+                    self._admitted.clear()
+                    self.on_key_removed()

@@ -27,10 +27,6 @@ class Helper:
         self._child = self._spawn()
 
     @property
-    def pid(self) -> int:
-        return self._child.pid
-
-    @property
     def url(self) -> str | None:
         return self._greeting and self._greeting.url
 

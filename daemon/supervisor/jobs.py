@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...protocols.errors import BusyError
@@ -25,6 +25,8 @@ class Jobs:
         self.changed = threading.Condition()
         self.latest: Job | None = None
         self.latest_map: ClassMap | None = None
+        self.on_stopped_short: Callable[[str], None] = lambda why: None
+        """Told before anybody else can see that the devices are free."""
 
     @property
     def running(self) -> Job | None:
@@ -66,6 +68,8 @@ class Jobs:
 
     def end(self, job_id: str, ending: Ending) -> None:
         """Acquisition is over. A whole scan is `processing` until every host has finished it."""
+        if ending.state != "complete":
+            self.on_stopped_short(f"Job {job_id} {'failed' if ending.state == 'failed' else 'was aborted'}.")
         with self.changed:
             if ending.state == "failed":
                 self.update(job_id, state="failed", error=ending.reason)

@@ -41,9 +41,12 @@ class Library:
 
     def place(self, job_id: str, kind: Kind, out: Path | None = None) -> Path:
         """Where a new job goes. A folder outside the home is noted, so that its id still finds it."""
+        if not ID.fullmatch(job_id):
+            raise InputError(f"'{job_id}' is not the id of a scan that a daemon took.")
         if out is not None and out != self._usual_place(job_id, kind):
             write_durably(self._elsewhere / job_id, str(out).encode())
             return out
+        (self._elsewhere / job_id).unlink(missing_ok=True)  # A copy may have been continued before.
         path = self._usual_place(job_id, kind)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path

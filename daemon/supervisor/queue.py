@@ -15,6 +15,7 @@ from .jobs import Jobs
 
 MOST_QUEUED = 1000
 TICK_S = 0.05
+NEVER = float("-inf")
 
 
 class Entry(Frozen):
@@ -32,7 +33,7 @@ class _Saved(Frozen):
 
 
 class ScanQueue:
-    def __init__(self, home: Home, jobs: Jobs, start: Callable[[Task, Job], None]) -> None:
+    def __init__(self, home: Home, jobs: Jobs, start: Callable[[Task, Job, float], None]) -> None:
         self._file = home.root / "queue.json"
         self._jobs = jobs
         self._start = start
@@ -40,9 +41,10 @@ class ScanQueue:
         # A scan whose folder exists had started when the daemon went down.
         self._entries = [entry for entry in saved.entries if not Path(entry.task.path).exists()]
         self._held = "The daemon was restarted." if self._entries else None
-        self._last: tuple[str, float] | None = None
+        self._last_start = NEVER
         self._lock = threading.RLock()
         self._closing = threading.Event()
+        jobs.on_stopped_short = self.hold
 
     def open(self) -> None:
         threading.Thread(target=self._run, name="queue", daemon=True).start()
@@ -65,13 +67,15 @@ class ScanQueue:
             if len(self._entries) + len(entries) > MOST_QUEUED:
                 raise InputError(f"The queue holds at most {MOST_QUEUED} scans.")
             if not self._entries:
-                self._held = self._last = None
+                self._held, self._last_start = None, NEVER
             self._save([*self._entries, *entries])
 
     def remove(self, job_id: str | None) -> None:
         with self._lock:
             if job_id is not None and self.job(job_id) is None:
                 raise InputError(f"Scan {job_id} is not in the queue.")
+            if (running := self._jobs.running) and running.id == job_id:
+                raise InputError(f"Scan {job_id} has started: abort it.")
             self._save([entry for entry in self._entries if job_id not in (None, entry.task.id)])
 
     def hold(self, why: str) -> None:
@@ -81,7 +85,7 @@ class ScanQueue:
     def release(self) -> bool:
         """Whether it was held."""
         with self._lock:
-            was_held, self._held, self._last = self._held is not None, None, None
+            was_held, self._held, self._last_start = self._held is not None, None, NEVER
             return was_held
 
     def _save(self, entries: list[Entry]) -> None:
@@ -91,26 +95,22 @@ class ScanQueue:
 
     def _run(self) -> None:
         while not self._closing.wait(TICK_S):
-            if entry := self._due():
-                self._try(entry)
+            # Before the queue is looked at, so that any abort either holds it or cancels this start.
+            now = time.perf_counter()
+            if entry := self._due(now):
+                self._try(entry, now)
 
-    def _due(self) -> Entry | None:
+    def _due(self, now: float) -> Entry | None:
         with self._lock:
             if self._held or not self._entries or self._jobs.running:
                 return None
-            last = self._last and self._jobs.get(self._last[0])
-            if last and last.state in ("failed", "aborted"):
-                self.hold(f"Scan {last.id} {'failed' if last.state == 'failed' else 'was aborted'}.")
-                return None
-            waited = time.monotonic() - self._last[1] if self._last else float("inf")
-            return self._entries[0] if waited >= self._entries[0].interval_s else None
+            return self._entries[0] if now - self._last_start >= self._entries[0].interval_s else None
 
-    def _try(self, entry: Entry) -> None:
-        started = time.monotonic()
+    def _try(self, entry: Entry, now: float) -> None:
         try:
-            self._start(entry.task, entry.task.job("preparing", entry.started_by))
+            self._start(entry.task, entry.task.job("preparing", entry.started_by), now)
             with self._lock:
-                self._last = entry.task.id, started
+                self._last_start = now
                 self._save([each for each in self._entries if each is not entry])
         except BusyError:
             return

@@ -2,11 +2,12 @@
 
 import logging
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import zmq
@@ -29,6 +30,7 @@ class Call:
 
     caller: Caller
     arrays: wire.Arrays = ()
+    asked: float = field(default_factory=time.perf_counter)
 
 
 Result = Frozen | tuple[Frozen, wire.Arrays]
@@ -49,13 +51,15 @@ class CommandServer:
         self._replying = threading.Lock()
         self._readers = ThreadPoolExecutor(4, "read")
         self._writers = ThreadPoolExecutor(4, "write")
+        # In order, so that an older map never follows a newer one, and behind no command that waits for it.
+        self._results = ThreadPoolExecutor(1, "results")
         self._aborter = ThreadPoolExecutor(1, "abort")
         self._room = threading.BoundedSemaphore(MOST_WAITING)
         self._once: OrderedDict[tuple[str, str, str], Future[list[Any]]] = OrderedDict()
         threading.Thread(target=self._serve, name="commands", daemon=True).start()
 
     def close(self) -> None:
-        for pool in (self._readers, self._writers, self._aborter):
+        for pool in (self._readers, self._writers, self._results, self._aborter):
             pool.shutdown(cancel_futures=True)
         with self._replying:
             self._replies.close()
@@ -108,7 +112,8 @@ class CommandServer:
         if isinstance(command, Abort):
             future = self._aborter.submit(self._answer, request_id, command, call)
         elif self._room.acquire(blocking=False):
-            pool = self._writers if command.writes else self._readers
+            writers = self._results if command.for_hosts else self._writers
+            pool = writers if command.writes else self._readers
             future = pool.submit(self._answer, request_id, command, call)
             future.add_done_callback(lambda _: self._room.release())
         else:

@@ -18,8 +18,8 @@ from .gate import Gate
 from .handlers import Parts, dispatch
 from .helpers import Helper
 from .jobs import Jobs
-from .keeper import Keeper
 from .library import Library
+from .orders import Orders
 from .queue import ScanQueue
 from .server import CommandServer
 from .staff import Staff
@@ -67,19 +67,19 @@ class Daemon:
             stack.callback(server.close)
             address, hosts = self._gate.address, self.rig.stage_hosts
             jobs = Jobs(broadcast, hosts)
-            keeper = Keeper(Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast)
-            queue = ScanQueue(self.home, jobs, keeper.run)
+            orders = Orders(Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast)
+            queue = ScanQueue(self.home, jobs, orders.run)
             staff = Staff(hosts, address, self.home, jobs)
             stack.callback(staff.close)
-            self.parts = Parts(self.rig, self.home, keeper, jobs, queue, staff, Library(self.home), broadcast)
+            self.parts = Parts(self.rig, self.home, orders, jobs, queue, staff, Library(self.home), broadcast)
             self._start_web(stack)
-            stack.callback(keeper.close)
+            stack.callback(orders.keeper.close)
             stack.callback(queue.close)
             self._stack = stack.pop_all()
         return self
 
     def connect(self) -> None:
-        self.parts.keeper.start()
+        self.parts.orders.keeper.start()
         for helper in (*self.parts.staff.local.values(), *self.parts.web.values()):
             helper.wait_until_ready()
         self.parts.queue.open()

@@ -22,10 +22,17 @@ class Journal:
         self.current: dict[tuple[str, int], FrameHeader] = {}
         """The newest frame for each acquisition and index."""
         self.ending: Ending | None = None
+        self._spoilt_numbers: set[int] = set()
         self._path = path
         self._bytes_read = 0
         self._lock = threading.Lock()
         self.refresh()
+
+    @property
+    def spoilt(self) -> set[tuple[str, int]]:
+        """The acquisition and index of each frame that an ending calls spoilt, until it is retaken."""
+        with self._lock:
+            return {place for place, header in self.current.items() if header.number in self._spoilt_numbers}
 
     def refresh(self) -> None:
         """Takes in lines added since. A last line without its end was cut off, and does not count."""
@@ -61,6 +68,8 @@ class Journal:
                 f"{self._path} is damaged at frame {len(self.headers)}: restore it from a copy."
             )
         self.ending = line.end
+        if line.end:
+            self._spoilt_numbers.update(line.end.spoilt)
         if line.frame:
             self.headers.append(line.frame)
             self.current[line.frame.acquisition, line.frame.index] = line.frame

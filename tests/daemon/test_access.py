@@ -1,5 +1,6 @@
 """Who gets in, over ZeroMQ and HTTP. Every port here is this test's own daemon's, on loopback."""
 
+import asyncio
 import json
 import os
 import pickle  # noqa: TID251 - to show that a pickle is refused
@@ -11,6 +12,7 @@ import stat
 import subprocess
 import urllib.error
 import urllib.request
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,7 +33,7 @@ from bandloom.protocols.helpers import Tls
 from bandloom.protocols.home import Home
 from bandloom.protocols.reference_page import reference_page
 from bandloom.store.cubes import open_cube
-from tests.rigs import BANDS, bandloom, free_ports, simulated, truth_of
+from tests.rigs import BANDS, bandloom, free_ports, simulated, truth_of, until
 
 ROOT = Path(__file__).parents[2]
 
@@ -130,15 +132,43 @@ def test_a_read_only_key_only_looks_and_any_other_can_abort(rig):
         assert viewer.wait(job).state == "aborted"
 
 
+def test_a_damaged_key_locks_nobody_else_out_and_no_log_holds_the_secret(rig, caplog):
+    damaged = rig.daemon.home.private / "keys" / "damaged.json"
+    damaged.write_text("{")
+    with caplog.at_level("DEBUG"), rig.remote("lab") as lab, Client(rig.daemon.home.root) as owner:
+        assert lab.status().rig == owner.status().rig
+    damaged.unlink()
+    assert LocalEndpoint(rig.daemon.home).address().secret not in caplog.text
+
+
 def test_a_removed_key_stops_working_at_once(rig):
-    with rig.remote("former") as former:
+    def hears(subscription):
+        text = uuid.uuid4().hex
+        rig.daemon.parts.broadcast.event("fault", text=text)
+        return any(message.body["text"] == text for message in iter(lambda: subscription.receive(0.3), None))
+
+    with (
+        rig.remote("former") as former,
+        former.subscribe("event") as removed,
+        rig.remote("viewer").subscribe("event") as kept,
+    ):
         former.status()
+        until(lambda: hears(removed))
         rig.keyring.remove("former")
         with pytest.raises(DeniedError, match="removed"):
             former.status()
+        until(lambda: not hears(removed) and hears(kept))
+        assert not hears(removed)
     assert (
         http(f"{rig.https}/status", None, rig.trust, Authorization=f"Bearer {rig.token('former')}")[0] == 401
     )
+
+
+def test_a_daemon_needs_no_socket_readers_or_loop_signals_which_windows_lacks(tmp_path, monkeypatch):
+    for name in ("add_reader", "add_signal_handler"):
+        monkeypatch.setattr(asyncio.SelectorEventLoop, name, getattr(asyncio.AbstractEventLoop, name))
+    with simulated(tmp_path, "500") as rig:
+        assert len(list(rig.client.frames(rig.client.scan(bands="500")))) == 1
 
 
 def test_other_addresses_are_refused_without_keys_or_tls(tmp_path):

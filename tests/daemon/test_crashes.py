@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from bandloom.protocols.errors import InputError
+from bandloom.protocols.scan import FramePlace
 from bandloom.store.scan import StoredScan
 from benchmarks.drills import endurance, kills
 from benchmarks.drills.served import served
@@ -46,6 +47,20 @@ def test_frozen_acquisition_is_ended_and_the_supervisor_closes_the_light(daemon,
     job = daemon.client.wait(job)
     assert job.state == ("aborted" if aborting else "failed") and not daemon.bench.open_shutters()
     assert len(list(StoredScan(job.path).cube().frames())) == job.frames_stored
+
+
+def test_a_retake_that_died_before_its_first_frame_is_not_called_complete(daemon):
+    client = daemon.client
+    until(lambda: client.status().state == "idle")
+    job = client.scan(bands="500,510")
+    # Its first frame, after the look for room light, never comes.
+    daemon.bench.inject("hung_camera", after=1)
+    client.retake(job, [FramePlace(acquisition="reflectance", index=0)])
+    daemon.processes()["acquisition"].suspend()
+    client.abort()
+    job = client.wait(job, timeout=60)
+    daemon.bench.clear_faults()
+    assert (job.state, job.frames_stored) == ("aborted", 2)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")

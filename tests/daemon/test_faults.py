@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from itertools import permutations
+from unittest.mock import patch
 
 import pytest
 
+from bandloom.daemon.acquisition.takes import SubjectTake
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of
 from tests.rigs import until
@@ -167,12 +169,28 @@ def test_no_frame_is_stored_once_its_lamp_has_failed(tmp_path, lamp, after):
             rig.run(BANDS)
 
 
+@pytest.mark.parametrize("mode", ["reflectance", "fluorescence"])
+def test_a_lamp_that_cannot_tell_is_proved_after_its_last_frame(tmp_path, mode):
+    with acquiring(tmp_path) as rig:
+        plan = rig.references(plan_of({"mode": mode, "bands": "810:830:10"}))
+        check = SubjectTake.check_still_lit
+
+        def failed_by_now(*arguments):
+            rig.bench.inject("lamp_failure", "infrared")
+            check(*arguments)
+
+        with patch.object(SubjectTake, "check_still_lit", failed_by_now):
+            journal = rig.run(plan).journal
+        assert journal.ending.state == "failed" and "infrared: no light" in journal.ending.reason
+        assert journal.spoilt == {("reflectance", 2)} and not rig.bench.open_shutters()
+
+
 def test_the_trigger_steps_more_bands_than_a_table_holds(triggered):
     tunable, tables = triggered.instrument.filters["lctf"], []
     arm = tunable.arm
     tunable.arm = lambda bands: tables.append(bands) or arm(bands)
     scan = triggered.scan(plan_of({"bands": "450:900:2", "exposure_ms": 5}))
-    assert scan.journal.ending.frames_exposed == 226
+    assert scan.journal.ending.frames_exposed == 226 + 1  # The last proves the hand-switched lamp.
     assert [len(table) for table in tables] == [128, 99]
 
 

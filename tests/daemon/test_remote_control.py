@@ -1,6 +1,7 @@
 """All that can be done at the bench, done through the client."""
 
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,8 @@ from bandloom.daemon.supervisor.handlers.table import HANDLERS
 from bandloom.daemon.supervisor.service import Daemon
 from bandloom.pipeline.chains import registered_frames
 from bandloom.protocols.commands import COMMANDS, StartScan
-from bandloom.protocols.errors import BusyError, DamagedError, InputError, NoDaemonError
+from bandloom.protocols.errors import BandloomError, BusyError, DamagedError, InputError, NoDaemonError
+from bandloom.protocols.frames import FrameHeader
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.cubes import open_cube
 from bandloom.store.scan import StoredScan
@@ -148,6 +150,73 @@ def test_a_refused_or_aborted_scan_holds_the_queue(rig):
     rig.client.wait(job)
     assert rig.client.queue().held and rig.client.job(waiting).state == "queued"
     assert not rig.client.dequeue(None).jobs
+
+
+def test_room_light_during_a_scan_fails_it_holds_the_queue_and_resume_takes_it_again(rig):
+    job = paused_scan(rig)
+    rig.client.enqueue(bands=SHORT)
+    rig.bench.set_room_light(1)
+    rig.client.resume()
+    failed = rig.client.wait(job)
+    rig.bench.set_room_light(0)
+    assert (failed.state, failed.frames_stored) == ("failed", 46) and "during the scan" in failed.error
+    assert job.id in rig.client.queue().held
+    quality = until(lambda: rig.client.job(job).quality)
+    assert quality.verdict == "poor" and len(quality.retake) == 46
+    rig.client.dequeue(None)
+    one = [FramePlace(acquisition="reflectance", index=1)]
+    assert "still spoilt" in rig.client.wait(rig.client.retake(job, one)).error
+    done = rig.client.wait(rig.client.resume(job))
+    assert (done.state, done.frames_stored, done.quality.missing_frames) == ("complete", 92, 0)
+
+
+@pytest.mark.parametrize("how", ["start_scan", "enqueue", "live"])
+def test_an_abort_cancels_a_start_that_is_still_on_its_way(rig, monkeypatch, how):
+    orders, moves = rig.daemon.parts.orders, len(rig.bench.light_log())
+    claim, aborted = orders._claim, threading.Event()
+
+    def overtaken(asked):
+        rig.client.abort()
+        aborted.set()
+        return claim(asked)
+
+    monkeypatch.setattr(orders, "_claim", overtaken)
+    if how == "enqueue":
+        rig.client.enqueue(bands=SHORT)
+        until(lambda: aborted.is_set() and rig.client.queue().held == "It was aborted.")
+        rig.client.dequeue(None)
+    else:
+        with pytest.raises(BandloomError, match="aborted"):
+            getattr(rig.client, how)()
+    assert len(rig.bench.light_log()) == moves
+
+
+def test_a_scan_keeps_its_id_after_its_copy_was_continued(rig, tmp_path):
+    job, first = rig.client.scan(bands=SHORT), [FramePlace(acquisition="reflectance", index=0)]
+    copy = shutil.copytree(job.path, tmp_path / "copy")
+    with pytest.raises(InputError, match="is complete"):
+        rig.client.resume(str(copy))
+    rig.client.wait(rig.client.retake(job.path, first))
+    assert len(rig.client.describe(job).frames) == 4
+
+
+def test_a_stalled_viewer_costs_bounded_memory_and_then_gets_fresh_frames(rig):
+    header, pixels = FrameHeader(number=0, acquisition="a", index=0), np.zeros((1024, 1024), np.uint16)
+
+    def publish(number):
+        rig.daemon.parts.broadcast.publish("flood", header.replace(number=number), [pixels])
+
+    with rig.client.subscribe("flood") as stalled, rig.client.subscribe("flood") as quick:
+        for viewer in (stalled, quick):
+            until(lambda viewer=viewer: publish(0) or viewer.receive(0.05))
+        for number in range(1, 150):
+            publish(number)
+            while quick.receive(60).body["number"] != number:
+                pass
+        backlog = 0
+        while publish(999) or stalled.receive(60).body["number"] != 999:
+            backlog += 1
+    assert 0 < backlog < 75
 
 
 def test_consumers_before_during_and_after_each_get_every_frame_once(rig):

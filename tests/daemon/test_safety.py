@@ -1,6 +1,7 @@
 """Lamps, dose, room light and the fitness of references."""
 
 import time
+from unittest.mock import patch
 
 import pytest
 
@@ -104,6 +105,23 @@ def test_room_light_stops_a_scan_before_it_starts_and_spoils_a_white(rig):
     refused_in_the_dark(rig, PLAN, "Room light reaches camera")
     assert not list(rig.home.scans.iterdir())
     assert "Room light" in rig.run(plan_of({"bands": "550"}), "white").journal.ending.reason
+
+
+def test_fluorescence_is_not_continued_under_another_lamp_level(rig):
+    watts = rig.instrument.states()["xenon"].readings["watts"]
+    lamps = rig.instrument.rig.lamps
+    rig.restart(lamps={**lamps, "xenon": lamps["xenon"].replace(options={"range_w": [0.9 * watts, watts]})})
+    glow = plan_of({"mode": "fluorescence", "bands": "500,510"})
+    scan = rig.run(glow)
+    rig.set("xenon", "level", 0.0)
+    with pytest.raises(InputError, match=r"cannot be continued.*of lamp 'xenon'"):
+        rig.run(glow, path=scan.path, continues=True, retake=[{"acquisition": "reflectance", "index": 0}])
+    rig.set("xenon", "level", 1.0)
+
+
+def test_lamps_are_watched_though_their_book_cannot_be_written(rig):
+    with patch("bandloom.daemon.acquisition.lamps.write_durably", side_effect=OSError("disk full")):
+        assert not rig.set("infrared", "on", False)["on"]
 
 
 def test_the_dose_is_refused_beforehand_or_stops_the_light(rig):

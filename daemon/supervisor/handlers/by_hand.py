@@ -21,14 +21,14 @@ _snapping = threading.Lock()
 
 @handler
 def set_device(parts: Parts, command: SetDevice, call: Call) -> Status:
-    parts.keeper.by_hand(ByHand(setting=DeviceSetting(**dict(command))))
+    parts.orders.by_hand(ByHand(setting=DeviceSetting(**dict(command))), call.asked)
     return status(parts, GetStatus(), call)
 
 
 @handler
 def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
     plan = parts.library.plan(command, parts.rig, call.caller)
-    rehearsal = parts.keeper.by_hand(ByHand(rehearse=plan)).rehearsal
+    rehearsal = parts.orders.by_hand(ByHand(rehearse=plan), call.asked).rehearsal
     assert rehearsal
     return rehearsal
 
@@ -36,7 +36,7 @@ def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
 @handler
 def snap(parts: Parts, command: Snap, call: Call) -> Result:
     with _snapping:
-        header = parts.keeper.by_hand(ByHand(view=_viewed(parts, command))).snapped
+        header = parts.orders.by_hand(ByHand(view=_viewed(parts, command)), call.asked).snapped
         if header is None:
             raise BandloomError("The snap was aborted.")
         return header, [np.load(parts.home.last_view, allow_pickle=False)]
@@ -44,15 +44,15 @@ def snap(parts: Parts, command: Snap, call: Call) -> Result:
 
 @handler
 def live(parts: Parts, command: Live, call: Call) -> Status:
-    parts.keeper.by_hand(
-        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds)
+    parts.orders.by_hand(
+        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds), call.asked
     )
     return status(parts, GetStatus(), call)
 
 
 @handler
 def stop_live(parts: Parts, command: StopLive, call: Call) -> Status:
-    parts.keeper.end_view()
+    parts.orders.end_view()
     return status(parts, GetStatus(), call)
 
 

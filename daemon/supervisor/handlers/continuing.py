@@ -17,7 +17,7 @@ from .table import Parts, handler
 def pause(parts: Parts, command: Pause, call: Call) -> Status:
     if running := parts.jobs.running:
         _check_is_theirs(running, call)
-        parts.keeper.pause(True)
+        parts.orders.pause(True)
     elif len(parts.queue):
         parts.queue.hold("The operator paused it.")
     else:
@@ -30,11 +30,15 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
     running = parts.jobs.running
     if running and running.state == "paused" and command.scan in (None, running.id, running.path):
         _check_is_theirs(running, call)
-        parts.keeper.pause(False)
+        parts.orders.pause(False)
         return parts.jobs.get(running.id) or running
     if command.scan is None and (waiting := parts.queue.state().jobs) and parts.queue.release():
         return waiting[0]
     scan = _settled_scan(parts, command.scan, call)
+    if scan.journal.spoilt:
+        return start(
+            parts, _continuation(scan).replace(retake=_wanted(scan)), call, len(scan.journal.headers)
+        )
     wanting = not scan.complete or _unsettled(scan)
     if wanting and len(scan.journal.current) < scan.description.frame_count:
         return start(parts, _continuation(scan), call, len(scan.journal.headers))
@@ -68,6 +72,17 @@ def retake(parts: Parts, command: RetakeFrames, call: Call) -> Job:
                 f"Scan {scan.description.id} holds no frame {place.index} of '{place.acquisition}'."
             )
     return start(parts, _continuation(scan).replace(retake=places), call, len(scan.journal.headers))
+
+
+def _wanted(scan: StoredScan) -> list[FramePlace]:
+    """The frames that are spoilt or missing."""
+    sound = scan.journal.current.keys() - scan.journal.spoilt
+    return [
+        FramePlace(acquisition=image.name, index=index)
+        for image in scan.description.images
+        for index in range(image.frame_count)
+        if (image.name, index) not in sound
+    ]
 
 
 def _unsettled(scan: StoredScan) -> bool:

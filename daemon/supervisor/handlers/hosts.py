@@ -4,7 +4,7 @@ from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, Put
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap
 from ....protocols.model import SETTLED
-from ....protocols.quality import Quality
+from ....protocols.quality import Quality, Retake
 from ....store.scan import results
 from ..server import Call
 from .table import Parts, handler
@@ -36,7 +36,11 @@ def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
     finding = command.finding
     scan = parts.library.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
-        parts.keeper.stop_early(finding.scan_id, str(finding.value.get("reason")))
+        parts.orders.stop_early(finding.scan_id, str(finding.value.get("reason")))
+    if finding.name == "quality" and (spoilt := scan.journal.spoilt):
+        finding = finding.replace(
+            value=_poor(Quality.parse(finding.value, "quality"), spoilt).model_dump(mode="json")
+        )
     results.save_finding(scan.path, finding)
     if finding.name == "quality":
         parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
@@ -49,3 +53,14 @@ def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
 def work_done(parts: Parts, command: FinishWork, call: Call) -> Nothing:
     parts.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
     return Nothing()
+
+
+def _poor(quality: Quality, spoilt: set[tuple[str, int]]) -> Quality:
+    """The stages cannot see what only acquisition found, after the frames had gone out."""
+    why = "room light or a failed lamp"
+    others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
+    return quality.replace(
+        verdict="poor",
+        problems=(f"{len(spoilt)} frames may be spoilt by {why}.", *quality.problems),
+        retake=[*(Retake(acquisition=name, index=index, why=why) for name, index in sorted(spoilt)), *others],
+    )

@@ -21,10 +21,10 @@ from .table import Parts, handler
 
 @handler
 def status(parts: Parts, command: GetStatus, call: Call) -> Status:
-    keeper, job = parts.keeper, parts.jobs.latest
+    keeper, job = parts.orders.keeper, parts.jobs.latest
     if job and job.acquiring:
         state = "paused" if job.state == "paused" else "scanning"
-    elif keeper.viewing:
+    elif parts.orders.viewing:
         state = "live"
     else:
         state = "fault" if keeper.fault else "idle" if keeper.ready.is_set() else "starting"
@@ -69,7 +69,7 @@ def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
 @handler
 def abort(parts: Parts, command: Abort, call: Call) -> Status:
     parts.queue.hold("The operator aborted.")
-    parts.keeper.abort()
+    parts.orders.abort()
     return status(parts, GetStatus(), call)
 
 
@@ -102,5 +102,5 @@ def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
 
 def start(parts: Parts, task: Task, call: Call, frames_stored: int = 0) -> Job:
     started = task.job("preparing", call.caller.name).replace(frames_stored=frames_stored)
-    parts.keeper.run(task, started)
+    parts.orders.run(task, started, call.asked)
     return parts.jobs.get(task.id) or started

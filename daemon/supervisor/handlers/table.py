@@ -10,8 +10,8 @@ from ....protocols.rig import Rig
 from ..broadcast import Broadcast
 from ..helpers import Helper
 from ..jobs import Jobs
-from ..keeper import Keeper
 from ..library import Library
+from ..orders import Orders
 from ..queue import ScanQueue
 from ..server import Call, Result
 from ..staff import Staff
@@ -21,7 +21,7 @@ from ..staff import Staff
 class Parts:
     rig: Rig
     home: Home
-    keeper: Keeper
+    orders: Orders
     jobs: Jobs
     queue: ScanQueue
     staff: Staff
