@@ -36,7 +36,7 @@ class Task(Frozen):
     """With `continues`: frames to take again."""
 
     def job(self, state: JobState, started_by: str) -> Job:
-        facts = {"id": self.id, "kind": self.kind, "subject": self.subject, "path": self.path}
+        facts = self.model_dump(include={"id", "kind", "subject", "path"})
         return Job(**facts, state=state, started_by=started_by, retaking=bool(self.retake))
 
 

@@ -44,7 +44,11 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
             place.parent.mkdir(parents=True, exist_ok=True)
             _copy(scan.reference(cube.image.name, kind).scan, place, anonymous, subject)
     if ending := scan.journal.ending:
-        copy.end(Ending(state=ending.state) if anonymous else ending)
+        # The copy numbers its frames anew.
+        spoilt = sorted(
+            copy.journal.current[names[name], index].number for name, index in scan.journal.spoilt
+        )
+        copy.end((Ending(state=ending.state) if anonymous else ending).replace(spoilt=spoilt))
     if not anonymous:
         for extra in scan.path.glob("_*"):
             if not (path / extra.name).exists() and extra.name != layout.SUPERSEDED:

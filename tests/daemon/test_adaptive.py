@@ -86,7 +86,7 @@ def test_an_adaptive_scan_stops_complete_and_gives_the_same_map_again(rig, model
 
     def hold(job):
         """On a busy machine the stages may lag, and must not be outrun."""
-        if job.state == "scanning" and job.frames_stored >= 18:
+        if job.state == "scanning" and job.frames_stored >= model.header.stopping.stops[-1].bands:
             with suppress(BusyError, InputError):
                 rig.client.pause()
 

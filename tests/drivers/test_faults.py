@@ -177,3 +177,15 @@ def test_another_unit_is_refused_at_first_and_after_replugging(name, cleanup, co
         with pytest.raises(DeviceError) as caught:
             list(use(device, truth, random.Random(0)))
         message = str(caught.value)
+
+
+def test_two_filters_whose_ports_were_swapped_are_both_refused(serve):
+    units = [make_device("varispec", {})[0] for _ in range(2)]
+    units[1].serial_number = 777
+    ports = [serve(unit) for unit in units]
+    for unit, own, other in zip(units, ports, reversed(ports), strict=True):
+        spec = FilterSpec(driver="varispec", port=other, serial_number=str(unit.serial_number))
+        with pytest.raises(DeviceError, match="two ports were swapped"):
+            connect("lctf", spec)
+        with contextlib.closing(connect("lctf", spec.replace(port=own))) as found:
+            assert str(unit.serial_number) in found.identity
