@@ -69,7 +69,7 @@ def judge(model: Model, region: str, images: Mapping[str, Features], subset: int
             return Verdict(region=region, reason=f"in '{image}' its {feature} is unlike any in training")
     scores = class_scores(row, arrays)[0]
     best = int(scores.argmax())
-    probabilities = to_probabilities(scores, model.arrays).tolist()
+    probabilities = to_probabilities(scores[:, None], model.arrays)[:, 0].tolist()
     return Verdict(
         region=region,
         class_name=header.class_names[best],
