@@ -12,6 +12,7 @@ from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.scan import Ending, ScanDescription
 from bandloom.store.cubes import open_cube
 from bandloom.store.scan import ScanWriter, StoredScan
+from bandloom.store.scan_copy import copy_scan
 
 CUBE = np.random.default_rng(0).integers(0, 4096, (40, 5, 6), np.uint16)
 CUBE[1] = 0
@@ -90,6 +91,13 @@ def test_a_retake_supersedes_a_frame_and_keeps_it(tmp_path):
     assert reader.cube().spectrum(0, 0)[2] == CUBE[2, 0, 0]
     np.testing.assert_array_equal(open_cube(writer.path).band(2), CUBE[9])
     np.testing.assert_array_equal(StoredScan(writer.path).frame(2).pixels, CUBE[2])
+
+
+def test_a_copy_knows_which_frames_are_spoilt(tmp_path):
+    writer = written(tmp_path / "a")
+    writer.end(Ending(state="failed", spoilt=(writer.add(frame(2, CUBE[9])).header.number,)))
+    copy_scan(writer, tmp_path / "b")
+    assert [index for _, index in StoredScan(tmp_path / "b").journal.spoilt] == [2]
 
 
 def test_an_existing_scan_is_never_replaced(tmp_path):
