@@ -134,7 +134,12 @@ class ScanCube:
         return self.scan.frame(header.number, window)
 
     def frames(self) -> Iterator[Frame]:
-        return (self.scan.frame(header.number) for header in self.headers)
+        """Those that stray light or a failing lamp spoilt are marked unusable, so no result rests on them."""
+        spoilt = self.scan.journal.spoilt
+        for header in self.headers:
+            frame = self.scan.frame(header.number)
+            is_spoilt = (header.acquisition, header.index) in spoilt
+            yield Frame(header.replace(usable=False), frame.pixels) if is_spoilt else frame
 
     def band(self, index: int) -> np.ndarray:
         if self.image.sweep == "bands":

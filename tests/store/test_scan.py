@@ -100,6 +100,13 @@ def test_a_copy_knows_which_frames_are_spoilt(tmp_path):
     assert [index for _, index in StoredScan(tmp_path / "b").journal.spoilt] == [2]
 
 
+def test_a_spoilt_frame_is_unusable_until_it_is_retaken(tmp_path):
+    writer = written(tmp_path / "a", 3)
+    writer.end(Ending(state="failed", spoilt=(1, 2)))
+    writer.add(frame(2, CUBE[2]))
+    assert [each.header.usable for each in open_cube(writer.path).frames()] == [True, False, True]
+
+
 def test_an_existing_scan_is_never_replaced(tmp_path):
     written(tmp_path / "a")
     with pytest.raises(InputError, match="already exists"):
