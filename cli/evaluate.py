@@ -1,5 +1,6 @@
 """`bandloom evaluate` and `bandloom reprocess`: the commands that go through a whole study."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -129,6 +130,12 @@ def open_study(path: Path, background: str | None, classes: str | None, options:
     return read_study(path, background=background, classes=names, cube_options=options)
 
 
+def _with_interval(value: float, low: float, high: float) -> str:
+    if math.isnan(value):
+        return "not defined"
+    return f"{value:.3f}" if math.isnan(low) else f"{value:.3f} ({low:.3f}-{high:.3f})"
+
+
 def _summary(evaluation: "Evaluation") -> dict[str, Any]:
     cohort = f", and a validation cohort of {len(evaluation.validation)}" * bool(evaluation.validation)
     rows: dict[str, Any] = {
@@ -138,6 +145,6 @@ def _summary(evaluation: "Evaluation") -> dict[str, Any]:
     }
     for result in evaluation.results:
         estimates = map(result.figures.estimate, ("sensitivity", "specificity", "auc"))
-        rows[result.title] = "".join("{:.3f} ({:.3f}-{:.3f})   ".format(*each) for each in estimates)
+        rows[result.title] = "".join(f"{_with_interval(*each):<22}" for each in estimates)
         rows[result.title] += f"{result.figures.estimate('unclassified').value:.3f}"
     return rows | {"Intervals": "95 %, by resampling subjects", "Report": evaluation.report}
