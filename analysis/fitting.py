@@ -9,12 +9,13 @@ import numpy as np
 import scipy.linalg
 
 from ..pipeline.models.classifiers import Classifier, kernel_values
+from ..pipeline.models.gains import USUAL_GAIN_ERROR
 from ..pipeline.models.inference import familiar, novelty_measures, read
 from ..pipeline.models.levelling import class_levels
 from ..pipeline.models.projection import Projection
 from ..pipeline.models.smoothed import FEATURES, smooth_features
 from ..pipeline.models.smoothing import EdgeSmoother
-from ..protocols.recipes import NOVELTY_COMPONENTS, Recipe
+from ..protocols.recipes import MAX_FEATURES, NOVELTY_COMPONENTS, Recipe
 from .patches import Patch
 
 TRAINING_PIXELS = 8000
@@ -24,6 +25,8 @@ CENTRES_PER_FEATURE = 24
 KERNEL_RIDGE = 5e-6
 # Of the spectra's mean variance. Keeps a projection off directions too faint to repeat in another scan.
 SHRINKAGE = 1e-3
+# Of the classes' span. At a half, a class on the far side would have crossed the boundary.
+MEDIAN_MARGIN = 0.375
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ class Projected:
             "mean_spectrum": mean,
             "projection": projection,
             "novelty_limits": _novelty_limits(self._at_pixels(self._planes), bands),
+            "usual_variation": _usual_variation(pixels, bands),
             "edge_weights": _edge_weights(pixels.steps[:, :bands] @ projection[NOVELTY_COMPONENTS:].T),
         }
         self._valid = [
@@ -115,6 +119,7 @@ class Projected:
         )
         fit = _fit_rbf if recipe.classifier == "rbf" else _fit_linear
         arrays = self._arrays | fit(samples.T, self._pixels, recipe)
+        arrays |= _median_limits(samples.T, self._pixels, arrays["projection"])
         if recipe.levelled:
             scores = Classifier(recipe.classifier, arrays).scores(samples)
             arrays["class_levels"] = class_levels(scores, self._pixels.target)
@@ -167,11 +172,14 @@ def fit_screen(pixels: Pixels, spectra: np.ndarray) -> dict[str, np.ndarray]:
     return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits}
 
 
+def _between_classes(pixels: Pixels, bands: int) -> np.ndarray:
+    centred = pixels.means[:, :bands] - pixels.means[:, :bands].mean(axis=0)
+    return centred.T @ centred / len(centred)
+
+
 def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean spectrum, the scatter between classes, and the novelty components."""
-    means = pixels.means[:, :bands]
-    mean = means.mean(axis=0)
-    between = (means - mean).T @ (means - mean) / len(means)
+    mean, between = pixels.means[:, :bands].mean(axis=0), _between_classes(pixels, bands)
     leading = (max(0, bands - NOVELTY_COMPONENTS), bands - 1)
     total = pixels.within_classes[:bands, :bands] + between
     novelty = np.zeros((NOVELTY_COMPONENTS, bands))
@@ -192,6 +200,8 @@ def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndar
         signal, noise, count = between, within, len(pixels.means) - 1
     else:
         signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
+    # A scan's pixels share their errors of gain, so their scatter shows none.
+    noise = noise + recipe.gain_noise**2 * np.eye(bands)
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
     ratios, directions = scipy.linalg.eigh(signal, shrunk(noise))
     if recipe.projection == "principal":
@@ -217,6 +227,27 @@ def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
     limits = np.column_stack([low - margin, high + margin])
     limits[-1] = np.finfo(np.float32).min, (2 * np.sqrt(max(high[-1], 0)) + least) ** 2
     return limits.astype(np.float32)
+
+
+def _usual_variation(pixels: Pixels, bands: int) -> np.ndarray:
+    """The spectra's components, each scaled by the root of the share of it that is not an error of gain."""
+    total = pixels.within_classes[:bands, :bands] + _between_classes(pixels, bands)
+    variances, components = scipy.linalg.eigh(
+        total, subset_by_index=(max(0, bands - MAX_FEATURES), bands - 1)
+    )
+    variances = np.maximum(variances, 0)
+    return (components * np.sqrt(variances / (variances + USUAL_GAIN_ERROR**2))).T.astype(np.float32, "C")
+
+
+def _median_limits(features: np.ndarray, pixels: Pixels, projection: np.ndarray) -> dict[str, np.ndarray]:
+    """The axis that tells each class from the rest, and where along it an image's median may lie."""
+    means, gains = pixels.class_means(features), USUAL_GAIN_ERROR * projection[NOVELTY_COMPONENTS:]
+    within = shrunk(pixels.scatter(features - means[pixels.target]) + gains @ gains.T)
+    axes = np.linalg.solve(within, (means - means.mean(axis=0)).T).T
+    places, deviations = axes @ means.T, np.sqrt(np.einsum("ij,jk,ik->i", axes, within, axes))
+    margin = np.maximum(MEDIAN_MARGIN * np.ptp(places, axis=1), 2 * deviations)
+    limits = np.column_stack([places.min(axis=1) - margin, places.max(axis=1) + margin])
+    return {"median_axes": axes.astype(np.float32, "C"), "median_limits": limits.astype(np.float32)}
 
 
 def _edge_weights(steps: np.ndarray) -> np.ndarray:

@@ -163,7 +163,7 @@ class Validation:
         patches, pixels = self._narrowed(rest, bands)
         # Neighbouring recipes share the steps that they begin with.
         for _, group in groupby(
-            recipes, lambda r: (r.projection, r.max_features, r.whitening, r.keep_brightness)
+            recipes, lambda r: (r.projection, r.max_features, r.whitening, r.gain_noise, r.keep_brightness)
         ):
             alike = list(group)
             projected = Projected(patches, pixels, bands, alike[0])

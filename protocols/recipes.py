@@ -28,6 +28,8 @@ class Recipe(Frozen):
     max_features: int = Field(ge=1, le=MAX_FEATURES)
     whitening: Rate = 0.0
     """How far principal features are evened out: from 0, by their strength, to 1, all alike."""
+    gain_noise: Rate = 0.0
+    """The error of gain in each band that the features are fitted to bear."""
     keep_brightness: bool
     feature_smoothing_px: NonNegativeFloat
     classifier: Literal["linear", "rbf"]
@@ -54,6 +56,8 @@ class Recipe(Frozen):
         return (
             _shared_shapes(self.classifier, bands, features, classes, length)
             | {"projection": (NOVELTY_COMPONENTS + features, bands), "edge_weights": (features,)}
+            | {"usual_variation": (min(bands, MAX_FEATURES), bands)}
+            | {"median_axes": (classes, features), "median_limits": (classes, 2)}
             | ({"class_levels": (classes, classes)} if self.levelled else {})
         )
 

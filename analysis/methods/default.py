@@ -8,6 +8,7 @@ from .pixels import PROVISIONAL, Fitted, PixelMethod, Task
 _LINEAR = Recipe(
     projection="discriminant",
     max_features=MAX_FEATURES,
+    gain_noise=PROVISIONAL.gain_noise,
     keep_brightness=True,
     feature_smoothing_px=2,
     classifier="linear",
@@ -24,6 +25,7 @@ _CURVED = PROVISIONAL.replace(kernel_centres=96, map_smoothing_px=2)
 _CLUSTERED = _CURVED.replace(
     max_features=MAX_FEATURES,
     whitening=0,
+    gain_noise=0,
     feature_smoothing_px=3,
     kernel_gamma=1.5,
     kernel_centres=384,

@@ -26,6 +26,7 @@ PROVISIONAL = Recipe(
     projection="principal",
     max_features=8,
     whitening=0.5,
+    gain_noise=0.03,
     keep_brightness=True,
     feature_smoothing_px=1,
     classifier="rbf",

@@ -4,9 +4,9 @@ import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS, Recipe
 from .classifiers import Classifier
+from .gains import GainCheckedProjection, typical
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
 from .levelling import level
-from .projection import Projection
 from .smoothing import EdgeSmoother
 
 FEATURES = slice(NOVELTY_COMPONENTS, -1)
@@ -21,14 +21,16 @@ class SmoothedPredictor:
     def prepare(self, pixels: int) -> None:
         self._classifier.prepare(pixels)
 
-    def reader(self, shape: tuple[int, ...]) -> Projection:
+    def reader(self, shape: tuple[int, ...]) -> GainCheckedProjection:
         planes = np.zeros((self.plane_count, *shape), np.float32)
-        return Projection(self._arrays["projection"], self._arrays["mean_spectrum"], planes)
+        return GainCheckedProjection(self._arrays, planes)
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
         recipe, arrays = self._recipe, self._arrays
         valid = seen & familiar(planes, arrays)
         smoother = smooth_features(planes[FEATURES], valid, recipe, arrays)
+        if not typical(planes[FEATURES], valid, arrays):
+            valid = np.zeros_like(valid)
         scores = self._classifier.scores(planes[FEATURES])
         smoother.smooth(scores, recipe.map_smoothing_px)
         if recipe.levelled:
