@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from bandloom.cli.train import _pair
+from bandloom.cli.labelled import paired
 from tests.rigs import bandloom
 from tests.toy_cubes import WAVELENGTHS, toy
 
@@ -42,8 +42,9 @@ def test_train_then_classify(tmp_path):
         ("a --labels x b --labels y c --labels z", "abc", "xyz"),
     ],
 )
-def test_labels_pair_with_cubes_however_they_are_listed(words, cubes, labels):
-    pairs = _pair(list(map(Path, cubes)), list(map(Path, labels)), words.split())
+def test_labels_pair_with_cubes_however_they_are_listed(words, cubes, labels, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["bandloom", "train", *words.split()])
+    pairs = paired(list(map(Path, cubes)), list(map(Path, labels)))
     assert [f"{cube}{label}" for cube, label in pairs] == ["ax", "by", "cz"]
 
 
