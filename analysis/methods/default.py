@@ -8,7 +8,7 @@ from .pixels import PROVISIONAL, Fitted, PixelMethod, Task
 _LINEAR = Recipe(
     projection="discriminant",
     max_features=MAX_FEATURES,
-    gain_noise=PROVISIONAL.gain_noise,
+    gain_noise=0.02,
     keep_brightness=True,
     feature_smoothing_px=2,
     classifier="linear",
