@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..metrics import not_certain
+
 RESAMPLES = 1000
 NAMES = ("sensitivity", "specificity", "auc")
 
@@ -24,7 +26,9 @@ def intervals(
         if weights[truth].any() and weights[~truth].any():
             drawn.append(_weighted(truth, called, ranks, weights))
     bounds = np.percentile(drawn, (2.5, 97.5), axis=0).T.tolist()
-    return {name: (low, high) for name, (low, high) in zip(NAMES, bounds, strict=True)}
+    positives, negatives = (len(set(subjects[side])) for side in (truth, ~truth))
+    counts = positives, negatives, min(positives, negatives)
+    return {name: not_certain(*span, count) for name, span, count in zip(NAMES, bounds, counts, strict=True)}
 
 
 def _weighted(truth: np.ndarray, called: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> list[float]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics import rates, ratio
+from ..metrics import not_certain, rates, ratio
 from .units import LOG_ODDS, Outcome
 
 RESAMPLES = 2000
@@ -49,7 +49,11 @@ class Figures:
         self._weights = np.vstack([np.ones(count), draws])
 
     def estimate(self, name: str) -> Estimate:
-        return _estimate(self._resampled[name])
+        value, low, high = _estimate(self._resampled[name])
+        # A share of unclassified pixels is no verdict on a subject, and may truly be none.
+        if name == "unclassified":
+            return Estimate(value, low, high)
+        return Estimate(value, *not_certain(low, high, self._subjects_behind(name)))
 
     def difference(self, other: "Figures", name: str) -> Estimate:
         """This less the other, which has the same subjects."""
@@ -72,6 +76,10 @@ class Figures:
     def q_point(self) -> QPoint:
         return QPoint(*self.roc[np.argmin(np.hypot(*(1 - self.roc[:, :2].T)))].tolist())
 
+    def _subjects_behind(self, name: str) -> int:
+        defined = self._present if name == "auc" else ~np.isnan(self.by_subject[name])
+        return int(defined.sum(axis=-1).min())
+
     @cached_property
     def _resampled(self) -> dict[str, np.ndarray]:
         weights = self._weights
@@ -83,8 +91,7 @@ class Figures:
         means["auc"] = ratio(((weights @ self._wins) * weights).sum(axis=1), pairs).clip(0, 1)
         # Resampling one subject would give an interval of no width.
         for name, values in means.items():
-            defined = self._present if name == "auc" else ~np.isnan(self.by_subject[name])
-            if defined.sum(axis=-1).min() < 2:
+            if self._subjects_behind(name) < 2:
                 values[1:] = np.nan
         return means
 
