@@ -48,9 +48,7 @@ def scan(
     time_scale: options.TimeScale = None,
     truth: Annotated[
         Path | None,
-        typer.Option(
-            help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH
-        ),
+        typer.Option(help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH),
     ] = None,
     as_json: Json = False,
     *,

@@ -28,7 +28,10 @@ def intervals(
     bounds = np.percentile(drawn, (2.5, 97.5), axis=0).T.tolist()
     positives, negatives = (len(set(subjects[side])) for side in (truth, ~truth))
     counts = positives, negatives, min(positives, negatives)
-    return {name: not_certain(*span, count) for name, span, count in zip(NAMES, bounds, counts, strict=True)}
+    return {
+        name: not_certain(low, high, count)
+        for name, (low, high), count in zip(NAMES, bounds, counts, strict=True)
+    }
 
 
 def _weighted(truth: np.ndarray, called: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> list[float]:
