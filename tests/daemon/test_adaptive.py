@@ -28,7 +28,7 @@ TRAINING = plan(max_exposure_ms=400)
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    with simulated(tmp_path_factory.mktemp("home"), shape=(130, 174)) as rig:
+    with simulated(tmp_path_factory.mktemp("home"), shape=(130, 174), time_scale=0.2) as rig:
         yield rig
 
 
@@ -90,10 +90,8 @@ def test_an_adaptive_scan_stops_complete_and_gives_the_same_map_again(rig, model
             with suppress(BusyError, InputError):
                 rig.client.pause()
 
-    rig.bench.set_time_scale(1)
     job = rig.client.wait(rig.client.start_scan(model=models / "adaptive", adaptive=True), hold, timeout=90)
     assert (job.state, job.error) == ("complete", None)
-    rig.bench.set_time_scale(0)
     live = rig.client.map(job)
     assert live.header.bands_used <= job.frames_stored < 46
     assert f"settled after {live.header.bands_used} of 46" in job.reason

@@ -14,7 +14,7 @@ from bandloom.protocols.errors import InputError
 from bandloom.protocols.helpers import WebSetup
 from bandloom.protocols.home import Home
 from bandloom.simulators.bench import BenchConfig
-from bandloom.simulators.phantom import HEALTHY, TUMOUR
+from bandloom.simulators.phantom import GRADES, HEALTHY, TUMOUR, usual_grade
 from bandloom.store.labels import read_regions
 from bandloom.ui.state import work
 from bandloom.ui.state.desk import Desk
@@ -89,7 +89,9 @@ def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
                 free[y - 10 : y + 10, x - 10 : x + 10] = 0
                 review.drawn.add((np.array(SQUARE) * 0.6 - 16 + (x, y)).tolist(), name)
 
-        for subject in range(1, 6):
+        # Five subjects teach too little about faint lesions for any verdict.
+        *known, unseen = [subject for subject in range(30) if usual_grade(subject) == list(GRADES)[-1]][:6]
+        for subject in known:
             scan_and_draw(subject, [(TUMOUR, "tumour"), (HEALTHY, "reference"), (HEALTHY, "healthy")])
         learning.look()
         learning.method = "roi-lda"
@@ -97,11 +99,11 @@ def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
         until(lambda: not learning.task.running, COMPILING_S)
         assert learning.task.error is None
         desk.planning.model = learning.shown
-        scan_and_draw(6, [(TUMOUR, ""), (HEALTHY, "reference")])
+        scan_and_draw(unseen, [(TUMOUR, ""), (HEALTHY, "reference")])
         until(lambda: (task := desk.judging.task()) and not task.running)
         task = desk.judging.task()
         assert [(each.region, each.class_name) for each in task.result or ()] == [("site 1", "tumour")], (
-            task.error
+            task.error or task.result
         )
         desk.close()
 
