@@ -50,9 +50,12 @@ class ChainedEcc(Peer):
             for before, now in zip(self._previous, levels, strict=True):
                 step[:, 2] *= 2
                 try:
-                    step = cv2.findTransformECC(before, now, step.copy(), cv2.MOTION_AFFINE, stop)[1]
+                    found = cv2.findTransformECC(before, now, step.copy(), cv2.MOTION_AFFINE, stop)[1]
                 except cv2.error:
                     continue  # It diverged: the coarser level's answer stands.
+                # It can also run away without saying so.
+                if np.abs(found - np.eye(2, 3)).dot([*now.shape[::-1], 1]).max() < 0.1 * max(now.shape):
+                    step = found
             self._transform = np.vstack([step, [0, 0, 1]]) @ self._transform
         self._previous = levels
 

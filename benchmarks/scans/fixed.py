@@ -15,7 +15,7 @@ def measure() -> list[Row]:
     rows = []
     for name, config in CASES.items():
         with running(ACQUISITION, **config) as simulated:
-            job, ours, _ = timed_scan(simulated, ACQUISITION)
+            job, ours, whole = timed_scan(simulated, ACQUISITION)
             check_last_frames(simulated.bench, job.frames_exposed, BANDS)
             simulated.daemon.__exit__()
             with engine(simulated.rig, ACQUISITION) as mda:
@@ -25,6 +25,8 @@ def measure() -> list[Row]:
         wire_ms = 0 if bench.triggered else 1000 * COMMAND_BITS / bench.baud
         floor = len(BANDS) * (EXPOSURE_MS + max(bench.readout_ms, bench.settle_ms + wire_ms)) / 1000
         targets = (None, None) if config is SLOW_LINK else (1.65, 1 / 1.05)
-        rows.append(Row(name, ours, peer, "s", targets[0], "the MDA engine"))
+        rows.append(
+            Row(name, ours, peer, "s", targets[0], f"the MDA engine; {whole:.2f} s with closing checks")
+        )
         rows.append(Row(f"{name}-floor", ours, floor, "s", targets[1], "the hardware's floor"))
     return rows

@@ -28,12 +28,20 @@ def running(acquisition: Acquisition, **config: Any) -> Iterator[SimulatedRig]:
 
 
 def timed_scan(simulated: SimulatedRig, acquisition: Acquisition, **request: Any) -> tuple[Job, float, float]:
-    """From the request until the last frame is stored, and until the results are in. Checks are included."""
+    """From the request until the last frame is stored, and until the job is over.
+
+    Both include the checks before the scan. Only the second includes the results, and the look at the room
+    and the lamps that follows the last frame.
+    """
     stored_at = []
+
+    def note(now: Job) -> None:
+        if now.frames_stored == now.frames_total or not now.acquiring:
+            stored_at.append(time.perf_counter())
+
     started = time.perf_counter()
-    job = simulated.client.start_scan(Plan(acquisitions=(acquisition,)), **request)
     job = simulated.client.wait(
-        job, lambda now: None if now.acquiring else stored_at.append(time.perf_counter())
+        simulated.client.start_scan(Plan(acquisitions=(acquisition,)), **request), note
     )
     finished_at = time.perf_counter()
     if job.state != "complete" or job.error:

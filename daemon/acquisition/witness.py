@@ -23,6 +23,9 @@ class Witness:
         self._lock = threading.Lock()
 
     def turn_wheels(self, positions: Mapping[str, int]) -> None:
+        # Without the lock, which is held for as long as a slow link takes to confirm the last frame.
+        if positions.items() <= self._wheels.items():
+            return
         with self._lock:
             for name, position in positions.items():
                 if self._wheels.get(name) != position:
