@@ -12,6 +12,7 @@ from ..protocols.image import COLOURS, ImageDescription
 from . import sensors
 from .buffers import FramePool, kernel_input
 from .stage import Stage
+from .two_cores import in_halves
 
 # Below this many counts over the dark, read noise and rounding rule the quotient.
 DIMMEST_WHITE_COUNTS = 16.0
@@ -82,8 +83,13 @@ class Calibrate(Stage):
         white_exposure = self._exposure(white, f"the white reference of frame {index}")
         factor = white_exposure * white.header.gain / (exposure * frame.header.gain)
         factors = self._target_reflectance(index) * np.float32(factor)
-        scan = (counts, np.float32(exposure), dark.offset, dark.rate, self._clip)
-        _divide_by_white(*scan, _counts(white.pixels), np.float32(white_exposure), factors, out)
+        white_counts = _counts(white.pixels)
+
+        def divide(rows: slice) -> None:
+            scan = (counts[rows], np.float32(exposure), dark.offset[rows], dark.rate[rows], self._clip)
+            _divide_by_white(*scan, white_counts[rows], np.float32(white_exposure), factors[rows], out[rows])
+
+        in_halves(divide, len(out), out.size)
         return out
 
     def _fluorescence(self, frame: Frame) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from ..buffers import kernel_input
+from ..two_cores import in_halves
 from .glare import hide_glare
 from .search import EdgeSpectrum
 
@@ -60,8 +61,7 @@ def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
     reduction = 1
     for side in (FINE_SIDE, min(COARSE_SIDE, max(pixels.shape) // 2), THUMBNAIL_SIDE):
         while max(pixels.shape) > side and min(pixels.shape) >= 2 * SHORTEST_SIDE:
-            halved = np.empty((pixels.shape[0] // 2, pixels.shape[1] // 2), np.float32)
-            _halve(kernel_input(pixels), halved)
+            halved = _halved(kernel_input(pixels))
             if not levels and reduction > 1:
                 hide_glare(pixels)
                 sharper.insert(0, level(pixels, reduction))
@@ -72,6 +72,12 @@ def build_pyramid(pixels: np.ndarray, brightness: float) -> Pyramid:
         if len(levels) < 2:
             levels.append(level(pixels, reduction))
     return Pyramid(tuple(sharper), levels[0], levels[1], pixels / np.float32(brightness), reduction)
+
+
+def _halved(pixels: np.ndarray) -> np.ndarray:
+    out = np.empty((pixels.shape[0] // 2, pixels.shape[1] // 2), np.float32)
+    in_halves(lambda rows: _halve(pixels[2 * rows.start :], out[rows]), len(out), pixels.size)
+    return out
 
 
 def detail(band: Pyramid) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from numba import njit
 
 from ..buffers import kernel_input
+from ..two_cores import in_halves
 
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
@@ -15,7 +16,8 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN."""
-    _bilinear(kernel_input(pixels), transform, out)
+    source = kernel_input(pixels)
+    in_halves(lambda rows: _bilinear(source, transform, out, rows.start, rows.stop), len(out), out.size)
     if pixels.size <= MOST_PIXELS_FOR_LANCZOS:
         sharp = _resample(pixels, transform, cv2.INTER_LANCZOS4)
         # Held within the nearest pixels' range, so that it cannot ring beside glare.
@@ -31,13 +33,13 @@ def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndar
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
+def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_row: int, end_row: int) -> None:
     """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
     rows, columns = out.shape
     source, target, one = pixels.reshape(-1), out.reshape(-1), np.uint64(1)
     creep_x, creep_y = transform[0, 0] - 1, transform[1, 0]
     step_x, step_y = np.float32(creep_x), np.float32(creep_y)
-    for row in range(rows):
+    for row in range(top_row, end_row):
         column = 0
         while column < columns:
             x = transform[0, 0] * column + transform[0, 1] * row + transform[0, 2]

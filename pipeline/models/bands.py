@@ -10,6 +10,7 @@ from ...protocols.errors import BandloomError
 from ...protocols.frames import Frame
 from ...protocols.model import Preprocessing
 from ..buffers import FramePool, kernel_input
+from ..two_cores import in_halves
 from .gaps import SPAN, Gaps
 
 # Of the typical level. Keeps the logarithm of dark, noisy pixels within bounds.
@@ -93,7 +94,12 @@ class BandStream:
             raise BandloomError(f"A frame of {pixels.shape} came for an image of {self._shape}.")
         pixels, values = kernel_input(pixels), self._pool.take()
         gain = np.float32(1 / self._preprocessing.level)
-        _transform(pixels, gain, self._preprocessing.transform == "log", values, self._gaps.spans)
+        logarithm, spans = self._preprocessing.transform == "log", self._gaps.spans
+        in_halves(
+            lambda rows: _transform(pixels[rows], gain, logarithm, values[rows], spans[rows]),
+            len(values),
+            values.size,
+        )
         self._gaps.bridge(values, None if self._previous is None else self._previous.values)
         return values
 

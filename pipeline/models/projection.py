@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..buffers import kernel_input
+from ..two_cores import in_halves
 from .bands import Band
 
 # The planes pass through the processor once for this many bands.
@@ -55,7 +56,11 @@ class Projection:
         weights[:-1, :count], weights[-1, :count] = self._weights[:, [band.position for band in bands]], 1
         means[:count] = [self._mean_of(band) for band in bands]
         values = tuple(kernel_input(bands[min(slot, count - 1)].values).reshape(-1) for slot in range(size))
-        _accumulate(values, means, weights, self._planes.reshape(len(self._planes), -1))
+        planes = self._planes.reshape(len(self._planes), -1)
+        pixels = planes.shape[1]
+        in_halves(
+            lambda part: _accumulate(values, means, weights, planes, part.start, part.stop), pixels, pixels
+        )
 
     def _mean_of(self, band: Band) -> float:
         # What a stand-in takes from its sources is their departure from the mean, not their level.
@@ -123,10 +128,15 @@ _add_lanes, _add_pixel = _adder(LANES), _adder(1)
 
 @numba.njit(cache=True, nogil=True)
 def _accumulate(
-    values: tuple[np.ndarray, ...], means: np.ndarray, weights: np.ndarray, planes: np.ndarray
+    values: tuple[np.ndarray, ...],
+    means: np.ndarray,
+    weights: np.ndarray,
+    planes: np.ndarray,
+    first: int,
+    end: int,
 ) -> None:
-    whole = planes.shape[1] // LANES * LANES
-    for start in range(0, whole, LANES):
+    whole = end - (end - first) % LANES
+    for start in range(first, whole, LANES):
         _add_lanes(values, means, weights, planes, start)
-    for start in range(whole, planes.shape[1]):
+    for start in range(whole, end):
         _add_pixel(values, means, weights, planes, start)
