@@ -35,7 +35,9 @@ def _give_back(owner: "weakref.ref[FramePool]", memory: np.ndarray) -> None:
 
 def kernel_input(pixels: np.ndarray, dtype: type[np.generic] = np.float32) -> np.ndarray:
     """A contiguous read-only view, so that stored, received and fresh frames share one compiled kernel."""
-    with np.errstate(over="ignore"):
-        view = np.ascontiguousarray(pixels, dtype).view()
+    if pixels.dtype != dtype:
+        with np.errstate(over="ignore"):
+            pixels = pixels.astype(dtype, order="C")
+    view = np.ascontiguousarray(pixels).view()
     view.flags.writeable = False
     return view

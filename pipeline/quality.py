@@ -170,10 +170,11 @@ def _sample(pixels: np.ndarray) -> _Sample | None:
     """Noise is taken from second differences along a few rows, which smooth structure does not reach."""
     rows = pixels.reshape(-1, pixels.shape[-1])
     rows = rows[:: max(1, len(rows) // SAMPLED_ROWS)]
-    bends, values = np.abs(np.diff(rows, 2)).ravel()[::3], rows.ravel()[::3]
-    bends, values = bends[np.isfinite(bends)], np.sort(values[np.isfinite(values)])
+    middles = rows[:, 1:-1:6]
+    bends = np.abs(rows[:, :-2:6] + rows[:, 2::6] - 2 * middles)
+    bends, values = (np.sort(each[np.isfinite(each)]) for each in (bends, rows[:, ::6]))
     if not values.size:
         return None
     # The median of |x| is 0.6745 sigma, and a second difference has sqrt(6) times a pixel's noise.
-    noise = float(np.median(bends)) / 0.6745 / 6**0.5 if bends.size else 0.0
+    noise = float(bends[len(bends) // 2]) / 0.6745 / 6**0.5 if bends.size else 0.0
     return _Sample(noise, float(values[len(values) // 2]), float(values[len(values) * 99 // 100]))

@@ -24,6 +24,9 @@ Settings = dict[str, tuple[type, Callable[[Any], object]]]
 
 _SPOKEN = {bool: "true or false", float: "a number", str: "a name"}
 
+# Asking whether the light path is as it was set takes as long as a frame does.
+FRAMES_A_CONFIRMATION = 50
+
 
 def apply(instrument: Instrument, change: DeviceSetting) -> None:
     name, settings = change.device, _settings(instrument, change.device)
@@ -98,7 +101,8 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
         )
         with closing(sequencer.sweep(route, (step,) * frames, exposure)) as taken:
             for number, frame in enumerate(taken):
-                sequencer.witness.confirm()
+                if number % FRAMES_A_CONFIRMATION == 0:
+                    sequencer.witness.confirm()
                 known = {"number": number, "saturation": route.sensor.saturation}
                 yield Frame(frame.header.model_copy(update=known), frame.pixels)
                 if time.monotonic() > until:
