@@ -46,12 +46,13 @@ class Probe:
         self._asked_ms: float | None = None
         self._hung = False
         self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._work, name=name, daemon=True).start()
+        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
+        self._thread.start()
         bare = spec.replace(discard_after_change=0, saturation=None)
         try:
             self.camera: Camera = self.call(lambda: connect(name, bare), SLOW_DEADLINE_S)
         except BaseException:
-            self._jobs.put(None)
+            self._end_thread()
             raise
         self.identity = self.camera.identity
 
@@ -108,7 +109,7 @@ class Probe:
     def close(self) -> None:
         with suppress(SkipError, DeviceError):
             self.call(self.camera.close)
-        self._jobs.put(None)
+        self._end_thread()
 
     def _configure(self, crop: tuple[int, int, int, int] | None) -> Sensor:
         self._asked_ms, self.cropped = None, crop is not None
@@ -120,6 +121,12 @@ class Probe:
         future: Future[Answer] = Future()
         self._jobs.put((future, job))
         return future
+
+    def _end_thread(self) -> None:
+        """A thread that is still inside the camera's library when Python exits aborts the process."""
+        self._jobs.put(None)
+        if not self._hung:
+            self._thread.join(SLOW_DEADLINE_S)
 
     def _work(self) -> None:
         for future, job in iter(self._jobs.get, None):
