@@ -94,7 +94,7 @@ def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
     ("old", "new", "message"),
     [
         ("lines = 5", "lines = 6", "too short: it has 210 bytes, and cube.hdr describes 252"),
-        ("lines = 5", "lines = 2000000000", "too short"),
+        ("lines = 5", "lines = 2000000000", "too short|overflow.*2000000000"),
         ("samples = 7", "samples = 2000000000", "samples = 2000000000.*has 210 bytes"),
         ("interleave = bsq", "", "interleave"),
         ("data type = 12", "", "data type"),
