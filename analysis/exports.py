@@ -10,13 +10,14 @@ from ..protocols.cube import Cube
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.image import COLOURS
+from ..store.cubes import recorded_subject
 from ..store.export import check_cube_path, write_cube
 from ..store.files import new_path
 from ..store.foreign.cube import ForeignCube
 from ..store.foreign.referenced import ReferencedCube
 from ..store.labels import LabelRegion, Labels
 from ..store.maps import write_label_image
-from ..store.scan import ScanCube, StoredScan
+from ..store.scan import ScanCube
 from ..store.scan_copy import copy_scan, public_name
 from ..store.tables import write_csv
 from .examples import Progress
@@ -26,17 +27,18 @@ from .metrics import at_full_size
 def export_raw(
     cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
 ) -> list[int]:
-    """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames that are NaN."""
+    """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
     check_cube_path(out, overwrite, cube)
     if isinstance(cube, ReferencedCube):
         raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
-    image, subject = cube.image, _subject(cube)
+    image, subject = cube.image, recorded_subject(cube)
     if isinstance(cube, ScanCube):
         missing = sorted(set(range(image.frame_count)) - {header.index for header in cube.headers})
         if out.suffix.lower() == ".zarr":
             copy_scan(cube.scan, out, anonymous, overwrite)
             return missing
-        image = image.replace(dtype="float32") if missing else image
+        spoilt = any(name == image.name for name, _ in cube.scan.journal.spoilt)
+        image = image.replace(dtype="float32") if missing or spoilt else image
     elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
     image = image.replace(name=public_name(image.name, subject)) if anonymous else image
@@ -49,8 +51,10 @@ def export_calibrated(
     cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
 ) -> list[int]:
     """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
+    from ..pipeline.chains import registered_frames
+
     check_cube_path(out, overwrite, cube)
-    image, subject = cube.image, _subject(cube)
+    image, subject = cube.image, recorded_subject(cube)
     stored = cube.source.dtype if isinstance(cube, ForeignCube) and not cube.source.gains else image.dtype
     if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
         raise InputError(
@@ -65,7 +69,7 @@ def export_calibrated(
         white_reflectance=None,
         prepared=True,
     )
-    frames = _Counted(_usable(cube), image.name, image.frame_count, progress)
+    frames = _Counted(registered_frames(cube), image.name, image.frame_count, progress)
     write_cube(out, image, frames, overwrite, None if anonymous else subject)
     return frames.missing
 
@@ -98,7 +102,7 @@ def export_spectra(
     """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
     from .spectra import region_spectra
 
-    image, subject = cube.image.calibrated(), _subject(cube)
+    image, subject = cube.image.calibrated(), recorded_subject(cube)
     if anonymous:
         regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
     numbered = [f"band {index}" for index in range(image.shape[0])]
@@ -121,22 +125,8 @@ def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
     return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
 
 
-def _usable(cube: Cube) -> Iterator[Frame]:
-    from ..pipeline.chains import registered_frames
-
-    return (frame for frame in registered_frames(cube) if frame.header.usable)
-
-
-def _subject(cube: Cube) -> str:
-    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
-    if isinstance(cube, ForeignCube):
-        return cube.source.notes.subject or ""
-    scan = getattr(cube, "scan", None)
-    return scan.description.subject if isinstance(scan, StoredScan) else ""
-
-
 class _Counted:
-    """Frames on their way out, without their scan's id and times."""
+    """The usable frames on their way out, without their scan's id and times."""
 
     def __init__(self, frames: Iterable[Frame], name: str, total: int, progress: Progress | None) -> None:
         self._frames, self._name, self._total, self._progress = frames, name, total, progress
@@ -144,7 +134,7 @@ class _Counted:
 
     def __iter__(self) -> Iterator[Frame]:
         missing = set(range(self._total))
-        for frame in self._frames:
+        for frame in (each for each in self._frames if each.header.usable):
             missing.discard(frame.header.index)
             if self._progress:
                 self._progress(frame.header.index + 1, self._total, "Writing")

@@ -33,9 +33,9 @@ def open_cube(
     Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
     """
     path = Path(path)
-    if inside := next((up for up in path.absolute().parents[:2] if path.is_dir() and _is_scan(up)), None):
+    if inside := next((up for up in path.resolve().parents[:2] if path.is_dir() and _is_scan(up)), None):
         # A scan's array, opened as plain Zarr, would lose its references.
-        path, acquisition = inside, path.absolute().relative_to(inside).parts[0]
+        path, acquisition = inside, path.resolve().relative_to(inside).parts[0]
     if _is_scan(path):
         from .scan import StoredScan
 
@@ -80,6 +80,15 @@ def files_read(cube: Cube) -> list[Path]:
             if path.is_file() and path.suffix.lower() not in (*TIFF, ".mat", ".npy"):
                 paths += header_and_data(path)
     return paths
+
+
+def recorded_subject(cube: Cube) -> str:
+    """The subject that a scan was taken under, which its exports keep; else empty."""
+    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
+    if isinstance(cube, ForeignCube):
+        return cube.source.notes.subject or ""
+    scan = getattr(cube, "scan", None)
+    return scan.description.subject if scan else ""
 
 
 def _is_scan(path: Path) -> bool:

@@ -8,11 +8,19 @@ import numpy as np
 import tensorstore as ts
 
 from ...protocols.errors import InputError
+from ..scan.chunks import kvstore
+from ..scan.layout import JOURNAL
 from .source import Hints, Source, choose, settle_axes
 from .wavelengths import from_names, to_nm
 
 
 def read(path: Path, hints: Hints) -> Source:
+    for folder in (path, *path.resolve().parents[:2]):
+        # As plain Zarr it would be raw counts, each band with its own exposure, and zeros for lost frames.
+        if "bandloom" in _attributes(folder):
+            raise InputError(
+                f"{folder} is a Bandloom scan that has lost its {JOURNAL}: copy it again, whole."
+            )
     if (path / ".zarray").exists() or _json(path / "zarr.json").get("node_type") == "array":
         array = _open(path)
         return _source(array, settle_axes(path, array.shape, hints, None))
@@ -53,8 +61,7 @@ def _source(array: Any, axes: str) -> Source:
 
 def _open(path: Path) -> Any:
     driver = "zarr" if (path / ".zarray").exists() else "zarr3"
-    spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{path.absolute()}/"}}
-    return ts.open(spec, read=True).result()
+    return ts.open({"driver": driver, "kvstore": kvstore(path)}, read=True).result()
 
 
 def _attributes(path: Path) -> dict[str, Any]:

@@ -13,6 +13,11 @@ MOST_BANDS_IN_A_LINE_CHUNK = 32
 CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
+def kvstore(folder: Path) -> dict[str, str]:
+    """tensorstore refuses a path that has `..` in it."""
+    return {"driver": "file", "path": f"{folder.resolve()}/"}
+
+
 class FrameArray:
     """Axes are bands, rows, columns. Reading what is missing or damaged raises `ValueError`."""
 
@@ -22,7 +27,7 @@ class FrameArray:
         self._checked: dict[int, tuple[int, int, int]] = {}
         spec: dict[str, Any] = {
             "driver": "zarr3",
-            "kvstore": {"driver": "file", "path": f"{path.absolute()}/"},
+            "kvstore": kvstore(path),
             "store_data_equal_to_fill_value": True,
             "fill_missing_data_reads": False,
         }
@@ -34,7 +39,16 @@ class FrameArray:
         return self._path / (f"c/0/{index}/0" if self._by_line else f"c/{index}/0/0")
 
     def write(self, index: int, pixels: np.ndarray) -> None:
-        self._array[self._frame(index)].write(pixels).result()
+        """The file is flushed, and then takes the old one's place by a rename, so hard links keep theirs."""
+        frame = self._array[self._frame(index)]
+        try:
+            frame.write(pixels).result()
+        except ValueError as error:
+            # tensorstore reads a line's shard before it replaces it, and stops at a damaged one.
+            if not str(error).startswith("DATA_LOSS"):
+                raise
+            self.file(index).unlink()
+            frame.write(pixels).result()
 
     def read(self, index: int) -> np.ndarray:
         return self[self._frame(index)]

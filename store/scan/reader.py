@@ -133,11 +133,11 @@ class ScanCube:
             raise InputError(f"{self.name}: {what} {index} of '{self.image.name}' was not taken.")
         return self.scan.frame(header.number, window)
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, window: Window | None = None) -> Iterator[Frame]:
         """Those that stray light or a failing lamp spoilt are marked unusable, so no result rests on them."""
         spoilt = self.scan.journal.spoilt
         for header in self.headers:
-            frame = self.scan.frame(header.number)
+            frame = self.scan.frame(header.number, window)
             is_spoilt = (header.acquisition, header.index) in spoilt
             yield Frame(header.replace(usable=False), frame.pixels) if is_spoilt else frame
 

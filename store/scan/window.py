@@ -22,7 +22,7 @@ class WindowCube:
         self.references = KeptReferences(self.image, kinds, self._reference) if kinds else None
 
     def frames(self) -> Iterator[Frame]:
-        return (self._cube.scan.frame(header.number, self._window) for header in self._cube.headers)
+        return self._cube.frames(self._window)
 
     def band(self, index: int) -> np.ndarray:
         return self._cube.frame(index, self._window).pixels

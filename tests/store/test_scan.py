@@ -6,6 +6,7 @@ import pytest
 import yaozarrs
 import zarr
 
+from bandloom.analysis.exports import export_raw
 from bandloom.protocols.errors import DamagedError, InputError
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.protocols.image import ImageDescription
@@ -100,6 +101,12 @@ def test_a_copy_knows_which_frames_are_spoilt(tmp_path):
     assert [index for _, index in StoredScan(tmp_path / "b").journal.spoilt] == [2]
 
 
+def test_a_spoilt_frame_is_not_exported_as_a_good_one(tmp_path):
+    written(tmp_path / "a").end(Ending(state="failed", spoilt=(2,)))
+    assert export_raw(open_cube(tmp_path / "a"), tmp_path / "a.hdr") == [2]
+    assert np.isnan(np.fromfile(tmp_path / "a.img", "<f4").reshape(CUBE.shape)[2]).all()
+
+
 def test_a_spoilt_frame_is_unusable_until_it_is_retaken(tmp_path):
     writer = written(tmp_path / "a", 3)
     writer.end(Ending(state="failed", spoilt=(1, 2)))
@@ -121,3 +128,23 @@ def test_a_newer_format_is_refused(tmp_path):
     group.write_text(json.dumps(content))
     with pytest.raises(InputError, match=r"version 2.*upgrade"):
         open_cube(tmp_path / "a")
+
+
+def test_a_scan_opens_by_a_path_that_goes_up(tmp_path):
+    (tmp_path / "beside").mkdir()
+    written(tmp_path / "beside/../a", 2)
+    np.testing.assert_array_equal(open_cube(tmp_path / "beside/../a").band(0), CUBE[0])
+
+
+def test_a_line_whose_file_is_cut_short_can_be_retaken(tmp_path):
+    writer = written(tmp_path / "a", sweep="lines")
+    writer.array("image").file(2).write_bytes(b"cut")
+    writer.add(frame(2, CUBE[:, 2]))
+    np.testing.assert_array_equal(open_cube(writer.path).band(33), CUBE[33])
+
+
+def test_a_scan_without_its_journal_is_not_taken_for_another_programs(tmp_path):
+    (written(tmp_path / "a", 3).path / "_journal.jsonl").unlink()
+    for part in ("a", "a/image", "a/image/0"):
+        with pytest.raises(InputError, match="has lost its _journal"):
+            open_cube(tmp_path / part, axes="byx")
