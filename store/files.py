@@ -39,6 +39,8 @@ def new_path(path: Path, overwrite: bool = False) -> Iterator[Path]:
         draft = workshop / path.name
         yield draft
         check_free(path, overwrite)
+        if draft.is_file():
+            _flush(draft)
         if path.is_dir():
             if not draft.is_dir():
                 raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
@@ -51,12 +53,10 @@ def new_path(path: Path, overwrite: bool = False) -> Iterator[Path]:
 
 
 def write_durably(path: Path, data: bytes) -> None:
-    """Replaces one of Bandloom's own small files, flushed to the disk."""
+    """Replaces one of Bandloom's own small files."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with new_path(path, overwrite=True) as draft, draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    with new_path(path, overwrite=True) as draft:
+        draft.write_bytes(data)
 
 
 def share(source: Path, target: Path) -> None:
@@ -66,3 +66,10 @@ def share(source: Path, target: Path) -> None:
         target.hardlink_to(source)
     except OSError:
         shutil.copyfile(source, target)
+        _flush(target)
+
+
+def _flush(path: Path) -> None:
+    """Otherwise a power cut can leave the name without the content."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

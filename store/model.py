@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -32,10 +31,8 @@ def model_to_bytes(model: Model) -> bytes:
 
 
 def save_model(model: Model, path: Path | str) -> None:
-    with new_path(Path(path)) as draft, draft.open("wb") as file:
-        file.write(model_to_bytes(model))
-        file.flush()
-        os.fsync(file.fileno())
+    with new_path(Path(path)) as draft:
+        draft.write_bytes(model_to_bytes(model))
 
 
 def load_model(path: Path | str) -> Model:

@@ -82,7 +82,11 @@ def write_matlab(path: Path, image: ImageDescription, bands: Iterator[np.ndarray
     dtype = _storable(image, MATLAB_TYPES)
     planes = (np.ascontiguousarray(band.T, dtype) for band in bands)
     write = _write_matlab_5 if _bytes(image, dtype) <= LARGEST_OLD_MATLAB else _write_matlab_73
-    write(path, "raw_counts" if notes.counts_of else "cube", image, dtype, planes, notes)
+    write(path, image.replace(dtype=dtype.name), planes, notes)
+
+
+def _matlab_name(notes: Notes) -> str:
+    return "raw_counts" if notes.counts_of else "cube"
 
 
 def _matlab_extras(image: ImageDescription, notes: Notes) -> dict[str, Any]:
@@ -92,19 +96,13 @@ def _matlab_extras(image: ImageDescription, notes: Notes) -> dict[str, Any]:
     }
 
 
-def _write_matlab_5(
-    path: Path,
-    name: str,
-    image: ImageDescription,
-    dtype: np.dtype,
-    planes: Iterator[np.ndarray],
-    notes: Notes,
-) -> None:
+def _write_matlab_5(path: Path, image: ImageDescription, planes: Iterator[np.ndarray], notes: Notes) -> None:
     from scipy.io import savemat
 
     def element(kind: int, data: bytes) -> bytes:
         return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
 
+    dtype, name = np.dtype(image.dtype), _matlab_name(notes)
     # scipy would need the whole cube in memory twice, so it writes all but the cube's own element.
     (array_class, data_type), size = MATLAB_TYPES[dtype.str[1:]], _bytes(image, dtype)
     head = element(6, struct.pack("<II", array_class, 0))
@@ -118,19 +116,12 @@ def _write_matlab_5(
         savemat(file, _matlab_extras(image, notes))
 
 
-def _write_matlab_73(
-    path: Path,
-    name: str,
-    image: ImageDescription,
-    dtype: np.dtype,
-    planes: Iterator[np.ndarray],
-    notes: Notes,
-) -> None:
+def _write_matlab_73(path: Path, image: ImageDescription, planes: Iterator[np.ndarray], notes: Notes) -> None:
     import h5py
 
-    bands, rows, columns = image.shape
+    (bands, rows, columns), dtype = image.shape, np.dtype(image.dtype)
     with h5py.File(path, "w", userblock_size=512) as file:
-        cube = file.create_dataset(name, (bands, columns, rows), dtype)
+        cube = file.create_dataset(_matlab_name(notes), (bands, columns, rows), dtype)
         cube.attrs["MATLAB_class"] = np.bytes_(
             {"f4": "single", "f8": "double"}.get(dtype.str[1:], dtype.name)
         )
