@@ -32,6 +32,8 @@ DATA_ENDINGS = (
     ".hyspex",
 )
 MAX_HEADER_BYTES = 10 << 20
+# What writers fill a last block with, or end a file with; and how much of it is looked at.
+PADDING, PADDING_READ = b"\0 \r\n\x1a", 1 << 20
 # GDAL silently stops reading a header at a line of 10,000 characters.
 LONG_LINE = re.compile(r"^.{9000,}$", re.MULTILINE)
 UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
@@ -82,9 +84,10 @@ def read(path: Path, hints: Hints) -> Source:
     interleave = fields.text("interleave").lower()
     if is_envi:
         fields.check_layout(interleave, dtype)
-    check_length(
-        data, int(fields.number("header_offset") or 0) + math.prod(shape) * dtype.itemsize, header.name
-    )
+    around_lines = sum(fields.numbers("major_frame_offsets")) * shape[1]
+    needed = int((fields.number("header_offset") or 0) + around_lines) + math.prod(shape) * dtype.itemsize
+    check_length(data, needed, header.name)
+    _check_surplus(header, data, needed, shape, dtype.itemsize)
     return Source(
         shape,
         "byx",
@@ -107,6 +110,21 @@ def read(path: Path, hints: Hints) -> Source:
 
 def header_and_data(path: Path) -> tuple[Path, Path]:
     return (path, _data_file(path)) if path.suffix.lower() == ".hdr" else (_header_file(path), path)
+
+
+def _check_surplus(header: Path, data: Path, needed: int, shape: tuple[int, ...], itemsize: int) -> None:
+    """A header that describes too little gives a cube that is sheared or cut, yet may look right."""
+    size = data.stat().st_size
+    with data.open("rb") as file:
+        file.seek(needed - itemsize)
+        last, rest = file.read(itemsize), file.read(PADDING_READ)
+    # Where the pixels end in zeros anyway, more zeros may be another band, line or sample.
+    fits_another = any((size - needed) * count % (math.prod(shape) * itemsize) == 0 for count in shape)
+    if rest.strip(PADDING) or (rest and fits_another and not any(last)):
+        raise InputError(
+            f"{data} is too long: it has {size:,} bytes, and {header.name} describes {needed:,}. Correct its "
+            "samples, lines, bands, data type or header offset; or, if the rest is not pixels, cut it off."
+        )
 
 
 def _for_gdal(text: str) -> bytes:

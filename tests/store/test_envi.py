@@ -96,6 +96,8 @@ def test_a_resaved_header_gives_the_same_cube(tmp_path, resave):
         ("lines = 5", "lines = 6", "too short: it has 210 bytes, and cube.hdr describes 252"),
         ("lines = 5", "lines = 2000000000", "too short|overflow.*2000000000"),
         ("samples = 7", "samples = 2000000000", "samples = 2000000000.*has 210 bytes"),
+        ("samples = 7", "samples = 6", "too long: it has 210 bytes, and cube.hdr describes 180"),
+        ("data type = 12", "data type = 1", "too long"),
         ("interleave = bsq", "", "interleave"),
         ("data type = 12", "", "data type"),
         ("samples = 7", "", "cannot be read as an ENVI cube"),
@@ -111,6 +113,19 @@ def test_a_faulty_header_is_refused_with_the_cause(tmp_path, old, new, message):
     header.write_text(header.read_text().replace(old, new), encoding="utf-8")
     with pytest.raises(InputError, match=message):
         open_cube(header)
+
+
+def test_padding_is_told_from_pixels_that_the_header_leaves_out(tmp_path):
+    header, data = write(tmp_path), tmp_path / "cube.img"
+    whole = data.read_bytes()
+    for padded in (whole.ljust(512, b"\0"), whole + b"\r\n", whole + bytes(70)):
+        data.write_bytes(padded)
+        assert np.array_equal(pixels(open_cube(header)), CUBE)
+    # A header offset that is not stated; and a sample too few, where the last band is empty.
+    for longer in (b"vendor" + whole, whole[:160].ljust(240, b"\0")):
+        data.write_bytes(longer)
+        with pytest.raises(InputError, match="too long"):
+            open_cube(header)
 
 
 def test_missing_and_ambiguous_files_are_named(tmp_path):
@@ -182,7 +197,7 @@ def test_real_headers_agree_with_spectral_python(tmp_path):
     for header in shared("envi-files").glob("*/*.hdr"):
         shutil.copyfile(header, tmp_path / "a.hdr")
         with (tmp_path / "a.img").open("wb") as data:
-            data.truncate(400 << 20)
+            data.truncate((400 << 20) + 1)
         image = open_cube(tmp_path / "a.hdr", all_bands=True).image
         if header.name == "arcgis.hdr":
             assert (image.shape, image.wavelengths_nm[::635]) == ((636, 540, 510), (899.59, 1693.75))
