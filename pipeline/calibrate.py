@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numba import njit
 
-from ..protocols.cube import Dark, FullReferences, References
+from ..protocols.cube import Dark, FullReferences, References, clipped_at
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Frame
 from ..protocols.image import COLOURS, ImageDescription
@@ -76,7 +76,8 @@ class Calibrate(Stage):
         counts = _counts(self._fitting(frame.pixels, f"frame {index}"))
         out = self._pool.take()
         if image.mode is None:
-            _scale(counts, np.float32(image.scale), self._clip, out)
+            found = clipped_at(frame.pixels) if image.saturation is None else None
+            _scale(counts, np.float32(image.scale), np.float32(found or self._clip), out)
             return out
         dark, white = self._dark(index), self._white(index)
         exposure = self._exposure(frame, f"frame {index}")

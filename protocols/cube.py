@@ -12,6 +12,19 @@ from .scan import ReferenceKind
 if TYPE_CHECKING:
     import numpy as np
 
+# Where sensors of 10 to 16 bits clip, with their counts in the low or the high bits of a word.
+FULL_SCALES = {(2**bits - 1) << shift for bits in (10, 12, 14, 15, 16) for shift in (0, 16 - bits)}
+LEAST_CLIPPED_PIXELS = 2
+
+
+def clipped_at(counts: "np.ndarray") -> float | None:
+    """Few files state their bit depth. A frame that stops dead at a usual full scale has clipped there."""
+    import numpy as np
+
+    top = np.fmax.reduce(counts, axis=None).item()
+    usual = top == 255 if counts.dtype == "uint8" else top in FULL_SCALES
+    return top if usual and np.count_nonzero(counts == top) >= LEAST_CLIPPED_PIXELS else None
+
 
 @dataclass(frozen=True, slots=True)
 class Dark:

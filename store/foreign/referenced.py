@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...protocols.cube import Dark
+from ...protocols.cube import Dark, clipped_at
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from .cube import ForeignCube
@@ -15,9 +15,6 @@ from .cube import ForeignCube
 SAME_BAND_NM = 0.5
 # Calibration takes a white of a few counts for no light, so values that were normalised are scaled up.
 WHITE_COUNTS = 4096.0
-# Where sensors of 10, 12 and 14 bits clip, with their counts in the low or the high bits of 16.
-FULL_SCALES = {(2**bits - 1) << shift for bits in (10, 12, 14) for shift in (0, 16 - bits)}
-LEAST_CLIPPED_PIXELS = 2
 
 
 class ReferencedCube:
@@ -34,7 +31,7 @@ class ReferencedCube:
         self._timed = bool(cube.header(0).exposure_ms and white.header(0).exposure_ms)
         self._zeros = np.zeros(cube.image.frame_shape, np.float32)
         source, self._factor = cube.source, 1.0
-        self._depth_unknown = saturation is None and source.dtype.kind in "iu" and not source.gains
+        self._depth_unknown = saturation is None and not source.gains
         if source.dtype.kind == "f" or source.gains:
             middle = white.band(cube.places[len(cube.places) // 2]) * white.image.scale / cube.image.scale
             brightest = float(np.max(middle, initial=0, where=np.isfinite(middle)))
@@ -79,16 +76,16 @@ class ReferencedCube:
         return pixels if self._factor == 1 else pixels * self._factor
 
     def _clipping_shown(self, pixels: np.ndarray) -> np.ndarray:
-        """Few files state their bit depth. A band that stops dead at a usual full scale has clipped there."""
-        if not self._depth_unknown or (top := _top(pixels)) not in FULL_SCALES or top < self._white_top:
+        if not self._depth_unknown or (top := clipped_at(pixels)) is None or top < self._white_top:
             return pixels
-        if np.count_nonzero(clipped := pixels == top) < LEAST_CLIPPED_PIXELS:
-            return pixels
-        return np.where(clipped, np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max, pixels)
+        return np.where(
+            pixels == top, np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max, pixels
+        )
 
     @cached_property
     def _white_top(self) -> float:
-        return _top(self._white.band(self.raw.places[len(self.raw.places) // 2]))
+        middle = self._white.band(self.raw.places[len(self.raw.places) // 2])
+        return np.fmax.reduce(middle, axis=None).item()
 
     def _reference(self, reference: ForeignCube, index: int) -> np.ndarray:
         pixels = reference.band(self.raw.places[index] if reference.image.shape[0] > 1 else 0)
@@ -102,10 +99,6 @@ class ReferencedCube:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
             return np.broadcast_to(np.nanmean(pixels, axis=0), self._zeros.shape).copy()
-
-
-def _top(pixels: np.ndarray) -> float:
-    return np.fmax.reduce(pixels, axis=None).item()
 
 
 def _check_fit(cube: ForeignCube, reference: ForeignCube, may_be_one_frame: bool) -> None:

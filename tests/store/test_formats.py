@@ -304,3 +304,14 @@ def test_band_numbers_are_no_wavelengths_whatever_unit_is_stated(tmp_path):
     metadata = {"wavelength": [1, 2, 3, 4, 5], "wavelength units": "Nanometers"}
     spectral.io.envi.save_image(str(tmp_path / "a.hdr"), YXB, metadata=metadata)
     assert open_cube(tmp_path / "a.hdr").image.wavelengths_nm is None
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("u2", 4095), ("u2", 65535), ("f8", 16383), ("u1", 255)])
+def test_clipping_is_noticed_without_a_white(tmp_path, dtype, top):
+    raw = (CUBE // 20).astype(dtype)
+    raw[1, :2, 0] = top
+    np.save(tmp_path / "raw.npy", raw)
+    cube = open_cube(tmp_path / "raw.npy", axes="byx")
+    np.testing.assert_array_equal(np.isnan(calibrated(cube)), raw == top)
+    np.testing.assert_array_equal(pixels(cube), raw)
+    assert np.isfinite(calibrated(open_cube(tmp_path / "raw.npy", axes="byx", saturation=1e6))).all()
