@@ -4,6 +4,9 @@ import cv2
 import numba
 import numpy as np
 
+from ..prefetch import prefetch
+from ..two_cores import in_halves
+
 # A bridged value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
 ALLOWANCE = 0.6
 # Beyond that it is only glimpsed, provided that it was measured in this share of the bands, and this many.
@@ -16,6 +19,8 @@ GLARE_EXCESS = 0.08
 # Rows are searched for gaps in spans of this many pixels, most of which have none.
 SPAN = 64
 BESIDE_GAP, BRIDGED = 1, 2
+# Pixels share a search in cells of up to this many rows, so the work is split only between such cells.
+CELL_ROWS = 4
 
 
 class Gaps:
@@ -42,7 +47,9 @@ class Gaps:
         changes = changes[np.isfinite(changes)]
         usual_change = float(changes.mean()) if changes.size else 0.0
         reaches, tallies = (self._near, self._rim), (self._cost, self._bridged)
-        _fill(previous, previous_doubt, usual_change, *reaches, doubt, doubtful_spans, values, *tallies)
+        given = (previous, previous_doubt, usual_change, *reaches, doubt, doubtful_spans, values, *tallies)
+        cells = -(-len(values) // CELL_ROWS)
+        in_halves(lambda part: _fill(*given, part.start, part.stop), cells, values.size)
 
     def seen_enough(self, bands: int, where: tuple[slice, slice]) -> np.ndarray:
         return self._cost[where] <= int(ALLOWANCE * bands)
@@ -70,7 +77,17 @@ def strike_unconfirmed(
     vetoes = np.zeros_like(highest)
     vetoes[cells[0][unclear], cells[1][unclear]] = 1
     agreed = (highest == lowest) & (cv2.dilate(vetoes, np.ones((5, 5), np.uint8)) == 0)
+    commonest = np.bincount(classes[witnesses][::7], minlength=1).argmax()
+    # A small lesion may lie wholly under glare, where it would be taken for the tissue that is all around.
+    agreed &= (highest != commonest) | _open_to_edge(~seen[grid])
     valid[rows, columns] = (highest * agreed)[cells] == own + 1
+
+
+def _open_to_edge(gaps: np.ndarray) -> np.ndarray:
+    """The gaps that motion leaves, which reach the image's edge; with a rim."""
+    padded = np.pad(gaps, 1, constant_values=True).view(np.uint8)
+    cv2.floodFill(padded, None, (0, 0), (2,), flags=8)  # pyright: ignore[reportArgumentType, reportCallIssue]
+    return cv2.dilate(padded, np.ones((3, 3), np.uint8))[1:-1, 1:-1] == 2
 
 
 def _reaches(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -120,13 +137,15 @@ def _fill(
     values: np.ndarray,
     cost: np.ndarray,
     bridged: np.ndarray,
+    first_cell: int,
+    end_cell: int,
 ) -> None:
     rows, columns = values.shape
     # The pixels of a cell about as wide as the rim share one search for neighbours.
     shift = np.uint64(0 if rim == 1 else 1 if rim == 2 else 2)
     searched, prices = np.full(columns, -1, np.int64), np.full(columns, 0, np.int64)
     changes = np.empty(columns, np.float32)
-    for y in range(rows):
+    for y in range(first_cell * CELL_ROWS, min(rows, end_cell * CELL_ROWS)):
         cell_row = y >> np.int64(shift)
         for span in range(doubtful_spans.shape[1]):
             if not doubtful_spans[y, span]:
@@ -136,6 +155,12 @@ def _fill(
                     continue
                 cell = x >> shift
                 if searched[cell] != cell_row:
+                    # Motion leaves a gap down the side, whose rows lie far apart in memory.
+                    for v in range(y + 2 * CELL_ROWS, y + 3 * CELL_ROWS):
+                        prefetch(previous, v, x)
+                        prefetch(values, v, x)
+                        prefetch(cost, v, x)
+                        prefetch(bridged, v, x)
                     change, found, step = 0.0, 0, rim
                     while found == 0 and step <= near + rim:
                         step = step + 1 if step < 3 else step * 2 - 1

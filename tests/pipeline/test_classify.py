@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.ndimage import distance_transform_edt
 
 from bandloom.pipeline.classify import Classify
 from bandloom.protocols.errors import BandloomError, InputError
@@ -87,24 +86,20 @@ def test_sweeping_glare_and_a_swaying_edge_are_bridged(stage):
 
 
 def test_a_glimpsed_pixel_has_a_class_only_where_its_own_bands_and_its_neighbours_agree(stage):
-    values, labels = toy(10)
-    spots = {}
-    for value in (3, 7):
-        y, x = np.unravel_index(
-            distance_transform_edt(np.pad(labels == value, 1)).argmax(), np.add(labels.shape, 2)
-        )
-        spots[value] = np.s_[y - 3 : y + 1, x - 3 : x + 1]
+    values, labels = (each[..., :45] for each in toy(10))
+    rare, common, at_edge = np.s_[20:24, 20:24], np.s_[20:24, 35:39], np.s_[:3, 35:39]
 
     def hidden_from(band, spot):
         hidden = values.copy()
         hidden[band:, *spot] = np.nan
         return maps(stage, hidden)[1].labels[spot]
 
-    for value, spot in spots.items():
-        assert (hidden_from(7, spot) == value).all()
+    for spot in (rare, at_edge):
+        assert (hidden_from(7, spot) == labels[spot]).all()
         assert not hidden_from(2, spot).any()
-    values[:, *spots[3]] = values[:, *spots[7]]
-    assert not hidden_from(7, spots[3]).any()
+    assert not hidden_from(7, common).any(), "a lesion that shows only in later bands could lie there"
+    values[:, *rare] = values[:, *common]
+    assert not hidden_from(7, rare).any()
 
 
 @pytest.mark.parametrize("unusable", [(0,), (4,), (8, 9), (19,)])
