@@ -50,6 +50,7 @@ def read_cases(
         names = (cell.split(separator.casefold())[0] if separator else cell for cell in cells)
         subjects = np.array([name_key(name) for name in names])
     bands = _band_columns(table)
+    _check_none_garbled(table, bands, {table.position(name) for name in (label, group) if name})
     spectra = np.column_stack([table.numbers(place) for place in bands])
     return Cases(spectra, tuple(bands.values()), np.isin(classes, wanted), subjects, notes)
 
@@ -81,3 +82,16 @@ def _band_columns(table: Table) -> dict[int, float]:
     if count > 1:
         raise InputError(f"{table.path} has {count} columns for {wavelength:g} nm: keep one.")
     return bands
+
+
+def _check_none_garbled(table: Table, bands: dict[int, float], named: set[int]) -> None:
+    """A band whose heading is mistyped would be left out of the choice without a word."""
+    first, last = min(bands), max(bands)
+    for place in set(range(max(first - 1, 0), min(last + 2, len(table.header)))) - bands.keys() - named:
+        heading = table.header[place]
+        like_a_band = first < place < last or re.match(r"\W*\d.?\d|\w\d\d\b", heading)
+        if like_a_band and table.number(table.rows[0][place], f"column {place + 1}") is not None:
+            raise InputError(
+                f"{table.path}: column {place + 1} lies among the bands, but its heading '{heading}' is no "
+                "wavelength. Head it in nm, such as 450, or delete it."
+            )

@@ -216,3 +216,12 @@ def test_spellings_of_a_subject_stay_together_and_band_numbers_are_no_wavelength
     table.write_text("class,98,99,100,101\na,1,2,3,4\nb,2,3,4,5\n")
     with pytest.raises(InputError, match="by its wavelength"):
         read_cases(table, "class", ["a"], None)
+
+
+@pytest.mark.parametrize("bands", ["450,46O,470", "450,,470", "450,46,470", "45O,460,470", "450,460,470 mn"])
+def test_a_garbled_band_heading_is_refused(tmp_path, bands):
+    (table := tmp_path / "a.csv").write_text(f"class,age,{bands}\na,50,1,2,3\nb,60,2,3,4\n")
+    with pytest.raises(InputError, match="is no wavelength"):
+        read_cases(table, "class", ["a"], None)
+    table.write_text("class,age,450,460,weight\na,50,1,2,3\nb,60,2,3,4\n")
+    assert read_cases(table, "class", ["a"], None).wavelengths_nm == (450, 460)
