@@ -5,12 +5,14 @@ import numpy as np
 from numba import njit
 
 from ..buffers import kernel_input
+from ..prefetch import prefetch
 from ..two_cores import in_halves
 
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
 
 _VECTOR = 16
+_ROWS_AHEAD = 4
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -65,6 +67,9 @@ def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_ro
                 np.float32(first_x),
                 np.float32(first_y),
             )
+            # A turn takes each run from another row, which makes memory the limit.
+            for ahead in range(j, j + count, _VECTOR):
+                prefetch(pixels, i + _ROWS_AHEAD, ahead)
             for step in range(np.int32(count)):
                 k, along = np.uint64(step), np.float32(np.int32(step))
                 across, down = start_x + along * step_x, start_y + along * step_y
