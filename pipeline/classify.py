@@ -67,7 +67,9 @@ class Classify(Stage):
         if not frame.header.usable:
             self._lost.add(frame.header.index)
         checkpoints, settling = self._header.checkpoints, self._settling
-        maps = [self._map(each, checkpoints[each.checkpoint], True) for each in self._sweep.push(frame)]
+        # One product on two threads would leave the second spinning through the next few bands.
+        with blas().limit(limits=1):
+            maps = [self._map(each, checkpoints[each.checkpoint], True) for each in self._sweep.push(frame)]
         if settling:
             settling.add(frame)
             if maps and (stop := settling.stop_at(maps[-1])) is not None:
