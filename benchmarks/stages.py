@@ -6,12 +6,14 @@ Each contender has a fresh process. Frames are rendered in this one, while the c
 import multiprocessing
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bandloom.pipeline import chains
 from bandloom.pipeline.stage import Chain
@@ -30,7 +32,7 @@ LIMIT_MS, LIMIT_MB = 6.0, 500.0
 ECC_REDUCTION = 2
 
 
-class Contender:
+class Contender(ABC):
     """Is its own references, holding the white of the band in hand."""
 
     def __init__(self, image: ImageDescription, dark: Dark, white: Frame, model: Model) -> None:
@@ -45,11 +47,14 @@ class Contender:
     def white(self, index: int) -> Frame:
         return self.current_white
 
+    @abstractmethod
     def start(self) -> None: ...
 
+    @abstractmethod
     def push(self, frame: Frame) -> None: ...
 
-    def finish(self) -> None: ...
+    def finish(self) -> None:  # noqa: B027
+        """After the last band, and not timed."""
 
 
 class Ours(Contender):
@@ -153,9 +158,11 @@ def _run(contender: Callable[..., Contender], cube: SimulatedCube, model: Model)
     process.start()
     there.close()
     here.send((contender, cube.image, cube.dark(0), cube.white(0), model))
-    for frame in cube.frames():
-        here.send((frame, cube.white(frame.header.index)))
-        here.recv()
+    # The renderer's idle threads would spin on a core while the contender is timed.
+    with threadpool_limits(1):
+        for frame in cube.frames():
+            here.send((frame, cube.white(frame.header.index)))
+            here.recv()
     result = here.recv()
     process.join()
     return result
