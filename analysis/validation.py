@@ -20,6 +20,8 @@ from .patches import FOLDS, Patch
 # The first recipe within this share of the fewest errors wins: a few subjects rank recipes only roughly.
 SUBJECT_TOLERANCE = 0.25
 BLOCK_TOLERANCE = 0.03
+# Blocks cannot show how a curved boundary fails on the next subject, so it must gain this much accuracy.
+CURVE_HANDICAP = 0.03
 
 Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
@@ -71,6 +73,9 @@ class Validation:
             calibrations = [calibrate(outcome, shift=by_subject) for outcome in pooled]
             pairs = zip(pooled, calibrations, strict=True)
             errors = np.array([1 - np.nanmean(outcome.calibrated(each).recalls()) for outcome, each in pairs])
+            straight = np.array([each.classifier == "linear" for each in recipes])
+            if not by_subject and errors[straight].min(initial=np.inf) <= errors.min() + CURVE_HANDICAP:
+                errors[~straight] = np.inf
             tolerance = SUBJECT_TOLERANCE if by_subject else BLOCK_TOLERANCE
             best = int(np.argmax(errors <= errors.min() * (1 + tolerance) + 0.001))
             return recipes[best], calibrations[best]
