@@ -9,11 +9,11 @@ import typer
 from ..analysis.methods import METHODS
 from ..protocols.errors import BandloomError
 from .cube_options import CubeOptions, takes_cube
+from .labelled import Background, Classes
 from .output import Json, emit, note, progress_bar
 
 if TYPE_CHECKING:
     from ..analysis.studies import Evaluation
-    from ..store.study import Study
 
 StudyPath = Annotated[
     Path, typer.Argument(metavar="STUDY", help="A table of subjects, scans and labels: CSV, TSV or xlsx.")
@@ -35,10 +35,8 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder; STUDY-report if left out.")
     ] = None,
-    background: Annotated[
-        str | None, typer.Option(help="The unmarked pixels' class: name or number.")
-    ] = None,
-    classes: Annotated[str | None, typer.Option(help="Names for label values: 1=normal,2=tumour.")] = None,
+    background: Background = None,
+    classes: Classes = None,
     folds: Annotated[int | None, typer.Option(help="If left out: one a subject up to 20, then 10.")] = None,
     validation_cohort: Annotated[
         str | None, typer.Option(help="The cohort that is only tested; else one called validation or test.")
@@ -52,7 +50,11 @@ def evaluate(
     cube_options: CubeOptions,
 ) -> None:
     """Validate methods on a study, by subject, and write a report."""
-    opened = open_study(study, background, classes, cube_options)
+    from ..store.labels import parse_classes
+    from ..store.study import read_study
+
+    names = parse_classes(classes) if classes else None
+    opened = read_study(study, background=background, classes=names, cube_options=cube_options)
 
     from ..analysis import studies
     from ..analysis.studies.folders import unused_folder
@@ -61,7 +63,7 @@ def evaluate(
         evaluation = studies.evaluate(
             opened,
             positive,
-            [name.strip() for names in method or () for name in names.split(",")],
+            [name.strip() for listed in method or () for name in listed.split(",")],
             out=out or unused_folder(f"{study.stem}-report"),
             folds=folds,
             validation_cohort=validation_cohort,
@@ -120,14 +122,6 @@ def reprocess(
     emit(
         as_json, {"table": done.table, "files": done.files}, {"Written": len(done.files), "Table": done.table}
     )
-
-
-def open_study(path: Path, background: str | None, classes: str | None, options: CubeOptions) -> "Study":
-    from ..store.labels import parse_classes
-    from ..store.study import read_study
-
-    names = parse_classes(classes) if classes else None
-    return read_study(path, background=background, classes=names, cube_options=options)
 
 
 def _with_interval(value: float, low: float, high: float) -> str:

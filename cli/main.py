@@ -7,6 +7,7 @@ import sys
 import typer
 
 from ..protocols.errors import BandloomError
+from .labelled import ListingLabels
 
 # Name, then `module:function` in this folder. Only the command that runs is imported.
 COMMANDS = {
@@ -54,7 +55,7 @@ def build(arguments: list[str]) -> typer.Typer:
     for name in chosen or COMMANDS:
         module, function = COMMANDS[name].split(":")
         command = getattr(importlib.import_module(f".{module}", __package__), function)
-        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+        app.command(name, cls=ListingLabels, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 

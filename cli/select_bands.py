@@ -6,6 +6,7 @@ import typer
 
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
+from .labelled import Background, Classes, Cubes, LabelFiles, open_study
 from .output import Json, emit, note, progress_bar
 
 
@@ -64,11 +65,11 @@ def select_bands(
 
 @takes_cube
 def region_spectra(
-    paths: Annotated[list[Path], typer.Argument(metavar="CUBE...", help="Cubes, or one STUDY.")],
+    cubes: Cubes,
     out: Annotated[Path, typer.Option(help="The CSV table to write.")],
-    labels: Annotated[
-        list[Path] | None, typer.Option("--labels", metavar="LABELS", help="One for each cube.")
-    ] = None,
+    labels: LabelFiles = None,
+    background: Background = None,
+    classes: Classes = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
@@ -76,17 +77,10 @@ def region_spectra(
     """Write each labelled class's mean spectrum, as a table for select-bands."""
     from ..analysis.studies.spectra import class_spectra
     from ..store.files import check_free
-    from ..store.study import is_study, read_study
     from ..store.tables import write_csv
-    from .labelled import loose_study
 
     check_free(out)
-    if not any(map(is_study, paths)):
-        study = loose_study(paths, labels or [], cube_options)
-    elif labels or len(paths) > 1:
-        raise InputError("A study names its own scans and labels: give it alone, without --labels.")
-    else:
-        study = read_study(paths[0], cube_options=cube_options)
+    study = open_study(cubes, labels, background, classes, cube_options)
     with progress_bar("Reading") as report:
         header, rows = class_spectra(study, report)
     write_csv(out, header, rows)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..analysis.methods import METHODS, find_method
+from ..analysis.methods import METHODS
 from ..protocols.errors import InputError
 from .cube_options import CubeOptions, takes_cube
-from .evaluate import Jobs, Scheduler, open_study
-from .labelled import loose_study, paired, subject_of
+from .evaluate import Jobs, Scheduler
+from .labelled import Background, Classes, Cubes, LabelFiles, open_study
 from .output import Json, emit, note, progress_bar
 from .regions import report_model
 
@@ -19,13 +19,9 @@ if TYPE_CHECKING:
 
 @takes_cube
 def train(
-    cubes: Annotated[
-        list[Path], typer.Argument(metavar="CUBE...", help="Scans or other cubes; or one STUDY.")
-    ],
+    cubes: Cubes,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
-    labels: Annotated[
-        list[Path] | None, typer.Option(help="An image or annotation for each cube, in order.")
-    ] = None,
+    labels: LabelFiles = None,
     method: Annotated[str | None, typer.Option(help=f"One of {', '.join(METHODS)}.")] = None,
     bands_budget: Annotated[
         int | None,
@@ -37,10 +33,8 @@ def train(
     plots: Annotated[
         Path | None, typer.Option(help="For mrmr-knn: a PNG of why it chose its features.")
     ] = None,
-    background: Annotated[
-        str | None, typer.Option(help="The unmarked pixels' class: name or number.")
-    ] = None,
-    classes: Annotated[str | None, typer.Option(help="Names for label values: 1=normal,2=tumour.")] = None,
+    background: Background = None,
+    classes: Classes = None,
     scheduler: Scheduler = None,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -48,64 +42,30 @@ def train(
     cube_options: CubeOptions,
 ) -> None:
     """Fit a model to labelled cubes, choosing its steps by validation."""
-    from ..analysis.cubes import open_image
-    from ..analysis.examples import Example
     from ..store.files import check_free
-    from ..store.labels import parse_classes, read_label_set
     from ..store.model import save_model
-    from ..store.study import is_study
 
     check_free(out)
     if plots:
         check_free(plots)
         if method != "mrmr-knn" or plots.suffix.lower() != ".png":
             raise InputError("--plots takes a name that ends in .png, and goes with --method mrmr-knn.")
-    if any(map(is_study, cubes)):
-        if labels or len(cubes) > 1:
-            raise InputError("A study names its own scans and labels: give it alone, without --labels.")
-        study = open_study(cubes[0], background, classes, cube_options)
+    study = open_study(cubes, labels, background, classes, cube_options)
+    if kept_back := study.validation_subjects():
+        note(f"The {len(kept_back)} subjects of the validation cohort are not trained on.")
 
-        from ..analysis.studies.training import train_study
+    from ..analysis.studies.training import train_study
 
-        if kept_back := study.validation_subjects():
-            note(f"The {len(kept_back)} subjects of the validation cohort are not trained on.")
-        with progress_bar("Reading scans") as report:
-            model = train_study(
-                study,
-                method,
-                bands_budget=bands_budget,
-                adaptive=adaptive,
-                jobs=jobs,
-                scheduler=scheduler,
-                progress=report,
-            )
-    elif scheduler or jobs:
-        raise InputError("--scheduler and --jobs go with a study, not with loose cubes.")
-    elif hasattr(find_method(method), "unit"):
-        from ..analysis.studies.training import train_study
-
-        # Regions are read as drawn, which a label image would not keep.
-        names = parse_classes(classes) if classes else None
-        study = loose_study(cubes, labels or [], cube_options, background=background, classes=names)
-        with progress_bar("Reading scans") as report:
-            model = train_study(study, method, bands_budget=bands_budget, adaptive=adaptive, progress=report)
-    else:
-        pairs = [
-            (path, open_image(path, **cube_options), marks) for path, marks in paired(cubes, labels or [])
-        ]
-        files = [(marks, cube.image.shape[1:]) for _, cube, marks in pairs]
-        marked = read_label_set(files, background, parse_classes(classes) if classes else None)
-        examples = [
-            Example(cube, each.values, subject_of(path, cube.name), each.names)
-            for (path, cube, _), each in zip(pairs, marked, strict=True)
-        ]
-
-        from ..analysis import train as training
-
-        with progress_bar("Reading cubes") as report:
-            model = training.train(
-                examples, method=method, bands_budget=bands_budget, adaptive=adaptive, progress=report
-            )
+    with progress_bar("Reading scans") as report:
+        model = train_study(
+            study,
+            method,
+            bands_budget=bands_budget,
+            adaptive=adaptive,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=report,
+        )
     save_model(model, out)
     if plots:
         from ..analysis.mrmr_plots import save_selection

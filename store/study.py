@@ -27,11 +27,8 @@ HEADINGS = {
     "simulated": (),
     "renamed": (),
 }
-VALIDATION_COHORTS = tuple(
-    use + end
-    for use in ("validation", "test", "testing", "holdout", "hold-out")
-    for end in ("", "set", "cohort")
-)
+# As in "Test set", "external_validation" or "held-out".
+KEPT_BACK = re.compile(r"(?<![a-z])(val(id(ation)?)?|test(ing)?|h[oe]ld[ _-]?out)(set|cohort)?(?![a-z])")
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
 
 
@@ -106,8 +103,7 @@ class Study:
 
     def validation_subjects(self, cohort: str | None = None) -> list[str]:
         """Those of the named cohort; if none is named, of a cohort called `validation` or `test`."""
-        wanted = VALIDATION_COHORTS if cohort is None else (name_key(cohort),)
-        found = [entry.subject for entry in self.entries if name_key(entry.cohort) in wanted]
+        found = [entry.subject for entry in self.entries if _is_cohort(entry.cohort, cohort)]
         if cohort is not None and not found:
             known = ", ".join(dict.fromkeys(entry.cohort for entry in self.entries if entry.cohort))
             raise InputError(f"{self.name} has no cohort '{cohort}'; it has {known or 'none'}.")
@@ -154,6 +150,13 @@ def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Stud
         fields: dict[str, Any] = {**cells, **flags}
         entries.append(Entry(**fields, scan=files[0], labels=files[1], origin=origin))
     return Study(entries, path.name, **settings)
+
+
+def _is_cohort(name: str, wanted: str | None) -> bool:
+    if wanted is not None:
+        return name_key(name) == name_key(wanted)
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return bool(KEPT_BACK.search(name)) and "train" not in name
 
 
 def _is_yes(cell: str, column: str, origin: str) -> bool:

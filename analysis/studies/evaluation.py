@@ -18,7 +18,7 @@ from .folders import check_folder
 from .folds import make_folds, positive_classes
 from .pixels import PIXELS
 from .results import Evaluation, Result
-from .scans import blaming, check_recorded_subjects, survey
+from .scans import blaming, survey
 from .units import Case, Reading, Tested, Unit
 from .workers import workers
 
@@ -74,7 +74,6 @@ def evaluate(
         for unit in dict.fromkeys(units.values())
     }
     scans = survey(study)
-    check_recorded_subjects(study, scans)
 
     splits = [Split(method, True, validation) for method in methods if validation]
     splits += [Split(method, False, held) for method in methods for held in designs[units[method]].folds]

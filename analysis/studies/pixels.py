@@ -89,9 +89,8 @@ class PixelUnit:
 
     def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
         chosen = find_method(method)
-        if not (self.final_only and isinstance(chosen, PixelMethod)):
-            return train.fit(samples, method=method, seed=seed)
-        return replace(chosen, final_only=True).fit(method, samples, seed, lambda fraction: None)
+        assert isinstance(chosen, PixelMethod)
+        return replace(chosen, final_only=self.final_only).fit(method, samples, seed, lambda fraction: None)
 
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]

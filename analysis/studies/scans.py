@@ -13,6 +13,7 @@ from ...protocols.cube import Cube
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ScanDescription
+from ...store.cubes import recorded_subject
 from ...store.study import Entry, Study, name_key
 from ..cubes import open_image
 
@@ -46,7 +47,7 @@ def facts_of(entry: Entry, cube: Cube) -> ScanFacts:
     rig = str(description.rig.get("name", "")) if description else ""
     names = (rig, "" if isinstance(entry.scan, Path) else cube.name)
     simulated = entry.simulated or any(name.startswith("simulated") for name in names)
-    return ScanFacts(cube.image.calibrated(), simulated, rig, description.subject if description else "")
+    return ScanFacts(cube.image.calibrated(), simulated, rig, recorded_subject(cube))
 
 
 def survey(study: Study) -> list[ScanFacts]:
@@ -75,10 +76,11 @@ def survey(study: Study) -> list[ScanFacts]:
                     )
             for key in (start, identity):
                 alike.setdefault(key, []).append(entry)
+    _check_recorded_subjects(study, facts)
     return facts
 
 
-def check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
+def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
     """One subject under two names would be tested on a model that has seen it."""
     firsts: dict[str, Entry] = {}
     for entry, scan in zip(study.entries, scans, strict=True):

@@ -4,29 +4,33 @@ from pathlib import Path
 from typing import Any
 
 from ...protocols.errors import InputError
-from ...store.labels import read_labels
+from ...store.labels import read_label_set
 from ...store.study import Study
 from ..examples import Progress
 from ..spectra import mean_spectra
 from ..unmixing.consistency import check_same_bands
-from .scans import blaming, open_scan
+from .scans import blaming, open_scan, survey
 
 
 def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[Any], list[list[Any]]]:
     """The headings, and a row for each class of each scan. A validation cohort's subjects are left out."""
     kept_back = study.validation_subjects()
-    first, rows = open_scan(study.entries[0], study.cube_options), []
+    entries = [entry for entry in study.entries if entry.subject not in kept_back]
+    survey(study)
+    first, files, rows = open_scan(study.entries[0], study.cube_options), [], []
     if (wavelengths := first.image.wavelengths_nm) is None:
         raise InputError(f"{first.name} has no wavelengths: give --wavelengths.")
-    entries = [entry for entry in study.entries if entry.subject not in kept_back]
-    for number, entry in enumerate(entries, 1):
+    for entry in entries:
         with blaming(entry):
             cube = open_scan(entry, study.cube_options)
             check_same_bands(first, cube)
             if not isinstance(entry.labels, Path):
                 raise InputError("the labels must be a file.")
-            marked = read_labels(entry.labels, cube.image.shape[1:], study.background, study.classes)
-            for name, spectrum in mean_spectra(cube, marked).items():
+            files.append((entry.labels, cube.image.shape[1:]))
+    marked = read_label_set(files, study.background, study.classes)
+    for number, (entry, labels) in enumerate(zip(entries, marked, strict=True), 1):
+        with blaming(entry):
+            for name, spectrum in mean_spectra(open_scan(entry, study.cube_options), labels).items():
                 rows.append([entry.subject, name, *spectrum.tolist()])
         if progress:
             progress(number, len(entries), "Reading")

@@ -5,7 +5,8 @@ from ...protocols.model import Model
 from ...store.study import Study
 from .. import train
 from ..examples import Progress
-from .evaluation import read_case, unit_of
+from ..methods.pixels import PixelMethod
+from .evaluation import FOLD_COST, read_case, unit_of
 from .pixels import PixelUnit
 from .scans import survey
 from .workers import workers
@@ -23,22 +24,27 @@ def train_study(
     progress: Progress | None = None,
 ) -> Model:
     """On every subject but those of a cohort called `validation` or `test`."""
-    train.budgeted(method, bands_budget, adaptive)
+    chosen = train.budgeted(method, bands_budget, adaptive)
     unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
     cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]
     if not cases:
         raise InputError(
             f"Every subject of {study.name} is in the validation cohort: none is left to train on."
         )
-    survey(study)
-    tell, samples = progress or (lambda done, total, label: None), []
+    images = [scan.image for scan in survey(study)]
+    if isinstance(chosen, PixelMethod):
+        chosen.budget.check(images, len({case.entry.subject for case in cases}))
+    tell, samples, total = progress or (lambda done, total, label: None), [], len(cases) + FOLD_COST
     with workers(study, jobs, scheduler) as pool:
         for reading in pool.map(read_case, [(unit, case, len(cases), seed) for case in cases]):
             samples.append(reading.sample)
-            tell(len(samples), len(cases) + 1, "Reading scans" if len(samples) < len(cases) else "Fitting")
-    if bands_budget or adaptive:
-        model = train.fit(samples, method=method, bands_budget=bands_budget, adaptive=adaptive, seed=seed)
-    else:
-        model = unit.fit(samples, method or "default", seed)
-    tell(len(cases) + 1, len(cases) + 1, "Fitting")
+            tell(len(samples), total, "Reading scans")
+
+    def report(done: float) -> None:
+        tell(len(cases) + FOLD_COST * done, total, "Choosing and validating")
+
+    model = train.fit(
+        samples, method=method, bands_budget=bands_budget, adaptive=adaptive, seed=seed, report=report
+    )
+    report(1)
     return model

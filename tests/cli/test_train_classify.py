@@ -1,12 +1,16 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tifffile
+import typer
 
-from bandloom.cli.labelled import paired
+from bandloom.analysis.studies import Entry, Study
+from bandloom.analysis.studies.training import train_study
+from bandloom.cli.labelled import open_study
+from bandloom.cli.main import build
+from bandloom.protocols.errors import InputError
+from bandloom.store.export import write_cube
 from tests.rigs import bandloom
-from tests.toy_cubes import WAVELENGTHS, toy
+from tests.toy_cubes import WAVELENGTHS, ArrayCube, toy
 
 
 def write_subject(folder, name, seed):
@@ -34,18 +38,28 @@ def test_train_then_classify(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "cubes", "labels"),
+    "words",
     [
-        ("a b c --labels x y z --out m", "abcyz", "x"),
-        ("--labels=x y z --out m a b c", "yzabc", "x"),
-        ("a b c --labels x y --labels z", "abcy", "xz"),
-        ("a --labels x b --labels y c --labels z", "abc", "xyz"),
+        "a b c --labels x y z --out m",
+        "--labels=x y z --out m a b c",
+        "a b c --labels x y --labels z --out m",
+        "a --labels x b --labels y c --labels z --out m",
     ],
 )
-def test_labels_pair_with_cubes_however_they_are_listed(words, cubes, labels, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["bandloom", "train", *words.split()])
-    pairs = paired(list(map(Path, cubes)), list(map(Path, labels)))
-    assert [f"{cube}{label}" for cube, label in pairs] == ["ax", "by", "cz"]
+def test_labels_pair_with_cubes_however_they_are_listed(words):
+    command = typer.main.get_command(build(["train"])).commands["train"]
+    given = command.make_context("train", words.split()).params
+    assert [f"{a}{b}" for a, b in zip(given["cubes"], given["labels"], strict=True)] == ["ax", "by", "cz"]
+
+
+def test_exports_of_one_subject_are_held_out_together(tmp_path):
+    for seed, subject in enumerate(["Mouse 1", "mouse_01"]):
+        cube = ArrayCube(toy(seed)[0])
+        write_cube(tmp_path / f"{seed}.hdr", cube.image, cube.frames(), subject=subject)
+    cubes, labels = [tmp_path / "0.hdr", tmp_path / "1.hdr"], toy(0)[1]
+    assert open_study(cubes, cubes, None, None, {}).subjects == ["Mouse 1"]
+    with pytest.raises(InputError, match="both taken as"):
+        train_study(Study([Entry(cube.name, cube, labels) for cube in cubes]))
 
 
 def test_truth_writes_labels_where_gfp_glows(tmp_path):

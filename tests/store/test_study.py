@@ -1,7 +1,7 @@
 import pytest
 
 from bandloom.protocols.errors import InputError
-from bandloom.store.study import read_study
+from bandloom.store.study import Entry, Study, read_study
 
 
 @pytest.fixture
@@ -64,3 +64,17 @@ def test_spellings_of_one_subject_are_one_subject(table):
 def test_a_bad_row_is_named(table, text, cause):
     with pytest.raises(InputError, match=cause):
         read_study(table(text))
+
+
+def test_a_validation_cohort_is_known_by_its_usual_names():
+    kept_back = [
+        "Validation",
+        "validation_set",
+        "external validation",
+        "val",
+        "held-out",
+        "Test 2",
+        "TestSet",
+    ]
+    entries = [Entry(name, "a", None, cohort=name) for name in (*kept_back, "A", "testis", "train/val")]
+    assert Study(entries).validation_subjects() == kept_back
