@@ -165,11 +165,12 @@ def _project(bands: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.nda
 
 
 def fit_screen(pixels: Pixels, spectra: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that tell unfamiliar spectra, given the pixels' own transformed spectra as columns."""
+    """The arrays that tell unfamiliar spectra and errors of gain, given the pixels' spectra as columns."""
     mean, _, novelty = _leading_components(pixels, len(spectra))
     mean, novelty = mean.astype(np.float32), novelty.astype(np.float32)
     limits = _novelty_limits(_project(np.ascontiguousarray(spectra), novelty, mean), len(spectra))
-    return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits}
+    usual = _usual_variation(pixels, len(spectra))
+    return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits, "usual_variation": usual}
 
 
 def _between_classes(pixels: Pixels, bands: int) -> np.ndarray:

@@ -112,6 +112,8 @@ class PaperRecipe(Frozen):
                 "feature_scales": (features,),
             }
             | ({"patch_filters": (filters, 3, 3)} if self.features == "tensor" else {})
+            # A model without it is not checked for errors of gain.
+            | ({"usual_variation": (min(bands, MAX_FEATURES), bands)} if length("usual_variation") else {})
         )
 
 

@@ -25,6 +25,8 @@ class GainCheckedProjection(Projection):
         super().__init__(arrays["projection"], arrays["mean_spectrum"], planes)
         self._arrays, self._grid = arrays, _sample_grid(planes.shape[1:])
         self._sample = np.zeros((len(self._mean), *planes[0][self._grid].shape), np.float32)
+        self.mended: tuple[np.ndarray, np.ndarray] | None = None
+        """After `planes`, if bands are off: some pixels' spectra as rows, with their errors and without."""
 
     def add(self, band: Band) -> None:
         super().add(band)
@@ -35,13 +37,15 @@ class GainCheckedProjection(Projection):
         """To be called once."""
         planes = super().planes()
         known = familiar(planes[:, *self._grid], self._arrays)
-        if not known.any():
+        if not known.any() or "usual_variation" not in self._arrays:
             return planes
         errors = _gain_errors(self._sample[:, known], self._arrays["usual_variation"])
         if errors is None:
             planes[-1] = np.nan
         elif errors.any():
             planes[NOVELTY_COMPONENTS:-1] -= (self._weights[NOVELTY_COMPONENTS:] @ errors)[:, None, None]
+            spectra = self._sample[:, known].T + self._mean
+            self.mended = spectra, spectra - errors
         return planes
 
 

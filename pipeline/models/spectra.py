@@ -22,7 +22,7 @@ class SpectrumSums:
     """
 
     def __init__(self, weights: np.ndarray, planes: np.ndarray, median: bool, roughness: bool) -> None:
-        self._planes, self._count = planes, weights.shape[1]
+        self._planes, self._weights, self._count = planes, weights, weights.shape[1]
         self._projection = Projection(weights, np.zeros(self._count, np.float32), planes[:TOTAL], 1 + median)
         self._median, self._roughness = median, roughness
         self._pool = FramePool(planes.shape[1:], self._count - 2)
@@ -48,6 +48,13 @@ class SpectrumSums:
 
     def finish(self) -> None:
         self._projection.planes()
+
+    def mend(self, wrong: np.ndarray, right: np.ndarray) -> None:
+        """Takes out of every pixel's sums what sets these spectra apart, as a share of the total."""
+        before, after = (sums_of(each, self._weights, self._median) for each in (wrong, right))
+        excess = np.median(before[:SQUARES] / before[TOTAL] - after[:SQUARES] / after[TOTAL], axis=1)
+        for plane, share in zip(self._planes[:SQUARES], excess, strict=True):
+            plane -= share * self._planes[TOTAL]
 
     def _project(self, position: int, values: np.ndarray) -> None:
         self._projection.add(Band(position, values, ((position, 1.0),)))
