@@ -25,6 +25,11 @@ class Device(Protocol):
 
 
 class TunableFilter(Device, Protocol):
+    """One that can be asked where it is should have `wavelength_nm` too, as a `TriggeredFilter` must.
+
+    Without it, scans and checks cannot notice that it was reset, or ignored a move.
+    """
+
     @property
     def range_nm(self) -> tuple[float, float]: ...
 
@@ -72,7 +77,11 @@ class Lamp(Device, Protocol):
         ...
 
     def readings(self) -> dict[str, float]:
-        """Whichever of `level`, `watts` and `hours` it knows."""
+        """Whichever of `level` and `watts` it knows."""
+        ...
+
+    def hours(self) -> float:
+        """As its own counter has them, or 0."""
         ...
 
 

@@ -36,5 +36,8 @@ class ManualLamp:
     def readings(self) -> dict[str, float]:
         return {}
 
+    def hours(self) -> float:
+        return 0.0
+
     def close(self) -> None:
         """It holds nothing."""

@@ -47,7 +47,7 @@ class Oriel(SerialDevice):
         status = self._status()
         if status & FAULT:
             raise DeviceError(
-                f"{self._name}: its supply shows a fault, at {self._number('LAMP HRS'):g} lamp hours. "
+                f"{self._name}: its supply shows a fault, at {self.hours():g} lamp hours. "
                 "Check the lamp and the housing's interlock, then switch the supply off and on."
             )
         return bool(status & LIT)
@@ -74,9 +74,14 @@ class Oriel(SerialDevice):
             raise DeviceError(f"{self._name}: {preset} was set to {wanted:g}, but reads back as {actual:g}.")
 
     def readings(self) -> dict[str, float]:
-        preset, _, allowed = self._mode()
-        level = {"level": to_level(self._number(preset), allowed)} if allowed else {}
-        return {**level, "watts": self._number("WATTS"), "hours": self._number("LAMP HRS")}
+        told = {"watts": self._number("WATTS")}
+        if self._options.range_w or self._options.range_a:
+            preset, _, allowed = self._mode()
+            told |= {"level": to_level(self._number(preset), allowed)} if allowed else {}
+        return told
+
+    def hours(self) -> float:
+        return self._number("LAMP HRS")
 
     def _mode(self) -> tuple[str, str, Range | None]:
         if self._status() & POWER_MODE:

@@ -27,7 +27,7 @@ def burns(session: Session, name: str) -> Finding:
         advice.append("It is not known to be warm, so figures measured by its light may drift.")
     return Finding(
         f"It {'burns' if was_lit else 'ignited, and stays on'}, at {told['hours']:g} hours.",
-        supply.readings(),
+        {**supply.readings(), "hours": supply.hours()},
         advice=advice,
     )
 

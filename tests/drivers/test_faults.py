@@ -55,7 +55,7 @@ def use_lamp(lamp, truth, dice):
     yield lamp.is_on() == truth.lit
     lamp.set_level(level)
     readings = lamp.readings()
-    yield (readings["level"], readings["hours"]) == (level, 120) and readings["watts"] in (
+    yield (readings["level"], lamp.hours()) == (level, 120) and readings["watts"] in (
         0,
         200 + 100 * level,
     )

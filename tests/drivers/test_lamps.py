@@ -25,7 +25,7 @@ def test_oriel_lights_once_dims_and_goes_out(serve, lamp_with, other_reading, po
         lamp.switch(True)
         assert supply.lit and supply.ignitions == 1
     lamp.set_level(0.5)
-    assert lamp.readings() == {"level": 0.5, "watts": 250, "hours": 120}
+    assert lamp.readings() == {"level": 0.5, "watts": 250} and lamp.hours() == 120
     lamp.switch(False)
     assert not supply.lit and not supply.panel_locked
 
