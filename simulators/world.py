@@ -37,6 +37,8 @@ RIGS: dict[RigName, type[SimulatedRig]] = {
 }
 _LOGGED_EXPOSURES = 100_000
 _WHEEL_CHANGE_S = 1.0
+# Of the readout. A move's command comes as the exposure ends, and no real camera takes a filter's processor.
+_RENDER_AFTER = 0.1
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -211,7 +213,7 @@ class World:
         return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
 
     def read_frame(self, camera: str, ticket: int) -> np.ndarray:
-        """Renders as soon as the exposure is over, while the camera waits out its readout."""
+        """Renders while the camera waits out its readout."""
         begun, station = self._begun[camera], self._station(camera)
         if begun.ticket != ticket:
             raise BandloomError(f"{camera}: another program is using this simulated camera.")
@@ -223,6 +225,7 @@ class World:
                 self._rig.filters[camera].firmware.pulse(begun.end)
         with self._lock:
             self._faults.start_due()
+        sleep_until(begun.end + _RENDER_AFTER * self._config.readout_ms / 1000 * self._rig.time_scale)
         pixels = self._render(station, begun, path)
         previous, dropped = station.last_pixels, "dropped_frame" in begun.faults
         fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)
