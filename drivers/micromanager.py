@@ -33,6 +33,7 @@ class MicroManagerCamera(MicroManagerDevice):
         self._em_gain: str | None = None
         self._gain_settled_at = 0.0
         self._held: dict[str, str] = {}
+        self._asked_ms: float | None = None
         self._exposure_ms: float | None = None
         self._last_sample = np.empty(0)
         where = spec.model_dump(include={"config", "adapter", "device", "python_device"})
@@ -73,6 +74,10 @@ class MicroManagerCamera(MicroManagerDevice):
         return self._sensor
 
     def set_exposure(self, exposure_ms: float) -> float:
+        # Every `read` has checked that it still holds.
+        if self._exposure_ms is not None and exposure_ms == self._asked_ms:
+            return self._exposure_ms
+        self._asked_ms = None
         with self._reporting("cannot set the exposure"):
             before = float(self._core.getExposure())
             with self._refusing(f"an exposure of {exposure_ms:g} ms"):
@@ -87,6 +92,7 @@ class MicroManagerCamera(MicroManagerDevice):
                 "Keep min_exposure_ms and max_exposure_ms within the camera's limits."
             )
         self._drop_stale()
+        self._asked_ms = exposure_ms
         return actual
 
     def snap(self) -> None:
@@ -140,6 +146,7 @@ class MicroManagerCamera(MicroManagerDevice):
             if self._exposure_ms not in (None, float(self._core.getExposure())):
                 changed.append("exposure")
         if changed:
+            self._asked_ms = None
             raise DeviceError(f"{self._name}: its {changed[0]} changed by itself. It may have been reset.")
 
     def _chosen_label(self) -> str:

@@ -164,6 +164,7 @@ def _steer(sequencer: Sequencer, order: Order) -> None:
 if __name__ == "__main__":
     # By default, the scan loop could wait 5 ms for the recorder to let go of the interpreter.
     sys.setswitchinterval(0.0005)
+    np.median([0.0])  # Its first call imports more, which would delay the first scan.
     AcquisitionProcess(Parent()).run()
     # A hung driver would block an orderly exit.
     os._exit(0)

@@ -47,10 +47,11 @@ class Meter:
         levels = self._sample(pixels)
         clipped = levels >= 1
         glare = self._glare(clipped)
-        kept = levels[~glare]
-        ranks = [kept.size // 2, round((kept.size - 1) * self._percentile / 100)]
-        median, level = np.partition(kept, ranks)[ranks].tolist()
-        return Reading(level, median, float((kept >= 1).mean()), float((clipped & glare).mean()))
+        # numpy sorts several times as fast as it partitions at two ranks.
+        kept = np.sort(levels[~glare])
+        median, level = kept[[kept.size // 2, round((kept.size - 1) * self._percentile / 100)]].tolist()
+        clipped_share = np.count_nonzero(kept >= 1) / kept.size
+        return Reading(level, median, clipped_share, np.count_nonzero(clipped & glare) / glare.size)
 
     def _sample(self, pixels: np.ndarray) -> np.ndarray:
         return (pixels[:: self._stride, :: self._stride].astype(np.float32) - self._offset) / self._range

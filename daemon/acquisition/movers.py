@@ -20,7 +20,7 @@ POSITION_TOLERANCE_UM = 1.0
 
 
 class Mover:
-    """Moves nothing. For each frame, the sequencer calls `reach`, `exposing` and `leave`, in that order."""
+    """Moves nothing. For each frame, the sequencer calls the first four methods in their order."""
 
     overlaps = True
     """Whether `leave` may be called while the camera reads out."""
@@ -34,6 +34,9 @@ class Mover:
     def exposing(self, exposure_ms: float) -> None:
         """The snap follows at once."""
 
+    def snapped(self) -> None:
+        """The snap has returned."""
+
     def leave(self, step: Step, following: Step | None) -> None:
         """The exposure is over. Raises unless it can be taken to show `step`."""
 
@@ -42,6 +45,9 @@ class Mover:
 
     def finish(self) -> None:
         """The sweep is over, however it ended."""
+
+    def take_over(self, last: "Mover") -> None:
+        """Goes on from where the job's last mover left the device, if that was the same one."""
 
 
 class Tuner(Mover):
@@ -66,6 +72,10 @@ class Tuner(Mover):
 
     def forget(self) -> None:
         self._band = None
+
+    def take_over(self, last: Mover) -> None:
+        if isinstance(last, Tuner) and last._name == self._name:
+            self._band, self._settled, self._heard = last._band, last._settled, last._heard
 
     def _expect(self, band: float, found_nm: float | None) -> None:
         if found_nm is not None and not _same(found_nm, band):
@@ -92,7 +102,7 @@ class TriggeredTuner(Tuner):
         self._asker = ThreadPoolExecutor(1, "trigger")
         self._read_out = threading.Event()
         self._answer: Future[float] | None = None
-        self._exposure_ends = 0.0
+        self._exposure_ends = self._snapped = 0.0
 
     @property
     def _filter(self) -> TriggeredFilter:
@@ -120,8 +130,11 @@ class TriggeredTuner(Tuner):
                 self._ask_after, (exposure_ms + self._spec.readout_ms / 2) / 1000
             )
 
+    def snapped(self) -> None:
+        self._snapped = time.monotonic()
+
     def leave(self, step: Step, following: Step | None) -> None:
-        now = time.monotonic()
+        now = self._snapped
         self._read_out.set()
         answer, self._answer = self._answer, None
         if answer is None or following is None:
@@ -180,7 +193,8 @@ class Stepper(Mover):
         if following and following.position_um != step.position_um:
             started = time.monotonic()
             self.reach(following)
-            self._instrument.move_seconds[self._name] = time.monotonic() - started
+            if step.position_um is not None:
+                self._instrument.move_seconds[self._name] = time.monotonic() - started
             return
         stage = self._instrument.stages[self._name]
         if not stage.is_homed() or abs(stage.position_um() - (self.position_um or 0)) > POSITION_TOLERANCE_UM:
@@ -188,6 +202,10 @@ class Stepper(Mover):
 
     def forget(self) -> None:
         self._target_um = None
+
+    def take_over(self, last: Mover) -> None:
+        if isinstance(last, Stepper) and last._name == self._name:
+            self._target_um, self.position_um = last._target_um, last.position_um
 
 
 def steps_by_trigger(route: Route) -> bool:
@@ -206,7 +224,7 @@ def mover_for(instrument: Instrument, route: Route, steps: Sequence[Step], trigg
                 f"{spec.filter}: it has no trigger input: remove triggers_filter from the rig file."
             )
         return TriggeredTuner(instrument, route, spec.filter, steps)
-    if spec.spectrograph and steps[0].position_um is not None:
+    if spec.spectrograph and steps[-1].position_um is not None:
         return Stepper(instrument, spec.spectrograph.stage)
     return Mover()
 

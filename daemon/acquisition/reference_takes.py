@@ -15,7 +15,7 @@ from ...protocols.scan import ReferenceKind
 from . import matching
 from .exposure import Exposure
 from .instrument import Instrument
-from .room import check_room
+from .room import check_room, sampled
 from .route import Route, Step, resolve
 from .sequencer import Sequencer
 from .takes import Take, load_dark
@@ -85,7 +85,7 @@ class WhiteTake(LitTake):
         try:
             dark = load_dark(matching.find("dark", self.route, self._instrument))
         except InputError:
-            dark = Dark(covered, np.zeros_like(covered))
+            dark = sampled(Dark(covered, np.zeros_like(covered)))
         check_room(sequencer, self.route, dark, lambda step: signals[step.wavelength_nm])
 
 

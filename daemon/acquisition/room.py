@@ -31,20 +31,28 @@ def looks(route: Route, rig: Rig) -> list[Step]:
     return list(dict.fromkeys(min(route.steps, key=lambda step: abs(step.band - nm)) for nm in bands))
 
 
+def sampled(dark: Dark) -> Dark:
+    return Dark(dark.offset[SAMPLE].copy(), dark.rate[SAMPLE].copy())
+
+
 def check_room(
-    sequencer: Sequencer, route: Route, dark: Dark, signal: Callable[[Step], tuple[float, float]]
+    sequencer: Sequencer,
+    route: Route,
+    dark: Dark,
+    signal: Callable[[Step], tuple[float, float]],
+    then: Step | None = None,
 ) -> None:
-    """`signal` gives the exposure that a step is expected to get, and the level that it would then reach."""
+    """`dark` is `sampled`. `signal` gives a step's expected exposure, and the level that it would reach."""
     most = sequencer.instrument.rig.safety.max_room_light
     if not (steps := looks(route, sequencer.instrument.rig)):
         return
-    offset, rate = dark.offset[SAMPLE], dark.rate[SAMPLE]
-    usable = route.sensor.saturation - float(np.median(offset))
-    frames = sequencer.unlit_bands(route, steps, [min(signal(step)[0], LONGEST_LOOK_MS) for step in steps])
+    usable = route.sensor.saturation - float(np.median(dark.offset))
+    exposures_ms = [min(signal(step)[0], LONGEST_LOOK_MS) for step in steps]
+    frames = sequencer.unlit_bands(route, steps, exposures_ms, then)
     for step, frame in zip(steps, frames, strict=True):
         exposure_ms, level = signal(step)
         look_ms = frame.header.exposure_ms or exposure_ms
-        stray = float(np.mean(frame.pixels[SAMPLE] - offset - rate * look_ms)) / usable
+        stray = float(np.mean(frame.pixels[SAMPLE] - dark.offset - dark.rate * look_ms)) / usable
         share = stray * exposure_ms / look_ms / level
         if stray > OFFSET_DRIFT and share > most:
             raise RoomLightError(

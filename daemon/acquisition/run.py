@@ -22,6 +22,7 @@ from . import last_look, matching, readiness
 from .estimate import dose_so_far, estimate, room_checked, stated_pace
 from .recorder import Recorder
 from .reference_takes import reference_takes
+from .room import looks
 from .route import Route, resolve
 from .sequencer import Sequencer
 from .shutters import LightCutError
@@ -102,6 +103,8 @@ class Run:
 
     def _subject_takes(self, routes: Sequence[Route], stored: ScanWriter | None) -> list[SubjectTake]:
         instrument = self._instrument
+        if first_looks := looks(routes[0], instrument.rig):
+            self._sequencer.tune_ahead(routes[0], first_looks[0])
         # First, since a lamp that is out or cold also spoils every white.
         _refuse(*readiness.device_problems([Take(route, instrument) for route in routes], instrument))
         takes = [self._subject_take(route, stored) for route in routes]
@@ -146,7 +149,7 @@ class Run:
 
     def _check_room(self) -> None:
         for take in room_checked(self._of_subject):
-            take.check_room(self._sequencer)
+            take.check_room(self._sequencer, is_next=take is self._takes[0])
 
     def _describe(self) -> ScanDescription:
         task = self._task

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import zip_longest
 
 import numpy as np
@@ -35,6 +35,7 @@ class Sequencer:
         """Why the frames so far make a whole scan, once they do."""
         self.last_frame_s = 0.0, 0.0
         """How long after the last exposure's nominal end its snap returned, and its pixels came."""
+        self._last_mover = Mover()
         self._running = threading.Event()
         self._running.set()
         instrument.shutters.allow()
@@ -59,15 +60,14 @@ class Sequencer:
         triggered: bool = False,
     ) -> Generator[Frame, None, None]:
         """One well-exposed frame for each step, or the mean of several. Closes the light as it ends."""
-        mover = mover_for(self.instrument, route, steps, triggered)
+        mover = self._mover(route, steps, triggered)
         try:
             for step, following in zip_longest(steps, steps[1:]):
                 frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else None)
                 if averaged > 1:
                     frame = self._average(route, mover, step, frame, averaged)
                 if following is None or following.lamp != step.lamp:
-                    self.witness.confirm()
-                    self.instrument.shutters.close()
+                    self._end_light()
                 yield frame
         finally:
             try:
@@ -79,14 +79,32 @@ class Sequencer:
         """A frame with every shutter closed, for which nothing moves."""
         return self._expose(route, Mover(), Step(0, None), exposure_ms, None, through_wheels=False)
 
-    def unlit_bands(self, route: Route, steps: Sequence[Step], exposures_ms: Sequence[float]) -> list[Frame]:
-        """Through the wheels and each step's band, but with every shutter closed."""
+    def unlit_bands(
+        self, route: Route, steps: Sequence[Step], exposures_ms: Sequence[float], then: Step | None = None
+    ) -> list[Frame]:
+        """Through the wheels and each step's band, but with every shutter closed. Moves on to `then`."""
         unlit = [Step(step.index, None, step.wavelength_nm) for step in steps]
-        mover = mover_for(self.instrument, route, unlit, False)
+        mover = self._mover(route, [*unlit, then or unlit[-1]])
         return [
             self._expose(route, mover, step, exposure_ms, following)
-            for step, following, exposure_ms in zip(unlit, [*unlit[1:], None], exposures_ms, strict=True)
+            for step, following, exposure_ms in zip(unlit, [*unlit[1:], then], exposures_ms, strict=True)
         ]
+
+    def tune_ahead(self, route: Route, step: Step) -> None:
+        """So that the filter settles during other work. If it fails, the frame's own move tries again."""
+        band = Step(step.index, None, step.wavelength_nm)
+        with suppress(DeviceError):
+            self._mover(route, [band]).reach(band)
+
+    def _mover(self, route: Route, steps: Sequence[Step], triggered: bool = False) -> Mover:
+        mover = mover_for(self.instrument, route, steps, triggered)
+        mover.take_over(self._last_mover)
+        self._last_mover = mover
+        return mover
+
+    def _end_light(self) -> None:
+        self.witness.confirm()
+        self.instrument.shutters.close()
 
     def _expose_well(
         self, route: Route, mover: Mover, step: Step, exposure: Exposer, following: Step | None
@@ -155,7 +173,7 @@ class Sequencer:
             shutters.open(step.lamp)
         else:
             shutters.close()
-        time.sleep(max(0.0, settled - time.monotonic()))
+        _sleep_until(settled)
         shutters.enforce_dose(exposure_ms / 1000)
         shutters.check()
         self.frames_exposed += step.lamp is not None
@@ -165,10 +183,15 @@ class Sequencer:
         with self._patience(route, requested_ms):
             camera.snap()
         snapped = time.monotonic()
+        mover.snapped()
+        if step.lamp:
+            self.witness.exposed(step.lamp)
         try:
             if margin_ms is not None:
-                time.sleep(margin_ms / 1000)
+                _sleep_until(snapped + margin_ms / 1000)
                 mover.leave(step, following)
+                if following and following.lamp != step.lamp:
+                    self._end_light()
         finally:
             # Some cameras refuse the next snap unless this one has been read.
             with self._patience(route, requested_ms):
@@ -177,8 +200,6 @@ class Sequencer:
         shutters.check()
         if margin_ms is None:
             mover.leave(step, following)
-        if step.lamp:
-            self.witness.exposed(step.lamp)
         header = FrameHeader(
             number=0,
             acquisition=route.acquisition.name,
@@ -224,3 +245,8 @@ class Sequencer:
         spec = route.camera_spec
         seconds = spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
         return self.instrument.deadline(route.camera, seconds)
+
+
+def _sleep_until(moment: float) -> None:
+    if (wait := moment - time.monotonic()) > 0:
+        time.sleep(wait)

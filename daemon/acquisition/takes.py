@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from .exposure import AIM, Exposure, Survey
 from .instrument import Instrument
 from .matching import Match
 from .meter import Meter
-from .room import SAMPLE, check_room
+from .room import check_room, sampled
 from .route import Route, Step, white_reflectance
 from .sequencer import Sequencer
 from .shutters import LightCutError
@@ -74,7 +75,6 @@ class SubjectTake(Take):
             self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
         self._earlier = spectra.recall(instrument.home, route) if route.acquisition.bands else {}
         self._remembers = True
-        self._dark: Dark | None = None
 
     def expect(self, brightest: Mapping[float, float]) -> None:
         """Starts from a model's spectrum, which is too sparse to leave for the next scan."""
@@ -83,6 +83,10 @@ class SubjectTake(Take):
     @property
     def frame_count(self) -> int:
         return len(self.steps)
+
+    @cached_property
+    def dark(self) -> Dark:
+        return load_dark(self.matches["dark"])
 
     @property
     def surveyed(self) -> tuple[Step, ...]:
@@ -102,8 +106,10 @@ class SubjectTake(Take):
         if self.route.acquisition.lines and stored and (exposure_ms := stored[0].requested_exposure_ms):
             self.limits_ms = exposure_ms, exposure_ms
 
-    def check_room(self, sequencer: Sequencer) -> None:
-        check_room(sequencer, self.route, self._load_dark(), self._expected)
+    def check_room(self, sequencer: Sequencer, is_next: bool = False) -> None:
+        """With `is_next`, the move to its first frame hides in the last look's readout."""
+        then = (*self.surveyed, *self.steps)[0] if is_next else None
+        check_room(sequencer, self.route, self.dark, self._expected, then)
 
     def check_still_lit(self, bright: FrameHeader, sequencer: Sequencer) -> None:
         """Exposes that frame again, for no longer than it takes to tell. Nothing is stored."""
@@ -139,7 +145,6 @@ class SubjectTake(Take):
             sequencer.sweep(route, self.steps, exposure, triggered=whole or self._is_a_tail())
         ) as frames:
             yield from self._lit(frames, sequencer)
-        self._dark = None
         if route.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
             spectra.remember(self._instrument.home, route, exposure.spectrum)
 
@@ -147,11 +152,7 @@ class SubjectTake(Take):
         return self.steps == self.route.steps[-len(self.steps) :]
 
     def _meter(self) -> Meter:
-        return self.route.meter(float(np.median(self._load_dark().offset[SAMPLE])))
-
-    def _load_dark(self) -> Dark:
-        self._dark = self._dark or load_dark(self.matches["dark"])
-        return self._dark
+        return self.route.meter(float(np.median(self.dark.offset)))
 
     def _expected(self, step: Step) -> tuple[float, float]:
         shortest, longest = self.limits_ms
@@ -200,7 +201,7 @@ class SubjectTake(Take):
 
 
 def load_dark(match: Match) -> Dark:
-    return Dark(match.cube.band(0), match.cube.band(1))
+    return sampled(Dark(match.cube.band(0), match.cube.band(1)))
 
 
 def _no_light(lamp: str) -> DeviceError:
