@@ -7,18 +7,14 @@ The usual cube is 226 bands of 1392 x 1040 words, 0.65 GB; the large one has ten
 import math
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import tifffile
 from scipy.ndimage import gaussian_filter
 
+from benchmarks.commands import run
 from benchmarks.rows import Row
 
 BANDS, ROWS, COLUMNS = 226, 1040, 1392
@@ -38,8 +34,8 @@ def measure() -> list[Row]:
         folder = Path(name)
         model, small = folder / "model", _write(folder / "tile", tile, (TILE, TILE), "bsq")
         tifffile.imwrite(folder / "labels.tif", labels)
-        _run("train", small, "--labels", folder / "labels.tif", "--out", model)
-        _run("classify", small, "--model", model, "--out", folder / "warm.tif")
+        run("train", small, "--labels", folder / "labels.tif", "--out", model)
+        run("classify", small, "--model", model, "--out", folder / "warm.tif")
         for interleave in AXES:
             (usual, _), (large, wrong) = (
                 _drill(folder / "work", tile, labels, share * size, interleave, model) for size in (1, 10)
@@ -63,9 +59,9 @@ def _drill(
     shape = round(ROWS * math.sqrt(size)), round(COLUMNS * math.sqrt(size))
     cube = _write(folder / "cube", tile, shape, interleave)
     figures = {
-        "info": _run("info", cube, "--pixel", "5,7"),
-        "classify": _run("classify", cube, "--model", model, "--out", folder / "map.tif"),
-        f"convert to .{ENDINGS[interleave]}": _run("convert", cube, folder / f"out.{ENDINGS[interleave]}"),
+        "info": run("info", cube, "--pixel", "5,7"),
+        "classify": run("classify", cube, "--model", model, "--out", folder / "map.tif"),
+        f"convert to .{ENDINGS[interleave]}": run("convert", cube, folder / f"out.{ENDINGS[interleave]}"),
     }
     wrong = (tifffile.imread(folder / "map.tif") != _tiled(labels, shape)).mean()
     shutil.rmtree(folder)
@@ -100,20 +96,3 @@ def _write(stem: Path, tile: np.ndarray, shape: tuple[int, int], interleave: str
         f"interleave = {interleave}\nwavelength units = nm\nwavelength = {{{wavelengths}}}\n"
     )
     return stem.with_suffix(".hdr")
-
-
-def _run(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds, and the most resident memory in MB, looked at every 5 ms."""
-    command = [sys.executable, "-m", "bandloom.cli", *map(str, arguments)]
-    with tempfile.TemporaryFile() as log:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.005)
-        seconds = time.perf_counter() - start
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"bandloom {arguments[0]} failed: {log.read().decode()[-500:]}")
-    return seconds, peak / 1e6

@@ -31,6 +31,7 @@ BENCHMARKS = {
     "screen": "benchmarks.screen",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
+    "train": "benchmarks.train",
     "validation": "benchmarks.validation",
 }
 
