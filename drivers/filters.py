@@ -13,7 +13,8 @@ READ_BACK_NM = 0.006
 class Filter(SerialDevice):
     range_nm: tuple[float, float]
     settle_ms: float
-    table_size: int
+    table_size = 1
+    """More only for one that steps on a trigger."""
 
     @property
     def settle_s(self) -> float:

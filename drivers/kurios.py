@@ -77,6 +77,10 @@ class Kurios(Filter):
         known_ms = SETTLE_MS.get(bandwidth if self._variable else self._model[-3:], SLOWEST_MS)
         self.settle_ms = known_ms if spec.settle_ms is None else spec.settle_ms
 
+    @staticmethod
+    def warm_up_s(name: str, spec: FilterSpec) -> float:
+        return read_options(name, spec, Options).warm_up_s
+
     def tune(self, wavelength_nm: float) -> float:
         self._check_bands([wavelength_nm])
         self.disarm()

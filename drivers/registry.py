@@ -5,7 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from ..protocols.errors import InputError
-from ..protocols.rig import DeviceSpec
+from ..protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, SerialSpec, StageSpec
 from .traffic import Recorder
 
 ENTRY_POINT_GROUP = "bandloom.drivers"
@@ -22,16 +22,30 @@ DRIVERS = {
     "micromanager": "bandloom.drivers.micromanager:MicroManagerCamera",
     "varispec": "bandloom.drivers.varispec:VariSpec",
 }
+# What each table of a rig file holds, and a method that only its drivers have.
+KINDS: dict[type[DeviceSpec], tuple[str, str]] = {
+    CameraSpec: ("camera", "snap"),
+    FilterSpec: ("filter", "tune"),
+    LampSpec: ("lamp", "is_on"),
+    SerialSpec: ("controller", "set_shutter"),
+    StageSpec: ("stage", "start_move"),
+}
 
 
 def connect(name: str, spec: DeviceSpec) -> Any:
     """Connects to the device that the rig file calls `name`."""
-    driver_class = load_class(name, _locate(name, spec.driver))
+    driver_class = _driver_class(name, spec)
     if spec.record is None:
         return driver_class(name, spec)
     if not getattr(spec, "port", None):
         raise InputError(f"{name}: only a device with a port can be recorded.")
     return Recorder(name, spec, driver_class)
+
+
+def warm_up_s(name: str, spec: DeviceSpec) -> float:
+    """How long connecting may wait by design, which a driver says in a static method of this name."""
+    ask = getattr(_driver_class(name, spec), "warm_up_s", None)
+    return ask(name, spec) if ask else 0.0
 
 
 def load_class(name: str, location: str) -> Any:
@@ -42,6 +56,13 @@ def load_class(name: str, location: str) -> Any:
         raise InputError(f"{name}: cannot load '{location}' ({error}): check the rig file.") from None
     if not callable(found):
         raise InputError(f"{name}: '{location}' is not a class: write it as package.module:Class.")
+    return found
+
+
+def _driver_class(name: str, spec: DeviceSpec) -> Any:
+    found = load_class(name, _locate(name, spec.driver))
+    if spec.driver in DRIVERS and (kind := KINDS.get(type(spec))) and not hasattr(found, kind[1]):
+        raise InputError(f"{name}: '{spec.driver}' is no driver of a {kind[0]}: check the rig file.")
     return found
 
 

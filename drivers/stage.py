@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ..protocols.errors import DeviceError, InputError
@@ -21,7 +22,7 @@ class Reading(NamedTuple):
     """Why the count is not a position; empty when it is."""
 
 
-class Stage:
+class Stage(ABC):
     """Each target is rounded to steps once, from micrometres, so no rounding adds up."""
 
     _tolerance_steps = 0
@@ -34,6 +35,8 @@ class Stage:
             raise InputError(f"{name}: limits_um takes the lower limit first.")
         self._name, self._spec, self._um_per_step = name, spec, um_per_step
         self._backlash = math.ceil(spec.backlash_um / um_per_step)
+        self._travel_um = max(spec.limits_um[1], 0) - min(spec.limits_um[0], 0)
+        """For deadlines. Homing may start beyond the limits, so a driver that knows the travel gives it."""
         self._legs: list[int] = []
         self._interrupted = threading.Event()
         self._reached_from_below: int | None = None
@@ -86,19 +89,19 @@ class Stage:
     def interrupt(self) -> None:
         self._interrupted.set()
 
-    def _read(self) -> Reading:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self) -> Reading: ...
 
-    def _go(self, steps: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _go(self, steps: int) -> None: ...
 
+    @abstractmethod
     def _home(self) -> None:
         """Returns once it has."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _halt(self) -> None:
         """Returns once it stands."""
-        raise NotImplementedError
 
     def _steps(self, position_um: float) -> int:
         return round(position_um / self._um_per_step)
@@ -130,8 +133,7 @@ class Stage:
         return here
 
     def _wait(self) -> Reading:
-        low, high = self._spec.limits_um
-        seconds = SPARE_SECONDS + 2 * (max(high, 0) - min(low, 0)) / self._um_per_second
+        seconds = SPARE_SECONDS + 2 * self._travel_um / self._um_per_second
         deadline = time.monotonic() + seconds
         while (reading := self._read()).moving:
             if self._interrupted.is_set():
@@ -155,21 +157,21 @@ class ForgetfulStage(Stage):
     _home_steps: int | None = None
     _under_way = False
 
+    @abstractmethod
     def _poll(self) -> tuple[int, bool]:
         """The counter, and whether it moves."""
-        raise NotImplementedError
 
     def _load(self, steps: int) -> None:
         """Prepares a move, where the controller takes it in two commands."""
 
-    def _run(self, steps: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _run(self, steps: int) -> None: ...
 
-    def _seek(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _seek(self) -> None: ...
 
-    def _brake(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _brake(self) -> None: ...
 
     def _read(self) -> Reading:
         steps, moving = self._poll()

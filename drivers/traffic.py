@@ -2,18 +2,26 @@
 
 import functools
 import json
+import logging
 import threading
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..protocols.errors import InputError
 from ..protocols.rig import DeviceSpec
 
-# Set while a recorded driver connects, so that any driver built on `Link` is recorded.
-CONNECTING: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
+
+class Listener(Protocol):
+    def passed(self, direction: str, data: bytes) -> None:
+        """`direction` is `sent` or `received`."""
+        ...
+
+
+# Set while a driver connects, so that any driver built on `Link` can be listened to.
+CONNECTING: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 class Recorder:
@@ -22,10 +30,10 @@ class Recorder:
     def __init__(self, name: str, spec: DeviceSpec, driver_class: Callable[..., Any]) -> None:
         path = Path(spec.record or "").expanduser()
         try:
-            self._file = path.open("a", encoding="utf-8", buffering=1)
+            self._file = path.open("ab", buffering=0)
         except OSError as error:
             raise InputError(f"{name}: cannot record to {path} ({error.strerror}).") from None
-        self._lock = threading.Lock()
+        self._lock, self._other_listener = threading.Lock(), CONNECTING.get()
         self._traffic: list[list[str]] = []
         described = {"name": name, "kind": type(spec).__name__, "spec": spec.model_dump(mode="json")}
         token = CONNECTING.set(self)
@@ -39,13 +47,17 @@ class Recorder:
 
     def __getattr__(self, attribute: str) -> Any:
         found = getattr(self._driver, attribute)
-        return functools.partial(self._call, attribute) if callable(found) else found
+        # An interrupt must not wait its turn behind the move that it is to stop.
+        is_recorded = callable(found) and attribute != "interrupt"
+        return functools.partial(self._call, attribute) if is_recorded else found
 
     def close(self) -> None:
         self._driver.close()
         self._file.close()
 
     def passed(self, direction: str, data: bytes) -> None:
+        if self._other_listener:
+            self._other_listener.passed(direction, data)
         if direction == "received" and self._traffic and self._traffic[-1][0] == direction:
             self._traffic[-1][1] += data.decode("latin-1")
         elif data:
@@ -67,8 +79,15 @@ class Recorder:
                 entry["raised"] = type(error).__name__
                 raise
             finally:
-                if not self._file.closed:
-                    self._file.write(json.dumps(entry, default=_plain) + "\n")
+                self._write(entry)
+
+    def _write(self, entry: dict[str, Any]) -> None:
+        try:
+            if not self._file.closed:
+                self._file.write(json.dumps(entry, default=_plain).encode() + b"\n")
+        except OSError as error:  # A full disk must not fail the closing of a shutter.
+            logging.getLogger(__name__).warning("The recording %s ends here: %s", self._file.name, error)
+            self._file.close()
 
 
 def _plain(value: Any) -> Any:

@@ -72,7 +72,9 @@ class Zaber(Stage, SerialDevice):
         self._id, self._verified = 0, False
         with self._connecting(name, spec, BAUDS):
             self._link.drain()  # The last owner used the same ids.
-            self._check_travel(self._get("limit.min"), self._get("limit.max"))
+            least, most = self._get("limit.min"), self._get("limit.max")
+            self._check_travel(least, most)
+            self._travel_um = (most - least) * self._um_per_step
             # Halved, since homing is slower.
             self._um_per_second = self._get("maxspeed") / SPEED_FACTOR * self._um_per_step / 2
             firmware = self._ask("get version", whole_device=True).data

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from ...drivers.interfaces import Camera, Controller, Holder, Lamp, LinearStage, Sensor, Target, TunableFilter
-from ...drivers.registry import connect
+from ...drivers.registry import connect, warm_up_s
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
@@ -211,7 +211,7 @@ class Instrument:
         return self._sensor_shapes[camera]
 
     def _connect(self, name: str, spec: DeviceSpec) -> Any:
-        with self.deadline(name, SLOW_DEADLINE_S):
+        with self.deadline(name, SLOW_DEADLINE_S + warm_up_s(name, spec)):
             return connect(name, spec)
 
     def _read(self, kind: str, name: str) -> dict[str, JsonValue]:

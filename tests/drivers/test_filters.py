@@ -2,8 +2,10 @@ import time
 
 import pytest
 
+from bandloom.daemon.acquisition import instrument
 from bandloom.protocols.errors import DeviceError, InputError
-from bandloom.protocols.rig import FilterSpec
+from bandloom.protocols.home import Home
+from bandloom.protocols.rig import FilterSpec, Rig
 from bandloom.simulators.firmware.kurios import BLACK, NARROW, WIDE, Kurios
 from bandloom.simulators.firmware.varispec import NIR_NM, VariSpec
 
@@ -84,3 +86,18 @@ def test_kurios_is_not_used_cold(drive):
         lctf.tune(510)
     with pytest.raises(DeviceError, match=r"^lctf: .*warming up"):
         drive(Kurios(just_powered=True), time_scale=1, warm_up_s=0)
+
+
+def test_a_kurios_that_warms_up_is_not_taken_for_hung(tmp_path, monkeypatch):
+    monkeypatch.setattr(instrument, "SLOW_DEADLINE_S", 0)
+    overdue = []
+    monkeypatch.setattr(instrument, "connect", lambda name, spec: overdue.append(devices.overdue()))
+    rig = Rig(
+        cameras={"camera": {}},
+        controllers={"shutters": {"driver": "lambda-10-3", "port": "loop://"}},
+        lamps={"lamp": {"controller": "shutters"}},
+    )
+    devices = instrument.Instrument(rig, Home(tmp_path))
+    for driver in ("kurios", "varispec"):
+        devices._connect(driver, FilterSpec(driver=driver, port="loop://"))
+    assert overdue == [None, "varispec"]

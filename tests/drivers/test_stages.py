@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from bandloom.protocols.errors import DeviceError, InputError
@@ -6,6 +8,7 @@ from bandloom.simulators.firmware.optosigma import OptoSigma
 from bandloom.simulators.firmware.python_devices import LinearStage
 from bandloom.simulators.firmware.zaber import Zaber
 from bandloom.simulators.ports import SocketPort
+from tests.rigs import until
 
 VARIANTS = {
     "zaber 6": ("zaber", lambda: Zaber(travel_um=12000), {}),
@@ -107,6 +110,26 @@ def test_a_move_takes_time_and_can_be_stopped_or_cut(staged):
         stage.finish_move()
 
 
+def test_homing_may_start_far_beyond_the_limits(serve, connected, monkeypatch):
+    monkeypatch.setattr("bandloom.drivers.stage.SPARE_SECONDS", 0)
+    port = serve(Zaber(), time_scale=0.2)
+    stage = connected("relay", StageSpec(driver="zaber", port=port, um_per_step=0.047625, limits_um=(0, 50)))
+    stage.home()
+    assert stage.position_um() == 0
+
+
+def test_a_stage_that_is_recorded_can_be_interrupted(serve, connected, tmp_path):
+    port = serve(firmware := Zaber(homed=True), time_scale=1)
+    fields = {"um_per_step": 0.047625, "limits_um": (0, 50000), "record": str(tmp_path / "relay.jsonl")}
+    stage = connected("relay", StageSpec(driver="zaber", port=port, **fields))
+    stage.start_move(50000)
+    with ThreadPoolExecutor(1) as pool:
+        arrival = pool.submit(stage.finish_move)
+        until(lambda: arrival.running() and firmware.axis.position_um() > 200)
+        stage.interrupt()
+        assert "interrupted" in str(arrival.exception())
+
+
 def test_a_stall_fails_the_move(staged):
     stage, axis, _ = staged()
     stage.home()
@@ -125,6 +148,7 @@ def test_a_stall_fails_the_move(staged):
         ({"limits_um": (0, 60000)}, "within 0 to 50799 um"),
         ({"limits_um": (100, 0)}, "lower limit first"),
         ({"um_per_step": None}, "give um_per_step"),
+        ({"driver": "oriel"}, "no driver of a stage"),
         ({"port": None}, "needs a port"),
         ({"options": {"adress": 2}}, "did you mean 'address'"),
     ],

@@ -1,5 +1,7 @@
 import contextlib
+import errno
 import random
+from unittest.mock import Mock
 
 import pytest
 
@@ -7,6 +9,7 @@ from bandloom.drivers import varispec
 from bandloom.drivers.registry import connect
 from bandloom.hil.traffic import replay
 from bandloom.protocols.errors import InputError
+from bandloom.protocols.rig import SerialSpec
 from bandloom.simulators.firmware.catalogue import make_device
 from tests.drivers.test_faults import DEVICES
 
@@ -51,3 +54,14 @@ def test_a_recording_names_no_code_and_must_be_one(record):
         recording.write_text(text)
         with pytest.raises(InputError, match=message):
             replay(recording)
+
+
+def test_a_full_disk_ends_the_recording_and_not_the_use_of_a_shutter(serve, connected, tmp_path, monkeypatch):
+    spec = SerialSpec(
+        driver="lambda-10-3", port=serve(make_device("lambda", {})[0]), record=str(tmp_path / "a")
+    )
+    shutters = connected("shutters", spec)
+    shutters.set_shutter("A", True)
+    monkeypatch.setattr(shutters._file, "write", Mock(side_effect=OSError(errno.ENOSPC, "No space")))
+    shutters.set_shutter("A", False)
+    assert not any(shutters.shutters().values())
