@@ -1,5 +1,6 @@
 """Simulated scans without a bench: the same optics and sensors, rendered on demand."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -30,7 +31,7 @@ _BLANK_FRAMES = 16
 _SUBJECT, _WHITE, _MOTION, _BLANK = range(4)
 
 
-class _RawImage:
+class _RawImage(ABC):
     """Raw, well-exposed frames, and their references. A frame is the same whenever it is read."""
 
     name = "simulated cube"
@@ -73,11 +74,11 @@ class _RawImage:
     def _dark(self) -> Dark:
         return self._sensor.dark(self._electronics)
 
-    def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray:
-        raise NotImplementedError
+    @abstractmethod
+    def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray: ...
 
-    def _place(self, index: int) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _place(self, index: int) -> dict[str, Any]: ...
 
     def _expose(self, target: Scene | float, index: int, exposure_ms: float, stream: int) -> Frame:
         header = FrameHeader(

@@ -6,6 +6,7 @@ import select
 import socket
 import threading
 import time
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from .faults import FaultKind, FaultSchedule
@@ -13,7 +14,7 @@ from .firmware.base import Firmware
 from .wire import Wire
 
 
-class Port:
+class Port(ABC):
     """One device, served by a thread from construction until `close`. `url` is its name for pyserial."""
 
     url: str
@@ -93,18 +94,18 @@ class Port:
                 elif not self._rung.recv(4096):
                     return
 
-    def _open(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _open(self) -> None: ...
 
-    def _watched(self) -> list[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _watched(self) -> list[Any]: ...
 
-    def _take(self, ready: list[Any]) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def _take(self, ready: list[Any]) -> bytes: ...
 
+    @abstractmethod
     def _deliver(self, data: bytes) -> None:
         """Bytes that nobody reads are lost, as on a wire."""
-        raise NotImplementedError
 
 
 class SocketPort(Port):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import socketserver
@@ -63,6 +64,7 @@ def main() -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(json.dumps({"result": port}), flush=True)
     sys.stdin.buffer.read()
+    os._exit(0)  # A thread that is inside OpenCV while Python tidies up would abort the process.
 
 
 if __name__ == "__main__":

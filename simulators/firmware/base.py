@@ -3,6 +3,7 @@
 import bisect
 import math
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
@@ -27,7 +28,7 @@ class Line(Protocol):
         ...
 
 
-class Firmware:
+class Firmware(ABC):
     """Takes bytes one at a time, and runs commands in order, each to completion."""
 
     line: Line
@@ -42,8 +43,8 @@ class Firmware:
     def attach(self, line: Line) -> None:
         self.line = line
 
-    def receive(self, byte: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def receive(self, byte: int) -> None: ...
 
     def power_cycle(self) -> None:
         self._typed.clear()
@@ -53,7 +54,7 @@ class Firmware:
         """Jams the running or the next move. False for a device that has no such motor."""
         return False
 
-    def fail_lamp(self) -> None:
+    def fail_lamp(self) -> None:  # noqa: B027
         """Does nothing to a device without a lamp."""
 
     @property
@@ -92,8 +93,8 @@ class TextFirmware(Firmware):
         elif len(self._typed) < INPUT_BUFFER_BYTES:
             self._typed.append(byte)
 
-    def _run(self, text: str) -> Command:
-        raise NotImplementedError
+    @abstractmethod
+    def _run(self, text: str) -> Command: ...
 
 
 class History(Generic[Event]):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import abstractmethod
 from dataclasses import dataclass
 
 from .base import Firmware, History
@@ -34,8 +35,8 @@ class FilterFirmware(Firmware):
         with self.lock:
             self._trigger(at)
 
-    def _trigger(self, at: float) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _trigger(self, at: float) -> None: ...
 
     def _drive(self, wavelength_nm: float, at: float | None = None) -> None:
         last = self.tunings.latest

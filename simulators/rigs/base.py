@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -84,7 +85,7 @@ class LightPath:
     """For light that no shutter stops."""
 
 
-class SimulatedRig:
+class SimulatedRig(ABC):
     """A subclass adds its devices when it is made, which opens their ports."""
 
     wheels: ClassVar[Wheels] = {}
@@ -107,8 +108,8 @@ class SimulatedRig:
         self._controller = Lambda10()
         self.serve(CONTROLLER, self._controller)
 
-    def plan(self) -> Plan:
-        raise NotImplementedError
+    @abstractmethod
+    def plan(self) -> Plan: ...
 
     def ideal_source(self, wavelength_nm: float) -> Source:
         """The lamp of a band that is taken as it should be."""
