@@ -60,5 +60,5 @@ def check(
         if path:
             path.write_text(text, encoding="utf-8")
     emit(as_json, found.as_dict(), found.as_text())
-    if found.count("failed"):
+    if not found.proven:
         raise typer.Exit(1)

@@ -10,7 +10,7 @@ from ...daemon.acquisition.readiness import COOLING_TOLERANCE_C
 from ...simulators.clock import sleep_until
 from .light import LONGEST_MS, Light, broadband_light
 from .probe import Probe
-from .results import FailError, Finding, SkipError, require
+from .results import FailError, Finding, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_NONLINEARITY = 0.03
@@ -51,7 +51,7 @@ def cooling(session: Session, name: str) -> Finding:
     wanted, nearest, since = probe.spec.temperature_c or 0.0, math.inf, time.monotonic()
     while True:
         if (found := probe.call(probe.camera.temperature_c)) is None:
-            raise SkipError("It tells no temperature.")
+            raise NotApplicableError("It tells no temperature.")
         if (gap := abs(found - wanted)) <= COOLING_TOLERANCE_C:
             return Finding(f"It is at {found:g} C.", {"temperature_c": found})
         if gap < nearest:

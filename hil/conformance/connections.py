@@ -2,7 +2,7 @@
 
 from ...daemon.acquisition.instrument import reported_nm
 from ..mixing import sections, spec_of
-from .results import Finding, SkipError, require
+from .results import Finding, NotApplicableError, require
 from .session import Session
 
 SLOW_BAUD = 19200
@@ -29,7 +29,7 @@ def line(session: Session, name: str) -> Finding:
     answers = [QUESTIONS[section](device) for _ in range(10)]
     require(all(answer == answers[0] for answer in answers), "It gives different answers to one question.")
     if len(exchanges) < 2:
-        raise SkipError("Its line cannot be timed: it is being recorded, or its driver has its own.")
+        raise NotApplicableError("Its line cannot be timed: its driver asks it nothing, or uses no `Link`.")
     baud = spec_of(session.rig, name).baud or getattr(device, "baud", None)
     byte_s = 10 / baud if baud else 0.0
     # The second quickest: the first request may meet an adapter's timer just as it runs out.

@@ -2,7 +2,7 @@
 
 import time
 
-from .results import Finding, SkipError, require
+from .results import Finding, NotApplicableError, require
 from .session import Session
 
 
@@ -11,7 +11,7 @@ def shutters(session: Session, name: str) -> Finding:
     require(not any(controller.shutters().values()), "A shutter is open, though connecting must close all.")
     lamps = {lamp: spec.shutter for lamp, spec in session.rig.lamps.items() if spec.controller == name}
     if not lamps:
-        raise SkipError("No lamp stands behind it.")
+        raise NotApplicableError("No lamp stands behind it.")
     slowest_ms = 0.0
     for lamp, shutter in lamps.items():
         session.allow_light(lamp)

@@ -12,7 +12,7 @@ from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from ...simulators.clock import sleep_until
 from .light import Light, broadband_light
 from .probe import Probe
-from .results import FailError, Finding, SkipError, require
+from .results import FailError, Finding, NotApplicableError, SkipError, require
 from .session import Session
 
 # A frame is settled when it holds no more than this share of the band before.
@@ -36,13 +36,20 @@ def tunes(session: Session, name: str) -> Finding:
         except InputError:
             continue
         raise FailError(f"It accepts {nm:g} nm, which is outside its range.")
+    if reported_nm(tunable) is None:
+        return Finding(
+            f"It accepts {low:g} to {high:g} nm and no more, but cannot be asked where it is.",
+            advice=["Scans will not notice a move that it ignores: give its driver `wavelength_nm`."],
+        )
     return Finding(f"It tunes from {low:g} to {high:g} nm, and refuses to go beyond.")
 
 
 def trigger(session: Session, name: str) -> Finding:
-    camera = next(key for key, spec in session.rig.cameras.items() if spec.filter == name)
+    camera = next(
+        key for key, spec in session.rig.cameras.items() if spec.filter == name and spec.triggers_filter
+    )
     if (camera in session.real) != (name in session.real):
-        raise SkipError("No trigger cable joins a real and a simulated device.")
+        raise NotApplicableError("No trigger cable joins a real and a simulated device.")
     tunable = session.tunable(name)
     require(hasattr(tunable, "arm"), "It has no trigger input: remove triggers_filter from its camera.")
     probe: Probe = session.device(camera)

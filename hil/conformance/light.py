@@ -8,7 +8,7 @@ from ...daemon.acquisition.instrument import reported_nm
 from ...protocols.errors import DeviceError
 from ...simulators.clock import sleep_until
 from .probe import MOST_STALE_FRAMES, Probe, Shot
-from .results import FailError, SkipError, require
+from .results import FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 FIRST_MS, LONGEST_MS = 2.0, 1000.0
@@ -71,7 +71,7 @@ class Light:
         path.append(self._camera)
         real = [name for name in path if name in session.real]
         if simulated := real and [name for name in path if name not in real]:
-            raise SkipError(
+            raise NotApplicableError(
                 f"It needs light through real ({', '.join(real)}) and simulated ({', '.join(simulated)}) "
                 "devices, and none passes between them."
             )
@@ -94,7 +94,9 @@ class Light:
         lit = self.session.rig.lamps[self.lamp].range_nm or passed
         low, high = max(passed[0], lit[0]), min(passed[1], lit[1])
         if low > high:
-            raise SkipError(f"Filter '{self._filter}' passes none of the range of lamp '{self.lamp}'.")
+            raise NotApplicableError(
+                f"Filter '{self._filter}' passes none of the range of lamp '{self.lamp}'."
+            )
         return low, high
 
     def _arrange(self) -> None:
@@ -159,8 +161,8 @@ def light_between(session: Session, cameras: list[str], lamps: list[str]) -> Lig
                 return session.once((camera, lamp), partial(Light, session, camera, lamp)).restore()
             except (FailError, SkipError) as verdict:
                 verdicts.append(verdict)
-    verdicts.append(SkipError("The rig has no camera and broadband lamp for it."))
-    raise next((each for each in verdicts if isinstance(each, FailError)), verdicts[0])
+    verdicts.append(NotApplicableError("The rig has no camera and broadband lamp for it."))
+    raise min(verdicts, key=lambda each: (FailError, SkipError, NotApplicableError).index(type(each)))
 
 
 def broadband_light(session: Session, *cameras: str) -> Light:

@@ -107,9 +107,11 @@ class Probe:
         return self.finish(self._submit(job), seconds)
 
     def close(self) -> None:
-        with suppress(SkipError, DeviceError):
-            self.call(self.camera.close)
-        self._end_thread()
+        try:
+            with suppress(SkipError, DeviceError):
+                self.call(self.camera.close)
+        finally:
+            self._end_thread()
 
     def _configure(self, crop: tuple[int, int, int, int] | None) -> Sensor:
         self._asked_ms, self.cropped = None, crop is not None

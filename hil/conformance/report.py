@@ -22,6 +22,11 @@ class Report:
     def count(self, outcome: Outcome) -> int:
         return sum(result.outcome == outcome for result in self.results)
 
+    @property
+    def proven(self) -> bool:
+        """Whether some check applies to the rig, and all that do have passed."""
+        return {result.outcome for result in self.results if result.applies} == {"passed"}
+
     def rig_lines(self) -> str:
         """TOML for the user's rig file. A mixed rig's simulated devices have no place in it."""
         tables, real = [], self.ready.real
@@ -41,6 +46,7 @@ class Report:
         return {
             "rig": self.ready.rig.name,
             **{outcome: self.count(outcome) for outcome in ("passed", "failed", "skipped")},
+            "proven": self.proven,
             "checks": [
                 asdict(result) | {"simulated": result.device not in self.ready.real}
                 for result in self.results
@@ -60,8 +66,11 @@ class Report:
         if pasted := self.rig_lines():
             lines += ["", "Measured, for these tables of the rig file:", "", pasted]
         totals = ", ".join(f"{self.count(outcome)} {outcome}" for outcome in ("passed", "failed", "skipped"))
-        caveat = " A skipped check proves nothing." if self.count("skipped") else ""
-        return "\n".join([*lines, "", f"{totals}.{caveat}"])
+        if not self.proven:
+            verdict = " The rig is NOT proven" + ("." if self.count("failed") else ": a skip proves nothing.")
+        else:
+            verdict = " Those that were skipped do not apply to this rig." * bool(self.count("skipped"))
+        return "\n".join([*lines, "", f"{totals}.{verdict}"])
 
     def as_junit(self) -> str:
         root = ElementTree.Element("testsuites", name=self.ready.rig.name)

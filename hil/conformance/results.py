@@ -7,7 +7,11 @@ Outcome = Literal["passed", "failed", "skipped"]
 
 
 class SkipError(Exception):
-    """The check cannot be made, so it proves nothing."""
+    """The check could not be made, so the rig is not proven."""
+
+
+class NotApplicableError(SkipError):
+    """The check can never be made on this rig, whatever the operator does."""
 
 
 class FailError(Exception):
@@ -40,3 +44,4 @@ class Result:
     figures: dict[str, float | bool] = field(default_factory=dict)
     settings: dict[str, float] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
+    applies: bool = True

@@ -21,7 +21,7 @@ Known = TypeVar("Known")
 
 
 class Stopwatch:
-    """Listens on a serial line in a recorder's place."""
+    """Listens on a serial line."""
 
     def __init__(self) -> None:
         self.exchanges: list[tuple[int, float]] = []
@@ -82,7 +82,7 @@ class Session:
         if name not in self._devices:
             spec = spec_of(self.rig, name)
             self.stopwatches[name] = stopwatch = Stopwatch()
-            token = CONNECTING.set(stopwatch)  # pyright: ignore[reportArgumentType]
+            token = CONNECTING.set(stopwatch)
             try:
                 self._devices[name] = (Probe if name in self.rig.cameras else connect)(name, spec)
             except Exception:

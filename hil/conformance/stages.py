@@ -1,7 +1,8 @@
 """The checks of a stage. They trust its counter: slip that no encoder sees goes unnoticed."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ...daemon.acquisition.movers import POSITION_TOLERANCE_UM
@@ -13,6 +14,7 @@ from .session import Session
 REACH_UM = 2000.0
 # No whole number of any controller's steps, so that rounding would add up.
 STEP_UM = 3.37
+BRAKING_S = 0.1
 
 
 def homes(session: Session, name: str) -> Finding:
@@ -45,15 +47,32 @@ def moves(session: Session, name: str) -> Finding:
 
 def stops(session: Session, name: str) -> Finding:
     low, reach = _span(session, name)
+    settle_s, stop_s, moves_s = session.rig.stages[name].settle_ms / 1000, math.inf, []
     with _moving(session, name) as stage:
-        stage.start_move(low + reach)
-        stage.stop()
-        stopped_um = stage.position_um()
-        time.sleep(0.1)
-        require(abs(stage.position_um() - stopped_um) <= POSITION_TOLERANCE_UM, "It moves on after a stop.")
         stage.start_move(low)
         stage.finish_move()
-    return Finding("It stops in mid-move, and still knows where it is.")
+        # A busy computer may be late with a stop.
+        for _ in range(3):
+            stop_s = min(stop_s, _seconds(stage.stop))
+            stage.start_move(low + reach)
+            stage.stop()
+            stopped_um = stage.position_um()
+            time.sleep(0.1)
+            require(
+                abs(stage.position_um() - stopped_um) <= POSITION_TOLERANCE_UM, "It moves on after a stop."
+            )
+            stage.start_move(low)
+            moves_s.append(_seconds(stage.finish_move) - settle_s)
+            if stopped_um < low + 0.95 * reach:
+                return Finding("It stops in mid-move, and still knows where it is.")
+    require(min(moves_s) < 3 * stop_s + BRAKING_S, "It ignores a stop, and runs on to its target.")
+    return Finding("It arrives before a stop can take effect, and still knows where it is after one.")
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
 
 
 def _span(session: Session, name: str) -> tuple[float, float]:

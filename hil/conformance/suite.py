@@ -8,7 +8,7 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.rig import Rig
 from ..mixing import sections, spec_of
 from . import cameras, connections, controllers, filters, lamps, stages
-from .results import FailError, Finding, Result, SkipError
+from .results import FailError, Finding, NotApplicableError, Result, SkipError
 from .session import Session
 
 Check = Callable[[Session, str], Finding]
@@ -38,7 +38,8 @@ class Case:
             finally:
                 session.close_light()
         except SkipError as reason:
-            return Result(self.device, self.name, "skipped", str(reason))
+            applies = not isinstance(reason, NotApplicableError)
+            return Result(self.device, self.name, "skipped", str(reason), applies=applies)
         except (FailError, BandloomError) as error:
             found = Finding("", unsafe=str(error))
         except Exception as error:  # A user's own driver may raise anything.

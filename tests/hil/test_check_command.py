@@ -46,10 +46,11 @@ def test_a_failure_shows_in_the_status_and_in_each_report(bench, rig_file, tmp_p
     assert [(case.get("classname"), case.get("name")) for case in failed] == [("camera", "stale-frames")]
 
 
-def test_with_nobody_to_ask_moves_are_skipped(bench, rig_file):
+def test_with_nobody_to_ask_moves_are_skipped_and_the_rig_is_not_proven(bench, rig_file):
     moves = bench.light_log()
-    told = json.loads(check(rig_file, "--only=shutters", "--json").stdout)
+    told = json.loads((done := check(rig_file, "--only=shutters", "--json")).stdout)
     assert (told["passed"], told["failed"], told["skipped"]) == (2, 0, 2)
+    assert (told["proven"], done.returncode) == (False, 1)
     assert bench.light_log() == moves
 
 

@@ -1,10 +1,13 @@
 """The suites, on benches that are sound and on benches made faulty. Timing needs real time, so the
 benches that have it, which mostly wait, run beside the other tests and are judged last."""
 
+import sys
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -14,8 +17,12 @@ from bandloom.hil.conformance.session import Session
 from bandloom.hil.conformance.suite import cases
 from bandloom.hil.mixing import RigChoice
 from bandloom.simulators.bench import BenchConfig
+from bandloom.simulators.firmware.base import TextFirmware
+from bandloom.simulators.firmware.zaber import Zaber
+from bandloom.simulators.ports import SocketPort
 from tests.rigs import SMALL
 from tests.simulators.connected import Connected
+from tests.test_docs import BLOCK
 
 
 def bench(**config):
@@ -56,7 +63,17 @@ def timed():
                     ready = changed(ready, section, name, **fields)
             return found, run(ready, *only), lines
 
+    def unstoppable():
+        class Deaf(Zaber):
+            def _obey(self, words, to_axis):
+                return super()._obey([] if words == ["stop"] else words, to_axis)
+
+        with bench(rig="pushbroom") as ready, SocketPort(Deaf(travel_um=4000, homed=True)) as port:
+            deaf = changed(ready, "stages", "relay", port=port.url, limits_um=(100, 3000))
+            return run(deaf, "stops")["relay:stops"]
+
     jobs = {
+        "unstoppable": unstoppable,
         "slow": lambda: faulty("slow_filter", 3, "settling", readout_ms=2, settle_ms=25),
         "late": lambda: faulty("late_exposure", 20, "overlap-margin", "readout", rig="widefield",
                                early_snap=True, readout_ms=40),
@@ -137,6 +154,47 @@ def test_without_consent_nothing_moves_and_nothing_passes_in_its_place(ready):
     assert (locked_out.outcome, "too hot" in locked_out.message) == ("skipped", True)
     LampBook(ready.home.root).note("xenon", out_at=time.time() - 3600)
     assert "ignited" in run(as_real(ready), "burns", ask=lambda question: True)["xenon:burns"].message
+
+
+def test_a_check_that_cannot_apply_neither_proves_a_rig_nor_stands_in_the_way(ready):
+    mixed = replace(ready, real={"camera": "camera"})
+    for only, proven in ((["linearity"], False), (["linearity", "camera:connects"], True)):
+        report = Report(mixed, list(run(mixed, *only).values()))
+        assert (report.count("skipped"), report.proven, "NOT proven" in report.as_text()) == (
+            1,
+            proven,
+            not proven,
+        )
+
+
+def test_the_manuals_driver_passes_and_fails_with_its_filter(monkeypatch):
+    class Simple(TextFirmware):
+        nm, obeys = b"500.00", True
+
+        def _run(self, text):
+            yield 0
+            if text != "W?" and self.obeys:
+                self.nm = text[1:].encode()
+            self.line.send(self.nm + b"\r" if text == "W?" else b"OK\r")
+
+    manual = (Path(__file__).parents[2] / "docs/devices.md").read_text("utf-8")
+    monkeypatch.setitem(sys.modules, "mine", module := ModuleType("mine"))
+    exec(next(code for _, code in BLOCK.findall(manual) if "class MyFilter" in code), vars(module))
+    with bench() as ready, SocketPort(firmware := Simple(), time_scale=0) as port:
+        mine = changed(ready, "filters", "lctf", driver="mine:MyFilter", port=port.url)
+        assert len(having("passed", run(mine, "lctf:connects", "lctf:line", "tunes"))) == 3
+        firmware.obeys = False
+        assert having("failed", run(mine, "tunes", "settling")) == {"lctf:tunes", "lctf:settling"}
+
+
+def test_a_line_that_is_recorded_is_timed_too(ready, tmp_path):
+    recorded = changed(ready, "stages", "relay", record=str(tmp_path / "relay.jsonl"))
+    assert run(recorded, "relay:line")["relay:line"].outcome == "passed"
+
+
+def test_a_stage_that_ignores_a_stop_fails(timed):
+    assert "ignores a stop" in timed["unstoppable"].result().message
+    assert "mid-move" in timed["pushbroom"].result()[0]["relay:stops"].message
 
 
 def test_faults_of_supply_trigger_and_controller_fail():
