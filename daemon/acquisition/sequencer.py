@@ -63,11 +63,10 @@ class Sequencer:
         mover = self._mover(route, steps, triggered)
         try:
             for step, following in zip_longest(steps, steps[1:]):
-                frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else None)
+                frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else step)
                 if averaged > 1:
                     frame = self._average(route, mover, step, frame, averaged)
-                if following is None or following.lamp != step.lamp:
-                    self._end_light()
+                self._end_light(step, following)
                 yield frame
         finally:
             try:
@@ -102,9 +101,10 @@ class Sequencer:
         self._last_mover = mover
         return mover
 
-    def _end_light(self) -> None:
-        self.witness.confirm()
-        self.instrument.shutters.close()
+    def _end_light(self, step: Step, following: Step | None) -> None:
+        if following is None or following.lamp != step.lamp:
+            self.witness.confirm()
+            self.instrument.shutters.close()
 
     def _expose_well(
         self, route: Route, mover: Mover, step: Step, exposure: Exposer, following: Step | None
@@ -127,7 +127,7 @@ class Sequencer:
     def _average(self, route: Route, mover: Mover, step: Step, first: Frame, count: int) -> Frame:
         assert first.header.requested_exposure_ms
         others = (
-            self._expose(route, mover, step, first.header.requested_exposure_ms, None)
+            self._expose(route, mover, step, first.header.requested_exposure_ms, step)
             for _ in range(count - 1)
         )
         stack = np.stack([first.pixels, *(frame.pixels for frame in others)])
@@ -190,8 +190,7 @@ class Sequencer:
             if margin_ms is not None:
                 _sleep_until(snapped + margin_ms / 1000)
                 mover.leave(step, following)
-                if following and following.lamp != step.lamp:
-                    self._end_light()
+                self._end_light(step, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
             with self._patience(route, requested_ms):
