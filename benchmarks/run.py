@@ -19,6 +19,7 @@ BENCHMARKS = {
     "scan-pushbroom": "benchmarks.scans.pushbroom",
     "start-to-map": "benchmarks.scans.start_to_map",
     "adaptive": "benchmarks.scans.adaptive",
+    "interfaces": "benchmarks.interfaces",
     "kills": "benchmarks.drills.kills",
     "subscribers": "benchmarks.drills.subscribers",
     "endurance": "benchmarks.drills.endurance",
