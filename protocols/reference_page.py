@@ -3,10 +3,9 @@
 import json
 from typing import Any
 
-from pydantic.json_schema import models_json_schema
-
 from .commands import COMMANDS
 from .frames import Finding
+from .schemas import schemas_of
 from .status import Event
 
 INTRODUCTION = """\
@@ -22,7 +21,7 @@ ELSEWHERE = {"Plan": "plans.md", "Rig": "plans.md"}
 
 def reference_page() -> str:
     models = dict.fromkeys([*COMMANDS.values(), *(kind.result for kind in COMMANDS.values()), Event, Finding])
-    schemas = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
+    schemas = schemas_of(models)
     mentioned = ["Event", "Finding"]
     sections = [INTRODUCTION]
     for name, kind in COMMANDS.items():

@@ -3,9 +3,8 @@
 from functools import cache
 from typing import Any
 
-from pydantic.json_schema import models_json_schema
-
 from ...protocols.commands import COMMANDS, Command, LoadModel
+from ...protocols.schemas import schemas_of
 from ...protocols.wire import PROTOCOL_VERSION, ArrayLayout, Failure
 
 BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -27,10 +26,7 @@ ONCE = {
 def specification() -> dict[str, Any]:
     commands = [kind for kind in COMMANDS.values() if not kind.for_hosts]
     models = dict.fromkeys([*commands, *(kind.result for kind in commands), Failure, ArrayLayout])
-    _, schemas = models_json_schema(
-        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
-    )
-    schemas = schemas["$defs"]
+    schemas = schemas_of(models, "#/components/schemas/{model}")
     for kind in commands:
         if kind.gives_arrays:
             schemas[kind.result.__name__]["properties"]["arrays"] = {
