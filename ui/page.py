@@ -46,6 +46,7 @@ def build_page(desk: Desk, panel: str) -> None:
     ui.add_body_html(LOST)
     ui.colors(primary="#56B4E9", negative="#8F3410", dark="#1B222B", dark_page="#0C0F13")
     ui.timer(1, bench.attention.touch)
+    ui.timer(0.5, desk.playbacks.warm_up, once=True)
 
     def go(name: str) -> None:
         tabs.value = name

@@ -1,6 +1,6 @@
 """Turns values into pictures. Every colour here stays apart from the others with any colour blindness."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -58,7 +58,8 @@ class Feed:
 def class_colour(name: str) -> str:
     """The same for a class wherever it is shown."""
     place = _class_places.setdefault(name.casefold(), max(_class_places.values()) + 1)
-    return PALETTE[place % len(PALETTE)]
+    # The first two colours mean normal tissue and tumour, however many names have been seen.
+    return PALETTE[place if place < 2 else 2 + (place - 2) % (len(PALETTE) - 2)]
 
 
 def channels(colour: str) -> np.ndarray:
@@ -95,24 +96,37 @@ def with_classes(picture: Picture, labels: np.ndarray, class_map: ClassMap) -> P
     """Each class is tinted, and all but normal tissue outlined; in stripes while the map is provisional."""
     assert picture.rgb is not None
     header, rgb = class_map.header, picture.rgb.copy()
-    rows, columns = labels.shape
-    width = 1 + max(rows, columns) // 600
-    stripes = np.add.outer(np.arange(rows), np.arange(columns)) // (5 * width) % 2 == 0
-    colours = {name: class_colour(name) for name in header.class_names}
+    width, shown = 1 + max(labels.shape) // 600, labels != 0
+    if header.provisional:
+        diagonals = np.arange(sum(labels.shape) - 1) // (5 * width) % 2 == 0
+        shown = np.lib.stride_tricks.sliding_window_view(diagonals, labels.shape[1])
+    colours = _distinct_colours(header.class_names)
     for value, name in zip(header.classes, header.class_names, strict=True):
-        inside, colour = labels == value, channels(colours[name])
-        strength = 0.14 if name.casefold() in NORMAL_NAMES else 0.36
-        tinted = cv2.addWeighted(rgb, 1 - strength, np.broadcast_to(colour, rgb.shape).copy(), strength, 0)
-        np.copyto(rgb, tinted, where=(inside & stripes if header.provisional else inside)[..., None])
+        inside, colour, is_normal = labels == value, channels(colours[name]), name.casefold() in NORMAL_NAMES
+        _tint(rgb, inside & shown, colour, 0.14 if is_normal else 0.36)
         # Its outline would hide the colour of a small patch of another class.
-        if name.casefold() in NORMAL_NAMES:
-            continue
-        others = ((labels != 0) & ~inside).view(np.uint8)
-        rgb[inside & (cv2.dilate(others, np.ones((2 * width + 1,) * 2, np.uint8)) > 0)] = colour
-    return replace(picture, rgb=rgb, legend=colours | picture.legend)
+        if not is_normal:
+            others = ((labels != 0) & ~inside).view(np.uint8)
+            _tint(rgb, inside & (cv2.dilate(others, np.ones((2 * width + 1,) * 2, np.uint8)) > 0), colour, 1)
+    # Left as they are, pixels without a class would pass for normal tissue.
+    return _with_unknown(replace(picture, rgb=rgb, legend=colours | picture.legend), labels != 0)
+
+
+def _distinct_colours(names: Sequence[str]) -> dict[str, str]:
+    """Each class's usual colour, unless an earlier class of this map has it."""
+    colours: dict[str, str] = {}
+    for name in names:
+        free = (each for each in (class_colour(name), *PALETTE[::-1]) if each not in colours.values())
+        colours[name] = next(free, class_colour(name))
+    return colours
+
+
+def _tint(rgb: np.ndarray, where: np.ndarray, colour: np.ndarray, strength: float) -> None:
+    table = np.rint(_GREY * (1.0 - strength) + colour * float(strength)).astype(np.uint8)
+    cv2.copyTo(cv2.LUT(rgb, table[:, None]), where.view(np.uint8), rgb)
 
 
 def _with_unknown(picture: Picture, known: np.ndarray, colour: str = UNKNOWN) -> Picture:
     assert picture.rgb is not None
-    picture.rgb[~known] = channels(colour)
-    return picture if known.all() else replace(picture, legend={"no value": colour})
+    picture.rgb.reshape(-1, 3)[np.flatnonzero(~known)] = channels(colour)
+    return picture if known.all() else replace(picture, legend=picture.legend | {"no value": colour})

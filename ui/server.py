@@ -57,7 +57,9 @@ def serve(listener: socket.socket, token: str, setup: WebSetup) -> None:
         return FileResponse(page, headers={"Content-Security-Policy": "sandbox allow-downloads"})
 
     @ui.page("/", response_timeout=60)
-    def page(panel: str = "") -> None:
+    async def page(panel: str = "") -> None:
+        # The daemon is not followed while nobody looks, and the first sight must not be an old one.
+        await asyncio.to_thread(desk.bench.refresh)
         build_page(desk, panel)
 
     ui.run_with(

@@ -1,5 +1,11 @@
 """What the screen works out, without a browser."""
 
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
@@ -10,17 +16,19 @@ from bandloom.analysis.cubes import open_image
 from bandloom.analysis.spectra import region_spectra
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.hil.simulated import SimulatedRig
-from bandloom.protocols.errors import InputError
+from bandloom.protocols.errors import BandloomError, InputError
+from bandloom.protocols.frames import ClassMap, MapHeader
 from bandloom.protocols.helpers import WebSetup
 from bandloom.protocols.home import Home
 from bandloom.simulators.bench import BenchConfig
 from bandloom.simulators.phantom import GRADES, HEALTHY, TUMOUR, usual_grade
 from bandloom.store.labels import read_regions
-from bandloom.ui.state import work
+from bandloom.ui import pictures
+from bandloom.ui.state import bench, work
 from bandloom.ui.state.desk import Desk
 from bandloom.ui.state.drawn import Drawn
 from bandloom.ui.state.live import focus_score
-from tests.rigs import SMALL, until
+from tests.rigs import BANDS, SMALL, simulated, until
 
 COMPILING_S = 200
 SQUARE = [[10, 10], [40, 10], [40, 40], [10, 40]]
@@ -73,10 +81,14 @@ def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
         desk = desk_of(tmp_path)
         review, learning = desk.review, desk.learning
 
-        def scan_and_draw(subject, classes):
+        def scan_and_draw(subject, classes, watched=False):
             rig.bench.set_subject(subject)
+            rig.bench.set_time_scale(float(watched))
             desk.planning.subject = f"patient {subject}"
             desk.planning.start()
+            if watched:
+                until(lambda: desk.monitor.state() and desk.monitor.playback.scan)
+                rig.bench.set_time_scale(0)
             job = rig.client.wait(rig.client.status().job)
             desk.bench.refresh()
             review.open(job.id)
@@ -99,13 +111,120 @@ def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
         until(lambda: not learning.task.running, COMPILING_S)
         assert learning.task.error is None
         desk.planning.model = learning.shown
-        scan_and_draw(unseen, [(TUMOUR, ""), (HEALTHY, "reference")])
+        scan_and_draw(unseen, [(TUMOUR, ""), (HEALTHY, "reference")], watched=True)
         until(lambda: (task := desk.judging.task()) and not task.running)
         task = desk.judging.task()
         assert [(each.region, each.class_name) for each in task.result or ()] == [("site 1", "tumour")], (
             task.error or task.result
         )
         desk.close()
+
+
+@pytest.fixture(scope="module")
+def lctf(tmp_path_factory):
+    with simulated(home := tmp_path_factory.mktemp("home")) as rig:
+        yield rig, (desk := desk_of(home))
+        desk.close()
+
+
+def played(desk, scan):
+    def settled():
+        desk.bench.refresh()
+        before = desk.review.state()
+        return desk.review.playback.done and desk.review.state() == before
+
+    desk.bench.refresh()
+    desk.review.open(scan.id)
+    until(settled, COMPILING_S)
+    return desk.review.playback
+
+
+def test_frames_that_prove_spoilt_leave_a_scan_that_was_watched(lctf):
+    rig, desk = lctf
+    rig.bench.set_time_scale(1)
+    job = rig.client.start_scan(bands=BANDS)
+    until(lambda: rig.client.job(job).frames_stored)
+    rig.client.pause()
+    rig.bench.set_time_scale(0)
+    desk.bench.refresh()
+    desk.review.open(job.id)
+    until(lambda: desk.review.state() and desk.review.playback.scan, COMPILING_S)
+    rig.bench.set_room_light(1)
+    rig.client.resume()
+    assert rig.client.wait(job).state == "failed"
+    rig.bench.set_room_light(0)
+    assert not played(desk, job).glances["reflectance"].has_band(45)
+
+
+def test_a_scan_that_cannot_be_read_says_so_everywhere_and_can_be_tried_again(lctf):
+    rig, desk = lctf
+    job = rig.client.scan(bands="500:600:10")
+    chunk = Path(job.path, "reflectance/0/c/9/0/0")
+    kept = chunk.read_bytes()
+    chunk.write_bytes(bytes(len(kept)))
+    assert played(desk, job).error and desk.monitor.state()
+    for feed in ("band", "colour", "review"):
+        assert "checksum" in desk.feeds[feed].draw().caption
+    chunk.write_bytes(kept)
+    assert played(desk, job).error is None
+
+
+def test_scans_are_listed_by_pages_and_a_deleted_one_goes(lctf, monkeypatch):
+    rig, desk = lctf
+    monkeypatch.setattr(bench, "SCANS_A_PAGE", 2)
+    jobs = [rig.client.scan(bands="500:520:10") for _ in range(3)]
+    for most in (None, 1):
+        desk.bench.list_scans(most)
+        assert [job.id for job in desk.bench.scans] == [job.id for job in rig.client.scans()]
+    shutil.rmtree(jobs[0].path)
+    desk.bench.list_scans()
+    assert desk.bench.job(jobs[0].id) is None
+
+
+def test_no_old_frame_is_called_live(lctf, monkeypatch):
+    _, desk = lctf
+    monkeypatch.setattr(work, "AWAY_S", 600)
+    live = desk.live
+    live.choose(None)
+    live.start()
+    until(lambda: live.draw().badge == "Live")
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.bench._watcher, "status", Mock(side_effect=BandloomError("No answer.")))
+        desk.bench.refresh()
+        assert live.on and live.draw().caution
+    live.stop()
+    until(lambda: not live._ours)
+    with monkeypatch.context() as patch:  # A new view, whose first frame has not come.
+        patch.setattr(type(live), "on", True)
+        assert live.draw().caution
+
+
+def test_each_class_of_a_map_looks_different_and_so_does_none():
+    names = ("healthy", "normal", *(f"grade {number}" for number in range(6)))
+    assert pictures.class_colour("healthy") not in [pictures.class_colour(f"typo {at}") for at in range(9)]
+    labels = np.arange(9, dtype=np.uint8).repeat(400).reshape(-1, 20)
+    header = MapHeader.model_construct(classes=range(1, 9), class_names=names, provisional=False)
+    grey = pictures.Picture(np.full((*labels.shape, 3), 128, np.uint8))
+    shown = pictures.with_classes(grey, labels, ClassMap(header, labels, labels))
+    assert len({*shown.legend.values()}) == len(np.unique(shown.rgb[10::20, 10], axis=0)) == 9
+    assert (shown.rgb[:20] == pictures.channels(shown.legend["no value"])).all()
+
+
+def test_outlines_that_come_at_once_are_all_kept(tmp_path):
+    drawn = Drawn(path := tmp_path / "image.geojson", SMALL)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(drawn.add, [SQUARE] * 8, ["tumour"] * 8))
+    assert len({each.name for each in Drawn(path, SMALL).outlines}) == 8
+
+
+def test_regions_that_another_program_saved_are_kept_and_told_apart(tmp_path):
+    drawn = Drawn(path := tmp_path / "image.geojson", SMALL)
+    unnamed = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [[*SQUARE, SQUARE[0]]]}}
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": [unnamed, unnamed]}))
+    with pytest.raises(InputError, match="Another program"):
+        drawn.add(SQUARE, "tumour")
+    drawn.add(SQUARE, "tumour")
+    assert len({each.name for each in Drawn(path, SMALL).regions()}) == 3
 
 
 def test_focus_follows_sharpness_and_not_exposure():

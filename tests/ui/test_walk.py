@@ -7,6 +7,7 @@ import urllib.request
 from urllib.parse import urlsplit
 
 import numpy as np
+import psutil
 import pytest
 import scipy.ndimage
 
@@ -45,6 +46,9 @@ def test_the_whole_way(browser, rig):
 
 
 def set_up(screen, rig):
+    family = psutil.Process().children()
+    (server,) = (each for each in family if each.status() != "zombie" and SCREEN.screen in each.cmdline())
+    assert server.nice() > psutil.Process().nice()
     screen.sees("h burnt")
     screen.button("Start live view").click()
     screen.sees("560 nm", ".viewer-head")
@@ -135,10 +139,15 @@ def learn(screen, rig):
     screen.choose("Method", "linear")
     screen.button("Train").click()
     screen.sees("Means over 3 subjects")
+    screen.sees("The class to find is tumour.")
     with screen.page.expect_popup() as report:
         screen.page.get_by_text("Read the report").click()
     report.value.get_by_text(MARKUP).first.wait_for()
     report.value.close()
+    kept = (model := rig.daemon.home.models / "model-1").read_bytes()
+    model.write_bytes(kept + b"\0")
+    assert screen.page.request.get(report.value.url).status == 404
+    model.write_bytes(kept)
     screen.button("Use on the next scan").click()
 
 

@@ -79,7 +79,8 @@ def _labelled(learning: Learning, each: Labelled) -> None:
     def choose(chosen: bool) -> None:
         (learning.left_out.discard if chosen else learning.left_out.add)(each.path)
 
-    chosen = ui.checkbox(value=each in learning.chosen, on_change=lambda event: choose(bool(event.value)))
+    is_chosen = not (each.problem or each.path in learning.left_out)
+    chosen = ui.checkbox(value=is_chosen, on_change=lambda event: choose(bool(event.value)))
     chosen.props("dense").classes("labelled").set_enabled(not each.problem)
     with chosen:
         ui.label(words.job_title(each.job)).classes("name subject")
@@ -163,5 +164,6 @@ def _report(learning: Learning, model: str) -> None:
             ui.link("Read the report", f"/report/{model}", new_tab=True)
         simulated = " The scans are simulated." * (row.get("simulated") == "yes")
         note(
-            f"Means over {row.get('subjects')} subjects, each judged by a model fitted without it.{simulated}"
+            f"Means over {row.get('subjects')} subjects, each judged by a model fitted without it. "
+            f"The class to find is {row.get('Positive')}.{simulated}"
         )

@@ -14,7 +14,6 @@ MOST_PLAN_BYTES = 1_000_000
 def chooser(desk: Desk) -> None:
     planning = desk.planning
     planning.check_again()
-    desk.playbacks.warm_up()
 
     async def add(event: events.UploadEventArguments) -> None:
         await act(planning.add_plan, event.file.name, await event.file.read())

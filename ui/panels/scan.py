@@ -22,7 +22,7 @@ def build(desk: Desk, go: Go) -> None:
         job = bench.last_scan
         return job and (job if job.finished else (job.id, job.state))
 
-    ui.timer(0, lambda: act(bench.list_scans), once=True)
+    ui.timer(0, lambda: act(bench.list_scans, 1), once=True)
     ui.timer(0, lambda: act(bench.list_models), once=True)
     with box("side scroll"):
         _request(desk, go)

@@ -21,7 +21,7 @@ POLL_S = 0.15
 SILENCE_S = 5.0
 # Homing a stage is the slowest command.
 COMMAND_S = 180.0
-SCANS_A_PAGE = 200
+SCANS_A_PAGE, SCANS_SEARCHED = 40, 200
 
 
 class Bench:
@@ -36,7 +36,7 @@ class Bench:
         self.models: tuple[ModelEntry, ...] = ()
         self.attention = Attention()
         self._view_ending: str | None = None
-        self._scans_wanted = SCANS_A_PAGE
+        self._scans_wanted = SCANS_SEARCHED
         self._pace: deque[tuple[float, int]] = deque(maxlen=40)
         self._commanding, self._refreshing = threading.Lock(), threading.Lock()
         in_background(self._watch)
@@ -88,12 +88,20 @@ class Bench:
         finally:
             self.refresh()
 
-    def list_scans(self) -> None:
-        pages = range(0, self._scans_wanted, SCANS_A_PAGE)
-        self.scans = tuple(job for skip in pages for job in self.client.scans(skip, SCANS_A_PAGE))
+    def list_scans(self, most: int | None = None) -> None:
+        """A page at a time, since the daemon opens each scan."""
+        found: dict[str, Job] = {}
+        size = most or SCANS_A_PAGE
+        for skip in range(0, most or self._scans_wanted, size):
+            page = self.client.scans(skip, size)
+            found |= {job.id: job for job in page}
+            older = (job for job in self.scans if len(page) == size and job.id < page[-1].id)
+            self.scans = (*found.values(), *older)
+            if len(page) < size:
+                return
 
     def list_older_scans(self) -> None:
-        self._scans_wanted += SCANS_A_PAGE
+        self._scans_wanted += SCANS_SEARCHED
         self.list_scans()
 
     def list_models(self) -> None:

@@ -34,3 +34,4 @@ class Desk:
     def close(self) -> None:
         """Ends the threads that follow the daemon."""
         self.bench.closed = True
+        self.playbacks.close()

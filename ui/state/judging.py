@@ -29,23 +29,24 @@ class Judging:
 
     def task(self) -> Task[list[Verdict]] | None:
         model, drawn = self.model(), self._review.drawn
-        if not (model and drawn):
+        if not (model and drawn and (playback := self._review.playback)):
             return None
         key = model, drawn, drawn.changes
         if self._judged is None or self._judged[0] != key:
-            self._judged = key, Task("Judging", lambda _: self._judge(model[1], drawn))
+            self._judged = key, Task("Judging", lambda _: _judge(playback.job.path or "", model[1], drawn))
         return self._judged[1]
 
-    def _judge(self, model: Path, drawn: Drawn) -> list[Verdict]:
-        from ...analysis.regions.scans import judge_regions
-        from ...store.labels.scan_regions import outlined
-        from ...store.model import load_model
 
-        scan = self._review.playback and self._review.playback.scan
-        assert scan
-        if (first := scan.description.image().name) != drawn.path.stem:
-            raise InputError(f"Regions to be judged are drawn on '{first}'.")
-        regions = outlined([drawn.region(each) for each in drawn.outlines]) or scan.description.regions
-        if len({each.normal for each in regions}) < 2:
-            raise InputError("Outline normal tissue with the class 'reference', and each site with no class.")
-        return judge_regions(scan, load_model(model), regions)
+def _judge(path: str, model: Path, drawn: Drawn) -> list[Verdict]:
+    from ...analysis.regions.scans import judge_regions
+    from ...store.labels.scan_regions import outlined
+    from ...store.model import load_model
+    from ...store.scan import StoredScan
+
+    scan = StoredScan(path)
+    if (first := scan.description.image().name) != drawn.path.stem:
+        raise InputError(f"Regions to be judged are drawn on '{first}'.")
+    regions = outlined(drawn.regions()) or scan.description.regions
+    if len({each.normal for each in regions}) < 2:
+        raise InputError("Outline normal tissue with the class 'reference', and each site with no class.")
+    return judge_regions(scan, load_model(model), regions)

@@ -1,6 +1,7 @@
 """Training on the scans that have regions drawn on them."""
 
 import csv
+import hashlib
 import tempfile
 from dataclasses import dataclass
 from itertools import count
@@ -16,6 +17,9 @@ from ..pictures import NORMAL_NAMES
 from .bench import Bench
 from .drawn import labels_folder
 from .work import Task
+
+# In a report's folder: which model it is of, since a model's name can be used again.
+FINGERPRINT = "model.sha256"
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,15 @@ class Learning:
         return [names[key] for key in sorted(names, key=lambda key: (key in NORMAL_NAMES, key))]
 
     def look(self) -> None:
-        found = []
+        found, known = (
+            [],
+            {job.id: job for job in (*(each.job for each in self.labelled), *self._bench.scans)},
+        )
         for path in sorted(labels_folder(self._bench.home).glob("*/[!.]*.geojson"), reverse=True):
-            job = Job(id=path.parent.name, state="failed")
+            job = known.get(path.parent.name) or Job(id=path.parent.name, state="failed")
             try:
-                job = self._bench.client.job(job)
+                if not (job.state == "complete" and job.path and Path(job.path).exists()):
+                    job = self._bench.client.job(job)
                 named = {each.class_name or "*" for each in read_outlines(path)}
                 classes = sorted(name for name in named if not name.endswith("*"))
             except BandloomError as error:
@@ -93,13 +101,19 @@ class Learning:
 
     def report(self, model: str) -> Path | None:
         """The page of a loaded model's validation by subject, if it has one."""
-        page = self._report_folder(model) / "report.html"
-        return page if any(each.name == model for each in self._bench.models) and page.is_file() else None
+        page, mark = (self._report_folder(model) / name for name in ("report.html", FINGERPRINT))
+        if not (any(each.name == model for each in self._bench.models) and page.is_file()):
+            return None
+        return None if mark.is_file() and mark.read_text() != self._fingerprint(model) else page
 
     def headline(self, model: str) -> dict[str, str]:
-        """The report's own row of figures, by their names there."""
-        table = self._report_folder(model) / "methods.csv"
-        return next(csv.DictReader(table.read_text("utf-8-sig").splitlines()), {}) if table.is_file() else {}
+        """The report's own settings and row of figures, by their names there."""
+
+        def rows(name: str) -> list[dict[str, str]]:
+            table = self._report_folder(model) / f"{name}.csv"
+            return list(csv.DictReader(table.read_text("utf-8-sig").splitlines())) if table.is_file() else []
+
+        return {row["setting"]: row["value"] for row in rows("settings")} | next(iter(rows("methods")), {})
 
     def _train(self, study: Study, method: str, positive: str | None, task: Task[None]) -> None:
         from ...analysis.studies import evaluate
@@ -120,6 +134,11 @@ class Learning:
                 evaluate(study, [positive], [method], out=out, jobs=1, progress=task.report)
             except BandloomError as error:
                 raise BandloomError(f"{name} is trained, but has no report. {error}") from None
+            (out / FINGERPRINT).write_text(self._fingerprint(name))
+
+    def _fingerprint(self, model: str) -> str:
+        path = self._bench.home.models / model
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
     def _report_folder(self, model: str) -> Path:
         return self._bench.home.data / "reports" / model

@@ -54,7 +54,7 @@ class LiveView:
         self.focus_history: deque[float] = deque(maxlen=100)
         self.best_focus = 0.0
         self._frame: Frame | None = None
-        self._received = 0
+        self._received = self._of_earlier_views = 0
         self._viewed: Acquisition | None = None
         self._ours = False
         """Whether it was this screen that started the view."""
@@ -64,6 +64,10 @@ class LiveView:
     @property
     def on(self) -> bool:
         return self._bench.status.state == "live"
+
+    @property
+    def _is_current(self) -> bool:
+        return self.on and not self._bench.silent and self._received > self._of_earlier_views
 
     def acquisitions(self) -> dict[str, Acquisition]:
         try:
@@ -108,7 +112,7 @@ class LiveView:
 
     def state(self) -> Hashable:
         self._attention.touch()
-        return self._received, self.stretch, self.on
+        return self._received, self.stretch, self._is_current
 
     def draw(self) -> Picture:
         if (frame := self._frame) is None:
@@ -146,8 +150,8 @@ class LiveView:
             pixel_size_um=(size, size) if size else None,
             ramp=ramp_key("grey", low, high, "Counts"),
             legend={"saturated": CLIPPED},
-            badge="Live" if self.on else "Not live: the last frame",
-            caution=not self.on,
+            badge="Live" if self._is_current else "Not live: the last frame",
+            caution=not self._is_current,
             number=header.number,
         )
 
@@ -175,7 +179,7 @@ class LiveView:
                 if self._ours and not self._attention.present:
                     self._leave()
                 elif not (message or self.on):
-                    self._ours = False
+                    self._ours, self._of_earlier_views = False, self._received
 
     def _leave(self) -> None:
         """No subject lies in the light for a page that nobody has open."""

@@ -22,7 +22,7 @@ class Monitor:
 
     def draw_band(self) -> Picture:
         playback = self.playback
-        if not (playback and (latest := playback.latest)):
+        if not (playback and (latest := playback.latest)) or playback.error:
             return self._nothing("The band that is being taken shows here.")
         glance = playback.glances[latest.acquisition]
         image = glance.image
@@ -32,7 +32,7 @@ class Monitor:
 
     def draw_colour(self) -> Picture:
         playback = self.playback
-        if not (playback and playback.latest):
+        if not (playback and playback.latest) or playback.error:
             return self._nothing("The colour view fills in here, under the model's map.")
         class_map = playback.class_map
         name = class_map.header.acquisition if class_map else next(iter(playback.glances))

@@ -1,9 +1,11 @@
 """A scan played into memory, as it is taken or from the store, for as long as somebody looks."""
 
+import math
 import time
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 PAUSE_S = 0.2
 KEPT_SCANS = 2
+_numbers = count()
 
 
 class Playback:
@@ -36,20 +39,21 @@ class Playback:
         self.findings: tuple[Finding, ...] = ()
         self.error: str | None = None
         self.done = self.closed = False
-        self._changes = 0
+        self._number, self._changes = next(_numbers), 0
+        self._frames_shown = math.inf
+        """Once it is played: how many of the stored frames the pictures are true to."""
         self._attention = Attention()
         in_background(self._play)
         in_background(self._follow_results)
 
     def state(self) -> Hashable:
         self._attention.touch()
-        return id(self), self._changes, self.class_map and self.class_map.header, self.done, self.error
+        return self._number, self._changes, self.class_map and self.class_map.header, self.done, self.error
 
     def outdated_by(self, job: Job) -> bool:
-        """Whether it has been retaken, resumed or processed again since."""
-        return self.job.finished and (
-            job.frames_stored > self.job.frames_stored or job.has_map > self.job.has_map
-        )
+        """Whether it has been found spoilt, retaken, resumed or processed again since."""
+        has_grown = job.frames_stored > self.job.frames_stored or job.has_map > self.job.has_map
+        return job.frames_stored > self._frames_shown or (self.job.finished and has_grown)
 
     def band(self, name: str, index: int) -> Picture:
         glance = self.glances[name]
@@ -120,6 +124,7 @@ class Playback:
         arriving = self.job.acquiring
         self.scan = scan = StoredScan(self.job.path)
         self.glances = empty_glances(scan)
+        stored = len(scan.journal.headers)
         if not arriving:
             self.headers = list(scan.journal.current.values())
         for frame in prepared_frames(scan, self._noted(self._client.frames(self.job)) if arriving else None):
@@ -128,6 +133,11 @@ class Playback:
             self._changes += 1
             if not self._wanted():
                 return
+        if arriving:
+            # Only its ending tells which frames were spoilt.
+            scan.journal.refresh()
+            stored = 0 if scan.journal.spoilt else len(self.headers)
+        self._frames_shown = stored
 
     def _noted(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         for frame in frames:
@@ -179,7 +189,7 @@ class Playbacks:
         self._warm = False
 
     def warm_up(self) -> None:
-        """Loads the stages, so that the first scan shows from its first frame."""
+        """Loads the stages, so that the first scan or review shows from its first frame."""
 
         def load() -> None:
             from ...analysis.glance import warm_up
@@ -190,9 +200,13 @@ class Playbacks:
             self._warm = True
             in_background(load)
 
-    def of(self, job: Job) -> Playback:
+    def close(self) -> None:
+        for playback in self._kept.values():
+            playback.closed = True
+
+    def of(self, job: Job, retry: bool = False) -> Playback:
         playback = self._kept.pop(job.id, None)
-        if playback is None or playback.outdated_by(job):
+        if playback is None or playback.outdated_by(job) or (retry and playback.error):
             if playback:
                 playback.closed = True
             playback = Playback(self._client, job)

@@ -56,11 +56,11 @@ class Review:
 
     def open(self, scan: str | None, image: str | None = None) -> None:
         self.scan, self.image = scan, image
-        self.state()
+        self.state(retry=True)
 
-    def state(self) -> Hashable:
+    def state(self, retry: bool = False) -> Hashable:
         job = self._bench.job(self.scan) or self._bench.last_scan
-        self.scan, self.playback = job and job.id, job and self._playbacks.of(job)
+        self.scan, self.playback = job and job.id, job and self._playbacks.of(job, retry)
         if self.playback and self.playback.glances and self.image not in self.playback.glances:
             self.image = JOINED if JOINED in self.playback.glances else next(iter(self.playback.glances))
         if self._opened != (opened := (self.playback, self.glance)):
@@ -151,7 +151,7 @@ class Review:
 
 def _compare(glance: "Glance", drawn: Drawn) -> tuple[Curve, ...]:
     curves = []
-    for outline in drawn.outlines:
-        mean, deviation = (tuple(each.tolist()) for each in glance.spread(drawn.region(outline)))
-        curves.append(Curve(outline.name, class_colour(outline.class_name or ""), mean, deviation))
+    for region in drawn.regions():
+        mean, deviation = (tuple(each.tolist()) for each in glance.spread(region))
+        curves.append(Curve(region.name, class_colour(region.class_name or ""), mean, deviation))
     return tuple(curves)
