@@ -4,13 +4,12 @@ Decorate the command with `@takes_cube`, give it the keyword-only parameter `cub
 and open with `open_image(path, **cube_options)`.
 """
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from .option_groups import option_group
 
 CubeOptions = dict[str, Any]
 """Those that were given, under the names that `open_cube` has for them."""
@@ -25,29 +24,13 @@ OPTIONS = {
     "saturation": (float, "COUNTS", "Where that instrument's sensor clips."),
 }
 
-
-def takes_cube(command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the flags in the place of the command's `cube_options`, but for those that it declares itself."""
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "cube_options"]
-    flags = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                kind | None,
-                typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Reading a cube"),
-            ],
-        )
+takes_cube = option_group(
+    "cube_options",
+    {
+        name: Annotated[
+            kind | None,
+            typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Reading a cube"),
+        ]
         for name, (kind, metavar, text) in OPTIONS.items()
-        if name not in {each.name for each in own}
-    ]
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        given = {flag.name: value for flag in flags if (value := arguments.pop(flag.name, None)) is not None}
-        command(**arguments, cube_options=given)
-
-    run.__dict__["__signature__"] = inspect.Signature([*own, *flags])
-    run.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
-    return run
+    },
+)

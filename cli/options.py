@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..protocols.errors import InputError
+from .option_groups import option_group
 
 if TYPE_CHECKING:
     from ..protocols.commands import PlanChoice
@@ -35,6 +36,10 @@ Size = Annotated[str | None, typer.Option(help="The sensor, such as 348x260.", r
 TimeScale = Annotated[
     float | None, typer.Option(help="Multiplies the devices' delays; 0 removes them.", rich_help_panel=BENCH)
 ]
+takes_bench = option_group(
+    "bench",
+    {"sim": Sim, "seed": Seed, "scene": Scene, "phantom": Phantom, "size": Size, "time_scale": TimeScale},
+)
 
 
 def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
@@ -44,7 +49,7 @@ def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
     return PlanChoice.parse({"plan": plan and read_plan(plan), "bands": bands}, "--bands")
 
 
-def readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | None:
+def _readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | None:
     """The bench opens a scene by its path alone, so one that needs options or calibration is copied."""
     if scene is None:
         if cube_options:
@@ -66,13 +71,15 @@ def readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | No
 
 
 def bench_config(
-    sim: str | None,
+    sim: str | None = None,
     seed: int | None = None,
     scene: Path | None = None,
     phantom: int | None = None,
     size: str | None = None,
     time_scale: float | None = None,
+    cube_options: "CubeOptions | None" = None,
 ) -> "BenchConfig | None":
+    scene = _readable_scene(scene, cube_options or {})
     given = {
         "seed": seed,
         "scene": scene and str(scene.absolute()),

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,12 +13,14 @@ from .regions import Regions, check_model_kind, read_scan_regions, verdict_rows,
 from .watch import exit_unless_succeeded, interrupt_on_termination, watch
 
 if TYPE_CHECKING:
+    from ..client import Client
     from ..protocols.regions import Verdict
     from ..protocols.rehearsal import Rehearsal, Span
     from ..protocols.status import Job
 
 
 @takes_cube
+@options.takes_bench
 def scan(
     plan: options.PlanFile = None,
     bands: options.Bands = None,
@@ -40,43 +42,41 @@ def scan(
     queue: Annotated[bool, typer.Option("--queue", help="Add it to the queue, and do not wait.")] = False,
     repeats: Annotated[int, typer.Option(min=1, help="Queue this many.")] = 1,
     interval: Annotated[float, typer.Option(min=0, help="Seconds from one repeat's start to the next.")] = 0,
-    sim: options.Sim = None,
-    seed: options.Seed = None,
-    scene: options.Scene = None,
-    phantom: options.Phantom = None,
-    size: options.Size = None,
-    time_scale: options.TimeScale = None,
     truth: Annotated[
         Path | None,
         typer.Option(help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH),
     ] = None,
     as_json: Json = False,
     *,
+    bench: dict[str, Any],
     cube_options: CubeOptions,
 ) -> None:
     """Scan through the running daemon, or a private one with --sim, and wait for the results."""
     from ..client.client import Client, ScanArguments
-    from ..hil import phantoms
     from ..store.files import check_free
-    from ..store.maps import check_map_path, write_map
 
     choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
-    scene = options.readable_scene(scene, cube_options)
-    config = options.bench_config(sim, seed, scene, phantom if sim else None, size, time_scale)
+    # Without --sim, it is for the running daemon's bench.
+    phantom = None if "sim" in bench else bench.pop("phantom", None)
+    config = options.bench_config(**bench, cube_options=cube_options)
     if map_file and not model:
         raise InputError("--map needs --model.")
     queue = queue or repeats > 1
-    if queue and (sim or map_file):
+    if queue and (config or map_file):
         raise InputError(
             "The queue needs a running daemon, and keeps maps with the scans: drop --sim and --map."
         )
-    if (truth or phantom is not None) and (scene or queue):
+    if (truth or phantom is not None or "phantom" in bench) and ("scene" in bench or queue):
         raise InputError("--phantom and --truth go with neither --scene nor the queue.")
     if out:
         check_free(out)
     if truth:
-        phantoms.check_truth_path(truth)
+        from ..hil.phantoms import check_truth_path
+
+        check_truth_path(truth)
     if map_file:
+        from ..store.maps import check_map_path
+
         check_map_path(map_file)
     if model and model.is_file() and (map_file or regions):
         check_model_kind(model, map_file, regions)
@@ -99,16 +99,25 @@ def scan(
         if queue:
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
-        if phantom is not None and config is None:
-            phantoms.present_phantom(client, phantom)
-        if truth:
-            phantoms.save_truth(client, truth)
+        if truth or phantom is not None:
+            _set_up_phantom(client, phantom, truth)
         job = client.start_scan(choice.plan, **request)
         job = watch(client, job, "Scanning")
         if map_file and job.has_map:
+            from ..store.maps import write_map
+
             write_map(client.map(job), map_file)
         verdicts = verdicts_among(client.findings(job)) if drawn and job.path else ()
     report_scan(job, as_json, map_file if job.has_map else None, verdicts)
+
+
+def _set_up_phantom(client: "Client", phantom: int | None, truth: Path | None) -> None:
+    from ..hil import phantoms
+
+    if phantom is not None:
+        phantoms.present_phantom(client, phantom)
+    if truth:
+        phantoms.save_truth(client, truth)
 
 
 def report_scan(

@@ -1,7 +1,7 @@
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,14 +16,9 @@ REMOTE = "Other machines, with keys from `bandloom keys`"
 
 
 @takes_cube
+@options.takes_bench
 def serve(
     rig: Annotated[Path | None, typer.Argument(metavar="[RIG]", help="A TOML or JSON rig file.")] = None,
-    sim: options.Sim = None,
-    seed: options.Seed = None,
-    scene: options.Scene = None,
-    phantom: options.Phantom = None,
-    size: options.Size = None,
-    time_scale: options.TimeScale = None,
     http_port: Annotated[
         int, typer.Option(min=0, max=65535, help="On loopback; any free port if left out.")
     ] = 0,
@@ -41,6 +36,7 @@ def serve(
     tls_key: Annotated[Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)] = None,
     as_json: Json = False,
     *,
+    bench: dict[str, Any],
     cube_options: CubeOptions,
 ) -> None:
     """Run the daemon until it is stopped."""
@@ -51,8 +47,7 @@ def serve(
     from ..protocols.home import Home
     from ..store.settings import read_rig
 
-    scene = options.readable_scene(scene, cube_options)
-    config = options.bench_config(sim, seed, scene, phantom, size, time_scale)
+    config = options.bench_config(**bench, cube_options=cube_options)
     if (rig is None) == (config is None):
         raise InputError("Give either a rig file or --sim.")
     serving = Serving(
