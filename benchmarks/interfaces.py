@@ -89,6 +89,7 @@ def measure() -> list[Row]:
     for size, (shape, bands) in SIZES.items():
         with served(bands, shape=shape) as daemon:
             model = _model(bands, daemon.home.root / "model")
+            daemon.client.status()  # Its socket is still that of the daemon which took the references.
             first, second = (_seconds(lambda: daemon.client.scan(model=model)) for _ in range(2))  # noqa: B023
             by_command = _seconds(partial(_command, daemon, "scan", "--model", model))
             rows += [

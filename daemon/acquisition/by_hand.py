@@ -93,6 +93,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
         raise InputError(problem)
     until = time.monotonic() + seconds
     with suppress(LightCutError):
+        sequencer.tune_ahead(route, step)
         instrument.present("subject")
         offset = float(np.median(sequencer.unlit(route, route.camera_spec.min_exposure_ms).pixels))
         sparing = acquisition.mode == "fluorescence"

@@ -80,6 +80,11 @@ class Daemon:
 
     def connect(self) -> None:
         self.parts.orders.keeper.start()
+        if self._serving.http:
+            # Now, while the children start: it would hold up the first spectrum, and any scan under way.
+            from ...pipeline.calibrate import warm_up
+
+            warm_up()
         for helper in (*self.parts.staff.local.values(), *self.parts.web.values()):
             helper.wait_until_ready()
         self.parts.queue.open()
