@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..protocols.frames import Frame
 from ..protocols.image import ImageDescription
 
 RGB_NM = (610.0, 545.0, 460.0)
@@ -9,8 +10,10 @@ LEAST_RESPONSE = 0.05
 
 
 class ColourMix:
-    def __init__(self, image: ImageDescription) -> None:
-        count, rows, columns = image.shape
+    def __init__(self, image: ImageDescription, step: int = 1) -> None:
+        """Of every `step`th row and column."""
+        self._step, count = step, image.shape[0]
+        rows, columns = (-(-size // step) for size in image.shape[1:])
         nm = np.array(image.wavelengths_nm or range(count), float)
         visible = image.wavelengths_nm is not None and nm.min() <= 480 and nm.max() >= 590
         self.false_colour = not (visible or image.colour)
@@ -24,15 +27,20 @@ class ColourMix:
         self._by_line = image.sweep == "lines"
         self._total, self._weight = np.zeros((2, 3, rows, columns), np.float32)
 
-    def add(self, index: int, pixels: np.ndarray) -> None:
-        """A band, or a line of all bands."""
+    def add(self, frame: Frame) -> None:
+        """A band, or a line of all bands. An unusable one is left out."""
+        index, step = frame.header.index, self._step
+        if not frame.header.usable or (index % step if self._by_line else not self._response[index].any()):
+            return
+        pixels = frame.pixels[:: 1 if self._by_line else step, ::step]
         seen = np.isfinite(pixels)
+        values = np.where(seen, pixels, 0)
         if self._by_line:
-            self._total[:, index] = self._response.T @ np.where(seen, pixels, 0)
-            self._weight[:, index] = self._response.T @ seen
+            self._total[:, index // step] = self._response.T @ values
+            self._weight[:, index // step] = self._response.T @ seen
             return
         for channel in np.flatnonzero(self._response[index]):
-            self._total[channel] += self._response[index, channel] * np.where(seen, pixels, 0)
+            self._total[channel] += self._response[index, channel] * values
             self._weight[channel] += self._response[index, channel] * seen
 
     def view(self) -> np.ndarray:

@@ -30,7 +30,7 @@ class Glance:
         self._values = np.zeros(shape, np.float32)
         if image.sweep == "lines":
             self._values.fill(np.nan)
-        self.colour = ColourMix(image.replace(shape=shape))
+        self.colour = ColourMix(image, step)
         self.usable: dict[int, bool] = {}
         """For each frame that has come, in that order."""
         self.motion_px: dict[int, float] = {}
@@ -39,10 +39,9 @@ class Glance:
         header, step = frame.header, self.step
         if header.usable and self.image.sweep == "bands":
             self._values[header.index] = frame.pixels[::step, ::step]
-            self.colour.add(header.index, self._values[header.index])
         elif header.usable and header.index % step == 0:
             self._values[:, header.index // step] = frame.pixels[:, ::step]
-            self.colour.add(header.index // step, self._values[:, header.index // step])
+        self.colour.add(frame)
         if header.transform and not self.image.in_register:
             self.motion_px[header.index] = displacement_px(header, self.image)
         self.usable[header.index] = header.usable

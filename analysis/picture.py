@@ -31,17 +31,17 @@ ERROR_COLOURS = {
 }
 
 
-def colour_view(cube: Cube) -> np.ndarray:
-    """Rows, columns, RGB from 0 to 1; in false colour if the cube does not span the visible range."""
+def colour_picture(cube: Cube) -> Image.Image:
+    """In false colour if the cube does not span the visible range."""
     mix = ColourMix(cube.image.calibrated())
     for frame in registered_frames(cube):
-        if frame.header.usable:
-            mix.add(frame.header.index, frame.pixels)
-    return np.nan_to_num(mix.view(), nan=1)
+        mix.add(frame)
+    return as_picture(mix)
 
 
-def colour_picture(cube: Cube) -> Image.Image:
-    return Image.fromarray(np.rint(colour_view(cube) * 255).astype(np.uint8))
+def as_picture(mix: ColourMix) -> Image.Image:
+    """White where a pixel is unknown, as glare is."""
+    return Image.fromarray(np.rint(np.nan_to_num(mix.view(), nan=1) * 255).astype(np.uint8))
 
 
 def error_kinds(truth: np.ndarray, called: np.ndarray, positive: Collection[int]) -> np.ndarray:
@@ -73,7 +73,7 @@ def save_overview(
     name = header.class_names[position]
     labels = at_full_size(class_map.labels, header.reduction, shape)
     probability = at_full_size(class_map.probabilities[position], header.reduction, shape)
-    view = colour_view(cube)
+    view = colour_picture(cube)
 
     height = 5 * min(max(shape[0] / shape[1], 0.3), 1.5) + 0.9
     grid = (1, 3) if truth is None else (2, 2)

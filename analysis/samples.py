@@ -70,9 +70,7 @@ def tenths(bands: int) -> list[int]:
     return sorted({max(1, bands * tenth // 10) for tenth in range(1, 11)})
 
 
-def extract_pixels(
-    example: Example, cubes: int = 5, seed: int = 0, on_frame: Callable[[], None] = lambda: None
-) -> Sample:
+def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[Frame], None]) -> Sample:
     """`cubes` is how many will be trained on together, which sets the sample's size."""
     cube, classes = example.cube, own_classes(example)
     image, preprocessing = cube.image.calibrated(), choose_preprocessing(cube)
@@ -92,7 +90,7 @@ def extract_pixels(
     def note(frame: Frame) -> None:
         if image.sweep == "bands":
             costs_ms[frame.header.index] += frame.header.exposure_ms or 0
-        on_frame()
+        on_frame(frame)
 
     for strip in _strips(cube, image, preprocessing, note):
         start, size = strip.top * shape[1], strip.stream.seen_enough().size

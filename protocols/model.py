@@ -248,6 +248,8 @@ class Model:
 
 def _match(needed: tuple[float, ...], image: ImageDescription) -> list[int]:
     present, name = image.wavelengths_nm or (), image.name
+    if needed == present:
+        return list(range(len(needed)))
     tolerance = LINE_TOLERANCE_NM if image.sweep == "lines" else WAVELENGTH_TOLERANCE_NM
     unused = dict(enumerate(present))
     indices, missing = [], []

@@ -69,7 +69,7 @@ class PixelMethod:
         self.budget.check(images, len({example.subject for example in examples}))
 
     def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> Sample:
-        return extract_pixels(example, cubes, seed, on_frame)
+        return extract_pixels(example, cubes, seed, lambda frame: on_frame())
 
     def fit(self, name: str, samples: Sequence[Sample], seed: int, report: Callable[[float], None]) -> Model:
         bands = common_bands([(sample.name, sample.image) for sample in samples])

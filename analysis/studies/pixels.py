@@ -14,12 +14,12 @@ from ...protocols.errors import InputError
 from ...protocols.model import Model, PixelHeader
 from ...store.labels import read_label_set
 from ...store.study import Study
-from .. import apply, train
+from .. import apply
 from ..examples import Example, common_bands, common_classes, own_classes
 from ..methods import find_method
 from ..methods.pixels import PixelMethod
 from ..metrics import at_full_size
-from ..samples import Sample
+from ..samples import Sample, extract_pixels
 from . import thumbnails
 from .scans import blaming, open_scan
 from .units import Calls, Case, Outcome, Reading, Tested
@@ -76,7 +76,8 @@ class PixelUnit:
     def read(self, case: Case, cubes: int, seed: int) -> Reading:
         cube = open_scan(case.entry, case.data.cube_options)
         example = Example(cube, case.data.labels, case.entry.subject, case.classes)
-        sample = train.extract(example, cubes=cubes, seed=seed)
+        mix = thumbnails.colour_mix(cube.image.calibrated())
+        sample = extract_pixels(example, cubes, seed, mix.add if self.final_only else lambda frame: None)
         spectra = dict(_mean_spectra(sample))
         if not spectra:
             raise InputError(
@@ -85,7 +86,7 @@ class PixelUnit:
             )
         if not self.final_only:
             return Reading(sample)
-        return Reading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(cube))
+        return Reading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(mix))
 
     def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
         chosen = find_method(method)

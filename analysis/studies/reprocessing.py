@@ -49,7 +49,7 @@ def reprocess(
         raise InputError(f"--format is an ending, such as hdr or ome.tif, not '{ending}'.")
     if ending is not None:
         check_cube_path(out.with_name(f"{out.name}-cube{suffix}"))
-    rows, calls, subjects = [], [], study.subjects
+    rows, calls, images, subjects = [], [], [], study.subjects
     for number, entry in enumerate(study.entries, 1):
         with blaming(entry):
             facts = facts_of(entry, open_scan(entry, study.cube_options))
@@ -67,9 +67,10 @@ def reprocess(
             | {"acquisition": entry.acquisition if model and not anonymous else ""}
             | {"simulated": "yes" if facts.simulated else "no", "renamed": "yes" if entry.renamed else "no"}
         )
+        images.append(facts.image)
         calls.append((entry, study.cube_options, model, out / name, anonymous))
     written, failures = [], []
-    with workers(study, jobs, scheduler) as pool:
+    with workers(study, jobs, scheduler, images) as pool:
         out.mkdir(exist_ok=True)
         for row, call, failure in zip(rows, calls, pool.map(_write, calls), strict=True):
             if failure:

@@ -6,8 +6,9 @@ from collections.abc import Collection
 import numpy as np
 from PIL import Image, ImageColor
 
-from ...protocols.cube import Cube
-from ..picture import ERROR_COLOURS, colour_picture, error_kinds
+from ...protocols.image import ImageDescription
+from ..colour import ColourMix
+from ..picture import ERROR_COLOURS, as_picture, error_kinds
 from .units import Calls
 
 SIDE_PX = 360
@@ -18,10 +19,12 @@ PROBABILITY_COLOURS = (
 )
 
 
-def photograph(cube: Cube) -> bytes | None:
-    if cube.image.sweep != "bands" or cube.image.bayer:
-        return None
-    picture = colour_picture(cube)
+def colour_mix(image: ImageDescription) -> ColourMix:
+    return ColourMix(image, step=max(1, max(image.shape[1:]) // SIDE_PX))
+
+
+def photograph(mix: ColourMix) -> bytes:
+    picture = as_picture(mix)
     picture.thumbnail((SIDE_PX, SIDE_PX))
     return _png(picture.quantize(128))
 

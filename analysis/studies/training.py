@@ -35,7 +35,7 @@ def train_study(
     if isinstance(chosen, PixelMethod):
         chosen.budget.check(images, len({case.entry.subject for case in cases}))
     tell, samples, total = progress or (lambda done, total, label: None), [], len(cases) + FOLD_COST
-    with workers(study, jobs, scheduler) as pool:
+    with workers(study, jobs, scheduler, images if isinstance(chosen, PixelMethod) else ()) as pool:
         for reading in pool.map(read_case, [(unit, case, len(cases), seed) for case in cases]):
             samples.append(reading.sample)
             tell(len(samples), total, "Reading scans")

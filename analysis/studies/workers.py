@@ -1,5 +1,6 @@
 """Runs a study's tasks through joblib: in local processes, or on a Dask cluster."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,11 +11,14 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from ...protocols.errors import BandloomError, InputError
+from ...protocols.image import ImageDescription
 from ...store.study import Study
 
 # Each may need a gigabyte.
 MOST_DEFAULT_JOBS = 8
 CONNECT_SECONDS = 10
+# Reading this many pixels takes about as long as starting the workers, and as handling the smallest frame.
+WORKER_COST, FRAME_COST = 500_000_000, 400_000
 _ONE_AT_A_TIME = threading.Lock()
 
 Answer = TypeVar("Answer")
@@ -28,7 +32,8 @@ class Workers:
         self, task: Callable[..., Answer], calls: Sequence[Sequence[Any]], shared: Sequence[Any] = ()
     ) -> Iterator[Answer]:
         """The answers in order. `shared` are large arguments of many calls, which are sent only once."""
-        backend: dict[str, Any] = {"backend": "loky", "n_jobs": self._jobs, "mmap_mode": "c"}
+        jobs = self._jobs if len(calls) > 1 else 1
+        backend: dict[str, Any] = {"backend": "loky", "n_jobs": jobs, "mmap_mode": "c"}
         if self._client:
             backend = {"backend": "dask", "n_jobs": -1, "client": self._client, "scatter": list(shared)}
             backend["wait_for_workers_timeout"] = 6 * CONNECT_SECONDS
@@ -46,13 +51,17 @@ class Workers:
 
 
 @contextmanager
-def workers(study: Study, jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
-    """Unless told otherwise, cubes that are open in this process are worked on in it."""
+def workers(
+    study: Study, jobs: int | None, scheduler: str | None, to_read: Sequence[ImageDescription] = ()
+) -> Iterator[Workers]:
+    """Unless told otherwise, this process works on cubes that are open in it, and on little `to_read`."""
     if jobs is not None and (jobs < 1 or scheduler):
         raise InputError("--jobs is the number of local processes: 1 or more, and not with --scheduler.")
     if not scheduler:
         stored = all(isinstance(entry.scan, Path) for entry in study.entries)
-        yield Workers(jobs or (min(joblib.cpu_count(), MOST_DEFAULT_JOBS) if stored else 1))
+        cost = sum(image.frame_count * max(math.prod(image.frame_shape), FRAME_COST) for image in to_read)
+        worth_it = stored and not 0 < cost < WORKER_COST
+        yield Workers(jobs or (min(joblib.cpu_count(), MOST_DEFAULT_JOBS) if worth_it else 1))
         return
     try:
         from distributed import Client
