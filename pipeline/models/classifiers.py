@@ -37,8 +37,9 @@ class Classifier:
 
     def prepare(self, pixels: int) -> None:
         self._tabulated = self._kind not in ("linear", "knn") and LookupTable.pays(self._arrays, pixels)
-        if self._tabulated and self._table is None:
-            self._table = LookupTable(self._arrays, self._exact)
+        if self._tabulated:
+            self._table = self._table or LookupTable(self._arrays, self._exact)
+            self._table.reserve(pixels)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         flat = features.reshape(len(features), -1)
@@ -48,6 +49,7 @@ class Classifier:
     def _exact(self, features: np.ndarray) -> np.ndarray:
         scores = np.empty((self._classes, features.shape[1]), np.float32)
         step = max(64, CHUNK_VALUES // self._width // 16 * 16)
+        voters = np.array(self._arrays.get("centre_classes", ()), np.int32)
         terms = None if self._kind == "linear" else _centre_terms(self._arrays)
 
         def work(starts: range) -> None:
@@ -56,8 +58,7 @@ class Classifier:
                 if terms is not None:
                     inputs = _distances(inputs, terms)
                 if self._kind == "knn":
-                    classes = self._arrays["centre_classes"].astype(np.int32)
-                    out[:] = _log_votes(inputs, classes, self._neighbours, self._classes)
+                    out[:] = _log_votes(inputs, voters, self._neighbours, self._classes)
                 else:
                     weights = self._arrays["class_weights"]
                     inputs = inputs if terms is None else _gaussians(inputs)
@@ -108,9 +109,11 @@ def _log_votes(distances: np.ndarray, classes: np.ndarray, neighbours: int, coun
     nearest = np.full((min(neighbours, len(keys)), pixels), 2**31 - 1, np.int32)
     for centre in range(len(keys)):
         key, own = keys[centre], np.int32(min(max(classes[centre], 0), count - 1))
+        farthest, wanted = nearest[-1], False
         for i in range(pixels):
             key[i] = (key[i] & ~CLASS_BITS) | own
-        for rank in range(len(nearest)):
+            wanted |= key[i] < farthest[i]
+        for rank in range(len(nearest) if wanted else 0):
             kept = nearest[rank]
             for i in range(pixels):
                 a, b = kept[i], key[i]

@@ -12,10 +12,12 @@ from ..buffers import kernel_input
 ROUNDS = 4
 SETTLED = 0.01
 COARSE_STEPS, FINE_STEPS = 80, 60
+PRIMAL_STEP, DUAL_STEP = np.float32(0.25), np.float32(0.5)
 # Reduced pixels on each side of the curve that are solved again at full size.
 BAND = 1
 # More than four neighbours can pull.
 HOLD = 5
+STRIP_ROWS = 4
 
 
 def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) -> np.ndarray:
@@ -23,9 +25,10 @@ def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) ->
     rows, columns = probability.shape
     # The curve encloses nothing much smaller than `weight`, so nothing is lost at this size.
     reduction = int(np.clip(weight, 1, min(4, rows, columns)))
-    sample, sampled = probability[::reduction, ::reduction], valid[::reduction, ::reduction]
+    sample, sampled = (np.ascontiguousarray(each[::reduction, ::reduction]) for each in (probability, valid))
     inside = sample > 0.5
-    coarse, everywhere = _Relaxation(inside), _runs(np.ones(inside.shape, bool))
+    state = np.zeros((4, inside.size + inside.shape[1]), np.float32)
+    state[:2, : inside.size] = inside.ravel()
     medians = (np.inf, np.inf)
     for _ in range(ROUNDS):
         # Each side keeps to its half, or an image of one class would be split in two.
@@ -36,34 +39,39 @@ def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) ->
         if np.abs(np.subtract(found, medians)).max() < SETTLED:
             break
         medians = found
-        inside = (
-            coarse.solve(_cost(probability, valid, medians, weight, reduction), everywhere, COARSE_STEPS)
-            > 0.5
-        )
-    if reduction == 1:
-        return inside
-    mask = inside.view(np.uint8)
+        _solve_grid(_cost(probability, valid, medians, weight, reduction), COARSE_STEPS, *state)
+        inside = state[0, : inside.size].reshape(inside.shape) > 0.5
+    return inside if reduction == 1 else _refined(inside, probability, valid, medians, weight, reduction)
+
+
+def _refined(
+    coarse: np.ndarray,
+    probability: np.ndarray,
+    valid: np.ndarray,
+    medians: tuple[float, float],
+    weight: float,
+    reduction: int,
+) -> np.ndarray:
+    """At full size, with the band around the curve solved again."""
+    mask, shape = coarse.view(np.uint8), valid.shape
     near = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((2 * BAND + 1,) * 2, np.uint8))
-    whole = _enlarged(mask, reduction)[:rows, :columns].view(bool)
-    # Only the box around the curve, with room for the band's rim, is needed at full size.
-    left, top, width, height = cv2.boundingRect(cv2.dilate(near, np.ones((3, 3), np.uint8)))
-    if not width:
-        return whole
-    box = np.s_[top * reduction : (top + height) * reduction, left * reduction : (left + width) * reduction]
-    start, cost = whole[box], _cost(probability[box], valid[box], medians, weight, 1)
-    near = _enlarged(near[top : top + height, left : left + width], reduction)[: len(start), : start.shape[1]]
-    # The band's rim is held, or the curve would slip out through it, where its length costs nothing.
-    rimmed = cv2.dilate(near, np.ones((3, 3), np.uint8))
-    rim = np.flatnonzero(rimmed > near)
-    cost.put(rim, np.where(start.take(rim), -HOLD, HOLD))
-    whole[box] = _Relaxation(start).solve(cost, _runs(rimmed.view(bool)), FINE_STEPS) > 0.5
-    return whole
+    # The band has a rim, which is held, or the curve would slip out where its length costs nothing.
+    rimmed = _enlarged(near, reduction, shape)
+    places = np.flatnonzero(cv2.dilate(rimmed, np.ones((3, 3), np.uint8), rimmed).view(bool))
+    del rimmed  # Its memory serves the result: fresh pages take longer to get than the band to solve.
+    rows, columns = np.divmod(places.astype(np.uint32), shape[1])
+    cells = rows // reduction * mask.shape[1] + columns // reduction
+    start, rim = coarse.take(cells), near.take(cells) == 0
+    cost = _cost(probability.take(places)[None], valid.take(places)[None], medians, weight, 1)[0]
+    cost[rim] = np.where(start[rim], -HOLD, HOLD)
+    inside = _enlarged(mask, reduction, shape).view(bool)
+    inside.put(places, _solve_band(cost, places, shape[1], FINE_STEPS, start.astype(np.float32)) > 0.5)
+    return inside
 
 
-def _enlarged(mask: np.ndarray, times: int) -> np.ndarray:
-    return cv2.resize(mask, (mask.shape[1] * times, len(mask)), interpolation=cv2.INTER_NEAREST).repeat(
-        times, 0
-    )
+def _enlarged(mask: np.ndarray, times: int, shape: tuple[int, ...]) -> np.ndarray:
+    wide = cv2.resize(mask, (mask.shape[1] * times, len(mask)), interpolation=cv2.INTER_NEAREST)
+    return wide[:, : shape[1]].repeat(times, 0)[: shape[0]]
 
 
 def _cost(
@@ -79,25 +87,6 @@ def _cost(
 def _median(values: np.ndarray, where: np.ndarray, otherwise: float) -> float:
     chosen = values[where]
     return float(np.median(chosen[:: chosen.size // 10_000 + 1])) if chosen.size else otherwise
-
-
-class _Relaxation:
-    """Membership from 0 to 1, and the flows between neighbours, kept from one solution to the next."""
-
-    def __init__(self, start: np.ndarray) -> None:
-        self._membership, self._ahead = start.astype(np.float32), start.astype(np.float32)
-        self._across, self._down = np.zeros((2, start.shape[0] + 1, start.shape[1] + 1), np.float32)
-
-    def solve(self, cost: np.ndarray, runs: np.ndarray, steps: int) -> np.ndarray:
-        _primal_dual(cost, runs, steps, self._membership, self._ahead, self._across, self._down)
-        return self._membership
-
-
-def _runs(where: np.ndarray) -> np.ndarray:
-    """The row, first column and end of each stretch of true pixels."""
-    width = where.shape[1] + 1
-    edges = np.flatnonzero(np.diff(where, axis=1, prepend=False, append=False))
-    return np.column_stack([edges[::2] // width, edges[::2] % width, edges[1::2] % width])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -126,35 +115,90 @@ def _fill_cost(
 
 
 @numba.njit(cache=True, nogil=True)
-def _primal_dual(
+def _solve_grid(
     cost: np.ndarray,
-    runs: np.ndarray,
     steps: int,
     membership: np.ndarray,
     ahead: np.ndarray,
     across: np.ndarray,
     down: np.ndarray,
 ) -> None:
-    """Chambolle and Pock's method. `across[y, x]` flows into x from the left, `down[y, x]` from above."""
-    rows, columns, next_ = np.uint64(cost.shape[0]), np.uint64(cost.shape[1]), np.uint64(1)
-    one, zero, primal, dual = np.float32(1), np.float32(0), np.float32(0.25), np.float32(0.5)
+    """Chambolle and Pock's method, on flat planes. `across` flows in from the left, `down` from above."""
+    size, columns, costs = cost.size, cost.shape[1], cost.reshape(-1)
+    length = STRIP_ROWS * columns
+    # A strip is passed over while neither it nor one beside it has changed, since it would stay as it is.
+    due_until = np.zeros(size // length + 3, np.int64)
+    for step in range(steps):
+        for strip, first in enumerate(range(0, size, length)):
+            if due_until[strip + 1] >= step:
+                end, own, beneath = min(size, first + length), ahead[first:], down[first + columns :]
+                changed = _flow(across[first + 1 :], own, ahead[first + 1 : end])
+                across[first:end:columns] = 0
+                changed |= _flow(beneath, own, ahead[first + columns : min(size, end + columns)])
+                changed |= _move(
+                    membership[first:], own, across[first:], down[first:], beneath, costs[first:end]
+                )
+                if changed:
+                    due_until[strip : strip + 3] = step + 1
+
+
+@numba.njit(cache=True, nogil=True)
+def _solve_band(
+    cost: np.ndarray, places: np.ndarray, columns: int, steps: int, membership: np.ndarray
+) -> np.ndarray:
+    """The same on just the pixels at these rising places, packed together so that the loops stay long."""
+    size, later = len(places), 0
+    # Where a pixel has none below it, it stands in itself, so nothing flows; `down[size]` stays 0.
+    below, above = np.arange(size).astype(np.uint32), np.full(size, size, np.uint32)
+    for i in range(size):
+        while later < size - 1 and places[later] < places[i] + columns:
+            later += 1
+        if places[later] == places[i] + columns:
+            below[i], above[later] = later, i
+    cut = np.flatnonzero((places[1:] > places[:-1] + 1) | (places[1:] % columns == 0)) + 1
+    across, down = np.zeros(size + 1, np.float32), np.zeros(size + 1, np.float32)
+    ahead, fetched = membership.copy(), np.empty_like(membership)
     for _ in range(steps):
-        for run in range(len(runs)):
-            y, first, end = np.uint64(runs[run, 0]), np.uint64(runs[run, 1]), np.uint64(runs[run, 2])
-            below = y + next_
-            for x in range(first, min(end, columns - next_)):
-                flow = across[y, x + next_] + dual * (ahead[y, x + next_] - ahead[y, x])
-                across[y, x + next_] = _clamped(flow, -one, one)
-            if below < rows:
-                for x in range(first, end):
-                    down[below, x] = _clamped(
-                        down[below, x] + dual * (ahead[below, x] - ahead[y, x]), -one, one
-                    )
-            for x in range(first, end):
-                pull = across[y, x + next_] - across[y, x] + down[below, x] - down[y, x] - cost[y, x]
-                old = membership[y, x]
-                new = _clamped(old + primal * pull, zero, one)
-                ahead[y, x], membership[y, x] = new + new - old, new
+        _flow(across[1:], ahead, ahead[1:])
+        for i in cut:
+            across[i] = 0
+        for i in range(size):
+            fetched[i] = ahead[below[i]]
+        _flow(down, ahead, fetched)
+        for i in range(size):
+            fetched[i] = down[above[i]]
+        _move(membership, ahead, across, fetched, down, cost)
+    return membership
+
+
+@numba.njit(cache=True, nogil=True)
+def _flow(flows: np.ndarray, here: np.ndarray, there: np.ndarray) -> bool:
+    """The dual step; whether it changed anything."""
+    changed = False
+    for i in range(len(there)):
+        new = _clamped(flows[i] + DUAL_STEP * (there[i] - here[i]), np.float32(-1), np.float32(1))
+        changed |= new != flows[i]
+        flows[i] = new
+    return changed
+
+
+@numba.njit(cache=True, nogil=True)
+def _move(
+    membership: np.ndarray,
+    ahead: np.ndarray,
+    across: np.ndarray,
+    from_above: np.ndarray,
+    to_below: np.ndarray,
+    cost: np.ndarray,
+) -> bool:
+    """The primal step; whether it changed anything."""
+    changed = False
+    for i in range(len(cost)):
+        old, pull = membership[i], across[i + 1] - across[i] + to_below[i] - from_above[i] - cost[i]
+        new = _clamped(old + PRIMAL_STEP * pull, np.float32(0), np.float32(1))
+        changed |= (new != old) | (ahead[i] != old)
+        ahead[i], membership[i] = new + new - old, new
+    return changed
 
 
 @numba.njit(cache=True, nogil=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
+from ..two_cores import in_halves
 from .inference import Arrays
 
 STEPS = {1: 2048, 2: 256, 3: 64}
@@ -28,15 +29,22 @@ class LookupTable:
         self._density = (STEPS[count] - 1) / (high - self._low)
         axes = np.linspace(self._low, high, STEPS[count], dtype=np.float32).T
         nodes = np.reshape(np.meshgrid(*axes, indexing="ij"), (count, -1))
-        self._table = np.ascontiguousarray(exact(nodes))
+        values = exact(nodes)
+        # Each entry holds a value and the next, so that one fetch gets both.
+        self._table = np.stack([values, np.roll(values, -1, axis=1)], axis=-1).view(np.uint64)[..., 0]
         # A two-class SVM leaves its first class's score at zero.
-        self._used = np.asarray(self._table.any(axis=1))
+        self._used = np.asarray(values.any(axis=1))
+        self._reserved: dict[int, np.ndarray] = {}
         rng = np.random.default_rng(0)
         probes = centres[rng.integers(len(centres), size=PROBES)] + rng.normal(0, 0.1, (PROBES, count))
         probes = np.ascontiguousarray(probes.T, np.float32)
         scores, beyond = self._interpolated(probes, 0.0)
         errors = np.ptp(scores - exact(probes), axis=0)[~beyond]
         self._doubt = float(errors.max(initial=0))
+
+    def reserve(self, pixels: int) -> None:
+        """Gets the memory for one map now: fresh pages can take longer than the scores that go into them."""
+        self._reserved = {pixels: np.ones((len(self._table), pixels), np.float32)}
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         scores, doubtful = self._interpolated(np.ascontiguousarray(features), self._doubt)
@@ -45,17 +53,19 @@ class LookupTable:
         return scores
 
     def _interpolated(self, features: np.ndarray, doubt: float) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.empty((len(self._table), features.shape[1]), np.float32)
-        doubtful = np.empty(features.shape[1], bool)
-        axes = self._low, self._density, STEPS[len(features)]
-        _interpolate(features, *axes, self._table, self._used, doubt, scores, doubtful)
+        count, pixels = features.shape
+        scores, doubtful = self._reserved.pop(pixels, None), np.empty(pixels, bool)
+        if scores is None:
+            scores = np.empty((len(self._table), pixels), np.float32)
+        inputs = features, self._low, self._density, STEPS[count], self._table, self._used, doubt
+        in_halves(lambda part: _interpolate(*inputs, part.start, part.stop, scores, doubtful), pixels, pixels)
         return scores, doubtful
 
 
 @numba.njit(cache=True, nogil=True)
-def _between(table: np.ndarray, plane: int, cell: np.uint64, share: np.float32) -> np.float32:
-    first = table[plane, cell]
-    return first + share * (table[plane, cell + np.uint64(1)] - first)
+def _between(pair: np.uint64, share: np.float32) -> np.float32:
+    first, second = np.uint32(pair).view(np.float32), np.uint32(pair >> np.uint64(32)).view(np.float32)
+    return first + share * (second - first)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -67,16 +77,18 @@ def _interpolate(
     table: np.ndarray,
     used: np.ndarray,
     doubt: float,
+    begin: int,
+    end: int,
     scores: np.ndarray,
     doubtful: np.ndarray,
 ) -> None:
     """Each step is a loop of its own over a chunk of pixels, so that it vectorises."""
     f, count = np.float32, len(features)
-    cells = np.empty(CHUNK, np.uint32)
+    cells, pairs = np.empty(CHUNK, np.uint32), np.empty((4, CHUNK), np.uint64)
     shares, leaders = np.empty((3, CHUNK), np.float32), np.empty((2, CHUNK), np.float32)
     row, sheet, top = np.uint64(steps), np.uint64(steps * steps), f(steps - 1)
-    for start in range(0, features.shape[1], CHUNK):
-        at, size = np.uint64(start), np.uint64(min(CHUNK, features.shape[1] - start))
+    for start in range(begin, end, CHUNK):
+        at, size = np.uint64(start), np.uint64(min(CHUNK, end - start))
         for i in range(size):
             cells[i], doubtful[at + i], leaders[0, i], leaders[1, i] = 0, False, f(-3e38), f(-3e38)
         for axis in range(count):
@@ -94,15 +106,20 @@ def _interpolate(
                     scores[plane, at + i] = 0
             elif count == 1:
                 for i in range(size):
-                    scores[plane, at + i] = _between(table, plane, np.uint64(cells[i]), shares[0, i])
+                    scores[plane, at + i] = _between(table[plane, cells[i]], shares[0, i])
             else:
                 # Two features are a single sheet of the three's table.
+                along, athwart = np.uint64(count - 1), np.uint64(count - 2)
                 beyond = sheet if count == 3 else np.uint64(0)
                 for i in range(size):
-                    cell, a, b = np.uint64(cells[i]), shares[count - 1, i], shares[count - 2, i]
-                    near, far = _between(table, plane, cell, a), _between(table, plane, cell + beyond, a)
-                    near += b * (_between(table, plane, cell + row, a) - near)
-                    far += b * (_between(table, plane, cell + beyond + row, a) - far)
+                    cell = np.uint64(cells[i])
+                    pairs[0, i], pairs[1, i] = table[plane, cell], table[plane, cell + row]
+                    pairs[2, i], pairs[3, i] = table[plane, cell + beyond], table[plane, cell + beyond + row]
+                for i in range(size):
+                    a, b = shares[along, i], shares[athwart, i]
+                    near, far = _between(pairs[0, i], a), _between(pairs[2, i], a)
+                    near += b * (_between(pairs[1, i], a) - near)
+                    far += b * (_between(pairs[3, i], a) - far)
                     scores[plane, at + i] = near + shares[0, i] * (far - near)
             for i in range(size):
                 value, first, second = scores[plane, at + i], leaders[0, i], leaders[1, i]

@@ -5,13 +5,14 @@ import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS, PaperRecipe
 from ..buffers import FramePool, kernel_input
+from ..two_cores import in_halves
 from .bands import Band, untransformed
 from .classifiers import Classifier
 from .contour import active_contour
+from .gains import GainCheckedProjection
 from .glare import glare_limit
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
-from .projection import Projection
-from .spectra import EXTRA_PLANES, ROUGHNESS, SpectrumSums, to_features
+from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, to_features
 
 SCREEN_PLANES = NOVELTY_COMPONENTS + 1
 
@@ -21,7 +22,7 @@ class PaperReader:
 
     def __init__(self, recipe: PaperRecipe, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes
-        self._screen = Projection(arrays["projection"], arrays["mean_spectrum"], planes[:SCREEN_PLANES])
+        self._screen = GainCheckedProjection(arrays, planes[:SCREEN_PLANES])
         self._sums = SpectrumSums(
             arrays["band_weights"],
             planes[SCREEN_PLANES:],
@@ -36,11 +37,15 @@ class PaperReader:
 
     def add(self, band: Band) -> None:
         self._screen.add(band)
-        self._sums.add(band.position, untransformed(band.values, self._pool.take()))
+        values = self._pool.take()
+        in_halves(lambda rows: untransformed(band.values[rows], values[rows]), len(values), values.size)
+        self._sums.add(band.position, values)
 
     def planes(self) -> np.ndarray:
         self._screen.planes()
         self._sums.finish()
+        if self._screen.mended:
+            self._sums.mend(*map(untransformed, self._screen.mended))
         return self._planes
 
 
@@ -62,10 +67,15 @@ class PaperPredictor:
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
         recipe, arrays = self._recipe, self._arrays
-        valid = seen & familiar(planes[:SCREEN_PLANES], arrays)
+        valid, features = seen.copy(), planes[SCREEN_PLANES:SQUARES]
+
+        def screen_and_divide(rows: slice) -> None:
+            valid[rows] &= familiar(planes[:SCREEN_PLANES, rows], arrays)
+            to_features(planes[SCREEN_PLANES:, rows], arrays["moment_weights"], len(arrays["mean_spectrum"]))
+
+        in_halves(screen_and_divide, len(valid), valid.size)
         if recipe.glare_peak_share:
             valid &= planes[ROUGHNESS] <= glare_limit(planes[ROUGHNESS][seen], recipe.glare_peak_share)
-        features = to_features(planes[SCREEN_PLANES:], arrays["moment_weights"], len(arrays["mean_spectrum"]))
         means, scales = arrays["feature_means"], arrays["feature_scales"]
         # Pixels without features are given 0: far outside a lookup table, they would be scored the slow way.
         if "patch_filters" in arrays:
@@ -99,24 +109,31 @@ def filter_patches(
     out = np.empty((count, *valid.shape), np.float32) if out is None else out
     standard = np.empty((2, count), np.float32)
     standard[0], standard[1] = means, 1 / scales
-    _filter(kernel_input(planes), np.pad(valid, 1).view(np.uint8), kernel_input(filters), standard, out)
+    inputs = kernel_input(planes), np.pad(valid, 1).view(np.uint8), kernel_input(filters), standard
+    in_halves(lambda rows: _filter(*inputs, rows.start, rows.stop, out), len(valid), valid.size)
     return out
 
 
 @numba.njit(cache=True, nogil=True)
 def _filter(
-    planes: np.ndarray, valid: np.ndarray, filters: np.ndarray, standard: np.ndarray, out: np.ndarray
+    planes: np.ndarray,
+    valid: np.ndarray,
+    filters: np.ndarray,
+    standard: np.ndarray,
+    first: int,
+    end: int,
+    out: np.ndarray,
 ) -> None:
     """`valid` has a rim of zeros. So have the three rows in hand, which take turns in `held`."""
     count, rows, columns = planes.shape
     held, size = np.zeros((3, columns + 2), np.float32), np.uint64(columns)
     one, two, zero = np.uint64(1), np.uint64(2), np.float32(0)
     for plane in range(count):
-        for y in range(-1, rows):
+        for y in range(first - 2, end):
             top, middle, bottom = (y + 2) % 3, (y + 3) % 3, (y + 1) % 3
-            for x in range(size if y + 1 < rows else np.uint64(0)):
+            for x in range(size if 0 <= y + 1 < rows else np.uint64(0)):
                 held[bottom, x + one] = planes[plane, y + 1, x]
-            for number in range(len(filters) if y >= 0 else 0):
+            for number in range(len(filters) if y >= first else 0):
                 k, target = filters[number], number * count + plane
                 a, b, c, d, e = k[0, 0], k[0, 1], k[0, 2], k[1, 0], k[1, 1]
                 f, g, h, i = k[1, 2], k[2, 0], k[2, 1], k[2, 2]

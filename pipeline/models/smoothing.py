@@ -1,10 +1,13 @@
 """Smoothing that stops at edges: a recursive filter, whose cost does not depend on its reach."""
 
 import math
+from itertools import product
 
 import cv2
 import numba
 import numpy as np
+
+from ..two_cores import in_halves
 
 
 class EdgeSmoother:
@@ -17,9 +20,14 @@ class EdgeSmoother:
     def smooth(self, planes: np.ndarray, reach_px: float) -> None:
         """In place. On even ground, `reach_px` is the filter's standard deviation."""
         # A second, shorter round removes the streaks that the first leaves.
-        for share in (0.9, 0.45) if reach_px else ():
-            decay = np.float32(math.exp(-math.sqrt(2) / (reach_px * share)))
-            _filter(planes, self._across, self._down, decay)
+        shares = (0.9, 0.45) if reach_px else ()
+        decays = [np.float32(math.exp(-math.sqrt(2) / (reach_px * share))) for share in shares]
+
+        def work(own: slice) -> None:
+            for plane, decay in product(planes[own], decays):
+                _filter(plane, self._across, self._down, decay)
+
+        in_halves(work, len(planes), planes[0].size)
 
 
 def _links(
@@ -45,28 +53,26 @@ def _links(
 
 
 @numba.njit(cache=True, nogil=True)
-def _filter(planes: np.ndarray, across: np.ndarray, down: np.ndarray, decay: np.float32) -> None:
-    count, rows, columns = planes.shape
-    for index in range(count):
-        plane = planes[index]
-        # Two rows at a time, since each step must wait for the one before it.
-        for y in range(0, rows, 2):
-            z = min(y + 1, rows - 1)
-            upper, lower = plane[y, 0], plane[z, 0]
-            for x in range(1, columns):
-                a, b = plane[y, x], plane[z, x]
-                p, q = decay * across[y, x - 1], decay * across[z, x - 1]
-                upper, lower = (a - p * a) + p * upper, (b - q * b) + q * lower
-                plane[y, x], plane[z, x] = upper, lower
-            for x in range(columns - 2, -1, -1):
-                a, b = plane[y, x], plane[z, x]
-                p, q = decay * across[y, x], decay * across[z, x]
-                upper, lower = (a - p * a) + p * upper, (b - q * b) + q * lower
-                plane[y, x], plane[z, x] = upper, lower
-        for turn in range(2 * (rows - 1)):
-            link = turn if turn < rows - 1 else 2 * rows - 3 - turn
-            target = plane[link + 1 if turn < rows - 1 else link]
-            source = plane[link if turn < rows - 1 else link + 1]
-            ties = down[link]
-            for x in range(columns):
-                target[x] += decay * ties[x] * (source[x] - target[x])
+def _filter(plane: np.ndarray, across: np.ndarray, down: np.ndarray, decay: np.float32) -> None:
+    rows, columns = plane.shape
+    # Two rows at a time, since each step must wait for the one before it.
+    for y in range(0, rows, 2):
+        z = min(y + 1, rows - 1)
+        upper, lower = plane[y, 0], plane[z, 0]
+        for x in range(1, columns):
+            a, b = plane[y, x], plane[z, x]
+            p, q = decay * across[y, x - 1], decay * across[z, x - 1]
+            upper, lower = (a - p * a) + p * upper, (b - q * b) + q * lower
+            plane[y, x], plane[z, x] = upper, lower
+        for x in range(columns - 2, -1, -1):
+            a, b = plane[y, x], plane[z, x]
+            p, q = decay * across[y, x], decay * across[z, x]
+            upper, lower = (a - p * a) + p * upper, (b - q * b) + q * lower
+            plane[y, x], plane[z, x] = upper, lower
+    for turn in range(2 * (rows - 1)):
+        link = turn if turn < rows - 1 else 2 * rows - 3 - turn
+        target = plane[link + 1 if turn < rows - 1 else link]
+        source = plane[link if turn < rows - 1 else link + 1]
+        ties = down[link]
+        for x in range(columns):
+            target[x] += decay * ties[x] * (source[x] - target[x])

@@ -8,6 +8,7 @@ from scipy.stats import fisk
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 
+from bandloom.pipeline import two_cores
 from bandloom.pipeline.models.bands import LOG_FLOOR, BandStream
 from bandloom.pipeline.models.classifiers import Classifier, kernel_values
 from bandloom.pipeline.models.contour import active_contour
@@ -21,6 +22,11 @@ from bandloom.pipeline.models.spectra import ROUGHNESS, sums_of
 from bandloom.protocols.model import Preprocessing
 from benchmarks.contour import energy, medians, noisy_map
 from tests.toy_cubes import ArrayCube
+
+
+@pytest.fixture(autouse=True)
+def shared_between_cores_as_a_full_frame_is(monkeypatch):
+    monkeypatch.setattr(two_cores, "LEAST_PIXELS", 0)
 
 
 @pytest.mark.parametrize("transform", ["log", "linear"])
