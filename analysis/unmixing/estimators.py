@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
+from ..estimators.inputs import checked
 from . import linear, nonnegative
 from .pixels import sample_places
 
@@ -24,18 +25,7 @@ class _Unmixer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if not reset:
             check_is_fitted(self)
         # NaNs show in the small products, which spares a pass over a large input.
-        options: Any = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
-        return np.asarray(validate_data(self, rows, reset=reset, **options))
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    if not np.isfinite(values).all():
-        raise InputError("The spectra hold NaN or infinite values: leave out those pixels or bands.")
-    return values
-
-
-def _sample(rows: np.ndarray, seed: int) -> np.ndarray:
-    return _finite(rows[sample_places(len(rows), rows.shape[1], seed)])
+        return checked(self, rows, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
 
 
 class InfomaxICA(_Unmixer):
@@ -52,9 +42,10 @@ class InfomaxICA(_Unmixer):
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         rows = self._rows(X, reset=True)
         linear.check_components(self.n_components)
-        axes = linear.find_axes(_sample(rows, self.random_state).T, self.n_components)
+        places = sample_places(len(rows), rows.shape[1], self.random_state)
+        axes = linear.find_axes(rows.T, self.n_components, places=places)
         directions = np.array(axes.axes[: linear.component_count(axes, self.n_components)], rows.dtype)
-        scores = _finite(directions @ rows.T)
+        scores = linear.finite(directions @ rows.T)
         centre = scores.mean(axis=1, keepdims=True)
         scores -= centre
         rotation = linear.rotate(axes, scores, True, self.random_state)
@@ -68,7 +59,7 @@ class InfomaxICA(_Unmixer):
     def transform(self, X: Any) -> np.ndarray:
         rows = self._rows(X, reset=False)
         offset = (self.unmixing_ @ self.mean_).astype(rows.dtype)
-        return _finite(rows @ self.unmixing_.T.astype(rows.dtype)) - offset
+        return linear.finite(rows @ self.unmixing_.T.astype(rows.dtype)) - offset
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         return np.asarray(X) @ self.components_ + self.mean_
@@ -77,7 +68,9 @@ class InfomaxICA(_Unmixer):
 class _Amounts(_Unmixer):
     def transform(self, X: Any) -> np.ndarray:
         rows = self._rows(X, reset=False)
-        return nonnegative.amounts(self.components_, _finite(self.components_.astype(rows.dtype) @ rows.T)).T
+        return nonnegative.amounts(
+            self.components_, linear.finite(self.components_.astype(rows.dtype) @ rows.T)
+        ).T
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         return np.asarray(X) @ self.components_
@@ -92,7 +85,8 @@ class SpectralNMF(_Amounts):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         linear.check_components(self.n_components)
-        sample = _sample(self._rows(X, reset=True), self.random_state)
+        rows = self._rows(X, reset=True)
+        sample = rows[sample_places(len(rows), rows.shape[1], self.random_state)]
         count = linear.component_count(linear.find_axes(sample.T, self.n_components), self.n_components)
         self.components_ = nonnegative.nmf_spectra(sample, count, self.random_state)
         return self

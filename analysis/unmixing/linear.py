@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg  # noqa: F401 (loaded, so that its threads can be limited)
+from threadpoolctl import threadpool_limits
 
 from ...pipeline.covariance import KEPT_AXES, Moments, PrincipalAxes
 from ...protocols.errors import InputError
@@ -15,12 +17,26 @@ RESOLUTION = 1e-7
 BLOCK = 4096
 
 
-def find_axes(sample: np.ndarray, components: int | None, bands: np.ndarray | None = None) -> PrincipalAxes:
-    """From a sample of bands, pixels."""
-    moments = Moments(len(sample))
-    for first in range(0, sample.shape[1], BLOCK):
-        moments.add(sample[:, first : first + BLOCK])
-    return moments.principal_axes(components or KEPT_AXES, bands)
+def find_axes(
+    values: np.ndarray,
+    components: int | None,
+    bands: np.ndarray | None = None,
+    places: np.ndarray | None = None,
+) -> PrincipalAxes:
+    """From bands, pixels: all of them, or those at `places`."""
+    moments = Moments(len(values))
+    for first in range(0, values.shape[1] if places is None else len(places), BLOCK):
+        part = slice(first, first + BLOCK)
+        moments.add(finite(values[:, part] if places is None else values.T[places[part]].T))
+    # SciPy's threads would fight NumPy's, which spin on after their products.
+    with threadpool_limits(1):
+        return moments.principal_axes(components or KEPT_AXES, bands)
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise InputError("The spectra hold NaN or infinite values: leave out those pixels or bands.")
+    return values
 
 
 def component_count(axes: PrincipalAxes, wanted: int | None) -> int:

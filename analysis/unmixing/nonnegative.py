@@ -2,13 +2,16 @@
 
 import warnings
 
+import numba
 import numpy as np
 
+from ...pipeline.two_cores import in_halves
 from ...protocols.errors import InputError
 
 MAX_CONDITION = 1e5
-NMF_VALUES = 4_000_000
+NMF_PIXELS, NMF_VALUES = 20_000, 4_000_000
 NMF_TOLERANCE = 1e-3
+BLOCK = 2048
 
 
 def check_distinct(spectra: np.ndarray) -> None:
@@ -26,34 +29,67 @@ def amounts(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
     """Exact non-negative least squares, from `products` = spectra @ pixels; components, pixels."""
     lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
     gram = (spectra / lengths) @ (spectra / lengths).T
-    result = np.empty(products.shape, np.float32)
-    block = 2_000_000 // gram.size
-    for first in range(0, products.shape[1], block):
-        part = np.s_[:, first : first + block]
-        result[part] = _pivot(gram, (products[part] / lengths).T).T / lengths
+    inverse, result = np.linalg.inv(gram), np.empty(products.shape, np.float32)
+
+    def work(own: slice) -> None:
+        for first in range(own.start, own.stop, BLOCK):
+            part = np.s_[:, first : min(first + BLOCK, own.stop)]
+            targets = np.ascontiguousarray((products[part] / lengths).T)
+            solutions = targets @ inverse
+            _pivot(gram, targets, solutions)
+            result[part] = solutions.T / lengths
+
+    in_halves(work, products.shape[1], products.size)
     return result
 
 
-def _pivot(gram: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """Block principal pivoting (Kim and Park, 2011), on all pixels at once."""
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _pivot(gram: np.ndarray, targets: np.ndarray, solutions: np.ndarray) -> None:
+    """Block principal pivoting (Kim and Park, 2011), in place, from each pixel's unconstrained solution."""
     size = len(gram)
-    solution = products @ np.linalg.inv(gram)
-    open_ = np.flatnonzero((solution < 0).any(axis=1))
-    free = solution[open_] > 0
-    exchanges = 0
-    while open_.size:
-        target = products[open_]
-        systems = np.where(free[:, :, None] & free[:, None, :], gram, np.eye(size))
-        solution[open_] = found = np.linalg.solve(systems, (target * free)[..., None])[..., 0]
-        slack = -1e-10 * np.abs(target).max(axis=1, keepdims=True)
-        wrong = np.where(free, found, found @ gram - target) < slack
-        unsettled = wrong.any(axis=1)
-        exchanges += 1
-        if exchanges > size:
-            # Exchanging all at once can cycle; one at a time cannot.
-            wrong &= wrong.cumsum(axis=1) == 1
-        open_, free = open_[unsettled], (free ^ wrong)[unsettled]
-    return np.maximum(solution, 0)
+    free, chosen, system = np.empty(size, np.bool_), np.empty(size, np.intp), np.empty((size, size + 1))
+    for pixel in range(len(targets)):
+        target, found = targets[pixel], solutions[pixel]
+        slack, exchanges, unsettled = 0.0, 0, False
+        for i in range(size):
+            slack, free[i] = min(slack, -1e-10 * abs(target[i])), found[i] > 0
+            unsettled |= found[i] < 0
+        while unsettled:
+            count = 0
+            for i in range(size):
+                chosen[count], found[i] = i, 0
+                count += free[i]
+            _solve(gram, target, chosen[:count], system, found)
+            unsettled, exchanges = False, exchanges + 1
+            for i in range(size):
+                slope = -target[i]
+                for j in range(size):
+                    slope += gram[i, j] * found[j]
+                # Exchanging all at once can cycle; one at a time cannot.
+                if (found[i] if free[i] else slope) < slack and not (unsettled and exchanges > size):
+                    free[i], unsettled = not free[i], True
+        for i in range(size):
+            found[i] = max(found[i], 0)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _solve(
+    gram: np.ndarray, target: np.ndarray, chosen: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
+    """Elimination on the chosen rows and columns. A call of LAPACK costs more than so small a system."""
+    count = len(chosen)
+    for i in range(count):
+        for j in range(i, count):
+            work[i, j] = gram[chosen[i], chosen[j]]
+        work[i, count] = target[chosen[i]]
+        for k in range(i):
+            factor = work[k, i] / work[k, k]
+            for j in range(i, count + 1):
+                work[i, j] -= factor * work[k, j]
+    for i in range(count - 1, -1, -1):
+        for j in range(i + 1, count):
+            work[i, count] -= work[i, j] * out[chosen[j]]
+        out[chosen[i]] = work[i, count] / work[i, i]
 
 
 def nmf_spectra(sample: np.ndarray, components: int, seed: int) -> np.ndarray:
@@ -67,7 +103,8 @@ def nmf_spectra(sample: np.ndarray, components: int, seed: int) -> np.ndarray:
     from sklearn.exceptions import ConvergenceWarning
 
     rng = np.random.default_rng(seed)
-    sample = np.maximum(sample[rng.permutation(len(sample))[: NMF_VALUES // sample.shape[1]]], 0, dtype=float)
+    chosen = rng.permutation(len(sample))[: min(NMF_PIXELS, NMF_VALUES // sample.shape[1])]
+    sample = np.maximum(sample[chosen], 0, dtype=float)
     sample = sample[sample.any(axis=1)]
     if len(sample) < 2 * components:
         raise InputError("Too few pixels are above zero for NMF: use ICA or PCA.")
