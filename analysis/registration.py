@@ -1,10 +1,13 @@
 """Registers a stored cube: as a live scan is, by mutual information, or from landmarks."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..pipeline.alignment.warp import warp
 from ..pipeline.chains import calibrated_frames
@@ -25,6 +28,8 @@ from .landmarks import Landmarks, band_at
 
 METHODS = ("streaming", "mi", "landmarks")
 SHORTEST_EXPOSURE = "shortest-exposure"
+# Matched side by side. A fixed number, so that every machine gives the same transforms.
+BANDS_AT_ONCE = 4
 
 Transforms = dict[int, np.ndarray]
 
@@ -160,11 +165,15 @@ def _by_information(cube: Cube, reference: int, progress: Progress | None) -> Tr
     if (first := next(wanted, None)) is None:
         raise InputError(f"{cube.name}: band {reference} was not taken; choose another reference.")
     fixed, found, last = Picture(first.pixels), {reference: np.eye(3)}, np.eye(3)
-    for frame in _frames(cube, progress, "Registering"):
-        if frame.header.index != reference and (
-            transform := match(fixed, Picture(frame.pixels), [last]).transform
-        ):
-            found[frame.header.index] = last = square(transform)
+    others = (frame for frame in _frames(cube, progress, "Registering") if frame.header.index != reference)
+    with threadpool_limits(1), ThreadPoolExecutor(BANDS_AT_ONCE) as pool:
+        while batch := list(islice(others, BANDS_AT_ONCE)):
+            jobs = {
+                each.header.index: pool.submit(match, fixed, Picture(each.pixels), [last]) for each in batch
+            }
+            for index, job in jobs.items():
+                if transform := job.result().transform:
+                    found[index] = last = square(transform)
     if len(found) == 1 < cube.image.shape[0]:
         raise InputError(
             f"{cube.name}: no band can be aligned with band {reference}; choose another reference."

@@ -1,5 +1,7 @@
 """The mutual information of two pictures at one size, and the affine transform that makes the most of it."""
 
+from functools import lru_cache
+
 import numpy as np
 from numba import njit
 
@@ -21,22 +23,22 @@ class Information:
         self._start = self._to_moving @ transform @ np.linalg.inv(self._to_fixed)
         rows, columns = contrast.shape
         self._to_pixels = np.array([[columns - 1, 0, columns - 1], [0, rows - 1, rows - 1], [0, 0, 2]]) / 2
-        # Off the grid, since interpolation smooths noise and would draw the transform to half pixels.
-        places = np.random.default_rng(0).uniform(-1, 1, (min(MOST_SAMPLES, 2 * contrast.size), 2))
-        places = places[np.argsort(places[:, 1])]
+        places, blocks = _scattered(min(MOST_SAMPLES, 2 * contrast.size))
         values = _sample(contrast, places, self._to_pixels)[:, 0]
-        self._places, self._values = places[np.isfinite(values)], values[np.isfinite(values)]
-        self._blocks = ((self._places + 1) / 2 * BLOCKS).astype(np.int64) @ np.array([1, BLOCKS])
+        known = np.isfinite(values)
+        self._places, self._values, self._blocks = (
+            each.compress(known, 0) for each in (places, values, blocks)
+        )
 
     def transform(self, step: np.ndarray) -> np.ndarray:
         """From the fixed picture's pixels as given to the moving one's."""
         between = self._placing(step) @ np.linalg.inv(self._to_pixels)
         return np.linalg.inv(self._to_moving) @ between @ self._to_fixed
 
-    def measure(self, step: np.ndarray) -> tuple[float, np.ndarray, float]:
+    def measure(self, step: np.ndarray, gradient: bool = True) -> tuple[float, np.ndarray, float]:
         """In nats; its gradient, as a row for each block; and the share of samples in both views."""
         seen = _sample(self._moving, self._places, self._placing(step))
-        pulls = np.zeros((BLOCKS**2, 6))
+        pulls = np.zeros((BLOCKS**2 if gradient else 0, 6))
         information, count = _information(self._values, seen, self._places, self._blocks, pulls)
         # The slopes are along the moving picture's axes, and steps along the fixed one's.
         pulls = (self._start[:2, :2].T @ pulls.reshape(-1, 2, 3)).reshape(-1, 6)
@@ -46,7 +48,7 @@ class Information:
         """The best step among the combinations of the rows of `basis`."""
         from scipy.optimize import minimize
 
-        unit = 1 / (self.measure(np.zeros(6))[0] + 1e-4)
+        unit = 1 / (self.measure(np.zeros(6), False)[0] + 1e-4)
 
         def loss(amounts: np.ndarray) -> tuple[float, np.ndarray]:
             information, pulls, _ = self.measure(amounts @ basis)
@@ -78,27 +80,38 @@ class Information:
         shifts = [
             np.array([0, 0, r * np.cos(a), 0, 0, r * np.sin(a)]) for r, a in zip(radii, angles, strict=True)
         ]
-        decoys = [self.measure(step + shift)[0] for shift in shifts]
-        return float((self.measure(step)[0] - np.mean(decoys)) / (np.std(decoys) + 1e-4))
+        decoys = [self.measure(step + shift, False)[0] for shift in shifts]
+        return float((self.measure(step, False)[0] - np.mean(decoys)) / (np.std(decoys) + 1e-4))
 
     def _placing(self, step: np.ndarray) -> np.ndarray:
         return self._start @ (self._to_pixels + np.vstack([step.reshape(2, 3), np.zeros(3)]))
 
 
+@lru_cache(maxsize=8)
+def _scattered(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Places, and the block of each."""
+    # Off the grid, since interpolation smooths noise and would draw the transform to half pixels.
+    places = np.random.default_rng(0).uniform(-1, 1, (count, 2))
+    places = places[np.argsort(places[:, 1])]
+    return places, ((places + 1) / 2 * BLOCKS).astype(np.int64) @ np.array([1, BLOCKS])
+
+
 @njit(cache=True, nogil=True)
 def _sample(picture: np.ndarray, places: np.ndarray, placing: np.ndarray) -> np.ndarray:
-    """For each place, the bilinear value and its slopes along x and y; NaN outside."""
+    """For each place, the bilinear value and its slopes along x and y; the value is NaN outside."""
     rows, columns = picture.shape
-    out = np.full((len(places), 3), np.nan)
+    out = np.empty((len(places), 3))
     for k in range(len(places)):
         x = placing[0, 0] * places[k, 0] + placing[0, 1] * places[k, 1] + placing[0, 2]
         y = placing[1, 0] * places[k, 0] + placing[1, 1] * places[k, 1] + placing[1, 2]
         if 0 <= x < columns - 1 and 0 <= y < rows - 1:
-            i, j = int(y), int(x)
+            i, j = np.uint32(y), np.uint32(x)
             upper, lower = picture[i, j + 1] - picture[i, j], picture[i + 1, j + 1] - picture[i + 1, j]
             top, bottom = picture[i, j] + (x - j) * upper, picture[i + 1, j] + (x - j) * lower
             out[k, 0] = top + (y - i) * (bottom - top)
             out[k, 1], out[k, 2] = upper + (y - i) * (lower - upper), bottom - top
+        else:
+            out[k, 0] = np.nan
     return out
 
 
@@ -112,7 +125,7 @@ def _information(
     for k in range(len(fixed)):
         if seen[k, 0] == seen[k, 0]:
             position = (seen[k, 0] + 1) * half
-            i, j = int((fixed[k] + 1) * half), int(position)
+            i, j = np.uint32((fixed[k] + 1) * half), np.uint32(position)
             t = position - j
             joint[i, j] += 0.5 * (1 - t) ** 2
             joint[i, j + 1] += 0.5 + t * (1 - t)
@@ -123,14 +136,14 @@ def _information(
     joint /= joint.sum()
     of_fixed, of_moving, logs = joint.sum(axis=1), joint.sum(axis=0), np.empty_like(joint)
     information = 0.0
-    for i in range(BINS):
-        for j in range(BINS + 3):
-            logs[i, j] = np.log(joint[i, j] / (of_fixed[i] * of_moving[j]))
-            information += joint[i, j] * logs[i, j]
-    for k in range(len(fixed)):
+    for a in range(BINS):
+        for b in range(BINS + 3):
+            logs[a, b] = np.log(joint[a, b] / (of_fixed[a] * of_moving[b]))
+            information += joint[a, b] * logs[a, b]
+    for k in range(len(fixed) if len(pulls) else 0):
         if seen[k, 0] == seen[k, 0]:
             position = (seen[k, 0] + 1) * half
-            i, j = int((fixed[k] + 1) * half), int(position)
+            i, j = np.uint32((fixed[k] + 1) * half), np.uint32(position)
             t = position - j
             slope = ((t - 1) * logs[i, j] + (1 - 2 * t) * logs[i, j + 1] + t * logs[i, j + 2]) * half / count
             for axis in range(2):

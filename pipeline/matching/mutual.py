@@ -75,7 +75,7 @@ def _refine(
         for basis in (_AFFINE, rigid):
             step = information.maximise(basis)
             if (
-                information.measure(step)[2] < LEAST_OVERLAP
+                information.measure(step, False)[2] < LEAST_OVERLAP
                 or information.prominence(step) < least_prominence
             ):
                 break
