@@ -28,6 +28,8 @@ _WITH_MARK = {
     ".": re.compile(_NUMBER.format(group="[,' ]", mark=r"\.")),
     ",": re.compile(_NUMBER.format(group="[.' ]", mark=",")),
 }
+# Most cells: no thousands separator could have given these, so they need none of the care above.
+_PLAIN = re.compile(r"-?(0\.\d+|\d{1,15}(\.\d{1,2}|\.\d{4,})?)([eE][-+]?\d{1,2})?", re.ASCII)
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'")
 # Where a spreadsheet parts cells at semicolons or tabs, a formula can also start after one of those.
 _FORMULA_START = re.compile(r"(^|[;\t\n\r])(?=\s*[=+\-@])")
@@ -83,6 +85,8 @@ class Table:
 
     def number(self, text: str, where: str = "header") -> float | None:
         """Any text of this table, such as a heading, by the table's decimal mark; None if it is no number."""
+        if _PLAIN.fullmatch(text):
+            return float(text)
         readings = _readings(text)
         if len(set(readings.values())) < 2:
             return next(iter(readings.values()), None)
