@@ -3,6 +3,7 @@
 Of the two classes, the one that sorts last (True, or 1) is the positive one.
 """
 
+from abc import abstractmethod
 from functools import partial
 from itertools import product
 from typing import Any, Self
@@ -13,9 +14,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
+from ..estimators.inputs import checked, checked_pair
 from .nested import check_subjects, subject_folds
 from .search import Subset, forward_search
 from .smote import balanced_sets
@@ -37,7 +39,7 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each row's subject; left out, the rows are independent."""
-        values, labels = map(np.asarray, validate_data(self, X, y, dtype=float))
+        values, labels = checked_pair(self, X, y, dtype=float)
         if not 1 <= self.max_bands <= MAX_BANDS:
             raise InputError(f"The most bands to choose must be from 1 to {MAX_BANDS}, not {self.max_bands}.")
         self.classes_ = np.unique(labels)
@@ -50,7 +52,7 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        values = np.asarray(self.scaler_.transform(validate_data(self, X, dtype=float, reset=False)))
+        values = np.asarray(self.scaler_.transform(checked(self, X, dtype=float, reset=False)))
         return self._decide(values[:, self.bands_])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -61,11 +63,13 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return np.isin(np.arange(np.size(self.scaler_.mean_)), self.bands_)  # pyright: ignore[reportArgumentType]
 
+    @abstractmethod
     def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
-        raise NotImplementedError
+        """Sets `bands_`, from standardised values."""
 
+    @abstractmethod
     def _decide(self, values: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """From the chosen bands; above zero for a positive case."""
 
 
 class VotingSelector(_BandSelector):
