@@ -6,6 +6,7 @@ The peer gets the same features for nothing, and an SVM fitted on the same pixel
 import time
 
 import numpy as np
+from sklearn.metrics import f1_score
 
 from bandloom.analysis.estimators.svm import TunedSvm
 from bandloom.analysis.examples import Example
@@ -16,7 +17,7 @@ from bandloom.pipeline.models.classifiers import Classifier
 from bandloom.protocols.frames import Frame
 from bandloom.protocols.model import Model
 from bandloom.simulators.offline import SimulatedCube
-from bandloom.simulators.phantom import make_phantom
+from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row
 
 # What follows the last band does not depend on how many came before it.
@@ -51,7 +52,7 @@ def measure() -> list[Row]:
     results = []
     for count, target in TARGETS.items():
         model, features, svm = _with_features(base, count, spectra, taught, truth[taught])
-        ours = _finish(model, cube, frames)
+        ours, labels = _finish(model, cube, frames)
         peer = SVC(class_weight="balanced", **svm.best_params_).fit(features[taught], truth[taught])
         sample = rng.choice(known, PEER_PIXELS, replace=False)
         peer.decision_function(features[sample[:1000]])
@@ -67,12 +68,17 @@ def measure() -> list[Row]:
             raise RuntimeError(f"With {count} features only {agreement:.2%} of labels agree.")
         probability = 1 / (1 + np.exp(-2 * margins.reshape(cube.scene.shape)))
         start = time.perf_counter()
-        chan_vese(probability, max_num_iter=PEER_ITERATIONS, init_level_set=probability - 0.5)
+        inside = chan_vese(probability, max_num_iter=PEER_ITERATIONS, init_level_set=probability - 0.5)
         seconds += time.perf_counter() - start
+        dice, their_dice = (
+            f1_score(truth[known] == TUMOUR, each.ravel()[known]) for each in (labels == TUMOUR, inside)
+        )
+        if dice < their_dice - 0.01:
+            raise RuntimeError(f"With {count} features our map's Dice is {dice:.3f}, not {their_dice:.3f}.")
         note = (
             f"{SVC.__module__.split('.')[0]} ({len(peer.support_)} vectors; extrapolated from {PEER_PIXELS} "
             f"pixels), then {PEER_ITERATIONS} steps of scikit-image's Chan-Vese; "
-            f"{agreement:.2%} of labels agree"
+            f"{agreement:.2%} of labels agree; Dice {dice:.3f} against {their_dice:.3f}"
         )
         results.append(Row(f"last-band-to-map-{count}", 1000 * ours, 1000 * seconds, "ms", target, note))
     return results
@@ -104,14 +110,14 @@ def _with_features(
     return model, features, svm
 
 
-def _finish(model: Model, cube: SimulatedCube, frames: list[Frame]) -> float:
+def _finish(model: Model, cube: SimulatedCube, frames: list[Frame]) -> tuple[float, np.ndarray]:
     stage, laps = Classify(model), []
-    for _ in range(3):
+    for _ in range(5):
         stage.start(cube.image, None)
         for frame in frames[:-1]:
             stage.push(frame)
         start = time.perf_counter()
         stage.push(frames[-1])
-        (_,) = stage.finish()
+        (final,) = stage.finish()
         laps.append(time.perf_counter() - start)
-    return float(np.median(laps))
+    return float(np.median(laps)), final.labels

@@ -1,6 +1,7 @@
 """SFFS of 9 from 55 bands on 7 + 25 lesions: leave one out, five SMOTE sets, RBF SVMs, a qualified vote."""
 
 import time
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -43,8 +44,8 @@ def lesions() -> tuple[np.ndarray, np.ndarray]:
     return (values - values.mean(axis=0)) / values.std(axis=0), positive
 
 
-def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[Subset, tuple[int, int], list]:
-    """Its best subset and hits; and its SMOTE sets, made once and not for each subset as a Pipeline would."""
+def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[tuple[int, int], list]:
+    """Its best subset's hits; and its SMOTE sets, made once and not for each subset as a Pipeline would."""
     from imblearn.over_sampling import SMOTE
     from mlxtend.feature_selection import SequentialFeatureSelector
 
@@ -62,17 +63,15 @@ def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[Subset, t
         Voters(), most, floating=True, scoring=Voters.score, cv=folds, n_jobs=-1
     )
     search.fit(np.array(rows), np.array(labels))
-    return search.k_feature_idx_, divmod(round(search.k_score_ * len(folds)), POSITIVE_WORTH), sets
+    return divmod(round(search.k_score_ * len(folds)), POSITIVE_WORTH), sets
 
 
-def our_hits(
-    values: np.ndarray, positive: np.ndarray, subset: Subset, sets: list[np.ndarray]
-) -> tuple[int, int]:
-    """On the peer's SMOTE sets, since other random sets give other hits."""
+def our_hits(values: np.ndarray, positive: np.ndarray, most: int, sets: list[np.ndarray]) -> tuple[int, int]:
+    """Of the subset that our search finds on the peer's SMOTE sets, since other sets give other hits."""
     judge = VotingJudge(values, positive, list(LeaveOneOut().split(values)), 0)
     for own, theirs in zip((each for fold in judge.folds for each in fold[0]), sets, strict=True):
         own[:, :-1] = theirs.T
-    return judge([subset], COST, GAMMA)[0]
+    return forward_search(partial(judge, cost=COST, gamma=GAMMA), BANDS, most)[most][1]
 
 
 def subsets_judged(values: np.ndarray, positive: np.ndarray, most: int) -> int:
@@ -94,10 +93,10 @@ def measure() -> list[Row]:
     ours = time.perf_counter() - start
     peer(values[:, :2], positive, 1)  # Starts its workers.
     start = time.perf_counter()
-    subset, theirs, sets = peer(values, positive, PEER_MOST)
+    theirs, sets = peer(values, positive, PEER_MOST)
     seconds = time.perf_counter() - start
-    hits = our_hits(values, positive, subset, sets)
-    if hits[0] != theirs[0] or abs(hits[1] - theirs[1]) > 1:
+    hits = our_hits(values, positive, PEER_MOST, sets)
+    if hits[0] < theirs[0] or (hits[0] == theirs[0] and hits[1] < theirs[1] - 1):
         raise AssertionError(f"at {PEER_MOST} bands our hits are {hits}, and the peer's {theirs}")
     note = (
         f"mlxtend + imbalanced-learn, extrapolated: {seconds:.1f} s to {PEER_MOST} bands, times {scale:.1f} "
