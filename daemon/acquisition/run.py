@@ -106,7 +106,8 @@ class Run:
         if first_looks := looks(routes[0], instrument.rig):
             self._sequencer.tune_ahead(routes[0], first_looks[0])
         # First, since a lamp that is out or cold also spoils every white.
-        _refuse(*readiness.device_problems([Take(route, instrument) for route in routes], instrument))
+        unmatched = [SubjectTake(route, instrument, {}) for route in routes]
+        _refuse(*readiness.device_problems(unmatched, instrument))
         takes = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
         model = self._model

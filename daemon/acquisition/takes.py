@@ -1,6 +1,7 @@
 """What is taken of the subject for one acquisition."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
@@ -34,7 +35,7 @@ UNLIT = (0.01, 0.05)
 TELLING_LEVEL = 0.2
 
 
-class Take:
+class Take(ABC):
     target: ClassVar[Target]
 
     def __init__(self, route: Route, instrument: Instrument) -> None:
@@ -49,8 +50,8 @@ class Take:
     def frame_count(self) -> int:
         return self.image.frame_count
 
-    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        raise NotImplementedError
+    @abstractmethod
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]: ...
 
 
 class SubjectTake(Take):
