@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pymmcore
 
 
 @contextlib.contextmanager
@@ -41,6 +42,8 @@ class Core(UniMMCore):
 
     def __init__(self) -> None:
         super().__init__()
+        # Nothing here uses events, and their thread aborts the process if one comes while Python exits.
+        pymmcore.CMMCore.registerCallback(self, None)  # pyright: ignore[reportArgumentType]
         # Drivers unload their own devices. The stock clean-up at exit would wait for ever on a hung one.
         for reference in weakref.getweakrefs(self):
             if isinstance(reference.__callback__, weakref.finalize):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from bandloom.drivers.link import Link
@@ -9,10 +12,10 @@ from bandloom.simulators.firmware.varispec import VariSpec
 from bandloom.simulators.ports import SocketPort
 
 
-@pytest.mark.parametrize("driver", ["varispec", "lambda-10-3"])
-def test_an_absent_port_is_named(driver, tmp_path):
+@pytest.mark.parametrize(("driver", "spec"), [("varispec", FilterSpec), ("lambda-10-3", SerialSpec)])
+def test_an_absent_port_is_named(driver, spec, tmp_path):
     with pytest.raises(DeviceError, match=r"^unit: cannot open .*absent"):
-        connect("unit", FilterSpec(driver=driver, port=str(tmp_path / "absent")))
+        connect("unit", spec(driver=driver, port=str(tmp_path / "absent")))
 
 
 def test_a_silent_device_is_named(serve):
@@ -67,3 +70,16 @@ def test_finds_another_package_s_driver(tmp_path, monkeypatch, driver):
     (package / "entry_points.txt").write_text("[bandloom.drivers]\nturntable = lab_turntable:Turntable")
     monkeypatch.syspath_prepend(tmp_path)
     assert connect("holder", DeviceSpec(driver=driver, options={"slots": 4})) == ("holder", {"slots": 4})
+
+
+def test_a_core_keeps_no_thread_that_calls_into_python():
+    script = """
+import psutil, pymmcore
+from bandloom.drivers.mmcore import Core
+core, threads = Core(), psutil.Process().num_threads
+before = threads()
+pymmcore.CMMCore.registerCallback(core, listener := pymmcore.MMEventCallback())
+print(threads() - before)
+pymmcore.CMMCore.registerCallback(core, None)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == 1
