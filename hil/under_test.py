@@ -59,10 +59,13 @@ class RigUnderTest:
 
     def tidy(self) -> None:
         """No test leaves a scan or a fault to the next."""
-        if self._owner == "daemon" and self.client.status().state != "idle":
+        bench = self.ready.bench
+        is_busy = self._owner == "daemon" and ((now := self.client.status()).state != "idle" or now.queued)
+        if is_busy or (bench and bench.has_lasting_harm):
             self.close()
-        elif self.ready.bench:
-            self.ready.bench.clear_faults()
+        elif bench:
+            bench.clear_faults()
+            bench.set_room_light(bench.config.room_light)
 
     def close(self) -> None:
         self._owner = None

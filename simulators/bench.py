@@ -33,6 +33,8 @@ class Bench:
 
     def __init__(self, config: BenchConfig | None = None) -> None:
         self.config = config or BenchConfig()
+        self.has_lasting_harm = False
+        """Whether it was given a fault whose effect may outlast `clear_faults`."""
         self._process: subprocess.Popen[bytes] | None = None
         self._link: Link | None = None
 
@@ -123,6 +125,7 @@ class Bench:
         """Starts a fault; `details` are the other fields of `Fault`."""
         fault = Fault.parse({"kind": kind, "device": device, **details}, "fault")
         self._call("inject", fault=fault.model_dump())
+        self.has_lasting_harm |= kind in ("unplug", "power_cycle", "stall", "lamp_failure", "schedule")
 
     def clear_faults(self) -> None:
         """Ends faults, but not a call that already hangs. A faulted lamp supply needs a `power_cycle`."""

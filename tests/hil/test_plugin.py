@@ -72,6 +72,12 @@ def test_leaves_the_light_open(bandloom_device, bandloom_bench):
 def test_finds_it_closed(bandloom_bench):
     assert [move.is_open for move in bandloom_bench.light_log()] == [True, False]
 
+def test_leaves_a_failed_lamp(bandloom_bench):
+    bandloom_bench.inject("lamp_failure", "xenon")
+
+def test_finds_it_burning(bandloom_device):
+    assert bandloom_device("xenon").is_on()
+
 def test_faulty(bandloom_check, bandloom_bench):
     bandloom_bench.inject("dropped_frame")
     bandloom_check()
@@ -84,4 +90,4 @@ def test_scans(bandloom_client, bandloom_bench, bandloom_rig):
     )
     found = outcomes(tmp_path, "--bandloom-sim=widefield", "-k", "not faulty or camera:frames")
     assert found.pop("test_faulty[camera:frames]").startswith("failure")
-    assert list(found.values()) == ["passed"] * 4, found
+    assert list(found.values()) == ["passed"] * 6, found
