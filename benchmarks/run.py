@@ -30,6 +30,7 @@ BENCHMARKS = {
     "contour": "benchmarks.contour",
     "mrmr": "benchmarks.mrmr",
     "screen": "benchmarks.screen",
+    "screen-tasks": "benchmarks.screen_tasks",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
     "train": "benchmarks.train",
