@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from .firmware.base import History
-from .firmware.varispec import Tuning
+from .firmware.tuning import Tuning
 
 
 def passed_wavelengths(

@@ -10,11 +10,12 @@ from ..mixing import sections, spec_of
 from . import cameras, connections, controllers, filters, lamps, stages
 from .results import FailError, Finding, NotApplicableError, Result, SkipError
 from .session import Session
+from .settling import settling
 
 Check = Callable[[Session, str], Finding]
 
 # These come last: a lamp's ignition can upset a camera that is already open.
-NEED_A_CAMERA = (lamps.shines, filters.trigger, filters.settling)
+NEED_A_CAMERA = (lamps.shines, filters.trigger, settling)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _suite(rig: Rig, name: str) -> Iterator[Check]:
             yield filters.tunes
             if any(camera.filter == name and camera.triggers_filter for camera in rig.cameras.values()):
                 yield filters.trigger
-            yield filters.settling
+            yield settling
         case "stages":
             yield from (stages.homes, stages.moves, stages.stops)
         case _:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from .base import INPUT_BUFFER_BYTES, Command, Line
 from .tuning import FilterFirmware
-from .tuning import Tuning as Tuning
 
 VIS_NM, NIR_NM = (400.0, 720.0), (650.0, 1100.0)
 ESCAPE = 0x1B

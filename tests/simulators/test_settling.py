@@ -3,7 +3,7 @@ import math
 import pytest
 
 from bandloom.simulators.firmware.base import History
-from bandloom.simulators.firmware.varispec import Tuning
+from bandloom.simulators.firmware.tuning import Tuning
 from bandloom.simulators.settling import passed_wavelengths
 
 

@@ -121,7 +121,7 @@ class Learning:
         from ...analysis.studies.training import train_study
         from ...store.model import save_model
 
-        # One job, which leaves the other cores to a scan.
+        # One job: each further one may take a gigabyte from a scan, and would outlive this process.
         model, name = train_study(study, method, jobs=1, progress=task.report), study.name
         with tempfile.TemporaryDirectory() as folder:
             save_model(model, path := Path(folder, "trained.model"))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from ..pictures import Picture
+from . import views
 from .bench import Bench
 from .playback import Playback, Playbacks
 
@@ -27,8 +28,10 @@ class Monitor:
         glance = playback.glances[latest.acquisition]
         image = glance.image
         if image.colour:
-            return playback.colour(image.name)
-        return playback.band(image.name, latest.index if image.sweep == "bands" else glance.brightest_band())
+            return views.colour(playback, image.name)
+        return views.band(
+            playback, image.name, latest.index if image.sweep == "bands" else glance.brightest_band()
+        )
 
     def draw_colour(self) -> Picture:
         playback = self.playback
@@ -36,8 +39,8 @@ class Monitor:
             return self._nothing("The colour view fills in here, under the model's map.")
         class_map = playback.class_map
         name = class_map.header.acquisition if class_map else next(iter(playback.glances))
-        picture = playback.colour(name)
-        return playback.with_classes(picture, name) if self.overlay else picture
+        picture = views.colour(playback, name)
+        return views.with_classes(playback, picture, name) if self.overlay else picture
 
     def curves(self) -> tuple[str, Curves, Curves]:
         """What they are plotted against, then exposure and motion, by acquisition."""

@@ -4,18 +4,13 @@ import math
 import time
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from ...client import Client
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import ClassMap, Finding, Frame, FrameHeader, MapHeader
 from ...protocols.status import Job
-from .. import pictures, words
-from ..pictures import Picture
 from .work import Attention, explain, in_background
 
 if TYPE_CHECKING:
@@ -55,55 +50,9 @@ class Playback:
         has_grown = job.frames_stored > self.job.frames_stored or job.has_map > self.job.has_map
         return job.frames_stored > self._frames_shown or (self.job.finished and has_grown)
 
-    def band(self, name: str, index: int) -> Picture:
-        glance = self.glances[name]
-        caption = words.band_name(glance.image, index)
-        if not glance.has_band(index):
-            missing = "was not taken" if self.done else "has not come yet"
-            caption += " is blank, or could not be aligned" if index in glance.usable else f" {missing}"
-        return self._placed(
-            pictures.shaded(glance.band(index), words.QUANTITIES[glance.image.mode]), name, caption
-        )
-
-    def colour(self, name: str) -> Picture:
-        mix = self.glances[name].colour
-        caption = "False colour" if mix.false_colour else "Colour"
-        return self._placed(pictures.coloured(mix.view()), name, caption)
-
     def map_of(self, name: str) -> ClassMap | None:
         class_map = self.class_map
         return class_map if class_map and class_map.header.acquisition == name else None
-
-    def probability(self, class_map: ClassMap, position: int) -> Picture:
-        header = class_map.header
-        values = self._on_glance(class_map.probabilities[position], header)
-        picture = pictures.shaded(values, "Probability", "cividis", (0.0, 1.0))
-        caption = f"Probability of {header.class_names[position]}"
-        return _badged(self._placed(picture, header.acquisition, caption), header)
-
-    def with_classes(self, picture: Picture, name: str) -> Picture:
-        if (class_map := self.map_of(name)) is None:
-            return picture
-        labels = self._on_glance(class_map.labels, class_map.header)
-        return _badged(pictures.with_classes(picture, labels, class_map), class_map.header)
-
-    def _on_glance(self, plane: np.ndarray, header: MapHeader) -> np.ndarray:
-        from ...analysis.metrics import at_full_size
-
-        glance = self.glances[header.acquisition]
-        return at_full_size(plane, header.reduction, glance.image.shape[1:])[:: glance.step, :: glance.step]
-
-    def _placed(self, picture: Picture, name: str, caption: str) -> Picture:
-        glance = self.glances[name]
-        parts = (name if len(self.glances) > 1 else "", caption, f"1/{glance.step} size" * (glance.step > 1))
-        return replace(
-            picture,
-            caption=" · ".join(filter(None, parts)),
-            subject=f"{self.job.id} {glance.image.shape[1:]}",
-            shape=glance.image.shape[1:],
-            step=glance.step,
-            pixel_size_um=glance.image.pixel_size_um,
-        )
 
     def _play(self) -> None:
         try:
@@ -171,13 +120,6 @@ class Playback:
                 if message and message.topic == "map" and message.body.get("scan_id") == self.job.id:
                     self.class_map = ClassMap(MapHeader.model_validate(message.body), *message.arrays)
                 self.job = self._client.job(self.job)
-
-
-def _badged(picture: Picture, header: MapHeader) -> Picture:
-    provisional = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
-    return replace(
-        picture, badge=provisional if header.provisional else "Final map", caution=header.provisional
-    )
 
 
 class Playbacks:

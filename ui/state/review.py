@@ -11,6 +11,7 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.plan import JOINED
 from ...store.labels import LabelRegion
 from ..pictures import Picture, class_colour
+from . import views
 from .bench import Bench
 from .drawn import Drawn, labels_folder
 from .playback import Playback, Playbacks
@@ -76,9 +77,9 @@ class Review:
             return Picture(caption=playback.error or "Opening the scan.")
         name = glance.image.name
         if isinstance(view, int) and (class_map := playback.map_of(name)):
-            return playback.probability(class_map, view)
-        picture = playback.band(name, self.band) if view == BAND else playback.colour(name)
-        return playback.with_classes(picture, name) if self.overlay else picture
+            return views.probability(playback, class_map, view)
+        picture = views.band(playback, name, self.band) if view == BAND else views.colour(playback, name)
+        return views.with_classes(playback, picture, name) if self.overlay else picture
 
     def show_band(self, index: int) -> None:
         if self.glance:
