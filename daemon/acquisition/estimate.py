@@ -93,7 +93,8 @@ def estimate(
             seconds += instrument.move_seconds.get(name, WHEEL_S) * (wheels.get(name, position) != position)
             wheels[name] = position
         if take in room_checked(takes):
-            look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + pace.lone_frame
+            untriggered_s = pace.lone_frame if steps_by_trigger(take.route) else pace.between_frames
+            look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + untriggered_s
             seconds += 2 * len(looks(take.route, rig)) * look_s  # Before the scan, and after it.
     last_paces = {lamp: pace for take, pace in zip(takes, paces, strict=True) for lamp in take.route.lamps}
     seconds += sum(pace.lone_frame for lamp, pace in last_paces.items() if not instrument.lamps.tells(lamp))
