@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,17 +12,18 @@ from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.image import COLOURS
 from ..store.cubes import recorded_subject
-from ..store.export import check_cube_path, write_cube
+from ..store.export import check_cube_path, public_name, write_cube
 from ..store.files import new_path
 from ..store.foreign.cube import ForeignCube
 from ..store.foreign.referenced import ReferencedCube
 from ..store.labels import LabelRegion, Labels
 from ..store.maps import write_label_image
-from ..store.scan import ScanCube
-from ..store.scan_copy import copy_scan, public_name
 from ..store.tables import write_csv
 from .examples import Progress
 from .metrics import at_full_size
+
+if TYPE_CHECKING:
+    from ..store.scan import StoredScan
 
 
 def export_raw(
@@ -32,12 +34,14 @@ def export_raw(
     if isinstance(cube, ReferencedCube):
         raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
     image, subject = cube.image, recorded_subject(cube)
-    if isinstance(cube, ScanCube):
-        missing = sorted(set(range(image.frame_count)) - {header.index for header in cube.headers})
+    if scan := _stored_scan(cube):
+        missing = [at for at in range(image.frame_count) if (image.name, at) not in scan.journal.current]
         if out.suffix.lower() == ".zarr":
-            copy_scan(cube.scan, out, anonymous, overwrite)
+            from ..store.scan_copy import copy_scan
+
+            copy_scan(scan, out, anonymous, overwrite)
             return missing
-        spoilt = any(name == image.name for name, _ in cube.scan.journal.spoilt)
+        spoilt = any(name == image.name for name, _ in scan.journal.spoilt)
         image = image.replace(dtype="float32") if missing or spoilt else image
     elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
@@ -123,6 +127,15 @@ def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
     header = class_map.header
     values = at_full_size(class_map.labels, header.reduction, shape).astype(np.int32)
     return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
+
+
+def _stored_scan(cube: Cube) -> "StoredScan | None":
+    """Spares another program's cube the time that the Zarr library takes to load."""
+    if isinstance(cube, ForeignCube):
+        return None
+    from ..store.scan import ScanCube
+
+    return cube.scan if isinstance(cube, ScanCube) else None
 
 
 class _Counted:

@@ -16,7 +16,6 @@ from .files import check_free, check_not_read, new_path
 from .foreign import writers
 from .foreign.notes import Notes
 from .reorder import BandFile
-from .scan.export import write_scan
 
 ENVI = (".hdr", ".img", ".dat", ".raw", ".bsq", ".envi")
 ENDINGS = (*ENVI, ".tif", ".tiff", ".zarr", ".mat")
@@ -62,6 +61,8 @@ def write_cube(
     bands = _bands(image, frames, notes)
     with new_path(files_of(path)[0], overwrite) as draft:
         if ending == ".zarr":
+            from .scan.export import write_scan
+
             write_scan(draft, image, frames, subject or "")
         elif ending == ".mat":
             writers.write_matlab(draft, image, bands, notes)
@@ -73,6 +74,12 @@ def write_cube(
                     files_of(path)[0].unlink(missing_ok=True)
         else:
             writers.write_ome_tiff(draft, image, bands, notes)
+
+
+def public_name(name: str, subject: str, number: int = 1) -> str:
+    """An acquisition's name, unless it gives the subject away."""
+    letters = ["".join(filter(str.isalnum, text.casefold())) for text in (subject, name)]
+    return f"image-{number}" if letters[0] and letters[0] in letters[1] else name
 
 
 def _bands(image: ImageDescription, frames: Iterable[Frame], notes: Notes) -> Iterator[np.ndarray]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..protocols.frames import Frame
 from ..protocols.scan import Ending, ScanDescription
+from .export import public_name
 from .files import new_path
 from .scan import ScanWriter, StoredScan, layout
 
@@ -53,12 +54,6 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
         for extra in scan.path.glob("_*"):
             if not (path / extra.name).exists() and extra.name != layout.SUPERSEDED:
                 (shutil.copytree if extra.is_dir() else shutil.copyfile)(extra, path / extra.name)
-
-
-def public_name(name: str, subject: str, number: int = 1) -> str:
-    """An acquisition's name, unless it gives the subject away."""
-    letters = ["".join(filter(str.isalnum, text.casefold())) for text in (subject, name)]
-    return f"image-{number}" if letters[0] and letters[0] in letters[1] else name
 
 
 def _anonymous(old: ScanDescription, names: dict[str, str]) -> ScanDescription:
