@@ -5,6 +5,8 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, train
+from bandloom.protocols.model import Model
+from bandloom.store.model import model_from_bytes, model_to_bytes
 from tests.toy_cubes import WAVELENGTHS, ArrayCube
 
 BANDS = np.arange(len(WAVELENGTHS))
@@ -28,6 +30,20 @@ def model():
 def test_one_band_that_is_off_leaves_the_map_right(model, band, error):
     cube, labels = subject(1, 1 + error * (band == BANDS))
     assert (classify(cube, model).labels == labels).mean() > 0.98
+
+
+@pytest.mark.parametrize("method", ["tensor-svm", "mrmr-knn"])
+def test_the_papers_methods_mend_one_band_and_refuse_flicker(method):
+    model = train([Example(*subject(0), "a")], method=method)
+    clean = classify(subject(1)[0], model).labels
+    for error in (0.12, -0.12):
+        assert (classify(subject(1, 1 + error * (BANDS == 0))[0], model).labels == clean).mean() > 0.95
+    assert not classify(subject(1, 1 + 0.06 * (-1) ** BANDS)[0], model).labels.any()
+    # As it was stored before it had this guard.
+    arrays = {name: each for name, each in model.arrays.items() if name != "9.usual_variation"}
+    older = model_from_bytes(model_to_bytes(Model(model.header, arrays)))
+    assert (classify(subject(1)[0], older).labels == clean).all()
+    assert (classify(subject(1, 1 + 0.12 * (BANDS == 0))[0], older).labels == clean).mean() < 0.9
 
 
 def test_an_error_that_hides_the_lesion_gives_no_class(model):
