@@ -111,13 +111,15 @@ def _with_features(
 
 
 def _finish(model: Model, cube: SimulatedCube, frames: list[Frame]) -> tuple[float, np.ndarray]:
-    stage, laps = Classify(model), []
+    stage, laps, maps = Classify(model), [], []
     for _ in range(5):
         stage.start(cube.image, None)
         for frame in frames[:-1]:
             stage.push(frame)
         start = time.perf_counter()
         stage.push(frames[-1])
-        (final,) = stage.finish()
-        laps.append(time.perf_counter() - start)
-    return float(np.median(laps)), final.labels
+        # Until the map is given, which is when a host publishes it.
+        for final in stage.finish():
+            laps.append(time.perf_counter() - start)
+            maps.append(final.labels)
+    return float(np.median(laps)), maps[-1]

@@ -5,6 +5,8 @@ from collections import deque
 
 import numpy as np
 
+HUGE_PIXELS = 4_000_000
+
 
 class FramePool:
     """Gives float32 frames, reusing a frame's memory once nothing refers to it, or to any view of it.
@@ -13,8 +15,8 @@ class FramePool:
     """
 
     def __init__(self, shape: tuple[int, ...], frames: float = np.inf) -> None:
-        """Told how many `frames` it will give, it frees its memory before the last instead of after it."""
-        self._shape, self._left = shape, frames
+        """Told how many `frames` it will give, it frees huge ones before the last, to make room for a map."""
+        self._shape, self._left = shape, frames if np.prod(shape) > HUGE_PIXELS else np.inf
         self._free: deque[np.ndarray] = deque(maxlen=16)
 
     def take(self) -> np.ndarray:

@@ -77,15 +77,16 @@ class Classify(Stage):
                 return chain(maps, self._stop(stop, settling))
         return maps
 
-    def finish(self) -> Iterable[Output]:
+    def finish(self) -> Iterator[Output]:
+        # A generator, so that the map goes out before the sweep's memory is freed.
         sweep, self._sweep, self._settling = self._sweep, None, None
         if sweep is None:
-            return ()
+            return
         result = self._irreplaceable() or sweep.finish()
         if isinstance(result, str):
             self.shortfall = result
-            return ()
-        return [self._map(result, self._header.checkpoints[-1], False)]
+        else:
+            yield self._map(result, self._header.checkpoints[-1], False)
 
     def _stop(self, position: int, settling: Settling) -> Iterator[Output]:
         """Says so first, so that the light closes while the final map is made."""

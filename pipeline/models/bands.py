@@ -65,8 +65,7 @@ class BandStream:
 
     def finish(self) -> list[Band]:
         stand_ins = self._stand_ins(self._previous, None)
-        # The frames' memory goes, to make room for the map.
-        self._previous, self._pool = None, FramePool((0, 0))
+        self._previous = None
         return stand_ins
 
     def seen_enough(self, where: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:

@@ -81,8 +81,8 @@ class BandSweep(_Sweep):
             self._add(band)
         if shortfall := self._stream.shortfall():
             return shortfall
-        # The reader's memory goes, to make room for the map.
-        planes = self._readers.pop().planes()
+        # Freeing the reader's memory takes time, so it waits, unless the map needs the room.
+        planes = (self._readers.pop() if self._step > 1 else self._readers[0]).planes()
         seen = self._stream.seen_enough()
         prediction = self._predict(planes, seen | self._stream.glimpsed())
         strike_unconfirmed(*prediction, seen)

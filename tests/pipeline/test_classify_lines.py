@@ -14,7 +14,7 @@ def maps(model, values, unusable=(), stop=None):
     stage, cube = Classify(model), ArrayCube(values, sweep="lines")
     stage.start(cube.image, None)
     provisional = [each for frame in list(cube.frames(unusable))[:stop] for each in stage.push(frame)]
-    return provisional, next(iter(stage.finish()), stage.shortfall)
+    return provisional, next(stage.finish(), None) or stage.shortfall
 
 
 @pytest.mark.parametrize("plane_values", [10**8, 10_000])
