@@ -8,12 +8,13 @@ from .patches import B_X, B_Y, H_XX, H_XY, H_YY, MATCH, TRUE_XX
 _REWEIGHTINGS = 2
 # Far above any sum of patches' curvatures.
 _BARRIER = 1e7
-_CORNERS = np.array([[-1.0, -1, 1], [1, -1, 1], [-1, 1, 1], [1, 1, 1]])
 
 
-def solve_step(table: np.ndarray, places: np.ndarray, barred: np.ndarray) -> tuple[np.ndarray, float]:
+def solve_step(
+    table: np.ndarray, places: np.ndarray, barred: np.ndarray, corners: np.ndarray
+) -> tuple[np.ndarray, float]:
     """A 2x3 step in the coordinates of `places` (x, y, 1, within -1 to 1), and its standard error at the
-    least certain corner, from how the patches scatter about it. The error is infinite along a lone edge.
+    least certain of `corners`, from how the patches scatter about it. It is infinite along a lone edge.
 
     `barred` is 6x6: the projection onto steps that are not to be taken, or zeros.
     """
@@ -35,7 +36,7 @@ def solve_step(table: np.ndarray, places: np.ndarray, barred: np.ndarray) -> tup
     influence = (unmet[:, :2, None] * (places * weights[:, None])[:, None]).reshape(-1, 6) @ inverse
     covariance = influence.T @ influence
     both = covariance[:3, :3] + covariance[3:, 3:]
-    return step.reshape(2, 3), float(np.sqrt((_CORNERS @ both * _CORNERS).sum(axis=1).max()))
+    return step.reshape(2, 3), float(np.sqrt((corners @ both * corners).sum(axis=1).max()))
 
 
 def _quantile(values: np.ndarray, share: float) -> float:

@@ -110,12 +110,15 @@ def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.n
                 for i in range(AREA):
                     vector[i] *= scale
                 rank += 1
+        if rank == PLANE:  # A black ground speaks neither for a fit nor against it.
+            table[patch, MATCH] = np.nan
+            continue
 
         for i in range(AREA):
             rest[i] = patches[patch, i] if known[i] > 0 else _ZERO
         _remove(rest, basis, start, after_plane, mask)
         energy = _dot(rest, rest, mask)
-        if rank == PLANE or energy < FLAT:
+        if energy < FLAT:
             continue
         _slopes(rest, own_x, own_y)
         for i in range(AREA):

@@ -46,6 +46,12 @@ class Pyramid:
     thumbnail_reduction: int
 
     @cached_property
+    def softer(self) -> Level:
+        """Half the size of `fine`, where a smooth or faint subject stands further above its noise."""
+        halved = _halved(kernel_input(self.fine.pixels))
+        return Level(cv2.sepFilter2D(halved, -1, _BLUR, _BLUR), 2 * self.fine.reduction)
+
+    @cached_property
     def edges(self) -> EdgeSpectrum:
         return EdgeSpectrum(
             cv2.sepFilter2D(self.unblurred_thumbnail, -1, _BLUR, _BLUR), self.thumbnail_reduction

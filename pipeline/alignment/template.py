@@ -7,6 +7,7 @@ import numpy as np
 
 from . import patches
 from .affine import solve_step
+from .extent import Extent
 from .patches import AREA, MATCH, SIDE
 from .pyramid import Level
 
@@ -30,11 +31,13 @@ class Fit:
     transform: np.ndarray
     """3x3, from the reference band's x, y to this band's, in the frame's pixels."""
     error: float
-    """The standard error at the least certain corner, in the frame's pixels."""
+    """The standard error at the extent's least certain corner, in the frame's pixels."""
     matches: np.ndarray
     """Each patch's correlation with the template, NaN where it is hidden."""
     match: float
     """Their mean."""
+    reduction: int
+    """Of the level that those patches were cut from."""
 
 
 class Template:
@@ -71,24 +74,30 @@ class Template:
         level: Level,
         start: np.ndarray,
         tolerance: float,
+        extent: Extent,
         most_steps: int = MOST_STEPS,
         may_shear: bool = True,
     ) -> Fit | None:
         """Gauss-Newton, until a step is under `tolerance` of the level's pixels."""
         transform = self._in_level(start)
+        corners = (self._to_unit @ self._from_frame @ extent.corners).T
+        barred = _NOTHING_BARRED if may_shear else self._shears
         for _ in range(most_steps):
             table = self._compare(level, transform)
             if np.count_nonzero(table[:, MATCH] > 0) < FEWEST_PATCHES:
                 return None
-            step, error = solve_step(table, self._places, _NOTHING_BARRED if may_shear else self._shears)
+            step, error = solve_step(table, self._places, barred, corners)
             error *= self._overlap**0.5
             transform = transform + transform[:, :2] @ step @ self._to_unit
             matches = table[:, MATCH]
-            match = float(matches[matches == matches].mean())
+            match = _mean_match(matches)
             if np.abs(step).sum(axis=1).max() < tolerance * (1 if match > NOISY_MATCH else 0.4):
                 in_frame = self._to_frame @ transform @ self._from_frame
-                return Fit(in_frame, error * self._reduction, matches, match)
+                return Fit(in_frame, error * self._reduction, matches, match, self._reduction)
         return None
+
+    def match(self, level: Level, transform: np.ndarray) -> float:
+        return _mean_match(self._compare(level, self._in_level(transform))[:, MATCH])
 
     def is_locked(self, level: Level, fit: Fit) -> bool:
         """Whether the fit has found the subject: it matches closely, or better than decoys beside it."""
@@ -114,6 +123,11 @@ class Template:
         patches.cut(level.pixels, self._centres, transform, self._patches)
         patches.compare(self._patches, self._keys[: self._keys_taken], self._work, table)
         return table
+
+
+def _mean_match(matches: np.ndarray) -> float:
+    known = matches[matches == matches]
+    return float(known.mean()) if known.size else 0.0
 
 
 def _textured_centres(pixels: np.ndarray, count: int, most_freedom: float) -> np.ndarray:

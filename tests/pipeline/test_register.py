@@ -14,7 +14,15 @@ from bandloom.protocols.frames import IDENTITY
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
 from benchmarks.large_cube import _scene, _tiled
-from benchmarks.moving_cubes import as_frames, describe, errors_px, picture_cube, registered, set_in_motion
+from benchmarks.moving_cubes import (
+    as_frames,
+    describe,
+    errors_px,
+    picture_cube,
+    poses,
+    registered,
+    set_in_motion,
+)
 from benchmarks.registration_peers import ChainedEcc
 from tests.shared_data import shared
 
@@ -74,6 +82,35 @@ def test_a_smooth_subject_under_sharp_glare_is_followed_or_unusable(name, most_l
     errors = errors_px([frame.header.transform for frame in registered(frames)], truth, (260, 348))
     assert np.nanmax(errors) <= 1
     assert np.isnan(errors).sum() <= most_lost
+
+
+def test_a_defocused_subject_is_followed():
+    still = [
+        cv2.GaussianBlur(band, (0, 0), 6) for band in picture_cube(skimage.data.astronaut(), (520, 696), 30)
+    ]
+    assert_follows(*set_in_motion(still, seed=2))
+
+
+def moving_dye(truth, photons):
+    """A cell that lights a tenth of the view. Gives its bands, and each one's error in the cell's middle."""
+    random = np.random.default_rng(0)
+    cell = np.zeros((256, 256), np.float32)
+    cell[(*random.integers(60, 140, (2, 150)),)] = 1
+    cell = cv2.GaussianBlur(cell, (0, 0), 2)
+    cell *= photons / cell.max()
+    bands = [random.poisson(cv2.warpAffine(cell, pose, (256, 256))).astype(np.float32) for pose in truth]
+    found = [frame.header.transform or np.full((2, 3), np.nan) for frame in registered(bands, "fluorescence")]
+    return np.linalg.norm((found - truth) @ [100, 100, 1], axis=1)
+
+
+def test_a_small_dye_is_judged_where_it_glows():
+    errors = moving_dye(poses((256, 256), 28, 1), photons=20)
+    assert np.isnan(errors).sum() <= 2 and np.nanmax(errors) < 1
+
+
+def test_a_dye_too_faint_to_follow_cannot_drift_far_unnoticed():
+    errors = moving_dye(np.array([[[1, 0, 0.3 * band], [0, 1, 0]] for band in range(28)]), photons=1.5)
+    assert np.nanmax(errors) < 3.5
 
 
 def test_a_first_band_of_noise_and_glare_at_an_unknown_level(indian_pines):
