@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ...analysis.glance import Glance
     from ...store.scan import StoredScan
 
-PAUSE_S = 0.2
+PAUSE_S, REDRAW_S = 0.2, 0.3
 KEPT_SCANS = 2
 _numbers = count()
 
@@ -79,7 +79,8 @@ class Playback:
         for frame in prepared_frames(scan, self._noted(self._client.frames(self.job)) if arriving else None):
             self.glances[frame.header.acquisition].add(frame)
             self.latest = frame.header
-            self._changes += 1
+            # Stored frames come faster than is worth drawing, which would slow their reading.
+            self._changes = self._changes + 1 if arriving else int(time.monotonic() / REDRAW_S)
             if not self._wanted():
                 return
         if arriving:
