@@ -8,7 +8,7 @@ from ..protocols.base import Frozen, Written
 from ..protocols.frames import Affine
 from . import faults
 
-Target = Literal["subject", "white", "blank", "cap"]
+Target = Literal["subject", "white", "blank", "cap", "flat"]
 Side = Annotated[int, Field(ge=16, le=4096)]
 RigName = Literal["lctf", "dual-lctf", "pushbroom", "widefield"]
 

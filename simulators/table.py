@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
 
+from .fluorophores import Glow
 from .motion import Motion
 from .records import BenchConfig, Target
 from .render import STILL, WHITE_REFLECTANCE
@@ -15,6 +17,7 @@ from .scene import Scene
 from .section import SLIDE_TRANSMITTANCE
 
 _PLAIN_REFLECTANCE = {"white": WHITE_REFLECTANCE, "blank": 0.02, "cap": 0.0}
+_FLAT_GLOW = 0.5
 _MOTION, _NOISE = range(2)
 
 
@@ -71,4 +74,12 @@ class Table:
                 pose = self._motion.pose(self._seconds)
         self._frames += 1
         noise = np.random.default_rng((*self._key, _NOISE, self._frames))
-        return View(self._target, self._plain.get(self._target, self.scene), pose, noise)
+        surface = self._flat_slide if self._target == "flat" else self._plain.get(self._target, self.scene)
+        return View(self._target, surface, pose, noise)
+
+    @cached_property
+    def _flat_slide(self) -> Scene:
+        """It reflects nothing, and glows evenly over the visible range."""
+        none = np.zeros(self.scene.shape, np.float32)
+        glow = Glow.of(slide=none + _FLAT_GLOW)
+        return Scene(none[None], self.scene.spectra[:1], none.astype(np.uint8), none, lambda: glow)

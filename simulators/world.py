@@ -20,6 +20,7 @@ from .phantom import CLASS_NAMES
 from .records import BenchConfig, Exposure, Fault, FrameFault, RigName, Target
 from .render import Renderer, chain
 from .rigs.base import LightPath, SimulatedRig
+from .rigs.description import describe
 from .rigs.dual_lctf import DualLctfRig
 from .rigs.lctf import LctfRig
 from .rigs.pushbroom import PushbroomRig
@@ -76,7 +77,7 @@ class World:
             self.inject(fault)
 
     def rig(self) -> dict[str, Any]:
-        return self._rig.describe(self._port).model_dump(mode="json")
+        return describe(self._rig, self._port).model_dump(mode="json")
 
     def set_time_scale(self, scale: Amount) -> None:
         self._rig.set_time_scale(scale)

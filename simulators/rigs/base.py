@@ -12,14 +12,7 @@ import numpy as np
 
 from ...protocols.plan import Plan
 from ...protocols.rig import (
-    CameraSpec,
-    DeviceSpec,
-    FilterSpec,
-    LampSpec,
-    Rig,
-    SerialSpec,
     StageSpec,
-    WheelSpec,
 )
 from ...protocols.scan import Region
 from ..canvas import Canvas
@@ -27,18 +20,16 @@ from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
 from ..firmware.tuning import FilterFirmware
-from ..operator import DRIVER as OPERATOR
 from ..optics import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
 from ..phantom import make_phantom
 from ..ports import SocketPort
 from ..records import BenchConfig
-from ..render import WHITE_REFLECTANCE
 from ..scene import Scene
 from ..section import SECTION_LAYER
 from ..settling import passed_wavelengths
 from ..sites import lesion_and_normal
 from ..slipping import SlippingAxis
-from ..station import GAIN_SETTLE_S, Station
+from ..station import Station
 from ..wheels import Wheels, in_the_way
 
 CONTROLLER = "shutters"
@@ -104,7 +95,7 @@ class SimulatedRig(ABC):
         """Shutters that stay open, or closed, whatever their controller believes."""
         self.burnt_out = History(frozenset[str]())
         self._time_scales = History(config.time_scale)
-        self._camera_specs: dict[str, dict[str, Any]] = {}
+        self.camera_specs: dict[str, dict[str, Any]] = {}
         self._controller = Lambda10()
         self.serve(CONTROLLER, self._controller)
 
@@ -135,7 +126,7 @@ class SimulatedRig(ABC):
             self.serve(tunable.name, tunable.firmware)
             station.early_snap &= not config.triggered
             spec |= {"filter": tunable.name, "triggers_filter": config.triggered}
-        self.stations[name], self._camera_specs[name] = station, spec
+        self.stations[name], self.camera_specs[name] = station, spec
 
     def add_xenon(self, **spec: Any) -> None:
         supply = Oriel(lit=True)
@@ -150,38 +141,6 @@ class SimulatedRig(ABC):
         self._time_scales.record(time.monotonic(), scale)
         for port in self.ports.values():
             port.time_scale = scale
-
-    def describe(self, port: int) -> Rig:
-        """The rig file that leads to these devices, and to the bench on this port."""
-        baud = self.config.baud
-        return Rig(
-            name=f"simulated {self.config.rig}",
-            cameras={name: self._describe_camera(name, port) for name in self.stations},
-            filters={
-                each.name: FilterSpec(
-                    driver=each.driver,
-                    port=self.ports[each.name].url,
-                    baud=baud,
-                    settle_ms=each.settle_ms * self.time_scale,
-                )
-                for each in self.filters.values()
-            },
-            controllers={
-                CONTROLLER: SerialSpec(driver="lambda-10-3", port=self.ports[CONTROLLER].url, baud=baud)
-            },
-            lamps={
-                name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
-                for name, lamp in self.lamps.items()
-            },
-            wheels={
-                name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
-                for letter, (name, held) in zip("ABC", self.wheels.items(), strict=False)
-            },
-            stages=self.describe_stages(),
-            holder=DeviceSpec(driver=OPERATOR, options={"port": port}),
-            white_reflectance=WHITE_REFLECTANCE,
-            plan=self.plan(),
-        )
 
     def regions(self, subject: int) -> tuple[Region, Region]:
         return lesion_and_normal(Canvas(subject, self.scene_shape, layer=SECTION_LAYER * self.holds_slides))
@@ -245,23 +204,6 @@ class SimulatedRig(ABC):
             settled,
             tuple(beams),
             ambient,
-        )
-
-    def _describe_camera(self, name: str, port: int) -> CameraSpec:
-        config, station = self.config, self.stations[name]
-        sensor = station.sensor
-        return CameraSpec(
-            python_device="bandloom.simulators.camera:BenchCamera",
-            options={"port": port, "camera": name},
-            family=station.family,
-            bayer=sensor.chip.bayer,
-            bit_depth=sensor.bit_depth,
-            saturation=sensor.saturation if sensor.saturation < 2**sensor.bit_depth - 1 else None,
-            readout_ms=config.readout_ms * self.time_scale,
-            overlap_margin_ms=config.snap_latency_ms * self.time_scale if station.early_snap else 0.0,
-            em_settle_s=GAIN_SETTLE_S * self.time_scale if station.family == "andor" else None,
-            discard_after_change=config.stale_frames,
-            **self._camera_specs[name],
         )
 
     def _wheels(self, at: float) -> dict[str, str | None]:

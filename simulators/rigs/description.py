@@ -1,0 +1,55 @@
+"""The rig file that leads to a simulated rig's devices, and to its bench on a port."""
+
+from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, Rig, SerialSpec, WheelSpec
+from ..operator import DRIVER as OPERATOR
+from ..render import WHITE_REFLECTANCE
+from ..station import GAIN_SETTLE_S
+from .base import CONTROLLER, SimulatedRig
+
+
+def describe(rig: SimulatedRig, port: int) -> Rig:
+    baud = rig.config.baud
+    return Rig(
+        name=f"simulated {rig.config.rig}",
+        cameras={name: _describe_camera(rig, name, port) for name in rig.stations},
+        filters={
+            each.name: FilterSpec(
+                driver=each.driver,
+                port=rig.ports[each.name].url,
+                baud=baud,
+                settle_ms=each.settle_ms * rig.time_scale,
+            )
+            for each in rig.filters.values()
+        },
+        controllers={CONTROLLER: SerialSpec(driver="lambda-10-3", port=rig.ports[CONTROLLER].url, baud=baud)},
+        lamps={
+            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
+            for name, lamp in rig.lamps.items()
+        },
+        wheels={
+            name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
+            for letter, (name, held) in zip("ABC", rig.wheels.items(), strict=False)
+        },
+        stages=rig.describe_stages(),
+        holder=DeviceSpec(driver=OPERATOR, options={"port": port}),
+        white_reflectance=WHITE_REFLECTANCE,
+        plan=rig.plan(),
+    )
+
+
+def _describe_camera(rig: SimulatedRig, name: str, port: int) -> CameraSpec:
+    config, station = rig.config, rig.stations[name]
+    sensor = station.sensor
+    return CameraSpec(
+        python_device="bandloom.simulators.camera:BenchCamera",
+        options={"port": port, "camera": name},
+        family=station.family,
+        bayer=sensor.chip.bayer,
+        bit_depth=sensor.bit_depth,
+        saturation=sensor.saturation if sensor.saturation < 2**sensor.bit_depth - 1 else None,
+        readout_ms=config.readout_ms * rig.time_scale,
+        overlap_margin_ms=config.snap_latency_ms * rig.time_scale if station.early_snap else 0.0,
+        em_settle_s=GAIN_SETTLE_S * rig.time_scale if station.family == "andor" else None,
+        discard_after_change=config.stale_frames,
+        **rig.camera_specs[name],
+    )
