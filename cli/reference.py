@@ -14,6 +14,7 @@ class Kind(StrEnum):
     white = "white"
     dark = "dark"
     blank = "blank"
+    flat = "flat"
     wavelength = "wavelength"
 
 
@@ -21,6 +22,7 @@ PREPARATIONS = {
     Kind.white: "Is the white target under the lens?",
     Kind.dark: "Is the camera covered?",
     Kind.blank: "Is the blank slide in place?",
+    Kind.flat: "Is the evenly fluorescent slide in place?",
     Kind.wavelength: "Does the line lamp light the whole slit?",
 }
 

@@ -166,7 +166,7 @@ class Camera(Device, Protocol):
         ...
 
 
-Target = Literal["subject", "white", "blank", "cap"]
+Target = Literal["subject", "white", "blank", "cap", "flat"]
 
 
 class Holder(Device, Protocol):

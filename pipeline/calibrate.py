@@ -120,9 +120,10 @@ class Calibrate(Stage):
         return out
 
     def _flat_field(self, white: Frame, index: int) -> np.ndarray:
-        """The white over its mean in each band or colour, so that the lamp's spectrum does not enter."""
-        flat = self._signal(white, index, "the white reference")
-        flat[flat * (white.header.exposure_ms or 0) * white.header.gain < DIMMEST_WHITE_COUNTS] = np.nan
+        """The flat over its mean in each band or colour, so that the slide's spectrum does not enter."""
+        flat = self._signal(white, index, "the flat reference")
+        # At unit gain, or an EMCCD's lone photons would pass for light.
+        flat[flat * (white.header.exposure_ms or 0) < DIMMEST_WHITE_COUNTS] = np.nan
         sites = [flat[y::2, x::2] for y in (0, 1) for x in (0, 1)] if self._image.bayer else [flat]
         for band in flat if self._image.sweep == "lines" else sites:
             if (lit := band[np.isfinite(band)]).size:

@@ -60,8 +60,8 @@ class FullReferences(References, Protocol):
 class KeptReferences:
     """Those kept with a scan, wherever `fetch` gets their frames from.
 
-    A dark's two frames are its offset and rate. A white or a blank has the image's own bands, or one line.
-    A wavelength reference's one frame holds the wavelength of each of the sensor's pixels.
+    A dark's two frames are its offset and rate. A white, a blank or a flat has the image's own bands, or one
+    line; the flat is fluorescence's white. A wavelength reference's one frame holds each pixel's wavelength.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class KeptReferences:
         return Dark(offset=self._fetch_once("dark", 0).pixels, rate=self._fetch_once("dark", 1).pixels)
 
     def white(self, index: int) -> Frame | None:
-        return self._lit("white", index)
+        return self._lit("flat" if "flat" in self._kinds else "white", index)
 
     def blank(self, index: int) -> Frame | None:
         return self._lit("blank", index)

@@ -89,6 +89,8 @@ class Acquisition(Written):
     """With neither bands nor lines, the acquisition is one frame."""
     blank: bool = False
     """Whether a blank reference is subtracted from this fluorescence image."""
+    flat: bool = False
+    """Whether this fluorescence image is divided by a flat reference, which evens out the light."""
     exposure_ms: PositiveFloat | None = None
     """Left out, each band is exposed automatically."""
     max_exposure_ms: PositiveFloat = 1000.0

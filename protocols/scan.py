@@ -11,7 +11,7 @@ from .plan import JOINED, Plan
 
 FORMAT_VERSION = 1
 
-ReferenceKind = Literal["dark", "wavelength", "white", "blank"]
+ReferenceKind = Literal["dark", "wavelength", "white", "blank", "flat"]
 Kind = Literal["scan", ReferenceKind]
 EndState = Literal["complete", "aborted", "failed"]
 

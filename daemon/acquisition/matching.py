@@ -17,6 +17,8 @@ from .route import Route
 
 # A supply's measured power wanders a little; beyond this, someone has turned its knob.
 WATTS_TOLERANCE = 0.02
+# Those taken band by band, under the scan's own light.
+LIT_KINDS = ("white", "blank", "flat")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind,
         "wavelength": bool(camera.spectrograph and camera.spectrograph.line_lamp),
         "white": not fluorescence,
         "blank": fluorescence and acquisition.blank,
+        "flat": fluorescence and acquisition.flat,
     }
     return tuple(kind for kind, is_needed in needs.items() if is_needed)
 
@@ -92,7 +95,7 @@ def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
 def _match(kind: ReferenceKind, reference: ScanCube, route: Route, instrument: Instrument) -> Match:
     description = reference.scan.description
     taken = description.conditions[reference.image.name]
-    indices = _lit_frames(reference, route, taken) if kind in ("white", "blank") else None
+    indices = _lit_frames(reference, route, taken) if kind in LIT_KINDS else None
     _check_conditions(taken, shared_conditions(kind, route))
     if stale := _staleness(kind, description, route, instrument):
         raise InputError(stale)

@@ -1,4 +1,4 @@
-"""What is taken for a reference: a dark, a white, a blank or the wavelengths."""
+"""What is taken for a reference: a dark, a white, a blank, a flat or the wavelengths."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -89,6 +89,12 @@ class WhiteTake(LitTake):
         check_room(sequencer, self.route, dark, lambda step: signals[step.wavelength_nm])
 
 
+class FlatTake(WhiteTake):
+    """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
+
+    kind = target = "flat"
+
+
 class BlankTake(LitTake):
     kind = target = "blank"
 
@@ -168,6 +174,7 @@ _TAKES: dict[ReferenceKind, type[Take]] = {
     "wavelength": WavelengthTake,
     "white": WhiteTake,
     "blank": BlankTake,
+    "flat": FlatTake,
 }
 
 
@@ -176,7 +183,7 @@ def reference_takes(kind: ReferenceKind, routes: Sequence[Route], instrument: In
     shared: dict[object, Route] = {}
     for route in routes:
         if kind in matching.needed(route.acquisition, route.camera_spec):
-            light = (route.acquisition.bands, *route.lamps) if kind in ("white", "blank") else None
+            light = (route.acquisition.bands, *route.lamps) if kind in matching.LIT_KINDS else None
             key = tuple(matching.shared_conditions(kind, route).items()), light
             shared[key] = max(shared.get(key, route), route, key=lambda each: each.exposure_limits_ms[1])
     if not shared:

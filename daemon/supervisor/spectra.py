@@ -75,7 +75,7 @@ def _from_bands(cube: ScanCube, places: dict[int, tuple[int, int]], radius: int,
     # An even corner keeps a colour mosaic's pattern.
     left, top = (np.clip(corners.min(axis=0) - radius - MARGIN_PX, 0, size - 1) // 2 * 2).tolist()
     right, bottom = np.clip(corners.max(axis=0) + radius + MARGIN_PX + 1, 1, size).tolist()
-    if cube.image.mode == "fluorescence" and "white" in cube.scan.reference_kinds(cube.image.name):
+    if "flat" in cube.scan.reference_kinds(cube.image.name):
         left, top, right, bottom = 0, 0, *size.tolist()  # A flat field is relative to the whole view.
     for _, frame in run_stages([Calibrate()], WindowCube(cube, slice(top, bottom), slice(left, right))):
         if isinstance(frame, Frame) and frame.header.index in places:

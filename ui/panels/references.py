@@ -19,6 +19,7 @@ PREPARATIONS = {
         "Is the white target in place?",
     ),
     "blank": ("Put a slide without a sample in place.", "Is the blank slide in place?"),
+    "flat": ("Put an evenly fluorescent slide in place.", "Is the fluorescent slide in place?"),
 }
 
 
