@@ -1,10 +1,12 @@
 """Other libraries' registration, each with a pyramid, glare filled and blank frames skipped."""
 
+from abc import ABC, abstractmethod
+
 import cv2
 import numpy as np
 
 
-class Peer:
+class Peer(ABC):
     """Takes calibrated bands in order."""
 
     def __init__(self, reduction: int) -> None:
@@ -31,8 +33,9 @@ class Peer:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return transform, cv2.warpAffine(band, transform, band.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
 
+    @abstractmethod
     def _follow(self, pixels: np.ndarray) -> None:
-        raise NotImplementedError
+        """Brings `_transform` up to date with this reduced band."""
 
 
 class ChainedEcc(Peer):

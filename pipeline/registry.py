@@ -1,5 +1,6 @@
 """Stages by name: the built-in ones, those of other packages, and those that the rig file names."""
 
+import inspect
 import pkgutil
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -33,6 +34,8 @@ def stage_class(name: str) -> Any:
         raise InputError(f"Stage '{name}' cannot be loaded: {error}.") from None
     if not (isinstance(found, type) and issubclass(found, Stage | ScanStage)):
         raise InputError(f"Stage '{name}' must be a subclass of Stage or of ScanStage.")
+    if inspect.isabstract(found) or not hasattr(found, "topic"):
+        raise InputError(f"Stage '{name}' needs a `topic` and a method `push`.")
     return found
 
 

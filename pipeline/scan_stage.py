@@ -1,5 +1,6 @@
 """A stage that looks across the images of a scan."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from ..protocols.scan import ScanDescription
 from .stage import Output
 
 
-class ScanStage:
+class ScanStage(ABC):
     """Sees the calibrated bands of every image that it wants, on the pixels of the scan's first image.
 
     It is named among a host's stages like any other. Its outputs are results, and go to no further stage.
@@ -17,16 +18,16 @@ class ScanStage:
 
     topic: ClassVar[str]
 
-    def start(self, description: ScanDescription) -> None:
+    def start(self, description: ScanDescription) -> None:  # noqa: B027
         """Forgets the last scan."""
 
     def wants(self, image: ImageDescription) -> bool:
         """Asked of each band-by-band image, as calibration passes it on."""
         return True
 
+    @abstractmethod
     def push(self, frame: Frame) -> Iterable[Output]:
         """A band that could not be aligned comes on its own pixels, with `usable` cleared."""
-        raise NotImplementedError
 
     def finish(self) -> Iterable[Output]:
         """Called once after the last image, also when the scan ended early."""

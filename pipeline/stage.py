@@ -1,5 +1,6 @@
 """What a stage is, and how stages are chained."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ Outputs = Iterator[tuple[str, Output]]
 """Each with the topic of the stage that gave it."""
 
 
-class Stage:
+class Stage(ABC):
     """Takes an image a frame at a time. Frames that it gives go to the next stage; the rest are results.
 
     A stage never changes a frame that it was given, nor one that it has given.
@@ -21,15 +22,16 @@ class Stage:
     topic: ClassVar[str]
     """Its outputs are published under this name."""
 
-    def start(self, image: ImageDescription, references: References | None) -> None:
+    def start(self, image: ImageDescription, references: References | None) -> None:  # noqa: B027
         """Forgets the last image. Raises `InputError` if this one does not suit the stage."""
 
     def passes_on(self, image: ImageDescription) -> ImageDescription:
         """The image that the next stage gets, given the one that this stage gets."""
         return image
 
+    @abstractmethod
     def push(self, frame: Frame) -> Iterable[Output]:
-        raise NotImplementedError
+        """Give the frame itself to pass it on."""
 
     def finish(self) -> Iterable[Output]:
         """Called once after the last frame, also when the image ended early."""
