@@ -12,8 +12,6 @@ TOLERANCE = 1e-4
 ROUGH_PIXELS = 16_000
 FINE_PIXELS = 250_000
 LEAST_CURVATURE = 0.01
-# Values worked on at a time, so that they stay in the processor's cache.
-BLOCK_VALUES = 2**15
 
 
 def infomax(white: np.ndarray, seed: int = 0) -> tuple[np.ndarray, bool]:
@@ -30,19 +28,24 @@ def infomax(white: np.ndarray, seed: int = 0) -> tuple[np.ndarray, bool]:
 
 def _descend(white: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, bool]:
     """The last column of `weights` is the bias. Steps in the others are relative to the matrix."""
+    size, pixels = white.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=10)
-    loss, gradient, curvature = _evaluate(white, weights)
+    loss, sources, response = _evaluate(white, weights)
+    last: tuple[np.ndarray, np.ndarray] | None = None
     for _ in range(MAX_STEPS):
+        gradient = np.c_[response @ sources.T, response.sum(axis=1)] / pixels - np.eye(size, size + 1)
         if np.abs(gradient).max() < TOLERANCE:
             return weights, True
-        step = -_newton_step(gradient, curvature, history)
+        if last and np.vdot(last[0], gradient - last[1]) > 0:
+            history.append((last[0], gradient - last[1]))
+        slope = 1 - response * response
+        curvature = np.c_[slope @ (sources * sources).T, slope.sum(axis=1)] / (2.0 * pixels)
+        step = -_newton_step(gradient, curvature.astype(float), history)
         for _ in range(10):
             trial = weights + np.c_[step[:, :-1] @ weights[:, :-1], step[:, -1]]
             outcome = _evaluate(white, trial)
             if outcome[0] < loss:
-                if np.vdot(step, change := outcome[1] - gradient) > 0:
-                    history.append((step, change))
-                weights, (loss, gradient, curvature) = trial, outcome
+                weights, (loss, sources, response), last = trial, outcome, (step, gradient)
                 break
             step = step / 2
         else:
@@ -50,26 +53,24 @@ def _descend(white: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, bool]:
                 # Float32 can resolve no further gain.
                 return weights, bool(np.abs(gradient).max() < 30 * TOLERANCE)
             history.clear()
+            last = None
     return weights, False
 
 
 def _evaluate(white: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The negative log-likelihood, its gradient and its curvature."""
-    (size, pixels), single = white.shape, weights.astype(np.float32)
-    loss, gradient, curvature = 0.0, np.zeros(weights.shape), np.zeros(weights.shape)
-    block = BLOCK_VALUES // size
-    for first in range(0, pixels, block):
-        # The last row is the bias's input.
-        sources = np.ones((size + 1, min(block, pixels - first)), np.float32)
-        half = np.matmul(single[:, :-1], white[:, first : first + block], out=sources[:-1]) + single[:, -1:]
-        half *= 0.5
-        response = np.tanh(half)
-        gradient += response @ sources.T
-        curvature += (1 - response * response) @ np.square(sources, out=sources).T
-        # log cosh u = |u| - log(1 + |tanh u|), which cannot overflow.
-        loss += (np.abs(half) - np.log(np.abs(response) + 1)).sum(dtype=float)
-    loss = 2 * loss / pixels - np.linalg.slogdet(weights[:, :-1])[1]
-    return float(loss), gradient / pixels - np.eye(size, size + 1), curvature / (2 * pixels)
+    """The negative log-likelihood, the sources, and the units' response to them."""
+    single = weights.astype(np.float32)
+    sources = single[:, :-1] @ white
+    half = sources + single[:, -1:]
+    half *= 0.5
+    response = np.tanh(half)
+    # log cosh u = |u| - log(1 + |tanh u|), which cannot overflow.
+    work = np.abs(response)
+    work += 1
+    np.abs(half, out=half)
+    half -= np.log(work, out=work)
+    loss = 2 * half.sum(dtype=float) / white.shape[1] - np.linalg.slogdet(weights[:, :-1])[1]
+    return float(loss), sources, response
 
 
 def _newton_step(
