@@ -11,6 +11,8 @@ from .projection import Projection
 
 # The error of gain that any band may have: lamp flicker, or a slightly stale white.
 USUAL_GAIN_ERROR = 0.02
+# For classifiers that are not fitted to bear that.
+SLIGHT_GAIN_ERROR = 0.008
 # A band is off if it lies this far from what the others predict, and this many times their flicker.
 LEAST_ERROR, DEVIATIONS = 0.05, 4
 MEDIAN_TO_DEVIATION = 1.4826
@@ -21,9 +23,10 @@ SAMPLE_PIXELS = 256
 class GainCheckedProjection(Projection):
     """Takes the error of the few bands that are off out of the features. With more, no pixel is familiar."""
 
-    def __init__(self, arrays: Arrays, planes: np.ndarray) -> None:
+    def __init__(self, arrays: Arrays, planes: np.ndarray, bearable: float = USUAL_GAIN_ERROR) -> None:
+        """`bearable` is the flicker of every band that the classifier can stand."""
         super().__init__(arrays["projection"], arrays["mean_spectrum"], planes)
-        self._arrays, self._grid = arrays, _sample_grid(planes.shape[1:])
+        self._arrays, self._bearable, self._grid = arrays, bearable, _sample_grid(planes.shape[1:])
         self._sample = np.zeros((len(self._mean), *planes[0][self._grid].shape), np.float32)
         self.mended: tuple[np.ndarray, np.ndarray] | None = None
         """After `planes`, if bands are off: some pixels' spectra as rows, with their errors and without."""
@@ -39,7 +42,7 @@ class GainCheckedProjection(Projection):
         known = familiar(planes[:, *self._grid], self._arrays)
         if not known.any() or "usual_variation" not in self._arrays:
             return planes
-        errors = _gain_errors(self._sample[:, known], self._arrays["usual_variation"])
+        errors = _gain_errors(self._sample[:, known], self._arrays["usual_variation"], self._bearable)
         if errors is None:
             planes[-1] = np.nan
         elif errors.any():
@@ -59,7 +62,7 @@ def typical(features: np.ndarray, valid: np.ndarray, arrays: Arrays) -> bool:
     return bool(((low <= medians) & (medians <= high)).all())
 
 
-def _gain_errors(spectra: np.ndarray, variation: np.ndarray) -> np.ndarray | None:
+def _gain_errors(spectra: np.ndarray, variation: np.ndarray, bearable: float) -> np.ndarray | None:
     """Each band's error, 0 for most; None if too many are off. `spectra` are columns, less the mean."""
     # The inverse covariance of spectra, in units of the usual error, is `1 - variation.T @ variation`.
     unexplained = np.median(spectra - variation.T @ (variation @ spectra), axis=1).astype(float)
@@ -72,7 +75,7 @@ def _gain_errors(spectra: np.ndarray, variation: np.ndarray) -> np.ndarray | Non
         flicker = MEDIAN_TO_DEVIATION * np.median(surprise)
         if surprise.max() <= max(LEAST_ERROR, DEVIATIONS * flicker):
             # Few bands measure it only roughly.
-            return errors if flicker <= USUAL_GAIN_ERROR * (1 + 6 / math.sqrt(len(spectra))) else None
+            return errors if flicker <= bearable * (1 + 6 / math.sqrt(len(spectra))) else None
         if len(off) >= max(1, MOST_BANDS_OFF * len(spectra)):
             return None
         off.append(int(surprise.argmax()))

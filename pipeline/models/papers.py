@@ -9,7 +9,7 @@ from ..two_cores import in_halves
 from .bands import Band, untransformed
 from .classifiers import Classifier
 from .contour import active_contour
-from .gains import GainCheckedProjection
+from .gains import SLIGHT_GAIN_ERROR, GainCheckedProjection
 from .glare import glare_limit
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
 from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, to_features
@@ -22,7 +22,7 @@ class PaperReader:
 
     def __init__(self, recipe: PaperRecipe, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes
-        self._screen = GainCheckedProjection(arrays, planes[:SCREEN_PLANES])
+        self._screen = GainCheckedProjection(arrays, planes[:SCREEN_PLANES], SLIGHT_GAIN_ERROR)
         self._sums = SpectrumSums(
             arrays["band_weights"],
             planes[SCREEN_PLANES:],

@@ -106,3 +106,13 @@ def test_the_overview_shows_the_map(tmp_path, with_truth):
     pixels = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
     assert ((pixels == (0x56, 0xB4, 0xE9)).all(axis=2).mean() > 0.03) == with_truth
     assert ((pixels[..., 0] > 240) & (pixels[..., 2] < 90)).mean() > 0.03
+
+
+def test_a_model_of_one_subject_carries_over():
+    """Blocks of this subject favour a curved boundary, which misses most of some other tumours."""
+    own, *others = (
+        SimulatedCube(make_phantom(n, (130, 174)), range(450, 901, 10), seed=n) for n in (7, *range(100, 106))
+    )
+    model = train([Example(own, own.scene.labels, "a")])
+    scores = [score(classify(cube, model), cube.scene.labels, 2, cube.scene.glare) for cube in others]
+    assert np.min([(each.sensitivity, each.specificity) for each in scores]) > 0.9

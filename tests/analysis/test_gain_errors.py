@@ -33,12 +33,12 @@ def test_one_band_that_is_off_leaves_the_map_right(model, band, error):
 
 
 @pytest.mark.parametrize("method", ["tensor-svm", "mrmr-knn"])
-def test_the_papers_methods_mend_one_band_and_refuse_flicker(method):
+def test_the_papers_methods_mend_errors_of_gain_or_give_no_class(method):
     model = train([Example(*subject(0), "a")], method=method)
     clean = classify(subject(1)[0], model).labels
     for error in (0.12, -0.12):
         assert (classify(subject(1, 1 + error * (BANDS == 0))[0], model).labels == clean).mean() > 0.95
-    assert not classify(subject(1, 1 + 0.06 * (-1) ** BANDS)[0], model).labels.any()
+    assert not classify(subject(1, 1 + 0.025 * (-1) ** BANDS)[0], model).labels.any()
     # As it was stored before it had this guard.
     arrays = {name: each for name, each in model.arrays.items() if name != "9.usual_variation"}
     older = model_from_bytes(model_to_bytes(Model(model.header, arrays)))
