@@ -9,7 +9,8 @@ import numpy as np
 from ..protocols.errors import InputError
 from ..protocols.image import ImageDescription
 from ..protocols.plan import JOINED
-from .fitting import Pixels, shrunk
+from .drawn import Pixels
+from .fitting import shrunk
 from .stopping import LEAST_SUBJECTS
 
 # An adaptive scan compares its maps after this many bands. Until the last, it holds every frame.

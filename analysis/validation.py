@@ -13,7 +13,8 @@ from ..pipeline.models.levelling import level
 from ..pipeline.models.papers import PaperPredictor
 from ..protocols.model import Checkpoint
 from ..protocols.recipes import PaperRecipe, Recipe
-from .fitting import Features, Pixels, Projected
+from .drawn import Pixels
+from .fitting import Features, Projected
 from .outcomes import Outcome, calibrate
 from .patches import FOLDS, Patch
 

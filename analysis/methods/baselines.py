@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from ...protocols.recipes import PaperRecipe
-from ..fitting import Pixels
+from ..drawn import Pixels
 from ..patches import Patch
 from .papers import Fold, tensor_paper_steps
 from .pixels import Fitted, PixelMethod, Task

@@ -9,9 +9,9 @@ from ...pipeline.models.glare import glare_limit
 from ...pipeline.models.spectra import ROUGHNESS, sums_of
 from ...protocols.errors import InputError
 from ...protocols.recipes import PaperRecipe
+from ..drawn import Pixels
 from ..estimators.mrmr import Mrmr, binned, pairwise_information
 from ..estimators.spectra import FEATURE_TYPES, SpectralFeatures
-from ..fitting import Pixels
 from ..patches import Patch
 from .papers import Fold, paper_recipe
 from .pixels import Fitted, PixelMethod, Task

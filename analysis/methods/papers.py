@@ -8,9 +8,10 @@ import numpy as np
 from ...pipeline.models.bands import untransformed
 from ...protocols.errors import InputError
 from ...protocols.recipes import PaperRecipe
+from ..drawn import Pixels
 from ..estimators.spectra import CleanSpectra
 from ..estimators.svm import TunedSvm
-from ..fitting import Pixels, fit_screen
+from ..fitting import fit_screen
 from ..patches import Patch
 from .pixels import Task
 

@@ -11,8 +11,8 @@ from ...protocols.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Pre
 from ...protocols.own_plans import narrowed
 from ...protocols.recipes import Recipe
 from ..budget import Budget, pick_bands
+from ..drawn import Pixels
 from ..examples import Example, common_bands, common_classes, own_classes
-from ..fitting import Pixels
 from ..patches import Patch
 from ..provenance import brightest_spectrum
 from ..samples import Sample, extract_pixels, tenths

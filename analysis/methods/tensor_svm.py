@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...protocols.recipes import MAX_FEATURES, PaperRecipe
+from ..drawn import Pixels
 from ..estimators.hoda import Hoda
-from ..fitting import Pixels
 from ..patches import Patch
 from .papers import Fold, tensor_paper_steps
 from .pixels import Fitted, PixelMethod, Task
