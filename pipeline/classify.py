@@ -12,7 +12,7 @@ from ..protocols.model import SETTLED, Checkpoint, Model, PixelHeader, Preproces
 from ..protocols.recipes import PaperRecipe, Recipe
 from .models.bands import BandStream
 from .models.classifiers import blas, kernel_values
-from .models.inference import Arrays, Predictor, familiar, labels_of
+from .models.inference import Arrays, Predictor, familiar, labels_of, to_probabilities
 from .models.papers import PaperPredictor
 from .models.projection import Projection
 from .models.smoothed import SmoothedPredictor
@@ -146,5 +146,6 @@ def warm_up() -> None:
     planes = projection.planes()
     EdgeSmoother(planes, np.ones(len(planes)), stream.seen_enough()).smooth(planes, 1)
     familiar(np.ones((4, 1), np.float32), {"novelty_limits": np.ones((4, 2))})
+    to_probabilities(planes, {"sharpness": ones[0], "class_offsets": np.zeros(2)})
     kernel_values(ones, {"centres": ones})
     blas()

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from .inference import Arrays
+from .inference import Arrays, decayed
 from .lookup import LookupTable
 
 # Values worked on at a time, so that they stay in the processor's cache.
@@ -90,15 +90,10 @@ def _distances(features: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _gaussians(distances: np.ndarray) -> np.ndarray:
-    """exp(-distance) in place: a power of two, times a series. Unlike the library's, it vectorises."""
-    f, flat = np.float32, distances.reshape(-1)
+    """exp(-distance), in place."""
+    flat = distances.reshape(-1)
     for i in range(flat.size):
-        power = min(flat[i], f(30)) * f(-1.4426950408889634)
-        whole = np.floor(power + f(0.5))
-        x = (power - whole) * f(0.6931471805599453)
-        tail = f(1 / 6) + x * (f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720)))
-        scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-        flat[i] = (f(1) + x * (f(1) + x * (f(0.5) + x * tail))) * scale
+        flat[i] = decayed(min(flat[i], np.float32(30)))
     return distances
 
 

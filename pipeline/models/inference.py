@@ -9,6 +9,7 @@ import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS
 from ..buffers import kernel_input
+from ..two_cores import in_halves
 from .bands import Band
 
 Arrays = Mapping[str, np.ndarray]
@@ -97,21 +98,41 @@ def labels_of(best: np.ndarray, valid: np.ndarray, values: np.ndarray) -> np.nda
 def to_probabilities(scores: np.ndarray, calibration: Arrays) -> np.ndarray:
     """The calibrated softmax over the first axis, in place."""
     sharpness, offsets = calibration["sharpness"][0], calibration["class_offsets"]
+    if len(scores) == 2 and scores.dtype == np.float32 and scores.flags.c_contiguous:
+        first, second = scores.reshape(2, -1)
+        terms = np.float32(sharpness), np.float32(offsets[1] - offsets[0])
+        in_halves(lambda part: _logistic(first[part], second[part], *terms), len(first), len(first))
+        return scores
     for rows in row_chunks(scores.shape[1:]):
         part = scores[:, rows]
-        if len(part) == 2:
-            odds = part[0] - part[1]
-            odds *= sharpness
-            odds += offsets[0] - offsets[1]
-            np.exp(odds.clip(-30, 30, out=odds), out=odds)
-            np.multiply(odds, np.divide(1, odds + 1, out=part[1]), out=part[0])
-        else:
-            part *= sharpness
-            part += offsets.reshape(-1, *[1] * (part.ndim - 1))
-            part -= part.max(axis=0)
-            np.exp(np.maximum(part, -30, out=part), out=part)
-            part /= part.sum(axis=0)
+        part *= sharpness
+        part += offsets.reshape(-1, *[1] * (part.ndim - 1))
+        part -= part.max(axis=0)
+        np.exp(np.maximum(part, -30, out=part), out=part)
+        part /= part.sum(axis=0)
     return scores
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _logistic(first: np.ndarray, second: np.ndarray, sharpness: np.float32, offset: np.float32) -> None:
+    """The softmax of two classes, in one pass."""
+    one, limit = np.float32(1), np.float32(30)
+    for i in range(len(first)):
+        lead = (second[i] - first[i]) * sharpness + offset
+        odds = decayed(limit if lead > limit else -limit if lead < -limit else lead)
+        share = one / (odds + one)
+        first[i], second[i] = odds * share, share
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def decayed(value: np.float32) -> np.float32:
+    """exp(-value), for values within 80: a power of two times a series, which vectorises."""
+    power = value * np.float32(-1.4426950408889634)
+    whole = np.floor(power + np.float32(0.5))
+    x = (power - whole) * np.float32(0.6931471805599453)
+    tail = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * (np.float32(1 / 120) + x * np.float32(1 / 720)))
+    scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return (np.float32(1) + x * (np.float32(1) + x * (np.float32(0.5) + x * tail))) * scale
 
 
 def row_chunks(shape: tuple[int, ...]) -> Iterator[slice]:
