@@ -70,6 +70,7 @@ class Assess(Stage):
             glowing and frame_count == 1
         )
         checks = {
+            "no frame was assessed, since an earlier stage passed none on": not headers,
             f"{len(retake)} of {frame_count} frames are worth retaking": bool(retake),
             f"the subject moved by {motion:.0f} px": motion > MOST_MOTION * image.shape[2],
             f"glare covers {glare:.0%} of the view": glare > MOST_GLARE,
@@ -78,7 +79,7 @@ class Assess(Stage):
         problems = tuple(f"{image.name}: {problem}" for problem, found in checks.items() if found)
         poor = len(retake) > POOR_SHARE_OF_FRAMES * frame_count or (not glowing and (noise or 0) > POOR_NOISE)
         quality = Quality(
-            verdict="poor" if poor else "doubtful" if problems else "good",
+            verdict="poor" if poor or not headers else "doubtful" if problems else "good",
             problems=problems,
             motion_px=motion,
             saturation=max((header.clipped or 0.0 for header in headers), default=0.0),

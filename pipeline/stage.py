@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from ..protocols.cube import Cube, References
+from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Finding, Frame
 from ..protocols.image import ImageDescription
 
@@ -61,8 +62,11 @@ class Chain:
             yield from self._pass_on(position, self._stages[position].push(frame))
 
     def _pass_on(self, position: int, outputs: Iterable[Output]) -> Outputs:
+        topic = self._stages[position].topic
+        if not isinstance(outputs, Iterable):
+            raise InputError(f"Stage '{topic}' must give a list of outputs, not {type(outputs).__name__}.")
         for output in outputs:
-            yield self._stages[position].topic, output
+            yield topic, output
             if isinstance(output, Frame):
                 yield from self._feed(position + 1, output)
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import JsonValue, NonNegativeInt
+from pydantic import JsonValue, NonNegativeInt, field_validator
+from pydantic_core import to_jsonable_python
 
 from .base import Frozen, Name
 
@@ -84,3 +85,8 @@ class Finding(Frozen):
     acquisition: Name
     name: Name
     value: JsonValue
+
+    @field_validator("value", mode="before")
+    @classmethod
+    def _without_numpy(cls, value: object) -> object:
+        return to_jsonable_python(value, fallback=lambda array: array.tolist())

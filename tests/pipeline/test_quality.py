@@ -26,6 +26,11 @@ def test_noise_counts(signal, verdict):
     assert quality.noise == pytest.approx(1 / max(signal, 1), rel=0.15)
 
 
+def test_an_image_that_an_earlier_stage_withheld_is_not_good():
+    chain = Chain([Assess()], ImageDescription(name="a", shape=(3, 64, 96), dtype="float32"), None)
+    assert [each.value["verdict"] for _, each in chain.finish() if each.name == IMAGE_QUALITY] == ["poor"]
+
+
 def test_an_underexposed_band_is_worth_retaking():
     quality = judged([50] * 20, {7: {"level": 0.01}, 8: {"level": 0.5}})
     assert (quality.verdict, [each.index for each in quality.retake]) == ("doubtful", [7])
