@@ -11,9 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...protocols.plan import Plan
-from ...protocols.rig import (
-    StageSpec,
-)
+from ...protocols.rig import LampSpec, StageSpec
 from ...protocols.scan import Region
 from ..canvas import Canvas
 from ..firmware.base import Firmware, History
@@ -105,6 +103,13 @@ class SimulatedRig(ABC):
     def ideal_source(self, wavelength_nm: float) -> Source:
         """The lamp of a band that is taken as it should be."""
         return next(iter(self.lamps.values())).source
+
+    def describe_lamps(self, port: int) -> dict[str, LampSpec]:
+        """`port` is the bench's."""
+        return {
+            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
+            for name, lamp in self.lamps.items()
+        }
 
     def describe_stages(self) -> dict[str, StageSpec]:
         return {}

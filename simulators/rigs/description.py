@@ -1,6 +1,6 @@
 """The rig file that leads to a simulated rig's devices, and to its bench on a port."""
 
-from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, Rig, SerialSpec, WheelSpec
+from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, Rig, SerialSpec, WheelSpec
 from ..operator import DRIVER as OPERATOR
 from ..render import WHITE_REFLECTANCE
 from ..station import GAIN_SETTLE_S
@@ -22,10 +22,7 @@ def describe(rig: SimulatedRig, port: int) -> Rig:
             for each in rig.filters.values()
         },
         controllers={CONTROLLER: SerialSpec(driver="lambda-10-3", port=rig.ports[CONTROLLER].url, baud=baud)},
-        lamps={
-            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
-            for name, lamp in rig.lamps.items()
-        },
+        lamps=rig.describe_lamps(port),
         wheels={
             name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
             for letter, (name, held) in zip("ABC", rig.wheels.items(), strict=False)

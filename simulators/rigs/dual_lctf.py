@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
-from ...protocols.rig import Rig
+from ...protocols.rig import LampSpec
 from ..firmware.base import History
 from ..firmware.kurios import BLACK, WIDE, Kurios
 from ..firmware.varispec import NIR_NM, VIS_NM, VariSpec
@@ -51,15 +51,14 @@ class DualLctfRig(SimulatedRig):
         halogen = {"kind": "halogen", "irradiance_mw_cm2": 40, "rated_hours": 200}
         self.lamps["halogen"] = Lamp(HALOGEN, "A", History(1.0), halogen)
 
-    def describe(self, port: int) -> Rig:
-        rig = super().describe(port)
+    def describe_lamps(self, port: int) -> dict[str, LampSpec]:
         output = {
             "python_device": "bandloom.simulators.dimmer:BenchDimmer",
             "arguments": {"port": port, "lamp": "halogen"},
             "property": "Volts",
             "range": [0, 5],
         }
-        return rig.replace(lamps={"halogen": rig.lamps["halogen"].replace(driver="analogue", options=output)})
+        return {"halogen": super().describe_lamps(port)["halogen"].replace(driver="analogue", options=output)}
 
     def plan(self) -> Plan:
         visible = Acquisition(name="vis", camera="vis", bands=expand_bands("450:720:10"))
