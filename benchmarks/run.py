@@ -34,6 +34,7 @@ BENCHMARKS = {
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
     "train": "benchmarks.train",
+    "accuracy": "benchmarks.accuracy",
     "validation": "benchmarks.validation",
 }
 
