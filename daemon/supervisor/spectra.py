@@ -78,7 +78,7 @@ def _from_bands(cube: ScanCube, places: dict[int, tuple[int, int]], radius: int,
     if "flat" in cube.scan.reference_kinds(cube.image.name):
         left, top, right, bottom = 0, 0, *size.tolist()  # A flat field is relative to the whole view.
     for _, frame in run_stages([Calibrate()], WindowCube(cube, slice(top, bottom), slice(left, right))):
-        if isinstance(frame, Frame) and frame.header.index in places:
+        if isinstance(frame, Frame) and frame.header.usable and frame.header.index in places:
             x, y = places[frame.header.index]
             values[frame.header.index] = _mean(
                 frame.pixels[_around(y - top, radius), _around(x - left, radius)]
@@ -87,7 +87,8 @@ def _from_bands(cube: ScanCube, places: dict[int, tuple[int, int]], radius: int,
 
 def _from_lines(cube: ScanCube, x: int, y: int, radius: int, values: np.ndarray) -> None:
     chain = Chain([Calibrate()], cube.image, cube.references)
-    near = [header.index for header in cube.headers if abs(header.index - y) <= radius]
+    spoilt = {index for name, index in cube.scan.journal.spoilt if name == cube.image.name}
+    near = sorted({header.index for header in cube.headers if abs(header.index - y) <= radius} - spoilt)
     lines = [
         frame.pixels[:, _around(x, radius)]
         for index in near

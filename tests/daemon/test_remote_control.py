@@ -163,6 +163,7 @@ def test_room_light_during_a_scan_fails_it_holds_the_queue_and_resume_takes_it_a
     assert job.id in rig.client.queue().held
     quality = until(lambda: rig.client.job(job).quality)
     assert quality.verdict == "poor" and len(quality.retake) == 46
+    assert set(rig.client.spectrum(job, 20, 20).values) == {None}
     rig.client.dequeue(None)
     one = [FramePlace(acquisition="reflectance", index=1)]
     assert "still spoilt" in rig.client.wait(rig.client.retake(job, one)).error
