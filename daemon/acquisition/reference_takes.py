@@ -20,6 +20,8 @@ from .route import Route, Step, resolve
 from .sequencer import Sequencer
 from .takes import Take, load_dark
 
+# At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
+FEWEST_FLAT_COUNTS = 64
 DIMMEST_REFERENCE = 0.1
 SHORT_DARK_FRAMES = 16
 LONG_DARK_FRAMES = 4
@@ -93,6 +95,14 @@ class FlatTake(WhiteTake):
     """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
 
     kind = target = "flat"
+
+    def _check(self, header: FrameHeader) -> None:
+        super()._check(header)
+        if (header.level or 0) * self.route.sensor.saturation / header.gain < FEWEST_FLAT_COUNTS:
+            raise BandloomError(
+                f"The flat reference for '{self.image.name}' holds too few photons at an em_gain of "
+                f"{header.gain:g} to even out the light: lower the gain, or leave out `flat`."
+            )
 
 
 class BlankTake(LitTake):

@@ -146,6 +146,14 @@ def test_the_em_gain_is_capped_needs_a_cold_sensor_and_is_cut_at_saturation(rigs
     rig.bench.clear_faults()
 
 
+def test_a_flat_of_too_few_photons_is_refused(rigs):
+    rig, usual = rigs("pushbroom"), example("pushbroom").acquisitions[0]
+    even = usual.replace(flat=True, blank=False, exposure_ms=None, settings={"em_gain": 300})
+    (enough,) = rig.run(plan_of(even), "flat").journal.headers
+    dim = rig.run(plan_of(even.replace(max_exposure_ms=enough.exposure_ms / 4)), "flat")
+    assert "too few photons" in dim.journal.ending.reason
+
+
 def test_widefield_shares_one_dark_and_exposes_each_image_for_itself(rigs):
     rig, plan = rigs("widefield"), example("widefield")
     scan = rig.scan(plan)
