@@ -27,8 +27,9 @@ HEADINGS = {
     "simulated": (),
     "renamed": (),
 }
-# As in "Test set", "external_validation" or "held-out".
-KEPT_BACK = re.compile(r"(?<![a-z])(val(id(ation)?)?|test(ing)?|h[oe]ld[ _-]?out)(set|cohort)?(?![a-z])")
+# As in "Test set", "external_validation" or "held-out", but not "train/val", "non-test" or "test-retest".
+KEPT_BACK = re.compile(r"\b(valid(ation)?|test(ing)?|h[oe]ld ?out)(set|cohort)?\b|^val ?(set|cohort)?$")
+TRAINED_ON = re.compile(r"\b(train|no[nt]\b|retest)")
 YES, NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
 
 
@@ -102,7 +103,7 @@ class Study:
         return list(dict.fromkeys(entry.subject for entry in self.entries))
 
     def validation_subjects(self, cohort: str | None = None) -> list[str]:
-        """Those of the named cohort; if none is named, of a cohort called `validation` or `test`."""
+        """Those of the named cohort; if none is named, of those whose names say that they are for testing."""
         found = [entry.subject for entry in self.entries if _is_cohort(entry.cohort, cohort)]
         if cohort is not None and not found:
             known = ", ".join(dict.fromkeys(entry.cohort for entry in self.entries if entry.cohort))
@@ -155,8 +156,8 @@ def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Stud
 def _is_cohort(name: str, wanted: str | None) -> bool:
     if wanted is not None:
         return name_key(name) == name_key(wanted)
-    name = unicodedata.normalize("NFKC", name).casefold()
-    return bool(KEPT_BACK.search(name)) and "train" not in name
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", unicodedata.normalize("NFKC", name))).lower()
+    return bool(KEPT_BACK.search(words)) and not TRAINED_ON.search(words)
 
 
 def _is_yes(cell: str, column: str, origin: str) -> bool:

@@ -23,7 +23,7 @@ def train_study(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
-    """On every subject but those of a cohort called `validation` or `test`."""
+    """On every subject but those of a validation cohort."""
     chosen = train.budgeted(method, bands_budget, adaptive)
     unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
     cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]

@@ -75,6 +75,9 @@ def test_a_validation_cohort_is_known_by_its_usual_names():
         "held-out",
         "Test 2",
         "TestSet",
+        "FinalValidation",
+        "validation, strain B",
     ]
-    entries = [Entry(name, "a", None, cohort=name) for name in (*kept_back, "A", "testis", "train/val")]
+    trained_on = ["A", "testis", "train/val", "non-test", "test-retest", "Val-de-Grâce"]
+    entries = [Entry(name, "a", None, cohort=name) for name in (*kept_back, *trained_on)]
     assert Study(entries).validation_subjects() == kept_back
