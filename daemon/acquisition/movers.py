@@ -16,6 +16,8 @@ from .route import Route, Step
 # No filter comes back from a power cut sooner, so until then a reset shows as a failed move.
 SOONEST_RESTART_S = 0.3
 TRIGGER_LATENCY_S = 0.002
+# To fetch a frame that has been read out already takes no longer.
+FETCH_S = 0.002
 POSITION_TOLERANCE_UM = 1.0
 
 
@@ -134,7 +136,8 @@ class TriggeredTuner(Tuner):
         self._snapped = time.monotonic()
 
     def leave(self, step: Step, following: Step | None) -> None:
-        now = self._snapped
+        # A camera that reads out within its snap had done so by then.
+        now = self._snapped if time.monotonic() - self._snapped < FETCH_S else time.monotonic()
         self._read_out.set()
         answer, self._answer = self._answer, None
         if answer is None or following is None:

@@ -66,7 +66,7 @@ class Sequencer:
                 frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else step)
                 if averaged > 1:
                     frame = self._average(route, mover, step, frame, averaged)
-                self._end_light(step, following)
+                    self._end_light(step, following)
                 yield frame
         finally:
             try:
@@ -100,6 +100,13 @@ class Sequencer:
         mover.take_over(self._last_mover)
         self._last_mover = mover
         return mover
+
+    def _move_on(self, mover: Mover, step: Step, following: Step | None) -> None:
+        """The exposure is surely over."""
+        if step.lamp:
+            self.witness.exposed(step.lamp)
+        mover.leave(step, following)
+        self._end_light(step, following)
 
     def _end_light(self, step: Step, following: Step | None) -> None:
         if following is None or following.lamp != step.lamp:
@@ -184,13 +191,10 @@ class Sequencer:
             camera.snap()
         snapped = time.monotonic()
         mover.snapped()
-        if step.lamp:
-            self.witness.exposed(step.lamp)
         try:
             if margin_ms is not None:
                 _sleep_until(snapped + margin_ms / 1000)
-                mover.leave(step, following)
-                self._end_light(step, following)
+                self._move_on(mover, step, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
             with self._patience(route, requested_ms):
@@ -198,7 +202,7 @@ class Sequencer:
         self.last_frame_s = max(snapped - ends, 0.0), max(time.monotonic() - ends, 0.0)
         shutters.check()
         if margin_ms is None:
-            mover.leave(step, following)
+            self._move_on(mover, step, following)
         header = FrameHeader(
             number=0,
             acquisition=route.acquisition.name,
