@@ -18,15 +18,6 @@ class Kind(StrEnum):
     wavelength = "wavelength"
 
 
-PREPARATIONS = {
-    Kind.white: "Is the white target under the lens?",
-    Kind.dark: "Is the camera covered?",
-    Kind.blank: "Is the blank slide in place?",
-    Kind.flat: "Is the evenly fluorescent slide in place?",
-    Kind.wavelength: "Does the line lamp light the whole slit?",
-}
-
-
 def reference(
     kind: Annotated[Kind, typer.Argument(help="Which reference.")],
     plan: options.PlanFile = None,
@@ -39,12 +30,13 @@ def reference(
 ) -> None:
     """Take and check the reference that a plan needs."""
     from ..client import Client
+    from ..protocols.scan import PREPARATIONS
 
     choice = options.plan_choice(plan, bands)
     with Client() as client:
         by_hand = "holder" not in client.status().devices
         if by_hand and sys.stdin.isatty() and not yes:
-            typer.confirm(PREPARATIONS[kind], abort=True, err=True)
+            typer.confirm(PREPARATIONS[kind.value][1], abort=True, err=True)
         job = client.start_reference(kind.value, choice.plan, bands=choice.bands, model=model)
         job = watch(client, job, f"Taking the {kind} reference")
     taken = job.path if job.state == "complete" else None

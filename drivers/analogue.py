@@ -50,9 +50,6 @@ class AnalogueLamp(MicroManagerDevice):
     def readings(self) -> dict[str, float]:
         return {"level": round(self._present(), 3)}
 
-    def hours(self) -> float:
-        return 0.0
-
     def _present(self) -> float:
         with self._reporting("cannot read its output"):
             return to_level(float(self._get(self._options.property)), self._options.range)

@@ -6,11 +6,12 @@ Every failure is a `DeviceError` that starts with that name, and a refused setti
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ..protocols.plan import CameraSettings
+from ..protocols.scan import Target
 
 
 class Device(Protocol):
@@ -77,11 +78,7 @@ class Lamp(Device, Protocol):
         ...
 
     def readings(self) -> dict[str, float]:
-        """Whichever of `level` and `watts` it knows."""
-        ...
-
-    def hours(self) -> float:
-        """As its own counter has them, or 0."""
+        """Whichever of `level` and `watts` it knows. A supply that counts its hours has `hours()` too."""
         ...
 
 
@@ -164,9 +161,6 @@ class Camera(Device, Protocol):
     def drop_em_gain(self) -> None:
         """To its minimum, until the next `configure`. Does nothing on a camera without."""
         ...
-
-
-Target = Literal["subject", "white", "blank", "cap", "flat"]
 
 
 class Holder(Device, Protocol):

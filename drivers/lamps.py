@@ -36,8 +36,5 @@ class ManualLamp:
     def readings(self) -> dict[str, float]:
         return {}
 
-    def hours(self) -> float:
-        return 0.0
-
     def close(self) -> None:
         """It holds nothing."""

@@ -11,8 +11,21 @@ from .plan import JOINED, Plan
 
 FORMAT_VERSION = 1
 
+Target = Literal["subject", "white", "blank", "cap", "flat"]
+"""What lies under the lens."""
 ReferenceKind = Literal["dark", "wavelength", "white", "blank", "flat"]
 Kind = Literal["scan", ReferenceKind]
+# What the operator does before each reference, and is then asked.
+PREPARATIONS = {
+    "dark": ("Cover the camera, so that no light reaches it.", "Is the camera covered?"),
+    "wavelength": ("Let the line lamp light the whole slit.", "Does the line lamp light the whole slit?"),
+    "white": (
+        "Put the white target where the subject will be, filling the view.",
+        "Is the white target in place?",
+    ),
+    "blank": ("Put a slide without a sample in place.", "Is the blank slide in place?"),
+    "flat": ("Put an evenly fluorescent slide in place.", "Is the fluorescent slide in place?"),
+}
 EndState = Literal["complete", "aborted", "failed"]
 
 

@@ -2,8 +2,8 @@
 
 from ..protocols.errors import InputError
 from ..protocols.rig import DeviceSpec
+from ..protocols.scan import Target
 from .link import Link
-from .records import Target
 
 DRIVER = f"{__name__}:Operator"
 

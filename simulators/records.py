@@ -6,9 +6,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from ..protocols.base import Frozen, Written
 from ..protocols.frames import Affine
+from ..protocols.scan import Target
 from . import faults
 
-Target = Literal["subject", "white", "blank", "cap", "flat"]
 Side = Annotated[int, Field(ge=16, le=4096)]
 RigName = Literal["lctf", "dual-lctf", "pushbroom", "widefield"]
 

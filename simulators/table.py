@@ -8,9 +8,10 @@ from typing import get_args
 
 import numpy as np
 
+from ..protocols.scan import Target
 from .fluorophores import Glow
 from .motion import Motion
-from .records import BenchConfig, Target
+from .records import BenchConfig
 from .render import STILL, WHITE_REFLECTANCE
 from .replay import load_scene
 from .scene import Scene

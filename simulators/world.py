@@ -13,11 +13,12 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from ..protocols.errors import BandloomError, InputError
+from ..protocols.scan import Target
 from .clock import sleep_until
 from .injection import Faults
 from .optics import GRID_NM, ROOM, Beam
 from .phantom import CLASS_NAMES
-from .records import BenchConfig, Exposure, Fault, FrameFault, RigName, Target
+from .records import BenchConfig, Exposure, Fault, FrameFault, RigName
 from .render import Renderer, chain
 from .rigs.base import LightPath, SimulatedRig
 from .rigs.description import describe

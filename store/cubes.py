@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..protocols.cube import Cube, Dark
 from ..protocols.errors import InputError
@@ -12,6 +13,9 @@ from .foreign import wavelengths as given_wavelengths
 from .foreign.cube import ForeignCube
 from .foreign.referenced import ReferencedCube
 from .foreign.source import Hints, Source, parse_axes, reading
+
+if TYPE_CHECKING:
+    from .scan import StoredScan
 
 TIFF = (".tif", ".tiff", ".btf", ".lsm")
 
@@ -82,12 +86,17 @@ def files_read(cube: Cube) -> list[Path]:
     return paths
 
 
+def stored_scan(cube: Cube) -> "StoredScan | None":
+    """The scan that a cube is part of, or was joined from."""
+    return getattr(cube, "scan", None)
+
+
 def recorded_subject(cube: Cube) -> str:
     """The subject that a scan was taken under, which its exports keep; else empty."""
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
     if isinstance(cube, ForeignCube):
         return cube.source.notes.subject or ""
-    scan = getattr(cube, "scan", None)
+    scan = stored_scan(cube)
     return scan.description.subject if scan else ""
 
 

@@ -12,8 +12,7 @@ import numpy as np
 from ...protocols.cube import Cube
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.image import ImageDescription
-from ...protocols.scan import ScanDescription
-from ...store.cubes import recorded_subject
+from ...store.cubes import recorded_subject, stored_scan
 from ...store.study import Entry, Study, name_key
 from ..cubes import open_image
 
@@ -43,8 +42,8 @@ def open_scan(entry: Entry, options: Mapping[str, Any]) -> Cube:
 
 
 def facts_of(entry: Entry, cube: Cube) -> ScanFacts:
-    description = _description(cube)
-    rig = str(description.rig.get("name", "")) if description else ""
+    scan = stored_scan(cube)
+    rig = str(scan.description.rig.get("name", "")) if scan else ""
     names = (rig, "" if isinstance(entry.scan, Path) else cube.name)
     simulated = entry.simulated or any(name.startswith("simulated") for name in names)
     return ScanFacts(cube.image.calibrated(), simulated, rig, recorded_subject(cube))
@@ -57,7 +56,7 @@ def survey(study: Study) -> list[ScanFacts]:
         with blaming(entry):
             cube = open_scan(entry, study.cube_options)
             facts.append(facts_of(entry, cube))
-            scan, start = _description(cube), _digest(cube, whole=False)
+            scan, start = stored_scan(cube), _digest(cube, whole=False)
             same = [
                 other
                 for other in alike.get(start, ())
@@ -67,7 +66,8 @@ def survey(study: Study) -> list[ScanFacts]:
                 if other.subject == entry.subject and _same_labels(other, entry):
                     raise InputError(f"it has the scan and labels of {other.origin}. Delete one of the rows.")
             # Two acquisitions of one scan have different pixels, but one subject.
-            identity = (scan.id, scan.started) if scan and scan.rig else entry
+            taken = scan and scan.description
+            identity = (taken.id, taken.started) if taken and taken.rig else entry
             for other in (*same, *alike.get(identity, ())):
                 if other.subject != entry.subject:
                     raise InputError(
@@ -92,10 +92,6 @@ def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
                 f"both taken as '{scan.recorded_subject}'. Give them one subject or, if they truly are two, "
                 "put yes in a column 'renamed'."
             )
-
-
-def _description(cube: Cube) -> ScanDescription | None:
-    return getattr(getattr(cube, "scan", None), "description", None)
 
 
 def _digest(cube: Cube, whole: bool) -> bytes:

@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ...drivers.interfaces import Camera, Controller, Holder, Lamp, LinearStage, Sensor, Target, TunableFilter
+from ...drivers.interfaces import Camera, Controller, Holder, Lamp, LinearStage, Sensor, TunableFilter
 from ...drivers.registry import connect, warm_up_s
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import DeviceSpec, Rig
+from ...protocols.scan import Target
 from ...protocols.status import DeviceState, Light
 from .lamps import Lamps
 from .shutters import Shutters

@@ -122,7 +122,7 @@ class Lamps:
             self._outputs[lamp] = self._supplies[lamp].readings()
             if "watts" in self._outputs[lamp]:
                 self._sensing.add(lamp)
-        return self._outputs[lamp]
+        return {name: value for name, value in self._outputs[lamp].items() if name in ("level", "watts")}
 
     def forget_outputs(self) -> None:
         self._outputs.clear()
@@ -135,7 +135,7 @@ class Lamps:
         if spec.driver != "manual":
             if left := self._restrike_left_s(lamp):
                 raise InputError(f"{lamp}: it is too hot to be lit again: wait {_minutes(left)}.")
-            hours = max(self.book[lamp].hours, self._supplies[lamp].hours())
+            hours = self._hours(lamp)
             if spec.rated_hours and hours >= spec.rated_hours:
                 raise InputError(
                     f"{lamp}: it has burnt {hours:.0f} of its rated {spec.rated_hours:g} hours, "
@@ -170,9 +170,8 @@ class Lamps:
         self.book.note(lamp, lit_at=lit_at)
 
     def readings(self, lamp: str) -> dict[str, JsonValue]:
-        told, counted = self._supplies[lamp].readings(), self._supplies[lamp].hours()
-        on, rated = self.is_lit(lamp), self._specs[lamp].rated_hours
-        hours = max(self.book[lamp].hours, counted)
+        on, told, rated = self.is_lit(lamp), self._supplies[lamp].readings(), self._specs[lamp].rated_hours
+        hours = self._hours(lamp)
         return {
             **told,
             "on": on,
@@ -183,6 +182,10 @@ class Lamps:
             "hours": round(hours, 2),
             "worn": bool(rated and hours >= WORN * rated),
         }
+
+    def _hours(self, lamp: str) -> float:
+        counter = getattr(self._supplies[lamp], "hours", None)
+        return max(self.book[lamp].hours, counter() if counter else 0.0)
 
     def _warm_up_left_s(self, lamp: str) -> float:
         return _left_s(self.book[lamp].lit_at, self._specs[lamp].times.warm_up_min)

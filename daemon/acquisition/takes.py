@@ -9,12 +9,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...drivers.interfaces import Target
 from ...protocols.cube import Dark
 from ...protocols.errors import DeviceError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
-from ...protocols.scan import ReferenceKind
+from ...protocols.scan import ReferenceKind, Target
 from . import spectra
 from .exposure import AIM, Exposure, Survey
 from .instrument import Instrument

@@ -1,5 +1,7 @@
 """The checks of a lamp. None puts a lamp out: that would start its lock-out and void its references."""
 
+from typing import cast
+
 from ...protocols.errors import InputError
 from .light import Light, light_between
 from .results import FailError, Finding, SkipError, require
@@ -27,7 +29,7 @@ def burns(session: Session, name: str) -> Finding:
         advice.append("It is not known to be warm, so figures measured by its light may drift.")
     return Finding(
         f"It {'burns' if was_lit else 'ignited, and stays on'}, at {told['hours']:g} hours.",
-        {**supply.readings(), "hours": supply.hours()},
+        {**supply.readings(), "hours": cast(float, told["hours"])},
         advice=advice,
     )
 

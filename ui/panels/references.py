@@ -5,22 +5,11 @@ from typing import get_args
 from nicegui import ui
 
 from ...protocols.rehearsal import ReferenceFit
-from ...protocols.scan import ReferenceKind
+from ...protocols.scan import PREPARATIONS, ReferenceKind
 from .. import words
 from ..state.desk import Desk
 from ..widgets import Go, act, box, button, card, confirmed, facts, note, progress, rebuilt, tag
 from . import plan
-
-PREPARATIONS = {
-    "dark": ("Cover the camera, so that no light reaches it.", "Is the camera covered?"),
-    "wavelength": ("Let the line lamp light the whole slit.", "Does the line lamp light the whole slit?"),
-    "white": (
-        "Put the white target where the subject will be, filling the view.",
-        "Is the white target in place?",
-    ),
-    "blank": ("Put a slide without a sample in place.", "Is the blank slide in place?"),
-    "flat": ("Put an evenly fluorescent slide in place.", "Is the fluorescent slide in place?"),
-}
 
 
 def build(desk: Desk, go: Go) -> None:
