@@ -77,9 +77,10 @@ def strike_unconfirmed(
     vetoes = np.zeros_like(highest)
     vetoes[cells[0][unclear], cells[1][unclear]] = 1
     agreed = (highest == lowest) & (cv2.dilate(vetoes, np.ones((5, 5), np.uint8)) == 0)
-    commonest = np.bincount(classes[witnesses][::7], minlength=1).argmax()
+    present, counts = np.unique(classes[witnesses][::7], return_counts=True)
+    rarest = present[counts.argmin()] if len(present) > 1 else 0
     # A small lesion may lie wholly under glare, where it would be taken for the tissue that is all around.
-    agreed &= (highest != commonest) | _open_to_edge(~seen[grid])
+    agreed &= (highest == rarest) | _open_to_edge(~seen[grid])
     valid[rows, columns] = (highest * agreed)[cells] == own + 1
 
 
