@@ -52,7 +52,7 @@ class TriggeredFilter(TunableFilter, Protocol):
     def settle_s(self) -> float: ...
 
     def arm(self, wavelengths_nm: Sequence[float]) -> float:
-        """Loads at most `table_size` bands and goes to the first; gives when it will have settled there."""
+        """Loads at most `table_size` bands and goes to the first. Gives as `tune` does; 0 if it stays."""
         ...
 
     def wavelength_nm(self) -> float:

@@ -3,12 +3,13 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 from ..protocols.errors import DeviceError
 from ..protocols.rig import FilterSpec
-from .filters import Filter
+from .filters import READ_BACK_NM, Filter
 from .options import read_options
 
 # The codec. Every byte is echoed, and only queries are answered.
@@ -98,7 +99,7 @@ class VariSpec(Filter):
     def arm(self, wavelengths_nm: Sequence[float]) -> float:
         self._check_bands(wavelengths_nm)
         self.disarm()
-        settled_at = 0.0
+        settled_at, stays = 0.0, self._is_at(wavelengths_nm[0])
         for command in encode_table(wavelengths_nm):
             settled_at = self._command(command, "loading its table")
         # A power cycle on the way has emptied the table, and shows as pulses being obeyed already.
@@ -107,7 +108,7 @@ class VariSpec(Filter):
         self._armed = True
         self._command(OBEY_PULSES, "arming")
         self._confirm(self.wavelength_nm(), wavelengths_nm[0])
-        return settled_at
+        return 0.0 if stays else settled_at
 
     def wavelength_nm(self) -> float:
         return self._query(ASK_WAVELENGTH)[0]
@@ -116,6 +117,11 @@ class VariSpec(Filter):
         # A pulse past the last band may have left an error.
         self._command(IGNORE_PULSES + CLEAR_ERROR, "disarming")
         self._armed = False
+
+    def _is_at(self, wavelength_nm: float) -> bool:
+        with suppress(DeviceError):  # After a pulse past its range it has no wavelength.
+            return abs(self.wavelength_nm() - wavelength_nm) <= READ_BACK_NM
+        return False
 
     def _was_reset(self) -> DeviceError:
         self._in_step = False

@@ -119,8 +119,9 @@ class TriggeredTuner(Tuner):
         if self._table_end in (None, step.band) or self._band != step.band:
             place = self._places[step.band]
             table = self._bands[place : place + self._filter.table_size]
+            super().reach(step)
             self._band, self._table_end = None, table[-1]
-            self._settled = self._filter.arm(table)
+            self._settled = max(self._settled, self._filter.arm(table))
             self._band = step.band
         return self._settled
 
@@ -160,12 +161,14 @@ class TriggeredTuner(Tuner):
         self._band = None
 
     def finish(self) -> None:
-        self.forget()
+        if self._answer:
+            self.forget()
         self._asker.shutdown()
         try:
             with suppress(KeyError):  # A filter that was released is disarmed as it connects.
                 self._disarm()
         except DeviceError:
+            self.forget()
             self._instrument.release(self._name)
 
     def _ask_after(self, seconds: float) -> float:
@@ -220,7 +223,8 @@ def steps_by_trigger(route: Route) -> bool:
 def mover_for(instrument: Instrument, route: Route, steps: Sequence[Step], triggered: bool) -> Mover:
     spec = route.camera_spec
     if spec.filter and steps[0].wavelength_nm:
-        if not (triggered and steps_by_trigger(route) and len(steps) > 2):
+        is_a_table = len({step.band for step in steps}) == len(steps) > 2
+        if not (triggered and is_a_table and steps_by_trigger(route)):
             return Tuner(instrument, spec.filter)
         if not hasattr(instrument.filters[spec.filter], "arm"):
             raise InputError(

@@ -83,11 +83,14 @@ class Sequencer:
     ) -> list[Frame]:
         """Through the wheels and each step's band, but with every shutter closed. Moves on to `then`."""
         unlit = [Step(step.index, None, step.wavelength_nm) for step in steps]
-        mover = self._mover(route, [*unlit, then or unlit[-1]])
-        return [
-            self._expose(route, mover, step, exposure_ms, following)
-            for step, following, exposure_ms in zip(unlit, [*unlit[1:], then], exposures_ms, strict=True)
-        ]
+        mover = self._mover(route, [*unlit, then] if then else unlit, triggered=True)
+        try:
+            return [
+                self._expose(route, mover, step, exposure_ms, following)
+                for step, following, exposure_ms in zip(unlit, [*unlit[1:], then], exposures_ms, strict=True)
+            ]
+        finally:
+            mover.finish()
 
     def tune_ahead(self, route: Route, step: Step) -> None:
         """So that the filter settles during other work. If it fails, the frame's own move tries again."""

@@ -6,7 +6,9 @@ from unittest.mock import patch
 
 import pytest
 
+from bandloom.daemon.acquisition import room
 from bandloom.daemon.acquisition.takes import SubjectTake
+from bandloom.drivers.varispec import VariSpec
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of
 from tests.rigs import until
@@ -191,7 +193,8 @@ def test_the_trigger_steps_more_bands_than_a_table_holds(triggered):
     tunable.arm = lambda bands: tables.append(bands) or arm(bands)
     scan = triggered.scan(plan_of({"bands": "450:900:2", "exposure_ms": 5}))
     assert scan.journal.ending.frames_exposed == 226 + 1  # The last proves the hand-switched lamp.
-    assert [len(table) for table in tables] == [128, 99]
+    assert tables[0] == [546, 850, 450]  # The looks at the room lead on to the first band.
+    assert [len(table) for table in tables[1:]] == [128, 99]
 
 
 @pytest.mark.parametrize("kind", ["lost_pulse", "doubled_pulse", "dropped_frame"])
@@ -203,7 +206,11 @@ def test_filter_and_frames_are_brought_back_in_step(triggered, plan, kind):
 @pytest.mark.parametrize(
     "config", [{}, {"early_snap": False}, {"triggered": True}, {"stale_frames": 2, "snap_latency_ms": 5}]
 )
-def test_with_real_delays_each_frame_has_settled(tmp_path, config):
+def test_with_real_delays_each_frame_has_settled(tmp_path, monkeypatch, config):
+    # So that a short scan has several looks at the room, and several tables.
+    monkeypatch.setattr(room, "BANDS_PER_LOOK", 10)
+    monkeypatch.setattr(VariSpec, "table_size", 5)
     with acquiring(tmp_path, **config) as rig:
         ready(rig, BANDS).restart(time_scale=0.5)
         rig.scan(BANDS)
+        rig.scan(plan_of({"bands": [*range(760, 851, 10), 740, 750], "exposure_ms": 5}))
