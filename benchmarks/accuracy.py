@@ -1,4 +1,4 @@
-"""Three models of each kind, each applied to 30 moving phantom subjects that nothing was tuned on."""
+"""Three models of each kind, each applied to 30 other moving phantom subjects."""
 
 import numpy as np
 

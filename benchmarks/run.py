@@ -34,6 +34,7 @@ BENCHMARKS = {
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
     "train": "benchmarks.train",
+    "analyses": "benchmarks.analyses",
     "accuracy": "benchmarks.accuracy",
     "validation": "benchmarks.validation",
 }
