@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,6 +50,7 @@ class Review:
         self.drawn: Drawn | None = None
         self.problem: str | None = None
         self._opened: Hashable = None
+        self._is_warm = False
         self._compared: tuple[Hashable, Task[tuple[Curve, ...]]] | None = None
 
     @property
@@ -66,7 +68,12 @@ class Review:
             self.image = JOINED if JOINED in self.playback.glances else next(iter(self.playback.glances))
         if self._opened != (opened := (self.playback, self.glance)):
             self._opened = opened
+            self._is_warm = False
             self._turn_to(self.glance)
+        if self.scan and self.image and self.glance and not (self._is_warm or self._bench.running):
+            self._is_warm = True
+            if self.image != JOINED:
+                in_background(partial(self._warm, self.scan, self.image))
         return self.playback and self.playback.state(), self.image, self.view, self.band, self.overlay
 
     def draw(self) -> Picture:
@@ -141,13 +148,10 @@ class Review:
         except (BandloomError, OSError) as error:
             self.problem = str(error)
 
-        def warm() -> None:
-            # The first spectrum of a scan checks all its frames; a click should not wait for that.
-            with suppress(BandloomError):
-                self._bench.client.spectrum(scan, 0, 0, acquisition=image.name)
-
-        if image.name != JOINED and not self._bench.running:
-            in_background(warm)
+    def _warm(self, scan: str, image: str) -> None:
+        """The first spectrum of a scan checks all its frames; a click should not wait for that."""
+        with suppress(BandloomError):
+            self._bench.client.spectrum(scan, 0, 0, acquisition=image)
 
 
 def _compare(glance: "Glance", drawn: Drawn) -> tuple[Curve, ...]:
