@@ -1,5 +1,6 @@
 """A trained model as plain data: a header that says what it needs and does, and named arrays."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -117,8 +118,8 @@ class Header(Frozen):
     class_names: tuple[str, ...]
     subjects: PositiveInt
 
-    def array_shapes(self, length: Length) -> Shapes:
-        raise NotImplementedError
+    @abstractmethod
+    def array_shapes(self, length: Length) -> Shapes: ...
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
