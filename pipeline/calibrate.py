@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
 
 from ..protocols.cube import Dark, FullReferences, References, clipped_at
 from ..protocols.errors import InputError
@@ -11,6 +10,7 @@ from ..protocols.frames import IDENTITY, Frame
 from ..protocols.image import COLOURS, ImageDescription
 from . import sensors
 from .buffers import FramePool, kernel_input
+from .kernels import compiled
 from .stage import Stage
 from .two_cores import in_halves
 
@@ -193,7 +193,7 @@ def _counts(pixels: np.ndarray) -> np.ndarray:
     return kernel_input(pixels, np.uint16 if is_camera_word else np.float32)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scale(counts: np.ndarray, scale: np.float32, clip: np.float32, out: np.ndarray) -> None:
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
@@ -202,7 +202,7 @@ def _scale(counts: np.ndarray, scale: np.float32, clip: np.float32, out: np.ndar
             out[y, x] = value if (count < clip) & (abs(value) < _INFINITY) else _NAN
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _subtract_dark(
     counts: np.ndarray,
     exposure: np.float32,
@@ -219,7 +219,7 @@ def _subtract_dark(
             out[y, x] = value if (count < clip) & (abs(value) < _INFINITY) else _NAN
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _divide_by_white(
     counts: np.ndarray,
     exposure: np.float32,

@@ -1,10 +1,10 @@
 """Undoes a sensor's layout, after dark and white: a colour mosaic, or a spectrograph's bent lines."""
 
 import numpy as np
-from numba import njit
 
 from ..protocols.errors import InputError
 from ..protocols.image import Bayer, ImageDescription
+from .kernels import compiled
 
 
 def demosaic(
@@ -45,7 +45,7 @@ def warm_up() -> None:
     _resample(pixels, np.zeros((2, 2), np.uint16), pixels, pixels[0], np.empty_like(pixels))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _resample(
     line: np.ndarray, rows: np.ndarray, shares: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
@@ -57,7 +57,7 @@ def _resample(
             ]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _demosaic(
     mosaic: np.ndarray, red_y: int, red_x: int, red: np.ndarray, green: np.ndarray, blue: np.ndarray
 ) -> None:

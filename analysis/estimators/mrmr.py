@@ -2,12 +2,12 @@
 
 from typing import Any, Self
 
-import numba
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ...pipeline.kernels import compiled
 from .inputs import checked_pair
 
 BINS = 16
@@ -63,7 +63,7 @@ def pairwise_information(codes: np.ndarray) -> np.ndarray:
     return matrix
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def information(codes: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The mutual information of each row of bins with `other`."""
     size = len(other)

@@ -1,7 +1,8 @@
 """Cross-validates a classifier on some chosen features plus each other feature, all at once."""
 
 import numpy as np
-from numba import njit
+
+from ...pipeline.kernels import compiled
 
 RIDGE = 1e-3
 LEAST_LEAF = 2
@@ -65,7 +66,7 @@ class TreeJudge:
         return _tree_recalls(self._columns, *self._rest, np.array([*chosen, 0], np.int64), depth)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _areas(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     """For each pair of sorted rows, how often a positive is the higher; a tie counts half."""
     areas, count = np.zeros(len(positives)), negatives.shape[1]
@@ -80,7 +81,7 @@ def _areas(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     return areas / (2 * count * positives.shape[1])
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _tree_recalls(
     columns: np.ndarray,
     orders: np.ndarray,

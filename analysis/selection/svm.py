@@ -1,7 +1,8 @@
 """Many small RBF SVMs at once, one for each subset of bands, without a library's cost for each call."""
 
 import numpy as np
-from numba import njit
+
+from ...pipeline.kernels import compiled
 
 TOLERANCE = 1e-3
 MAX_STEPS = 100_000
@@ -24,7 +25,7 @@ def decisions(
     return result
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_exponents(bands: np.ndarray, chosen: np.ndarray, gamma: np.float32, out: np.ndarray) -> None:
     for band in chosen:
         values = bands[band]
@@ -36,7 +37,7 @@ def _add_exponents(bands: np.ndarray, chosen: np.ndarray, gamma: np.float32, out
                 line[other] = max(line[other] - gamma * gap * gap, np.float32(-40))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _exponents(
     bands: np.ndarray, subsets: np.ndarray, shared: np.ndarray, gamma: np.float32, base: np.ndarray
 ) -> np.ndarray:
@@ -51,7 +52,7 @@ def _exponents(
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _solve_each(kernels: np.ndarray, signs: np.ndarray, cost: np.float32, out: np.ndarray) -> None:
     """Sequential minimal optimisation with second-order choice of the pair (Fan, Chen and Lin, 2005)."""
     size = len(signs)
@@ -97,7 +98,7 @@ def _solve_each(kernels: np.ndarray, signs: np.ndarray, cost: np.float32, out: n
             out[number, test] = total
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _argmax(values: np.ndarray) -> int:
     best, top = 0, values[0]
     for place in range(1, len(values)):

@@ -2,9 +2,9 @@
 
 import warnings
 
-import numba
 import numpy as np
 
+from ...pipeline.kernels import compiled
 from ...pipeline.two_cores import in_halves
 from ...protocols.errors import InputError
 
@@ -43,7 +43,7 @@ def amounts(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
     return result
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _pivot(gram: np.ndarray, targets: np.ndarray, solutions: np.ndarray) -> None:
     """Block principal pivoting (Kim and Park, 2011), in place, from each pixel's unconstrained solution."""
     size = len(gram)
@@ -72,7 +72,7 @@ def _pivot(gram: np.ndarray, targets: np.ndarray, solutions: np.ndarray) -> None
             found[i] = max(found[i], 0)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _solve(
     gram: np.ndarray, target: np.ndarray, chosen: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:

@@ -1,8 +1,8 @@
 """The affine step that most patches agree on, and how certain it is."""
 
 import numpy as np
-from numba import njit
 
+from ..kernels import compiled
 from .patches import B_X, B_Y, H_XX, H_XY, H_YY, MATCH, TRUE_XX
 
 _REWEIGHTINGS = 2
@@ -44,7 +44,7 @@ def _quantile(values: np.ndarray, share: float) -> float:
     return values[int(share * len(values))]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _invert_curvature(
     table: np.ndarray, xx: int, places: np.ndarray, weights: np.ndarray, barred: np.ndarray, out: np.ndarray
 ) -> bool:
@@ -72,7 +72,7 @@ def _invert_curvature(
     return True
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _step(
     table: np.ndarray,
     places: np.ndarray,

@@ -1,7 +1,8 @@
 """Hides glare from the measurement: it stays put while the subject moves, and its rim is sharp."""
 
 import numpy as np
-from numba import njit
+
+from ..kernels import compiled
 
 # Spots are sought on every few pixels, so that no side has more than this many.
 SEARCH_SIDE = 200
@@ -29,7 +30,7 @@ def _clipping_level(pixels: np.ndarray) -> float:
     return top - PLATEAU * (top - bright) if top > LEAST_CONTRAST * abs(bright) else np.inf
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _paint_halos(clipped: np.ndarray, stride: int, widest: float, pixels: np.ndarray) -> None:
     """Each run of a row, with the column's run through its middle, spans an ellipse."""
     rows, columns = clipped.shape

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..kernels import compiled
 from .lanes import masked_dot
 
 SIDE = 16
@@ -30,7 +30,7 @@ _ZERO, _ONE, _HALF, _NAN = np.float32(0), np.float32(1), np.float32(0.5), np.flo
 _dot = masked_dot(AREA)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def cut(pixels: np.ndarray, centres: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Samples the patch around each transformed centre into a row of `out`; NaN outside the picture."""
     last_x, last_y = np.float32(pixels.shape[1] - 1), np.float32(pixels.shape[0] - 1)
@@ -54,7 +54,7 @@ def cut(pixels: np.ndarray, centres: np.ndarray, transform: np.ndarray, out: np.
                 y += step_y
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _remove(vector: np.ndarray, basis: np.ndarray, start: Any, stop: Any, mask: np.ndarray) -> None:
     """Takes out of `vector` what the orthonormal rows `basis[start:stop]` explain under the mask."""
     for row in range(start, stop):
@@ -63,14 +63,14 @@ def _remove(vector: np.ndarray, basis: np.ndarray, start: Any, stop: Any, mask: 
             vector[i] -= share * basis[row, i]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _slopes(patch: np.ndarray, along_x: np.ndarray, along_y: np.ndarray) -> None:
     for i in range(AREA - 2 * SIDE):
         along_x[i + SIDE] = _HALF * (patch[i + SIDE + 1] - patch[i + SIDE - 1])
         along_y[i + SIDE] = _HALF * (patch[i + 2 * SIDE] - patch[i])
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def compare(patches: np.ndarray, keys: np.ndarray, work: np.ndarray, table: np.ndarray) -> None:
     """Regresses each patch on a plane and its `keys` (bands, patches, AREA), and fills its row of `table`.
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from numba import njit
 
 from ..buffers import kernel_input
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .glare import hide_glare
 from .search import EdgeSpectrum
@@ -109,7 +109,7 @@ def _mean_bend(pixels: np.ndarray, gap: int) -> float:
     return float(np.nansum(sizes) / max(1, np.isfinite(sizes).sum()))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _halve(pixels: np.ndarray, out: np.ndarray) -> None:
     """Means of the known pixels in each 2x2, so that holes shrink with the picture instead of spreading."""
     zero, one = np.float32(0), np.float32(1)

@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
 from ..buffers import kernel_input
+from ..kernels import compiled
 from ..prefetch import prefetch
 from ..two_cores import in_halves
 
@@ -34,7 +34,7 @@ def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndar
     return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_row: int, end_row: int) -> None:
     """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
     rows, columns = out.shape
@@ -79,7 +79,7 @@ def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_ro
             column += run
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _room(fraction: float, creep: float) -> float:
     """For how many steps of `creep` a fraction stays within 0 to 1."""
     return (1 - fraction if creep >= 0 else fraction) / (abs(creep) + 1e-12)

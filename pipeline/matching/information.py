@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
+from ..kernels import compiled
 from .picture import Picture, magnification
 
 BINS = 16
@@ -96,7 +96,7 @@ def _scattered(count: int) -> tuple[np.ndarray, np.ndarray]:
     return places, ((places + 1) / 2 * BLOCKS).astype(np.int64) @ np.array([1, BLOCKS])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sample(picture: np.ndarray, places: np.ndarray, placing: np.ndarray) -> np.ndarray:
     """For each place, the bilinear value and its slopes along x and y; the value is NaN outside."""
     rows, columns = picture.shape
@@ -115,7 +115,7 @@ def _sample(picture: np.ndarray, places: np.ndarray, placing: np.ndarray) -> np.
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _information(
     fixed: np.ndarray, seen: np.ndarray, places: np.ndarray, blocks: np.ndarray, pulls: np.ndarray
 ) -> tuple[float, int]:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from ...protocols.errors import BandloomError
 from ...protocols.frames import Frame
 from ...protocols.model import Preprocessing
 from ..buffers import FramePool, kernel_input
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .gaps import SPAN, Gaps
 
@@ -122,7 +122,7 @@ def tolerated_losses(bands: int) -> int:
     return (bands + 2) // 10
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _transform(
     pixels: np.ndarray, gain: np.float32, logarithm: bool, out: np.ndarray, gaps: np.ndarray
 ) -> None:

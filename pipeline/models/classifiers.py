@@ -4,10 +4,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ..kernels import compiled
 from .inference import Arrays, decayed
 from .lookup import LookupTable
 
@@ -88,7 +88,7 @@ def _distances(features: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return terms @ np.vstack([features, np.ones(features.shape[1], np.float32), np.square(features).sum(0)])
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _gaussians(distances: np.ndarray) -> np.ndarray:
     """exp(-distance), in place."""
     flat = distances.reshape(-1)
@@ -97,7 +97,7 @@ def _gaussians(distances: np.ndarray) -> np.ndarray:
     return distances
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _log_votes(distances: np.ndarray, classes: np.ndarray, neighbours: int, count: int) -> np.ndarray:
     """Distances sort as their bits do, and carry their class in the lowest: all pixels sort side by side."""
     keys, pixels = distances.view(np.int32), distances.shape[1]

@@ -4,10 +4,10 @@ The energy is the sum of |probability - its region's median|, plus `weight` for 
 """
 
 import cv2
-import numba
 import numpy as np
 
 from ..buffers import kernel_input
+from ..kernels import compiled
 
 ROUNDS = 4
 SETTLED = 0.01
@@ -91,7 +91,7 @@ def _median(values: np.ndarray, where: np.ndarray, otherwise: float) -> float:
     return float(ranked[[(ranked.size - 1) // 2, ranked.size // 2]].mean()) if ranked.size else otherwise
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _fill_cost(
     probability: np.ndarray,
     valid: np.ndarray,
@@ -116,7 +116,7 @@ def _fill_cost(
             sums[x] = 0
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _solve_grid(
     cost: np.ndarray,
     steps: int,
@@ -144,7 +144,7 @@ def _solve_grid(
                     due_until[strip : strip + 3] = step + 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _solve_band(
     cost: np.ndarray, places: np.ndarray, columns: int, steps: int, membership: np.ndarray
 ) -> np.ndarray:
@@ -173,7 +173,7 @@ def _solve_band(
     return membership
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _flow(flows: np.ndarray, here: np.ndarray, there: np.ndarray) -> bool:
     """The dual step; whether it changed anything."""
     changed = False
@@ -184,7 +184,7 @@ def _flow(flows: np.ndarray, here: np.ndarray, there: np.ndarray) -> bool:
     return changed
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _move(
     membership: np.ndarray,
     ahead: np.ndarray,
@@ -203,7 +203,7 @@ def _move(
     return changed
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _clamped(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     """Unlike `min` and `max`, each comparison is one instruction."""
     value = value if value > low else low

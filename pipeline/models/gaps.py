@@ -1,9 +1,9 @@
 """Bridges the pixels that a band lacks, and keeps count of how far each pixel can still be trusted."""
 
 import cv2
-import numba
 import numpy as np
 
+from ..kernels import compiled
 from ..prefetch import prefetch
 from ..two_cores import in_halves
 
@@ -96,7 +96,7 @@ def _reaches(shape: tuple[int, ...]) -> tuple[int, int]:
     return max(2, max(shape) // NEAR_PER_FIELD), 1 + max(shape) // RIM_PER_FIELD
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _mark(
     values: np.ndarray, spans: np.ndarray, rim: int, doubt: np.ndarray, doubtful_spans: np.ndarray
 ) -> None:
@@ -126,7 +126,7 @@ def _mark(
                 x += 1
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill(
     previous: np.ndarray,
     previous_doubt: np.ndarray,

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-import numba
 import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS
 from ..buffers import kernel_input
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .bands import Band
 
@@ -65,7 +65,7 @@ def familiar(planes: np.ndarray, arrays: Arrays) -> np.ndarray:
     return inside
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _within(
     a: np.ndarray, b: np.ndarray, c: np.ndarray, energy: np.ndarray, limits: np.ndarray, inside: np.ndarray
 ) -> None:
@@ -113,7 +113,7 @@ def to_probabilities(scores: np.ndarray, calibration: Arrays) -> np.ndarray:
     return scores
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _logistic(first: np.ndarray, second: np.ndarray, sharpness: np.float32, offset: np.float32) -> None:
     """The softmax of two classes, in one pass."""
     one, limit = np.float32(1), np.float32(30)
@@ -124,7 +124,7 @@ def _logistic(first: np.ndarray, second: np.ndarray, sharpness: np.float32, offs
         first[i], second[i] = odds * share, share
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def decayed(value: np.float32) -> np.float32:
     """exp(-value), for values within 80: a power of two times a series, which vectorises."""
     power = value * np.float32(-1.4426950408889634)

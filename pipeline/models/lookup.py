@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .inference import Arrays
 
@@ -62,13 +62,13 @@ class LookupTable:
         return scores, doubtful
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _between(pair: np.uint64, share: np.float32) -> np.float32:
     first, second = np.uint32(pair).view(np.float32), np.uint32(pair >> np.uint64(32)).view(np.float32)
     return first + share * (second - first)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _interpolate(
     features: np.ndarray,
     low: np.ndarray,

@@ -1,10 +1,10 @@
 """Runs a recipe of the papers' family."""
 
-import numba
 import numpy as np
 
 from ...protocols.recipes import NOVELTY_COMPONENTS, PaperRecipe
 from ..buffers import FramePool, kernel_input
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .bands import Band, untransformed
 from .classifiers import Classifier
@@ -114,7 +114,7 @@ def filter_patches(
     return out
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _filter(
     planes: np.ndarray,
     valid: np.ndarray,
@@ -153,7 +153,7 @@ def _filter(
                     out[target, y, x] = _either(valid[y + 1, u], total * gain, zero)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _either(valid: np.uint8, value: np.float32, otherwise: np.float32) -> np.float32:
     """With both values already read, the choice needs no branch."""
     return value if valid else otherwise

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -10,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..buffers import kernel_input
+from ..kernels import compiled
 from ..two_cores import in_halves
 from .bands import Band
 
@@ -126,7 +126,7 @@ def _adder(lanes: int) -> Any:
 _add_lanes, _add_pixel = _adder(LANES), _adder(1)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _accumulate(
     values: tuple[np.ndarray, ...],
     means: np.ndarray,

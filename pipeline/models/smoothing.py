@@ -4,9 +4,9 @@ import math
 from itertools import product
 
 import cv2
-import numba
 import numpy as np
 
+from ..kernels import compiled
 from ..two_cores import in_halves
 
 
@@ -52,7 +52,7 @@ def _links(
     return exponent
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _filter(plane: np.ndarray, across: np.ndarray, down: np.ndarray, decay: np.float32) -> None:
     rows, columns = plane.shape
     # Two rows at a time, since each step must wait for the one before it.

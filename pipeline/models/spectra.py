@@ -1,9 +1,9 @@
 """The papers' steps along the spectrum, summed up as the bands arrive."""
 
-import numba
 import numpy as np
 
 from ..buffers import FramePool
+from ..kernels import compiled
 from .bands import Band
 from .inference import row_chunks
 from .projection import Projection
@@ -94,13 +94,13 @@ def sums_of(spectra: np.ndarray, weights: np.ndarray, median: bool = False) -> n
     return planes[:, 0]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _median(a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.size):
         out[i] = max(min(a[i], b[i]), min(max(a[i], b[i]), c[i]))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _add_squared_step(before: np.ndarray, after: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.size):
         step = after[i] - before[i]

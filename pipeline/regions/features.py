@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import scipy.fft
-from numba import njit
 
 from ...protocols.image import COLOURS
 from ...protocols.regions import DISTANCES, FEATURES, NORMALISED, RINGS, TEXTURES
+from ..kernels import compiled
 from .masks import Patch
 
 LEVELS = 256
@@ -127,7 +127,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole == 0, np.nan, whole)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _co_occurrence(
     levels: np.ndarray, down: int, across: int, counts: np.ndarray
 ) -> tuple[float, float, float, float]:
