@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..protocols.base import Frozen
+from ..protocols.pipes import take_pipes
 
 # Worker threads that spin while idle would take time from the camera's process.
 QUIET_THREADS = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
@@ -82,17 +83,15 @@ class Parent:
     """The child's end."""
 
     def __init__(self) -> None:
-        # Vendor libraries print to standard output, which would garble the pipe.
-        self._pipe = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
+        self._orders, self._pipe = take_pipes()
         self._sending = threading.Lock()
         # Ctrl-C reaches every process of the terminal; the parent decides the order of leaving.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-        self.setup = sys.stdin.buffer.readline()
+        self.setup = self._orders.readline()
 
     def lines(self) -> Iterator[bytes]:
-        return iter(sys.stdin.buffer)
+        return iter(self._orders)
 
     def send(self, message: Frozen) -> None:
         with self._sending, suppress(OSError):
@@ -103,7 +102,7 @@ class Parent:
         """For a child that takes no orders and has nothing to tidy."""
 
         def watch() -> None:
-            sys.stdin.buffer.read()
+            self._orders.read()
             os._exit(0)
 
         threading.Thread(target=watch, name="parent", daemon=True).start()

@@ -15,6 +15,7 @@ import cv2
 from pydantic import ValidationError, validate_call
 
 from ..protocols.errors import BandloomError, InputError
+from ..protocols.pipes import take_pipes
 from .link import HOST, failure, write_line, write_result
 from .records import BenchConfig
 from .world import World
@@ -48,6 +49,12 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 def main() -> None:
+    from_parent, to_parent = take_pipes()
+
+    def answer(message: object) -> None:
+        to_parent.write(json.dumps(message).encode() + b"\n")
+        to_parent.flush()
+
     # Ctrl-C is for the daemon, which needs the bench to close its light.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Serial devices share this interpreter with the renderer, and must not wait long for it.
@@ -56,14 +63,14 @@ def main() -> None:
     server = _Server((HOST, 0), socketserver.BaseRequestHandler)
     port = server.server_address[1]
     try:
-        world = World(BenchConfig.model_validate_json(sys.stdin.buffer.readline()), port)
+        world = World(BenchConfig.model_validate_json(from_parent.readline()), port)
     except BandloomError as error:
-        print(json.dumps(failure(error)), flush=True)
+        answer(failure(error))
         return
     server.commands = {name: validate_call(getattr(world, name)) for name in vars(World) if name[0] != "_"}
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(json.dumps({"result": port}), flush=True)
-    sys.stdin.buffer.read()
+    answer({"result": port})
+    from_parent.read()
     os._exit(0)  # A thread that is inside OpenCV while Python tidies up would abort the process.
 
 
