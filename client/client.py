@@ -67,8 +67,8 @@ class Client:
 
     def wait_until_ready(self, seconds: float = 60) -> Status:
         """For a daemon that has just been started, and may not be listening yet."""
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        deadline = time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
             with suppress(NoDaemonError):
                 if (status := self.status()).state != "starting":
                     return status
@@ -164,14 +164,14 @@ class Client:
         self, scan: Job | str, on_progress: Callable[[Job], None] | None = None, timeout: float | None = None
     ) -> Job:
         """Waits until the job has ended, however it ends, and its results are in."""
-        started = time.monotonic()
+        started = time.perf_counter()
         while True:
             job = self.job(scan)
             if on_progress:
                 on_progress(job)
             if job.finished:
                 return job
-            if timeout is not None and time.monotonic() - started > timeout:
+            if timeout is not None and time.perf_counter() - started > timeout:
                 raise TimeoutError(f"Job {job.id} is still {job.state} after {timeout:g} s.")
             time.sleep(POLL_S)
 

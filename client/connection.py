@@ -42,7 +42,7 @@ class Connection:
             "arguments": command.model_dump(mode="json", exclude_unset=True),
             "on_behalf_of": on_behalf_of,
         }
-        parts, deadline = wire.encode(request, arrays), time.monotonic() + self._timeout
+        parts, deadline = wire.encode(request, arrays), time.perf_counter() + self._timeout
         if len(parts[0]) > wire.MAX_JSON_BYTES or any(each.nbytes > wire.MAX_PART_BYTES for each in arrays):
             raise InputError(f"'{command.command}' is larger than a request may be.")
         while True:
@@ -53,7 +53,7 @@ class Connection:
             if (
                 not isinstance(error, TooFastError)
                 or on_behalf_of
-                or time.monotonic() > deadline - 2 * SLOW_DOWN_S
+                or time.perf_counter() > deadline - 2 * SLOW_DOWN_S
             ):
                 raise error
             time.sleep(SLOW_DOWN_S)
@@ -66,7 +66,7 @@ class Connection:
     def _send_until_answered(self, parts: list[Any], deadline: float) -> list[zmq.Frame]:
         """Sends again on a new socket after a silence. The request's id keeps it from running twice."""
         patience = FIRST_RETRY_S
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - time.perf_counter()) > 0:
             socket = self._borrow()
             reply = None
             try:

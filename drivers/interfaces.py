@@ -37,7 +37,7 @@ class TunableFilter(Device, Protocol):
     def tune(self, wavelength_nm: float) -> float:
         """Moves, and returns once the device has confirmed it, without waiting for the optics.
 
-        Gives the `time.monotonic()` at which the optics will have settled.
+        Gives the `time.perf_counter()` at which the optics will have settled.
         """
         ...
 

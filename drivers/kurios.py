@@ -68,8 +68,8 @@ class Kurios(Filter):
             if bandwidth not in offered:
                 raise InputError(f"{name}: it has no {bandwidth} bandwidth, only {', '.join(offered)}.")
             self._bandwidth, self._variable = BANDWIDTHS[bandwidth], len(offered) > 1
-            deadline = time.monotonic() + options.warm_up_s
-            while self._get("ST") != READY and time.monotonic() < deadline:
+            deadline = time.perf_counter() + options.warm_up_s
+            while self._get("ST") != READY and time.perf_counter() < deadline:
                 time.sleep(0.2)
             self._enter(MANUAL)
             self._check_state()
@@ -135,7 +135,7 @@ class Kurios(Filter):
         mode, self._mode = self._mode, None
         if self._get("ST") != READY:
             raise DeviceError(f"{self._name}: its head is still warming up. Wait, and check its power.")
-        answered_at = time.monotonic()
+        answered_at = time.perf_counter()
         self._expect("BW", self._bandwidth)
         self._mode = mode
         return answered_at

@@ -99,8 +99,8 @@ class Link:
 
     def drain(self) -> None:
         """Drops bytes until the line is quiet."""
-        deadline = time.monotonic() + REPLY_SECONDS
-        while self._read_byte() and time.monotonic() < deadline:
+        deadline = time.perf_counter() + REPLY_SECONDS
+        while self._read_byte() and time.perf_counter() < deadline:
             pass
 
     def unexpected(self, received: bytes) -> ReplyError:
@@ -152,9 +152,9 @@ class Link:
 
     def _incoming(self, seconds: float | None) -> Iterator[bytes]:
         seconds = seconds or REPLY_SECONDS
-        deadline, last = time.monotonic() + seconds, b""
+        deadline, last = time.perf_counter() + seconds, b""
         while True:
-            overdue = time.monotonic() - deadline
+            overdue = time.perf_counter() - deadline
             byte = self._read_byte()
             # A reply that is already waiting still counts, if it was this process that stalled.
             if overdue > (REPLY_SECONDS if byte else 0):

@@ -211,11 +211,11 @@ class MicroManagerCamera(MicroManagerDevice):
         for key, value in wanted.items():
             if not same(self._get(key), value):
                 self._set(key, value)
-                self._gain_settled_at = time.monotonic() + settle_s
+                self._gain_settled_at = time.perf_counter() + settle_s
                 self._verify(key, value)
 
     def _await_gain(self) -> None:
-        if (wait := self._gain_settled_at - time.monotonic()) > 0:
+        if (wait := self._gain_settled_at - time.perf_counter()) > 0:
             time.sleep(wait)
 
     def _set_binning(self, binning: int) -> None:

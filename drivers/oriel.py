@@ -56,10 +56,10 @@ class Oriel(SerialDevice):
         if on and self.is_on():
             return
         self._act("START" if on else "STOP", SWITCH_REPLY_SECONDS)
-        deadline = time.monotonic() + IGNITION_SECONDS
+        deadline = time.perf_counter() + IGNITION_SECONDS
         # A fault must not stand in the way of putting it out.
         while not self.is_on() if on else self._status() & LIT:
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 outcome = "light" if on else "go out"
                 raise DeviceError(f"{self._name}: the lamp did not {outcome}. Check the supply's panel.")
             time.sleep(0.1)

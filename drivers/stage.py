@@ -134,13 +134,13 @@ class Stage(ABC):
 
     def _wait(self) -> Reading:
         seconds = SPARE_SECONDS + 2 * self._travel_um / self._um_per_second
-        deadline = time.monotonic() + seconds
+        deadline = time.perf_counter() + seconds
         while (reading := self._read()).moving:
             if self._interrupted.is_set():
                 self._interrupted.clear()
                 self.stop()
                 raise DeviceError(f"{self._name}: its move was interrupted.")
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 raise DeviceError(f"{self._name}: still moving after {seconds:.0f} s. Switch it off.")
             time.sleep(POLL_SECONDS)
         return reading

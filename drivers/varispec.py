@@ -150,7 +150,7 @@ class VariSpec(Filter):
         self._send(request.replace(b"?", b" ?") if request == self._previous else request)
         first = self._link.read(1)
         # The echo alone comes too soon on older units, which compute for up to 300 ms after it.
-        answered_at = time.monotonic()
+        answered_at = time.perf_counter()
         line = first + self._link.read_until(LINE).string
         if b"*" in line:
             raise DeviceError(f"{self._name}: it has no valid wavelength. Check its power and trigger input.")
@@ -169,9 +169,9 @@ class VariSpec(Filter):
         return self._link.read_until(BUSY_REPLY)[1] == b"<"
 
     def _wait_until_idle(self) -> None:
-        deadline = time.monotonic() + READY_SECONDS
+        deadline = time.perf_counter() + READY_SECONDS
         while self._is_busy():
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 raise DeviceError(
                     f"{self._name}: still busy after {READY_SECONDS:g} s. Switch it off and on."
                 )

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pymmcore_plus.experimental.unicore import CameraDevice
 
+from ..protocols.clock import sleep_until
 from .adapters import ADAPTERS, Property
-from .clock import sleep_until
 from .link import Link
 
 _EXPOSURE_RANGE_MS = (0.01, 60_000.0)
@@ -116,7 +116,7 @@ class BenchCamera(CameraDevice):
             "begin_exposure",
             camera=self._camera,
             request={
-                "start": time.monotonic(),
+                "start": time.perf_counter(),
                 "exposure_ms": self._exposure_ms,
                 "window": (self._binning, *self.get_roi()),
                 "electronics": self._electronics(),

@@ -40,7 +40,7 @@ class Faults:
             self._start(device, fault)
 
     def clear(self) -> None:
-        rig, now = self._rig, time.monotonic()
+        rig, now = self._rig, time.perf_counter()
         self._waiting.clear()
         rig.stuck.record(now, {})
         rig.burnt_out.record(now, frozenset())
@@ -67,7 +67,7 @@ class Faults:
         }.get(kind, rig.ports)
 
     def _start(self, device: str, fault: Fault) -> None:
-        rig, kind, now = self._rig, fault.kind, time.monotonic()
+        rig, kind, now = self._rig, fault.kind, time.perf_counter()
         amount = _USUAL_AMOUNT.get(kind, FaultSchedule().seconds) if fault.amount is None else fault.amount
         if kind == "camera_reset" and fault.rate == 1:
             rig.stations[device].resets += 1

@@ -58,7 +58,7 @@ class Port(ABC):
 
     @property
     def fault_log(self) -> list[tuple[float, FaultKind]]:
-        """Each fault so far, with its `time.monotonic()`."""
+        """Each fault so far, with its `time.perf_counter()`."""
         return list(self._wire.fault_log)
 
     def inject(self, fault: FaultKind, seconds: float = 1.5) -> None:
@@ -79,7 +79,7 @@ class Port(ABC):
 
     @property
     def _unplugged(self) -> bool:
-        return time.monotonic() < self._wire.unplugged_until
+        return time.perf_counter() < self._wire.unplugged_until
 
     def _serve(self) -> None:
         with self._resources, self._rung:

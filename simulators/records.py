@@ -96,7 +96,7 @@ class Exposure(Frozen):
 
     camera: str
     time: float
-    """The `time.monotonic()` at which the exposure began."""
+    """The `time.perf_counter()` at which the exposure began."""
     end_time: float
     exposure_ms: float
     em_gain: float
@@ -127,6 +127,6 @@ class Exposure(Frozen):
 
 class ShutterMove(Frozen):
     time: float
-    """By `time.monotonic()`."""
+    """By `time.perf_counter()`."""
     shutter: str
     is_open: bool

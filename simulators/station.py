@@ -59,7 +59,7 @@ class Station:
         self._armed: list[_Armed] = []
         self._asked: deque[tuple[float, float]] = deque(maxlen=_MOST_STALE_FRAMES + 1)
         self._temperature_c = ROOM_C if self.set_point_c is None else self.set_point_c
-        self._measured_at = time.monotonic()
+        self._measured_at = time.perf_counter()
         self._gain_ramp = (0.0, 0.0), (1.0, 1.0)
 
     @property
@@ -78,7 +78,7 @@ class Station:
         return {each.fault.kind for each in self._armed if each.fault.kind in kinds and each.strikes()}
 
     def temperature_c(self, time_scale: float) -> float:
-        now = time.monotonic()
+        now = time.perf_counter()
         goal_c = ROOM_C if self.set_point_c is None or "failed_cooler" in self.lasting else self.set_point_c
         left = math.exp((self._measured_at - now) / (_COOLING_S * time_scale)) if time_scale else 0.0
         self._temperature_c, self._measured_at = goal_c + left * (self._temperature_c - goal_c), now
@@ -87,7 +87,7 @@ class Station:
     def set_em_gain(self, gain: float, time_scale: float) -> None:
         """The true gain takes a while to follow."""
         if gain != self._gain_ramp[1][1]:
-            now = time.monotonic()
+            now = time.perf_counter()
             self._gain_ramp = (now, now + GAIN_SETTLE_S * time_scale), (self._em_gain(now), gain)
 
     def _em_gain(self, at: float) -> float:

@@ -37,7 +37,7 @@ class Wire:
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
         # Delays count from when an event was due, so that a late thread's delays do not add up.
-        self._now = time.monotonic()
+        self._now = time.perf_counter()
         self._inbound_free = self._outbound_free = self._packet_due = 0.0
         self._next_fault: FaultKind | None = None
         self._reply_fault: FaultKind | None = None
@@ -46,7 +46,7 @@ class Wire:
 
     def from_host(self, data: bytes) -> None:
         self.run_due()
-        self._now = now = time.monotonic()
+        self._now = now = time.perf_counter()
         if fault := self.faults.fault(self.requests):
             self.inject(fault, self.faults.seconds)
         self.requests += 1
@@ -60,7 +60,7 @@ class Wire:
             self._schedule(self._inbound_free, lambda byte=byte: self._firmware.receive(byte))
 
     def inject(self, fault: FaultKind, seconds: float) -> None:
-        self._now = now = time.monotonic()
+        self._now = now = time.perf_counter()
         self.fault_log.append((now, fault))
         match fault:
             case "late":
@@ -97,7 +97,7 @@ class Wire:
     def run_due(self) -> float | None:
         """Does what is due, and gives the seconds until there is more."""
         while self._events:
-            if (wait := self._events[0][0] - time.monotonic()) > 0:
+            if (wait := self._events[0][0] - time.perf_counter()) > 0:
                 return wait
             self._now, _, action = heapq.heappop(self._events)
             action()

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from ..protocols.clock import sleep_until
 from ..protocols.errors import BandloomError, InputError
 from ..protocols.scan import Target
-from .clock import sleep_until
 from .injection import Faults
 from .optics import GRID_NM, ROOM, Beam
 from .phantom import CLASS_NAMES
@@ -103,7 +103,7 @@ class World:
     def dim(self, lamp: str, level: Annotated[float, Field(ge=0, le=1)] | None) -> float:
         output = self._rig.lamps[lamp].output
         if level is not None:
-            output.record(time.monotonic(), level)
+            output.record(time.perf_counter(), level)
         return output.latest
 
     def inject(self, fault: Fault) -> None:
@@ -115,7 +115,7 @@ class World:
             self._faults.clear()
 
     def open_shutters(self) -> list[str]:
-        return sorted(self._rig.open_shutters(time.monotonic()))
+        return sorted(self._rig.open_shutters(time.perf_counter()))
 
     def light_log(self) -> list[dict[str, Any]]:
         return [

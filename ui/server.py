@@ -41,9 +41,9 @@ def serve(listener: socket.socket, token: str, setup: WebSetup) -> None:
         """Answers once the picture has changed. A viewer asks when it is ready, so frames never pile up."""
         if (feed := desk.feeds.get(name)) is None:
             return Response(status_code=404)
-        until, headers = time.monotonic() + LONGEST_WAIT_S, {"Cache-Control": "no-store"}
+        until, headers = time.perf_counter() + LONGEST_WAIT_S, {"Cache-Control": "no-store"}
         while (version := str(hash(feed.state()))) == after:
-            if time.monotonic() > until:
+            if time.perf_counter() > until:
                 return Response(status_code=204, headers=headers)
             await asyncio.sleep(POLL_S)
         facts, content = await asyncio.to_thread(lambda: feed.draw().encoded())

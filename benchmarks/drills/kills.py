@@ -32,7 +32,7 @@ def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float
                 announced.append(message.frame())
         time.sleep(rng.uniform(0, 0.02))
         counted = client.status().frames_stored
-        killed = time.monotonic()
+        killed = time.perf_counter()
         for process in family.values() if victim == "all" else [family[victim]]:
             process.kill()
         while message := stream.receive(0.05 * (victim in VICTIMS[:3])):
@@ -67,9 +67,9 @@ def abort_with_a_hung_camera(daemon: Served) -> float:
     job = client.start_scan(bands=BANDS)
     until(lambda: client.job(job).frames_stored)
     bench.inject("hung_camera")
-    until(lambda: time.monotonic() - bench.exposures()[-1].end_time > 0.5)
+    until(lambda: time.perf_counter() - bench.exposures()[-1].end_time > 0.5)
     assert bench.open_shutters(), "the camera hangs with the light open"
-    asked = time.monotonic()
+    asked = time.perf_counter()
     assert client.abort().light == "closed"
     closed = daemon.seconds_until_closed(asked)
     job = client.wait(job)

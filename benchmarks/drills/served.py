@@ -21,9 +21,9 @@ HUNG_AFTER_S = 5.0
 
 def until(condition: Callable[[], T], seconds: float = 60) -> T:
     """Waits for a condition, and gives its value."""
-    deadline = time.monotonic() + seconds
+    deadline = time.perf_counter() + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.perf_counter() < deadline, "the condition never held"
         time.sleep(0.005)
     return value
 

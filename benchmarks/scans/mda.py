@@ -80,7 +80,7 @@ def engine(rig: Rig, acquisition: Acquisition) -> Iterator[Mda]:
         def tune(nm: float) -> None:
             settled = devices["lctf"].tune(nm)
             light(nm)
-            time.sleep(max(0.0, settled - time.monotonic()))
+            time.sleep(max(0.0, settled - time.perf_counter()))
 
         def step(position_um: float) -> None:
             devices["relay"].start_move(position_um)

@@ -91,7 +91,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     problem = instrument.lamps.unready(step.lamp, warm=False)
     if problem := problem or (route.amplified and cooling_problem(route, instrument)):
         raise InputError(problem)
-    until = time.monotonic() + seconds
+    until = time.perf_counter() + seconds
     with suppress(LightCutError):
         sequencer.tune_ahead(route, step)
         instrument.present("subject")
@@ -106,5 +106,5 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
                     sequencer.witness.confirm()
                 known = {"number": number, "saturation": route.sensor.saturation}
                 yield Frame(frame.header.model_copy(update=known), frame.pixels)
-                if time.monotonic() > until:
+                if time.perf_counter() > until:
                     return

@@ -51,9 +51,9 @@ def measure_pace(route: Route, sequencer: Sequencer) -> Pace:
     snap_s, readout_s = np.min(timings, axis=0).tolist()
     move_s = 0.0
     if spec.filter:
-        tunable, asked = instrument.filters[spec.filter], time.monotonic()
+        tunable, asked = instrument.filters[spec.filter], time.perf_counter()
         reported_nm(tunable)
-        command_s = 0.0 if steps_by_trigger(route) else time.monotonic() - asked
+        command_s = 0.0 if steps_by_trigger(route) else time.perf_counter() - asked
         stated_s = (instrument.rig.filters[spec.filter].settle_ms or 0) / 1000
         move_s = command_s + getattr(tunable, "settle_s", stated_s)
     elif spec.spectrograph:

@@ -123,9 +123,9 @@ class Instrument:
         spec = self.rig.wheels[name]
         self.shutters.close()
         if self.wheel_position(name) != position:
-            started = time.monotonic()
+            started = time.perf_counter()
             self.controllers[spec.controller].set_wheel(spec.wheel, position)
-            self.move_seconds[name] = time.monotonic() - started
+            self.move_seconds[name] = time.perf_counter() - started
 
     def wheel_position(self, name: str) -> int | None:
         spec = self.rig.wheels[name]
@@ -194,7 +194,7 @@ class Instrument:
     @contextmanager
     def deadline(self, device: str, seconds: float) -> Iterator[None]:
         """Marks a call that cannot be interrupted, so that another thread can tell when it hangs."""
-        outer, self._deadline = self._deadline, (device, time.monotonic() + seconds)
+        outer, self._deadline = self._deadline, (device, time.perf_counter() + seconds)
         try:
             yield
         finally:
@@ -203,7 +203,7 @@ class Instrument:
     def overdue(self) -> str | None:
         """The device that has hung, if one has."""
         deadline = self._deadline
-        return deadline[0] if deadline and time.monotonic() > deadline[1] else None
+        return deadline[0] if deadline and time.perf_counter() > deadline[1] else None
 
     def sensor_shape(self, camera: str) -> tuple[int, int]:
         """Uncropped and unbinned."""

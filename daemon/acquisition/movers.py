@@ -30,7 +30,7 @@ class Mover:
     """The stage's, as read back, after `reach`."""
 
     def reach(self, step: Step) -> float:
-        """Gives the `time.monotonic()` from which a frame shows this step."""
+        """Gives the `time.perf_counter()` from which a frame shows this step."""
         return 0.0
 
     def exposing(self, exposure_ms: float) -> None:
@@ -63,11 +63,15 @@ class Tuner(Mover):
         if self._band != step.band:
             self._band = None
             self._settled = self._instrument.filters[self._name].tune(step.band)
-            self._band, self._heard = step.band, time.monotonic()
+            self._band, self._heard = step.band, time.perf_counter()
         return self._settled
 
     def leave(self, step: Step, following: Step | None) -> None:
-        if not following or following.band == step.band or time.monotonic() - self._heard > SOONEST_RESTART_S:
+        if (
+            not following
+            or following.band == step.band
+            or time.perf_counter() - self._heard > SOONEST_RESTART_S
+        ):
             self._expect(step.band, reported_nm(self._instrument.filters[self._name]))
         if following:
             Tuner.reach(self, following)
@@ -127,18 +131,18 @@ class TriggeredTuner(Tuner):
 
     def exposing(self, exposure_ms: float) -> None:
         if self._table_end is not None:
-            self._exposure_ends = time.monotonic() + exposure_ms / 1000
+            self._exposure_ends = time.perf_counter() + exposure_ms / 1000
             self._read_out.clear()
             self._answer = self._asker.submit(
                 self._ask_after, (exposure_ms + self._spec.readout_ms / 2) / 1000
             )
 
     def snapped(self) -> None:
-        self._snapped = time.monotonic()
+        self._snapped = time.perf_counter()
 
     def leave(self, step: Step, following: Step | None) -> None:
         # A camera that reads out within its snap had done so by then.
-        now = self._snapped if time.monotonic() - self._snapped < FETCH_S else time.monotonic()
+        now = self._snapped if time.perf_counter() - self._snapped < FETCH_S else time.perf_counter()
         self._read_out.set()
         answer, self._answer = self._answer, None
         if answer is None or following is None:
@@ -197,10 +201,10 @@ class Stepper(Mover):
 
     def leave(self, step: Step, following: Step | None) -> None:
         if following and following.position_um != step.position_um:
-            started = time.monotonic()
+            started = time.perf_counter()
             self.reach(following)
             if step.position_um is not None:
-                self._instrument.move_seconds[self._name] = time.monotonic() - started
+                self._instrument.move_seconds[self._name] = time.perf_counter() - started
             return
         stage = self._instrument.stages[self._name]
         if not stage.is_homed() or abs(stage.position_um() - (self.position_um or 0)) > POSITION_TOLERANCE_UM:

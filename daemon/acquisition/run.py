@@ -47,7 +47,7 @@ class Run:
             instrument.recover(error)
             self._takes = self._prepare(stored)
         description = stored.description if stored else self._describe()
-        started = time.monotonic()
+        started = time.perf_counter()
         if self._takes:
             instrument.present(self._takes[0].target)
         if stored:
@@ -67,7 +67,7 @@ class Run:
             frames_total=self._total,
             frames_stored=len(self._writer.journal.headers),
             frames_exposed=self._exposed_before + self._sequencer.frames_exposed,
-            seconds=time.monotonic() - self._started,
+            seconds=time.perf_counter() - self._started,
         )
 
     @property

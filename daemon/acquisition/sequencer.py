@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from ...protocols.clock import sleep_until
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame, FrameHeader
 from .exposure import Exposer
@@ -183,26 +184,26 @@ class Sequencer:
             shutters.open(step.lamp)
         else:
             shutters.close()
-        _sleep_until(settled)
+        sleep_until(settled)
         shutters.enforce_dose(exposure_ms / 1000)
         shutters.check()
         self.frames_exposed += step.lamp is not None
         margin_ms = route.camera_spec.overlap_margin_ms if mover.overlaps else None
         mover.exposing(exposure_ms)
-        started, ends = time.time(), time.monotonic() + exposure_ms / 1000
+        started, ends = time.time(), time.perf_counter() + exposure_ms / 1000
         with self._patience(route, requested_ms):
             camera.snap()
-        snapped = time.monotonic()
+        snapped = time.perf_counter()
         mover.snapped()
         try:
             if margin_ms is not None:
-                _sleep_until(snapped + margin_ms / 1000)
+                sleep_until(snapped + margin_ms / 1000)
                 self._move_on(mover, step, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
             with self._patience(route, requested_ms):
                 pixels = camera.read()
-        self.last_frame_s = max(snapped - ends, 0.0), max(time.monotonic() - ends, 0.0)
+        self.last_frame_s = max(snapped - ends, 0.0), max(time.perf_counter() - ends, 0.0)
         shutters.check()
         if margin_ms is None:
             self._move_on(mover, step, following)
@@ -251,8 +252,3 @@ class Sequencer:
         spec = route.camera_spec
         seconds = spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
         return self.instrument.deadline(route.camera, seconds)
-
-
-def _sleep_until(moment: float) -> None:
-    if (wait := moment - time.monotonic()) > 0:
-        time.sleep(wait)

@@ -28,7 +28,7 @@ class Shutters:
         self._cut = threading.Event()
         self._overdosed = False
         self._dose = 0.0, 0.0, 0.0
-        """J/cm² up to a `time.monotonic()`, that time, and W/cm² since."""
+        """J/cm² up to a `time.perf_counter()`, that time, and W/cm² since."""
         self._moving = threading.RLock()
 
     def reconnected(self) -> None:
@@ -46,7 +46,7 @@ class Shutters:
                 return
             self.close()
             self._maybe_open.add(shutter)
-            self._dose = self.dose_j_cm2, time.monotonic(), (spec.irradiance_mw_cm2 or 0) / 1000
+            self._dose = self.dose_j_cm2, time.perf_counter(), (spec.irradiance_mw_cm2 or 0) / 1000
             self._set("unknown")
             self._controllers[spec.controller].set_shutter(spec.shutter, True)
             self._set("open")
@@ -89,7 +89,7 @@ class Shutters:
     def allow(self) -> None:
         """A new job begins."""
         self._overdosed = False
-        self._dose = 0.0, time.monotonic(), self._dose[2]
+        self._dose = 0.0, time.perf_counter(), self._dose[2]
         self._cut.clear()
 
     def check(self) -> None:
@@ -109,7 +109,7 @@ class Shutters:
     @property
     def dose_j_cm2(self) -> float:
         dose, since, irradiance = self._dose
-        return dose + irradiance * (time.monotonic() - since)
+        return dose + irradiance * (time.perf_counter() - since)
 
     def count_earlier_dose(self, dose_j_cm2: float) -> None:
         self._dose = self._dose[0] + dose_j_cm2, *self._dose[1:]
@@ -124,6 +124,6 @@ class Shutters:
     def _set(self, light: Light) -> None:
         self._changes += 1
         if light == "closed":
-            self._dose = self.dose_j_cm2, time.monotonic(), 0.0
+            self._dose = self.dose_j_cm2, time.perf_counter(), 0.0
         self.light = light
         self._on_change(light)

@@ -26,7 +26,7 @@ class Upstream:
         self._subscription = client.subscribe(topic)
 
     def frames(self, description: ScanDescription) -> Iterator[Frame]:
-        wanted, heard = 0, time.monotonic()
+        wanted, heard = 0, time.perf_counter()
         while wanted < description.frame_count:
             message = self._subscription.receive(QUIET_S)
             if message and message.topic == self._topic and message.body.get("scan_id") == description.id:
@@ -34,14 +34,14 @@ class Upstream:
                 if frame.header.number != wanted:
                     raise GapError
                 yield frame
-                wanted, heard = wanted + 1, time.monotonic()
+                wanted, heard = wanted + 1, time.perf_counter()
                 continue
             job = self._client.job(description.id)
             if job.frames_stored == wanted:
                 if not job.acquiring:
                     return
-                heard = time.monotonic()
-            elif time.monotonic() - heard > UPSTREAM_SILENCE_S:
+                heard = time.perf_counter()
+            elif time.perf_counter() - heard > UPSTREAM_SILENCE_S:
                 raise GapError
 
 

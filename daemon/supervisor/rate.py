@@ -17,7 +17,7 @@ class RateLimit:
         self._rested_at: OrderedDict[Hashable, float] = OrderedDict()
 
     def admit(self, sender: Hashable) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         rested_at = max(self._rested_at.get(sender, now), now)
         if rested_at > now + 1:
             raise TooFastError(f"More than {REQUESTS_A_SECOND} requests a second: wait, and send it again.")

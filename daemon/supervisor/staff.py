@@ -22,7 +22,7 @@ class Staff:
         self._jobs = jobs
         self._home = home
         self._deaths: Counter[tuple[str, str]] = Counter()
-        self._heard = {name: time.monotonic() for name, host in hosts.items() if host.remote}
+        self._heard = {name: time.perf_counter() for name, host in hosts.items() if host.remote}
         self._closing = threading.Event()
         self.local = {
             name: Helper(
@@ -39,7 +39,7 @@ class Staff:
 
     def heard_from(self, name: str) -> None:
         if name in self._heard:
-            self._heard[name] = time.monotonic()
+            self._heard[name] = time.perf_counter()
 
     def close(self) -> None:
         self._closing.set()
@@ -57,7 +57,7 @@ class Staff:
         while not self._closing.wait(1):
             for name, heard in self._heard.items():
                 job = self._jobs.work_for(name)
-                if job and not job.acquiring and time.monotonic() - heard > REMOTE_SILENCE_S:
+                if job and not job.acquiring and time.perf_counter() - heard > REMOTE_SILENCE_S:
                     self._jobs.work_done(
                         name, job.id, f"Stage host '{name}' is silent: start `bandloom host`."
                     )

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...daemon.acquisition.readiness import COOLING_TOLERANCE_C
-from ...simulators.clock import sleep_until
+from ...protocols.clock import sleep_until
 from .light import LONGEST_MS, Light, broadband_light
 from .probe import Probe
 from .results import FailError, Finding, NotApplicableError, SkipError, require
@@ -48,16 +48,16 @@ def frames(session: Session, name: str) -> Finding:
 def cooling(session: Session, name: str) -> Finding:
     """Waits for as long as the sensor keeps getting nearer to its set point."""
     probe: Probe = session.device(name)
-    wanted, nearest, since = probe.spec.temperature_c or 0.0, math.inf, time.monotonic()
+    wanted, nearest, since = probe.spec.temperature_c or 0.0, math.inf, time.perf_counter()
     while True:
         if (found := probe.call(probe.camera.temperature_c)) is None:
             raise NotApplicableError("It tells no temperature.")
         if (gap := abs(found - wanted)) <= COOLING_TOLERANCE_C:
             return Finding(f"It is at {found:g} C.", {"temperature_c": found})
         if gap < nearest:
-            nearest, since = gap, time.monotonic()
+            nearest, since = gap, time.perf_counter()
         require(
-            gap <= nearest + COOLING_TOLERANCE_C and time.monotonic() - since < COOLING_PATIENCE_S,
+            gap <= nearest + COOLING_TOLERANCE_C and time.perf_counter() - since < COOLING_PATIENCE_S,
             f"It is at {found:g} C, and gets no nearer to {wanted:g} C. Check its cooler and fan.",
         )
         time.sleep(0.25)
@@ -170,12 +170,12 @@ def _exposing_after_snap_ms(light: Light, expected_ms: float) -> float:
     caught = 0
     for _ in range(24):
         shutters.close()
-        started = time.monotonic()
+        started = time.perf_counter()
         future = probe.start()
         sleep_until(started + opens / 1000)
-        sent = time.monotonic()
+        sent = time.perf_counter()
         shutters.open(light.lamp)
-        confirmed = time.monotonic()
+        confirmed = time.perf_counter()
         shot = probe.finish(future)
         lit_ms = (light.mean(shot.pixels) - dark) / rate
         opening = min(opening, 1000 * (confirmed - sent))

@@ -18,9 +18,9 @@ def shutters(session: Session, name: str) -> Finding:
         session.shutters.open(lamp)
         found = [each for each, is_open in controller.shutters().items() if is_open]
         require(found == [shutter], f"Told to open {shutter}, it reports {', '.join(found) or 'none'} open.")
-        started = time.monotonic()
+        started = time.perf_counter()
         session.shutters.close()
-        slowest_ms = max(slowest_ms, 1000 * (time.monotonic() - started))
+        slowest_ms = max(slowest_ms, 1000 * (time.perf_counter() - started))
         require(not any(controller.shutters().values()), f"Shutter {shutter} does not close.")
     return Finding(
         f"Each shutter opens alone, and closes within {slowest_ms:.0f} ms.",

@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from ...daemon.acquisition.instrument import reported_nm
+from ...protocols.clock import sleep_until
 from ...protocols.errors import InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
-from ...simulators.clock import sleep_until
 from .probe import Probe
 from .results import FailError, Finding, NotApplicableError, require
 from .session import Session
@@ -20,7 +20,7 @@ def tunes(session: Session, name: str) -> Finding:
     tunable = session.tunable(name)
     low, high = tunable.range_nm
     for nm in (low, high, *spread_over((low, high))[1:-1]):
-        before = time.monotonic()
+        before = time.perf_counter()
         require(tunable.tune(nm) >= before, "It gives a settling time that lies before the move.")
         _require_at(reported_nm(tunable), nm, "Tuned")
     for nm in (low - 1, high + 1):

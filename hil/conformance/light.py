@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from ...daemon.acquisition.instrument import reported_nm
+from ...protocols.clock import sleep_until
 from ...protocols.errors import DeviceError
-from ...simulators.clock import sleep_until
 from .probe import MOST_STALE_FRAMES, Probe, Shot
 from .results import FailError, NotApplicableError, SkipError, require
 from .session import Session

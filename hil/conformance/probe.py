@@ -13,10 +13,10 @@ import numpy as np
 from ...daemon.acquisition.instrument import SLOW_DEADLINE_S
 from ...drivers.interfaces import Camera, Sensor
 from ...drivers.registry import connect
+from ...protocols.clock import sleep_until
 from ...protocols.errors import DeviceError, InputError
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import CameraSpec
-from ...simulators.clock import sleep_until
 from .results import SkipError
 
 CROP = 64
@@ -26,7 +26,7 @@ Answer = TypeVar("Answer")
 
 
 class Shot(NamedTuple):
-    """Times are `time.monotonic()`."""
+    """Times are `time.perf_counter()`."""
 
     pixels: np.ndarray
     called: float
@@ -86,10 +86,10 @@ class Probe:
 
         def shoot() -> Shot:
             sleep_until(at)
-            called = time.monotonic()
+            called = time.perf_counter()
             self.camera.snap()
-            returned = time.monotonic()
-            return Shot(self.camera.read(), called, returned, time.monotonic())
+            returned = time.perf_counter()
+            return Shot(self.camera.read(), called, returned, time.perf_counter())
 
         future = self._submit(shoot)
         sleep_until(at)

@@ -30,10 +30,10 @@ class Stopwatch:
 
     def passed(self, direction: str, data: bytes) -> None:
         if direction == "sent":
-            self._request = len(data), time.monotonic()
+            self._request = len(data), time.perf_counter()
         elif data and self._request:
             (count, sent), self._request = self._request, None
-            self.exchanges.append((count, time.monotonic() - sent))
+            self.exchanges.append((count, time.perf_counter() - sent))
 
 
 @contextmanager

@@ -70,9 +70,9 @@ def stops(session: Session, name: str) -> Finding:
 
 
 def _seconds(action: Callable[[], object]) -> float:
-    started = time.monotonic()
+    started = time.perf_counter()
     action()
-    return time.monotonic() - started
+    return time.perf_counter() - started
 
 
 def _span(session: Session, name: str) -> tuple[float, float]:

@@ -32,7 +32,7 @@ class Case:
 
     def run(self, session: Session) -> Result:
         """The light is closed when this returns or raises."""
-        started = time.monotonic()
+        started = time.perf_counter()
         try:
             try:
                 found = self.check(session, self.device)
@@ -50,7 +50,7 @@ class Case:
             self.name,
             "failed" if found.unsafe else "passed",
             f"{found.message} {found.unsafe or ''}".strip(),
-            round(time.monotonic() - started, 3),
+            round(time.perf_counter() - started, 3),
             found.figures,
             found.settings,
             found.advice,

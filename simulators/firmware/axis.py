@@ -25,7 +25,7 @@ class Motion:
 
 
 class Axis:
-    """`position_um(at)` is where the carriage truly was at a `time.monotonic()`, from the home position.
+    """`position_um(at)` is where the carriage truly was at a `time.perf_counter()`, from the home position.
 
     Reached from below, that equals the counter once homed; from above, it is `backlash_um` higher.
     So a rig's lower limit must leave room to back off: `limits_um[0] >= backlash_um`.
@@ -43,22 +43,22 @@ class Axis:
         self._zero = start
 
     def position_um(self, at: float | None = None) -> float:
-        return self._carriage(time.monotonic() if at is None else at) * self.um_per_step
+        return self._carriage(time.perf_counter() if at is None else at) * self.um_per_step
 
     @property
     def moving(self) -> bool:
-        return time.monotonic() < self.motions.latest.end
+        return time.perf_counter() < self.motions.latest.end
 
     @property
     def counter(self) -> int:
-        return self.motions.latest.motor(time.monotonic()) - self._zero
+        return self.motions.latest.motor(time.perf_counter()) - self._zero
 
     def zero(self) -> None:
         self._zero += self.counter
 
     def go(self, counter: int, steps_per_second: float, time_scale: float, ramp_seconds: float = 0) -> float:
         """Stops short at a limit switch or a jam. Gives the move's seconds, before scaling."""
-        now, wanted = time.monotonic(), counter + self._zero
+        now, wanted = time.perf_counter(), counter + self._zero
         origin, target = self.motions.latest.motor(now), min(max(wanted, 0), self.travel_steps)
         if self.jams and target != origin:
             self.jams, target = False, origin + int((target - origin) / 2)
@@ -74,7 +74,7 @@ class Axis:
         return self.go(0, steps_per_second, time_scale)
 
     def stop(self) -> None:
-        now = time.monotonic()
+        now = time.perf_counter()
         here = self.motions.latest.motor(now)
         self.motions.record(now, Motion(now, now, here, here, self._carriage(now)))
 

@@ -98,7 +98,7 @@ class TextFirmware(Firmware):
 
 
 class History(Generic[Event]):
-    """States by the `time.monotonic()` at which each began. One thread records; any may ask."""
+    """States by the `time.perf_counter()` at which each began. One thread records; any may ask."""
 
     def __init__(self, first: Event) -> None:
         self._entries = [(-math.inf, first)]

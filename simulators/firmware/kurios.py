@@ -119,14 +119,14 @@ class Kurios(FilterFirmware, TextFirmware):
             case "WL":
                 self._drive(self._step(words[0]).wavelength_nm)
             case "BW":
-                self.bandwidths.record(time.monotonic(), self._step(bandwidth=words[0]).bandwidth)
+                self.bandwidths.record(time.perf_counter(), self._step(bandwidth=words[0]).bandwidth)
             case "OM":
                 self.mode, self._next_step = _within(words[0], 1, 5), 0
                 self._runs += 1
                 if self.mode == TIMED:
                     self._tick(self._runs)
                 elif not self.other_reading:
-                    self._trigger(time.monotonic())
+                    self._trigger(time.perf_counter())
             case "SS":
                 place, step = _within(words[0], 1, TABLE_STEPS), self._step(*words[1:])
                 self.table += [self._defaults] * (place - len(self.table))
@@ -143,7 +143,7 @@ class Kurios(FilterFirmware, TextFirmware):
                 self._trigger_out = _within(words[0], 0, 1)
             case "ET":
                 _within(words[0], 1, 1)
-                self._trigger(time.monotonic())
+                self._trigger(time.perf_counter())
             case _:
                 raise KeyError(key)
 
@@ -165,7 +165,7 @@ class Kurios(FilterFirmware, TextFirmware):
 
     def _tick(self, run: int) -> None:
         if self.mode == TIMED and run == self._runs and self.table:
-            step = self._advance_table(time.monotonic())
+            step = self._advance_table(time.perf_counter())
             # With no delays, a free-running table would never let the line be served.
             if self.line.time_scale:
                 self.line.later(step.interval_ms / 1000, lambda: self._tick(run))
@@ -179,7 +179,7 @@ class Kurios(FilterFirmware, TextFirmware):
     def _take(self, step: Step, at: float | None = None) -> None:
         self._drive(step.wavelength_nm, at)
         if step.bandwidth != self.bandwidths.latest:
-            self.bandwidths.record(at or time.monotonic(), step.bandwidth)
+            self.bandwidths.record(at or time.perf_counter(), step.bandwidth)
 
 
 def _within(text: str, low: int, high: int) -> int:

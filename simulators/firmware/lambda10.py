@@ -46,13 +46,13 @@ class Lambda10(Firmware):
         return shutter in self.open_shutters.latest
 
     def open_seconds(self, shutter: str, start: float, end: float) -> float:
-        """For how much of an interval of `time.monotonic()` a shutter was open."""
+        """For how much of an interval of `time.perf_counter()` a shutter was open."""
         pieces = self.open_shutters.during(start, end)
         return sum(to - since for since, to, shutters in pieces if shutter in shutters)
 
     def power_cycle(self) -> None:
         super().power_cycle()
-        now, self._previous = time.monotonic(), b""
+        now, self._previous = time.perf_counter(), b""
         self._shutters = dict.fromkeys("AB", CLOSED)
         self.open_shutters.record(now, frozenset())
         for wheel, positions in self.wheel_positions.items():
@@ -106,7 +106,7 @@ class Lambda10(Firmware):
     def _let_light(self, shutter: str, is_open: bool) -> Command:
         if is_open != self.is_open(shutter):
             yield SHUTTER_SECONDS[self._modes[shutter][0]]
-            self.open_shutters.record(time.monotonic(), self.open_shutters.latest ^ {shutter})
+            self.open_shutters.record(time.perf_counter(), self.open_shutters.latest ^ {shutter})
 
     def _turn(self, wheel: str, code: int) -> Command:
         distance = abs(code % 16 - self._wheels[wheel] % 16)
@@ -114,10 +114,10 @@ class Lambda10(Firmware):
         if shields:
             yield from self._let_light(wheel, False)
         if distance:
-            self.wheel_positions[wheel].record(time.monotonic(), None)
+            self.wheel_positions[wheel].record(time.perf_counter(), None)
         yield min(distance, 10 - distance) * WHEEL_STEP_SECONDS[code >> 4 & 7]
         self._wheels[wheel] = code
-        self.wheel_positions[wheel].record(time.monotonic(), code % 16)
+        self.wheel_positions[wheel].record(time.perf_counter(), code % 16)
         if shields:
             yield from self._let_light(wheel, True)
 

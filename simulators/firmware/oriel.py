@@ -32,7 +32,7 @@ class Oriel(TextFirmware):
         self.output = History(float(lit))
         self.ignitions = 0
         self.faulted = self.panel_locked = False
-        self._hours, self._hours_at = hours, time.monotonic()
+        self._hours, self._hours_at = hours, time.perf_counter()
         self._events = POWER_ON
         self._igniting: object = None
         self._deaf = other_reading
@@ -45,7 +45,7 @@ class Oriel(TextFirmware):
 
     @property
     def hours(self) -> float:
-        burns = self.output.during(self._hours_at, time.monotonic())
+        burns = self.output.during(self._hours_at, time.perf_counter())
         return self._hours + sum(until - since for since, until, share in burns if share) / 3600
 
     def power_cycle(self) -> None:
@@ -70,7 +70,7 @@ class Oriel(TextFirmware):
     def _burn(self, lit: bool) -> None:
         self._igniting = None
         watts = self._settings["P-PRESET"] if self.power_mode else self._settings["A-PRESET"] * LAMP_VOLTS
-        self.output.record(time.monotonic(), lit * watts / self.watts)
+        self.output.record(time.perf_counter(), lit * watts / self.watts)
 
     def _run(self, text: str) -> Command:
         yield 0.005
@@ -104,7 +104,7 @@ class Oriel(TextFirmware):
             case "STOP", None:
                 self._burn(False)
             case "RSTHRS", None:
-                self._hours, self._hours_at = 0.0, time.monotonic()
+                self._hours, self._hours_at = 0.0, time.perf_counter()
             case "RST", None:
                 self._restore_defaults()
                 self._burn(False)

@@ -26,7 +26,7 @@ class AnalogueOutput(GenericDevice):
         return self.volts.latest
 
     def set_volts(self, volts: float) -> None:
-        self.volts.record(time.monotonic(), volts)
+        self.volts.record(time.perf_counter(), volts)
 
 
 class LinearStage(StageDevice):

@@ -28,10 +28,10 @@ class FilterFirmware(Firmware):
 
     @property
     def wavelength_nm(self) -> float:
-        return self.tunings.at(time.monotonic()).wavelength_nm
+        return self.tunings.at(time.perf_counter()).wavelength_nm
 
     def pulse(self, at: float) -> None:
-        """An edge on the trigger input at a `time.monotonic()`, which may lie ahead. Any thread may call."""
+        """Takes a trigger edge at a `time.perf_counter()`, which may lie ahead. Any thread may call."""
         with self.lock:
             self._trigger(at)
 
@@ -41,5 +41,5 @@ class FilterFirmware(Firmware):
     def _drive(self, wavelength_nm: float, at: float | None = None) -> None:
         last = self.tunings.latest
         if wavelength_nm != last.wavelength_nm:
-            at = max(time.monotonic() if at is None else at, last.applied_at)
+            at = max(time.perf_counter() if at is None else at, last.applied_at)
             self.tunings.record(at, Tuning(last.wavelength_nm, wavelength_nm, at))

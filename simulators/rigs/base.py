@@ -143,7 +143,7 @@ class SimulatedRig(ABC):
         return self._time_scales.latest
 
     def set_time_scale(self, scale: float) -> None:
-        self._time_scales.record(time.monotonic(), scale)
+        self._time_scales.record(time.perf_counter(), scale)
         for port in self.ports.values():
             port.time_scale = scale
 
@@ -164,7 +164,7 @@ class SimulatedRig(ABC):
         return {name for name in "AB" if stuck.get(name, name in self._controller.open_shutters.at(at))}
 
     def shutter_moves(self) -> Iterator[tuple[float, str, bool]]:
-        edges = _edges(-math.inf, time.monotonic(), self._controller.open_shutters, self.stuck)
+        edges = _edges(-math.inf, time.perf_counter(), self._controller.open_shutters, self.stuck)
         for before, moment in itertools.pairwise(edges):
             after = self.open_shutters(moment)
             yield from ((moment, name, name in after) for name in sorted(self.open_shutters(before) ^ after))

@@ -247,7 +247,7 @@ def test_clients_in_other_languages(rig, program, needs, example):
 
 
 def test_requests_past_the_rate_are_refused_until_the_sender_rests(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    clock = SimpleNamespace(perf_counter=lambda: 0.0)
     monkeypatch.setattr(rate, "time", clock)
     limit = rate.RateLimit()
     for _ in range(rate.REQUESTS_A_SECOND - 1):
@@ -256,7 +256,7 @@ def test_requests_past_the_rate_are_refused_until_the_sender_rests(monkeypatch):
         for _ in range(3):
             limit.admit("hasty")
     limit.admit("another")
-    clock.monotonic = lambda: 0.1
+    clock.perf_counter = lambda: 0.1
     limit.admit("hasty")
 
 

@@ -17,7 +17,7 @@ class Adapter(AwkwardCamera):
         super().__init__()
         made.append(self)
         self.values = {name: value for name, (value, _) in self.PROPERTIES.items()}
-        self.gains = [(time.monotonic(), self.true_gain())]
+        self.gains = [(time.perf_counter(), self.true_gain())]
         for name, (value, bounds) in self.PROPERTIES.items():
             self.register_property(
                 name,
@@ -32,7 +32,7 @@ class Adapter(AwkwardCamera):
     def store(self, name, value):
         self.values[name] = type(self.values[name])(value)
         if self.true_gain() != self.gains[-1][1]:
-            self.gains.append((time.monotonic(), self.true_gain()))
+            self.gains.append((time.perf_counter(), self.true_gain()))
 
     def true_gain(self):
         return 1

@@ -25,7 +25,7 @@ def test_em_gain_is_minimal_but_while_a_plan_asks_for_it(camera_of, family):
     start = len(truth.gains)
     plain = camera.configure(CameraSettings())
     amplified = camera.configure(CameraSettings(em_gain=200))
-    assert truth.true_gain() == 200 and time.monotonic() - truth.gains[-1][0] >= 0.05
+    assert truth.true_gain() == 200 and time.perf_counter() - truth.gains[-1][0] >= 0.05
     assert plain.state != amplified.state
     with pytest.raises(InputError, match=r"^ccd: em_gain 301 is over its max_em_gain, 300"):
         camera.configure(CameraSettings(em_gain=301))

@@ -98,9 +98,9 @@ def ordeal(name, kinds, seed, rounds=10):
         return True
 
     with SocketPort(truth, time_scale=0) as port:
-        device, deadline = None, time.monotonic() + 60
+        device, deadline = None, time.perf_counter() + 60
         while device is None:  # Deadlines are short here, and the machine may be busy.
-            assert time.monotonic() < deadline
+            assert time.perf_counter() < deadline
             with contextlib.suppress(DeviceError):
                 device = connect("unit", spec_class(port=port.url, **fields))
         with contextlib.closing(device):
@@ -111,7 +111,7 @@ def ordeal(name, kinds, seed, rounds=10):
             assert port.fault_log
             port.faults = FaultSchedule()
             while not use_once():
-                assert time.monotonic() < deadline, f"{name} does not recover from {kinds}"
+                assert time.perf_counter() < deadline, f"{name} does not recover from {kinds}"
 
 
 @pytest.fixture

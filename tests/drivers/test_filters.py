@@ -37,9 +37,9 @@ def test_pulses_step_it_only_while_armed(drive, model):
         for band in bands:
             assert firmware.wavelength_nm == pytest.approx(band)
             assert lctf.wavelength_nm() == pytest.approx(band, abs=0.006)
-            firmware.pulse(time.monotonic())
+            firmware.pulse(time.perf_counter())
     lctf.tune(666)
-    firmware.pulse(time.monotonic())
+    firmware.pulse(time.perf_counter())
     assert lctf.wavelength_nm() == firmware.wavelength_nm == 666
     for bands in ([], [700] * (lctf.table_size + 1), [700, 300]):
         with pytest.raises(InputError, match=r"^lctf: "):
@@ -49,7 +49,7 @@ def test_pulses_step_it_only_while_armed(drive, model):
 @pytest.mark.parametrize("model", ["varispec vis", "kurios vb1"])
 def test_a_pulse_acts_at_its_time(drive, model):
     firmware = FILTERS[model]()
-    lctf, at = drive(firmware), time.monotonic() + 1000
+    lctf, at = drive(firmware), time.perf_counter() + 1000
     lctf.arm([500, 510])
     firmware.pulse(at)
     assert (lctf.wavelength_nm(), firmware.tunings.at(at).wavelength_nm) == (500, 510)
@@ -60,7 +60,7 @@ def test_a_varispec_jump_past_its_range_does_not_spoil_the_next_move(drive):
     lctf = drive(firmware)
     lctf.arm([700, 720])
     for _ in range(2):
-        firmware.pulse(time.monotonic())
+        firmware.pulse(time.perf_counter())
     lctf.disarm()
     lctf.tune(500)
     assert lctf.wavelength_nm() == 500
@@ -71,7 +71,7 @@ def test_kurios_bandwidth_sets_its_settling_and_holds_in_a_sequence(drive):
     lctf = drive(firmware, bandwidth="narrow")
     assert lctf.tune(500) - firmware.tunings.latest.applied_at >= 0.230
     lctf.arm([510, 520])
-    firmware.pulse(time.monotonic())
+    firmware.pulse(time.perf_counter())
     assert firmware.bandwidths.latest == NARROW and "narrow" in lctf.identity
     with pytest.raises(InputError, match=r"^lctf: it has no narrow bandwidth, only wide"):
         drive(Kurios(modes=BLACK | WIDE), bandwidth="narrow")

@@ -25,7 +25,7 @@ def test_names_each_device_and_disturbs_none(cleanup, tmp_path):
     devices = {name: make_device(name, {})[0] for name in DEVICES}
     devices |= {"local": Lambda10(local=True), "mute": Mute()}
     ports = [cleanup.enter_context(TerminalPort(each, time_scale=0)).url for each in devices.values()]
-    started = time.monotonic()
+    started = time.perf_counter()
     found = survey([*ports, str(tmp_path / "absent")])
     drivers = ["varispec", "kurios", "zaber", "optosigma", "oriel", "lambda-10-3", None, None, None]
     assert [each.driver for each in found] == drivers
@@ -35,7 +35,7 @@ def test_names_each_device_and_disturbs_none(cleanup, tmp_path):
     for name in ("lambda", "local", "mute"):
         histories += [devices[name].open_shutters, *devices[name].wheel_positions.values()]
     for history in histories:
-        assert len(history.during(started, time.monotonic())) == 1
+        assert len(history.during(started, time.perf_counter())) == 1
     assert devices["oriel"].ignitions == devices["varispec"].error == 0
 
 

@@ -5,8 +5,8 @@ import contextlib
 import numpy as np
 
 from bandloom.drivers.registry import connect
+from bandloom.protocols.clock import sleep_until
 from bandloom.protocols.plan import CameraSettings
-from bandloom.simulators.clock import sleep_until
 
 
 class Connected(contextlib.ExitStack):

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from bandloom.drivers.registry import connect
+from bandloom.protocols.clock import sleep_until
 from bandloom.protocols.errors import BandloomError, DeviceError, InputError
 from bandloom.protocols.plan import CameraSettings
 from bandloom.simulators.bench import Bench, BenchConfig
-from bandloom.simulators.clock import sleep_until
 
 SMALL = BenchConfig(shape=(96, 128), time_scale=0)
 STILL = ((1, 0, 0), (0, 1, 0))
@@ -99,7 +99,7 @@ def test_the_rigs_own_delays_suffice_and_tuning_hides_behind_readout(bench):
             devices.camera.snap()
             settled_at = devices.filter.tune(nm)
             devices.camera.read()
-            assert time.monotonic() >= bench.exposures()[-1].end_time + 0.025
+            assert time.perf_counter() >= bench.exposures()[-1].end_time + 0.025
     logged = [(each.wavelength_nm, each.settled) for each in bench.exposures()[-5:]]
     assert logged == [(nm, True) for nm in range(498, 508, 2)]
 
@@ -107,9 +107,9 @@ def test_the_rigs_own_delays_suffice_and_tuning_hides_behind_readout(bench):
 def test_an_early_snap_returns_before_its_readout(bench, devices):
     bench.set_time_scale(1000)
     devices.camera.set_exposure(0.01)
-    began = time.monotonic()
+    began = time.perf_counter()
     devices.camera.snap()
-    assert began + 0.01 <= time.monotonic() < began + 50
+    assert began + 0.01 <= time.perf_counter() < began + 50
 
 
 def test_the_first_band_sees_the_subject_where_it_lies_and_seeds_repeat(bench, devices):
@@ -157,7 +157,7 @@ def test_binning_sums_charge_and_a_crop_is_in_binned_pixels(devices):
 
 
 def test_the_light_is_logged(bench, devices):
-    began = time.monotonic()
+    began = time.perf_counter()
     for shutter, is_open in (("A", True), ("B", True), ("A", False)):
         devices.shutters.set_shutter(shutter, is_open)
     moves = [(move.shutter, move.is_open) for move in bench.light_log() if move.time >= began]
@@ -182,7 +182,7 @@ def test_a_blocking_16_bit_camera_that_clips_early_and_then_loses_its_bench():
         assert devices.take(600, 50).max() == devices.sensor.saturation == 52428
         sleep_until(devices.filter.tune(610))
         devices.camera.snap()
-        assert time.monotonic() >= bench.exposures()[1].end_time + 0.05
+        assert time.perf_counter() >= bench.exposures()[1].end_time + 0.05
         assert bench.exposures()[1].pose == STILL
         devices.camera.read()
         bench.close()

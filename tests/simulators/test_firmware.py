@@ -85,7 +85,7 @@ def test_lambda_moves_and_reports(numbers_modes, modes):
             echoed(b"\xcc", b"\x63\x90\xfc\x15\xaa\xbc" + modes + b"\r"),
         )
     assert firmware.open_shutters.latest == {"A"}
-    now = time.monotonic()
+    now = time.perf_counter()
     assert [firmware.open_seconds(shutter, now, now + 2) for shutter in "AB"] == pytest.approx([2, 0])
 
 
@@ -112,6 +112,6 @@ def test_delays_follow_the_baud_the_latency_and_the_time_scale():
     with SocketPort(VariSpec(), baud=9600, latency_ms=16, time_scale=0) as port, dial(port) as line:
         converse(line, echoed(b"E 255\r"), echoed(b"!", b">"))
         port.time_scale = 2
-        start = time.monotonic()
+        start = time.perf_counter()
         converse(line, echoed(b"W?\r", b"W  560.00\r"))
-        assert time.monotonic() - start >= 2 * 0.016
+        assert time.perf_counter() - start >= 2 * 0.016

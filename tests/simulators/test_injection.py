@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from bandloom.drivers.mmcore import Core
+from bandloom.protocols.clock import sleep_until
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.simulators.bench import Bench, BenchConfig, Fault
 from bandloom.simulators.camera import BenchCamera
-from bandloom.simulators.clock import sleep_until
 from tests.rigs import until
 from tests.simulators.connected import Connected
 
@@ -120,7 +120,7 @@ def test_a_non_linear_camera_loses_bright_signal(bench, camera):
 def test_a_snap_can_return_before_its_exposure_has_ended(bench, camera):
     bench.set_time_scale(1)
     bench.inject("late_exposure", amount=700)
-    began = time.monotonic()
+    began = time.perf_counter()
     camera.take(1)
     assert bench.exposures()[-1].time >= began + 0.7
 

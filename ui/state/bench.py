@@ -120,7 +120,7 @@ class Bench:
             if not (job and before and job.id == before.id and job.state == "scanning"):
                 self._pace.clear()
             elif not self._pace or job.frames_stored > self._pace[-1][1]:
-                self._pace.append((time.monotonic(), job.frames_stored))
+                self._pace.append((time.perf_counter(), job.frames_stored))
             if job and job.kind == "scan" and job.path and job != before:
                 others = (each for each in self.scans if each.id != job.id)
                 self.scans = tuple(sorted((job, *others), key=lambda each: each.id, reverse=True))

@@ -80,7 +80,7 @@ class Playback:
             self.glances[frame.header.acquisition].add(frame)
             self.latest = frame.header
             # Stored frames come faster than is worth drawing, which would slow their reading.
-            self._changes = self._changes + 1 if arriving else int(time.monotonic() / REDRAW_S)
+            self._changes = self._changes + 1 if arriving else int(time.perf_counter() / REDRAW_S)
             if not self._wanted():
                 return
         if arriving:

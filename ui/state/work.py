@@ -29,14 +29,14 @@ class Attention:
     """Whether somebody is looking at something."""
 
     def __init__(self) -> None:
-        self._seen = time.monotonic()
+        self._seen = time.perf_counter()
 
     def touch(self) -> None:
-        self._seen = time.monotonic()
+        self._seen = time.perf_counter()
 
     @property
     def present(self) -> bool:
-        return time.monotonic() - self._seen < AWAY_S
+        return time.perf_counter() - self._seen < AWAY_S
 
 
 class Task(Generic[T]):
