@@ -214,7 +214,7 @@ class Client:
         return ClassMap(header, labels, probabilities)
 
     def subscribe(self, *topics: str) -> stream.Subscription:
-        return stream.Subscription(self.connection.endpoint, topics)
+        return stream.Subscription(self.connection, topics)
 
     def close(self) -> None:
         self.connection.close()

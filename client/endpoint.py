@@ -19,6 +19,14 @@ from ..protocols.wire import OWNER
 QUEUED_MESSAGES = 16
 # On another address than loopback, these have consecutive port numbers.
 PORTS = ("commands", "stream", "inlet")
+# The system ends a connection whose other end has lost power, however long that end's program is busy.
+KEEPALIVE = {
+    zmq.TCP_KEEPALIVE: 1,
+    zmq.TCP_KEEPALIVE_IDLE: 10,
+    zmq.TCP_KEEPALIVE_INTVL: 3,
+    zmq.TCP_KEEPALIVE_CNT: 10,
+}
+UNACKNOWLEDGED_MS = 40_000
 
 
 class Endpoint(Protocol):
@@ -95,11 +103,24 @@ def open_socket(kind: int, url: str, options: dict[zmq.SocketOption, bytes]) -> 
     place = urlsplit(url)
     try:
         socket.create_connection((place.hostname, place.port or 0), timeout=3).close()
-    except OSError:
-        raise NoDaemonError(f"No daemon answers at {url}: start one with `bandloom serve`.") from None
+    except OSError as error:
+        raise NoDaemonError(f"No daemon answers at {url}: start one with `bandloom serve`.") from error
     opened = zmq.Context.instance().socket(kind)
-    for option, value in {**options, zmq.LINGER: 0}.items():
+    configure(opened)
+    for option, value in options.items():
         opened.set(option, value)
-    opened.set_hwm(QUEUED_MESSAGES)
+    if kind == zmq.DEALER:
+        # It can then be written to exactly while its one connection stands.
+        opened.immediate, opened.reconnect_ivl = 1, -1
+        opened.tcp_maxrt = UNACKNOWLEDGED_MS
     opened.connect(url)
     return opened
+
+
+def configure(opened: zmq.Socket) -> None:
+    """Sets what all sockets share, at both ends."""
+    for option, value in {**KEEPALIVE, zmq.LINGER: 0}.items():
+        opened.set(option, value)
+    # Subscriptions travel against the stream, and ZeroMQ drops those that find a queue full.
+    opened.sndhwm = 0 if opened.type in (zmq.SUB, zmq.XSUB) else QUEUED_MESSAGES
+    opened.rcvhwm = 0 if opened.type == zmq.PUB else QUEUED_MESSAGES

@@ -1,6 +1,9 @@
 """The daemon's stream: subscribing to it, publishing on it, and following one scan without gaps."""
 
-from collections.abc import Iterable, Iterator
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,10 +12,12 @@ import zmq
 from ..protocols import wire
 from ..protocols.base import Frozen
 from ..protocols.commands import GetEvents, GetFrame, GetJob
+from ..protocols.errors import BandloomError, InputError, NoDaemonError
 from ..protocols.frames import Frame, FrameHeader
 from ..protocols.status import Event
-from .connection import Connection
-from .endpoint import Endpoint
+from .channel import Heartbeat
+from .connection import CHECK_S, RESTARTED, Connection
+from .endpoint import Endpoint, LocalEndpoint
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +27,9 @@ EVENT = "event"
 PREVIEW = "preview"
 # After this much silence a follower asks whether it has missed something.
 QUIET_S = 0.25
+REMOTE_SILENCE_S = 20.0
+MOST_TOPICS = 1000
+LONGEST_TOPIC = 255
 
 
 @dataclass(frozen=True)
@@ -37,25 +45,65 @@ class Message:
 class Subscription:
     """Messages as they are published, for one thread. A slow reader loses some."""
 
-    def __init__(self, endpoint: Endpoint, topics: Iterable[str]) -> None:
-        self._socket = endpoint.connect(zmq.SUB, "stream")
-        for topic in topics:
-            self._socket.subscribe(topic)
+    def __init__(self, connection: Connection, topics: Iterable[str]) -> None:
+        self._connection, self._topics = connection, {topic.encode() for topic in topics}
+        if len(self._topics) > MOST_TOPICS or any(len(topic) > LONGEST_TOPIC for topic in self._topics):
+            raise InputError(f"A subscription takes {MOST_TOPICS} topics of {LONGEST_TOPIC} bytes at most.")
+        endpoint, timeout = connection.endpoint, connection.timeout
+        if not isinstance(endpoint, LocalEndpoint):
+            timeout = min(timeout, REMOTE_SILENCE_S)
+        self._heartbeat = Heartbeat(endpoint, connection.borrow, timeout, connection.greeted())
+        self._run, self._lost = self._heartbeat.run, False
+        try:
+            self._socket = self._subscribe()
+        except BaseException:
+            connection.give_back(self._heartbeat.channel)
+            raise
 
     def receive(self, timeout: float) -> Message | None:
-        if not self._socket.poll(round(1000 * timeout)):
-            return None
+        """The next message, or None if none comes in time.
+
+        Raises `NoDaemonError` while the daemon is gone, and once when it has restarted; then it carries on.
+        """
+        deadline, wait = time.perf_counter() + timeout, 0.0
+        while not self._socket.poll(math.ceil(1000 * wait)):
+            self._check_daemon()
+            if (wait := min(CHECK_S, deadline - time.perf_counter())) <= 0:
+                return None
+        self._heartbeat.heard()
         topic, *parts = self._socket.recv_multipart(copy=False)
         return Message(topic.bytes.decode(), *wire.decode(parts, wire.MAX_PART_BYTES))
 
     def close(self) -> None:
         self._socket.close()
+        self._connection.give_back(self._heartbeat.channel)
+        self._heartbeat.channel = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _subscribe(self) -> zmq.Socket:
+        socket = self._connection.endpoint.connect(zmq.SUB, "stream")
+        for topic in self._topics:
+            socket.subscribe(topic)
+        return socket
+
+    def _check_daemon(self) -> None:
+        try:
+            self._heartbeat.check()
+        except NoDaemonError:
+            self._lost = True
+            raise
+        run = self._heartbeat.run
+        if run is not None and (self._lost or run != self._run):
+            stale, self._socket, self._lost = self._socket, self._subscribe(), False
+            stale.close()
+            if run != self._run:
+                self._run = run
+                raise NoDaemonError(RESTARTED)
 
 
 class Publisher:
@@ -74,7 +122,7 @@ class Publisher:
 
 def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]:
     """Every frame of a scan once and in order; whatever the stream lost is fetched from the store."""
-    with Subscription(connection.endpoint, [RAW, EVENT]) as subscription:
+    with Subscription(connection, [RAW, EVENT]) as subscription:
         wanted = start
         while True:
             job, _ = connection.exchange(GetJob(scan=scan))
@@ -82,8 +130,7 @@ def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]
             wanted = max(wanted, job.frames_stored)
             if not job.acquiring:
                 return
-            while (message := subscription.receive(QUIET_S)) and message.topic == RAW:
-                frame = message.frame()
+            while frame := _next_frame(subscription):
                 if frame.header.scan_id != job.id:
                     break
                 if frame.header.number >= wanted:
@@ -93,20 +140,37 @@ def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]
 
 
 def follow_events(connection: Connection, since: int | None) -> Iterator[Event]:
-    """The stream only wakes it; the events themselves are asked for, so that none is lost."""
-    if since is None:
-        past = connection.exchange(GetEvents())[0].events
-        since = past[-1].number + 1 if past else 0
+    """The stream only wakes it; the events themselves are asked for, so that none is lost unnoticed."""
+    run = connection.run()
+    kept = connection.exchange(GetEvents(), run=run)[0].events
 
     def following(wanted: int) -> Iterator[Event]:
-        with Subscription(connection.endpoint, [EVENT]) as subscription:
+        with Subscription(connection, [EVENT]) as subscription:
             while True:
-                for event in connection.exchange(GetEvents(since=wanted))[0].events:
+                for event in connection.exchange(GetEvents(since=wanted), run=run)[0].events:
+                    if event.number != wanted:
+                        raise BandloomError(
+                            f"Events {wanted} to {event.number - 1} are no longer kept: read them sooner."
+                        )
                     yield event
-                    wanted = event.number + 1
+                    wanted += 1
                 subscription.receive(QUIET_S)
 
-    return following(since)
+    return following(first_event(kept, since))
+
+
+def first_event(kept: Sequence[Event], since: int | None) -> int:
+    """The number to follow from. One that the daemon has not reached is from before its restart."""
+    oldest, coming = (kept[0].number, kept[-1].number + 1) if kept else (0, 0)
+    if since is None:
+        return coming
+    return since if oldest <= since <= coming else oldest
+
+
+def _next_frame(subscription: Subscription) -> Frame | None:
+    with suppress(NoDaemonError):  # The next command finds the daemon again, or raises.
+        if (message := subscription.receive(QUIET_S)) and message.topic == RAW:
+            return message.frame()
 
 
 def _fetch(connection: Connection, scan: str, numbers: range) -> Iterator[Frame]:

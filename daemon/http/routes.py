@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from ...client.connection import Connection
+from ...client.stream import first_event
 from ...protocols import errors, wire
 from ...protocols.commands import COMMANDS, Abort, Command, GetEvents, LoadModel, R
 from ...protocols.errors import BandloomError, InputError
@@ -27,6 +29,7 @@ STATUSES = {
     errors.NoDaemonError: 503,
 }
 EVENT_POLL_S = 0.05
+HEARTBEAT_S = 5.0
 
 
 def failure(error: BandloomError, status: int | None = None) -> Response:
@@ -87,14 +90,18 @@ async def _body(request: Request, limit: int) -> bytes:
 
 
 async def _stream_events(connection: Connection, request: Request) -> Response:
-    first = GetEvents.parse(dict(request.query_params), "stream")
+    asked = GetEvents.parse(dict(request.query_params), "stream")
+    kept = (await _exchange(connection, request, GetEvents()))[0].events
 
     async def lines() -> AsyncIterator[str]:
-        wanted = first
+        wanted, beat_at = GetEvents(since=first_event(kept, asked.since)), time.perf_counter()
         while True:
             for event in (await _exchange(connection, request, wanted))[0].events:
                 yield f"id: {event.number}\ndata: {event.model_dump_json()}\n\n"
-                wanted = GetEvents(since=event.number + 1)
+                wanted, beat_at = GetEvents(since=event.number + 1), time.perf_counter()
+            if time.perf_counter() - beat_at > HEARTBEAT_S:
+                yield ":\n"  # A comment, with no blank line that could pass for the end of an event.
+                beat_at = time.perf_counter()
             await asyncio.sleep(EVENT_POLL_S)
 
     return StreamingResponse(lines(), media_type="text/event-stream")

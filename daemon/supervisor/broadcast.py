@@ -15,7 +15,7 @@ from ...protocols.status import Event
 from .gate import Gate
 
 KEPT_EVENTS = 1000
-LONGEST_TOPIC = 1024
+LARGEST_SUBSCRIPTION = 1024
 
 
 class Broadcast:
@@ -23,7 +23,7 @@ class Broadcast:
         inlet = gate.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
         inlet.bind("inproc://inlet")
         try:
-            stream = gate.listen("stream", zmq.XPUB, LONGEST_TOPIC)
+            stream = gate.listen("stream", zmq.XPUB, LARGEST_SUBSCRIPTION)
         except BaseException:
             inlet.close()
             raise

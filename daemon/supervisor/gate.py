@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import zmq
 from zmq.auth.base import Authenticator
 
-from ...client.endpoint import PORTS, QUEUED_MESSAGES
+from ...client.endpoint import PORTS, configure
 from ...protocols.errors import DeniedError, InputError
 from ...protocols.home import Home
 from ...protocols.status import Address
@@ -60,10 +60,9 @@ class Gate:
 
     def listen(self, port: str, kind: int, largest_part: int) -> zmq.Socket:
         socket = self.context.socket(kind)
-        socket.linger = 0
+        configure(socket)
         socket.affinity = 1 if port == "commands" else 2
         socket.maxmsgsize = largest_part
-        socket.set_hwm(QUEUED_MESSAGES)
         socket.zap_domain = port.encode()
         # Each address keeps the mechanism that was set when it was bound.
         socket.plain_server = True

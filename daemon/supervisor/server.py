@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
-from collections import OrderedDict
+import uuid
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import zmq
@@ -17,11 +19,14 @@ from ...protocols.base import Frozen
 from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request, Snap
 from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
 from .gate import Caller, Gate
+from .peer import MOST_UNREAD, MOST_WAITING, Peer, split_envelope
 from .rate import RateLimit
 
 REMEMBERED_REPLIES = 1024
 REMEMBERED_SNAPS = 8
-MOST_WAITING = 256
+RETRY_MS = 10
+LONGEST_ID = 100
+LONGEST_ERROR = 4000
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,16 @@ class CommandServer:
         self._gate = gate
         self._rate = RateLimit()
         self._router = gate.listen("commands", zmq.ROUTER, wire.MAX_PART_BYTES)
-        self._finished = gate.context.socket(zmq.PULL)
-        self._finished.bind("inproc://replies")
-        self._replies = gate.context.socket(zmq.PUSH)
-        self._replies.linger = 0
-        self._replies.connect("inproc://replies")
-        self._replying = threading.Lock()
+        self._router.router_mandatory = True  # Or it drops what a peer has no room for.
+        self._this_run = uuid.uuid4().hex
+        self._peers: dict[bytes, Peer] = {}
+        self._finished: deque[Callable[[], None]] = deque()
+        self._woken = gate.context.socket(zmq.PULL)
+        self._woken.bind("inproc://finished")
+        self._wake = gate.context.socket(zmq.PUSH)
+        self._wake.linger = 0
+        self._wake.connect("inproc://finished")
+        self._waking = threading.Lock()
         self._readers = ThreadPoolExecutor(4, "read")
         self._writers = ThreadPoolExecutor(4, "write")
         # In order, so that an older map never follows a newer one, and behind no command that waits for it.
@@ -61,33 +70,53 @@ class CommandServer:
     def close(self) -> None:
         for pool in (self._readers, self._writers, self._results, self._aborter):
             pool.shutdown(cancel_futures=True)
-        with self._replying:
-            self._replies.close()
+        with self._waking:
+            self._wake.close()
 
     def _serve(self) -> None:
         poller = zmq.Poller()
         poller.register(self._router, zmq.POLLIN)
-        poller.register(self._finished, zmq.POLLIN)
-        with self._router, self._finished, suppress(zmq.ContextTerminated):
+        poller.register(self._woken, zmq.POLLIN)
+        with self._router, self._woken, suppress(zmq.ContextTerminated):
             while True:
-                for socket, _ in poller.poll():
+                # ZeroMQ does not tell when one peer has room again.
+                blocked = any(peer.unsent for peer in self._peers.values())
+                for socket, _ in poller.poll(RETRY_MS if blocked else None):
                     parts = socket.recv_multipart(copy=False)
-                    if socket is self._finished:
-                        self._router.send_multipart(parts, copy=False)
-                    elif len(parts) > 2 and not len(parts[1]):
-                        self._receive([parts[0].bytes, b""], parts[2:])
-                    else:
-                        self._receive([parts[0].bytes], parts[1:])
+                    if socket is self._router:
+                        self._receive(parts)
+                while self._finished:
+                    self._finished.popleft()()
+                for peer in list(self._peers.values()):
+                    self._attend(peer)
 
-    def _receive(self, envelope: list[bytes], parts: Sequence[zmq.Frame]) -> None:
+    def _attend(self, peer: Peer) -> None:
+        peer.flush(self._router)
+        if peer.ignored and not peer.unsent:
+            error = BusyError(
+                f"{peer.ignored} requests were ignored, since {MOST_UNREAD} answers were unread: "
+                "read them, and send again those that have none."
+            )
+            peer.ignored = 0
+            peer.unsent.append([*peer.last_envelope, *self._failure("", error)])
+        while read := peer.next_read():
+            read()
+        if peer.idle:
+            del self._peers[peer.identity]
+
+    def _receive(self, message: Sequence[zmq.Frame]) -> None:
+        identity = message[0].bytes
+        peer = self._peers.get(identity) or self._peers.setdefault(identity, Peer(identity))
+        envelope, parts = split_envelope(message[1:])
         request_id = ""
         try:
             body, arrays = wire.decode(parts)
+            request_id = str(body.get("id", ""))[:LONGEST_ID]
             request = Request.parse(body, "request")
-            request_id = request.id
             caller = self._gate.caller(str(parts[0].get("User-Id")), request.on_behalf_of)
             if request.command != Abort.command:
-                self._rate.admit(envelope[0] if caller.is_owner else caller.name)
+                peer.admit(request.command != GetStatus.command)
+                self._rate.admit(identity if caller.is_owner else caller.name)
             if request.command not in COMMANDS:
                 raise InputError(f"There is no command '{request.command}'; there are {', '.join(COMMANDS)}.")
             command = COMMANDS[request.command].parse(request.arguments, request.command)
@@ -96,25 +125,41 @@ class CommandServer:
                     f"Key '{caller.name}' is read-only, and '{request.command}' changes things."
                 )
             if isinstance(command, GetStatus):
-                reply = self._answer(request_id, command, Call(caller))
+                peer.answer(envelope, self._answer(peer, request_id, command, Call(caller)))
+            elif command.writes:
+                self._run(peer, envelope, request_id, command, Call(caller, arrays))
             else:
-                future = self._start(request_id, command, Call(caller, arrays))
-                future.add_done_callback(lambda done: self._send_later(envelope, done))
-                return
+                peer.reads.append(partial(self._run, peer, envelope, request_id, command, Call(caller)))
         except Exception as error:
-            reply = _failure(request_id, error)
-        self._router.send_multipart([*envelope, *reply], copy=False)
+            peer.refuse(envelope, self._failure(request_id, error))
 
-    def _start(self, request_id: str, command: Command[Any], call: Call) -> Future[list[Any]]:
+    def _run(
+        self, peer: Peer, envelope: list[bytes], request_id: str, command: Command[Any], call: Call
+    ) -> None:
+        try:
+            future = self._start(peer, request_id, command, call)
+        except Exception as error:
+            peer.answer(envelope, self._failure(request_id, error))
+            return
+
+        def finish() -> None:
+            peer.running[command.writes] -= 1
+            if not future.cancelled():
+                peer.answer(envelope, future.result())
+
+        peer.running[command.writes] += 1
+        future.add_done_callback(lambda _: self._hand_over(finish))
+
+    def _start(self, peer: Peer, request_id: str, command: Command[Any], call: Call) -> Future[list[Any]]:
         key = call.caller.name, command.command, request_id
         if key in self._once:
             return self._once[key]
         if isinstance(command, Abort):
-            future = self._aborter.submit(self._answer, request_id, command, call)
+            future = self._aborter.submit(self._answer, peer, request_id, command, call)
         elif self._room.acquire(blocking=False):
             writers = self._results if command.for_hosts else self._writers
             pool = writers if command.writes else self._readers
-            future = pool.submit(self._answer, request_id, command, call)
+            future = pool.submit(self._answer, peer, request_id, command, call)
             future.add_done_callback(lambda _: self._room.release())
         else:
             raise BusyError(f"{MOST_WAITING} commands are waiting already: try again.")
@@ -128,21 +173,27 @@ class CommandServer:
                 del self._once[old]
         return future
 
-    def _answer(self, request_id: str, command: Command[Any], call: Call) -> list[Any]:
+    def _answer(self, peer: Peer, request_id: str, command: Command[Any], call: Call) -> list[Any]:
         try:
+            if command.writes and command.gives_arrays and peer.blocked:
+                # Unlike a read it cannot wait: the light would open at a time that nobody chose.
+                raise BusyError(f"Read the earlier answers, and send '{command.command}' under a new id.")
             result = self._handle(command, call)
             result, arrays = result if isinstance(result, tuple) else (result, ())
-            return wire.encode({"id": request_id, "result": result}, arrays)
+            return wire.encode({"id": request_id, "run": self._this_run, "result": result}, arrays)
         except Exception as error:
-            return _failure(request_id, error)
+            return self._failure(request_id, error)
 
-    def _send_later(self, envelope: list[bytes], done: Future[list[Any]]) -> None:
-        with self._replying:
-            if not (done.cancelled() or self._replies.closed):
-                self._replies.send_multipart([*envelope, *done.result()], copy=False)
+    def _hand_over(self, finish: Callable[[], None]) -> None:
+        """Has the serving thread call it, since only that one may touch the peers."""
+        self._finished.append(finish)
+        with self._waking, suppress(zmq.Again):  # With a full queue, it will wake anyway.
+            if not self._wake.closed:
+                self._wake.send(b"", zmq.NOBLOCK)
 
-
-def _failure(request_id: str, error: Exception) -> list[Any]:
-    if not isinstance(error, BandloomError):
-        logging.getLogger(__name__).error("A command failed", exc_info=error)
-    return wire.encode({"id": request_id, "error": wire.Failure.of(error)})
+    def _failure(self, request_id: str, error: Exception) -> list[Any]:
+        if not isinstance(error, BandloomError):
+            logging.getLogger(__name__).error("A command failed", exc_info=error)
+        failure = wire.Failure.of(error)
+        failure = failure.replace(message=failure.message[:LONGEST_ERROR])  # It may quote the request.
+        return wire.encode({"id": request_id, "run": self._this_run, "error": failure})

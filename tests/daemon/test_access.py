@@ -79,11 +79,12 @@ def http(url, body=None, context=None, **headers):
 
 def hears_frames(rig, endpoint):
     """Whether a subscriber hears anything in the time that the owner needs to hear 20 frames."""
-    with Client(endpoint=endpoint).subscribe("") as outsider, rig.client.subscribe("preview") as owner:
+    with endpoint.connect(zmq.SUB, "stream") as outsider, rig.client.subscribe("preview") as owner:
+        outsider.subscribe("")
         rig.client.live(500)
         assert all(owner.receive(60) for _ in range(20))
         rig.client.stop_live()
-        return outsider.receive(0) is not None
+        return bool(outsider.poll(0))
 
 
 def test_only_the_owner_can_read_the_secret(rig):
@@ -145,13 +146,19 @@ def test_a_removed_key_stops_working_at_once(rig):
     def hears(subscription):
         text = uuid.uuid4().hex
         rig.daemon.parts.broadcast.event("fault", text=text)
-        return any(message.body["text"] == text for message in iter(lambda: subscription.receive(0.3), None))
+        while subscription.poll(300):
+            if text.encode() in subscription.recv_multipart()[1]:
+                return True
+        return False
 
     with (
         rig.remote("former") as former,
-        former.subscribe("event") as removed,
-        rig.remote("viewer").subscribe("event") as kept,
+        former.subscribe("map") as told,
+        former.connection.endpoint.connect(zmq.SUB, "stream") as removed,
+        rig.remote("viewer").connection.endpoint.connect(zmq.SUB, "stream") as kept,
     ):
+        removed.subscribe("event")
+        kept.subscribe("event")
         former.status()
         until(lambda: hears(removed))
         rig.keyring.remove("former")
@@ -159,6 +166,8 @@ def test_a_removed_key_stops_working_at_once(rig):
             former.status()
         until(lambda: not hears(removed) and hears(kept))
         assert not hears(removed)
+        with pytest.raises(DeniedError, match="removed"):
+            told.receive(20)
     assert (
         http(f"{rig.https}/status", None, rig.trust, Authorization=f"Bearer {rig.token('former')}")[0] == 401
     )
@@ -212,6 +221,13 @@ def test_http_runs_a_retry_once_and_gives_pixels(rig):
     )
     status, body = http(f"{rig.http}/scan", {"band": "500"})
     assert status == 400 and "did you mean 'bands'" in body["error"]["message"]
+
+
+def test_http_events_have_a_heartbeat_and_start_afresh_for_a_number_of_an_earlier_run(rig):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{rig.http}/stream?since=1000000", timeout=30) as stream:
+        assert stream.readline() == b"id: 0\n"
+        assert b":\n" in stream
 
 
 def test_a_pickle_is_not_a_model(rig, tmp_path):

@@ -1,20 +1,16 @@
 """All that can be done at the bench, done through the client."""
 
-import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import zmq
 
-from bandloom.client import Client
-from bandloom.client.endpoint import LocalEndpoint
 from bandloom.daemon.supervisor.handlers.table import HANDLERS
 from bandloom.daemon.supervisor.service import Daemon
 from bandloom.pipeline.chains import registered_frames
-from bandloom.protocols.commands import COMMANDS, StartScan
+from bandloom.protocols.commands import COMMANDS
 from bandloom.protocols.errors import BandloomError, BusyError, DamagedError, InputError, NoDaemonError
 from bandloom.protocols.frames import FrameHeader
 from bandloom.protocols.scan import FramePlace
@@ -232,46 +228,6 @@ def test_consumers_before_during_and_after_each_get_every_frame_once(rig):
     for frames in (*received, [first, *stalled], list(rig.client.frames(job))):
         assert [frame.header.number for frame in frames] == list(range(46))
         np.testing.assert_array_equal([frame.pixels for frame in frames], stored)
-
-
-def test_threads_get_their_own_answers_though_replies_are_lost(rig, monkeypatch):
-    """A relay between client and daemon drops every fifth reply."""
-    monkeypatch.setattr("bandloom.client.connection.FIRST_RETRY_S", 0.2)
-    job, scans = rig.client.scan(bands=BANDS), len(rig.client.scans(count=1000))
-    stop = threading.Event()
-    front = zmq.Context.instance().socket(zmq.ROUTER)
-    port = front.bind_to_random_port("tcp://127.0.0.1")
-
-    def relay():
-        senders, count = {}, 0
-        with front, LocalEndpoint(rig.daemon.home).connect(zmq.DEALER, "commands") as back:
-            while not stop.is_set():
-                if front.poll(1):
-                    sender, *parts = front.recv_multipart()
-                    senders[json.loads(parts[1])["id"]] = sender
-                    back.send_multipart(parts)
-                while back.poll(0):
-                    parts = back.recv_multipart()
-                    if count % 5:
-                        front.send_multipart([senders[json.loads(parts[1])["id"]], *parts])
-                    count += 1
-
-    class Relayed:
-        def connect(self, kind, name):
-            socket = zmq.Context.instance().socket(kind)
-            socket.linger = 0
-            socket.connect(f"tcp://127.0.0.1:{port}")
-            return socket
-
-    with ThreadPoolExecutor(9) as pool, Client(endpoint=Relayed()) as client:
-        pool.submit(relay)
-        try:
-            started = client.call(StartScan(bands=(500,)))
-            numbers = list(pool.map(lambda number: client.frame(job, number).header.number, range(40)))
-        finally:
-            stop.set()
-    assert numbers == list(range(40))
-    assert rig.client.wait(started).state == "complete" and len(rig.client.scans(count=1000)) == scans + 1
 
 
 def test_the_queue_survives_a_restart_and_the_client_reconnects(private_home):

@@ -1,6 +1,7 @@
 """Live view: the newest frame, with what helps to expose and to focus it."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
@@ -10,7 +11,7 @@ import cv2
 import numpy as np
 
 from ...client.stream import PREVIEW
-from ...protocols.errors import BandloomError
+from ...protocols.errors import BandloomError, NoDaemonError
 from ...protocols.frames import Frame
 from ...protocols.plan import Acquisition
 from ...protocols.rig import CameraSpec
@@ -169,7 +170,12 @@ class LiveView:
     def _receive(self) -> None:
         with self._bench.client.subscribe(PREVIEW) as previews:
             while not self._bench.closed:
-                if message := previews.receive(0.5):
+                try:
+                    message = previews.receive(0.5)
+                except NoDaemonError:  # The page says so, and a daemon that was suspended comes back.
+                    time.sleep(0.5)
+                    continue
+                if message:
                     self._frame = message.frame()
                     self._received += 1
                     if self._frame.header.number == 0:
