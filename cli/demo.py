@@ -13,8 +13,7 @@ import typer
 
 from ..protocols.errors import InputError
 from .output import Json, emit, note, progress_bar
-from .serve import SCREEN
-from .watch import interrupt_on_termination
+from .serve import SCREEN, WAKE_S
 
 if TYPE_CHECKING:
     from ..hil.demo import DemoResult
@@ -35,7 +34,6 @@ def demo(
     folder = (out or next(name for name in names if not name.exists())).absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder, and is left as it is: choose another --out.")
-    interrupt_on_termination()
     if as_json or not (screen and _somebody_watches()):
         with progress_bar("Starting") as report:
             result = run_demo(folder, seed, report)
@@ -56,7 +54,7 @@ def demo(
             if not no_browser.is_set():
                 note("The bench screen stays open for you to try. Ctrl-C ends the demo.")
             while not no_browser.is_set():
-                time.sleep(1)
+                time.sleep(WAKE_S)
 
     with ExitStack() as bar:
         run_demo(folder, seed, bar.enter_context(progress_bar("Starting")), Audience(SCREEN, invite, linger))

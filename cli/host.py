@@ -7,7 +7,6 @@ import typer
 
 from ..protocols.errors import NoDaemonError
 from .output import note
-from .watch import interrupt_on_termination
 
 RETRY_S = 1.0
 
@@ -24,7 +23,6 @@ def host(
 
     hosts = read_rig(rig).stage_hosts
     warm_up()
-    interrupt_on_termination()
     with suppress(KeyboardInterrupt), Client() as client:
         stage_host = StageHost(name, hosts, client)
         note(f"Host '{name}' is ready. Ctrl-C stops it.")

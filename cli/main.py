@@ -3,9 +3,11 @@
 import importlib
 import json
 import sys
+from contextlib import nullcontext
 
 import typer
 
+from ..daemon.termination import interrupt_on_termination
 from ..protocols.errors import BandloomError
 from .labelled import ListingLabels
 
@@ -40,6 +42,8 @@ COMMANDS = {
     "select-bands": "select_bands:select_bands",
     "region-spectra": "select_bands:region_spectra",
 }
+# However these are ended, they tidy up as after Ctrl-C.
+USE_A_RIG = {"demo", "serve", "reference", "scan", "resume", "retake", "device", "snap", "host", "check"}
 
 
 def build(arguments: list[str]) -> typer.Typer:
@@ -61,7 +65,8 @@ def build(arguments: list[str]) -> typer.Typer:
 
 def main() -> None:
     try:
-        build(sys.argv[1:])(prog_name="bandloom")
+        with interrupt_on_termination() if USE_A_RIG & {*sys.argv[1:2]} else nullcontext():
+            build(sys.argv[1:])(prog_name="bandloom")
     except BandloomError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:

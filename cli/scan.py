@@ -10,7 +10,7 @@ from . import options
 from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit
 from .regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
-from .watch import exit_unless_succeeded, interrupt_on_termination, watch
+from .watch import exit_unless_succeeded, watch
 
 if TYPE_CHECKING:
     from ..client import Client
@@ -87,7 +87,6 @@ def scan(
         else:
             from ..hil.simulated import private_rig
 
-            interrupt_on_termination()
             simulated, out = stack.enter_context(private_rig(config, choice, out))
             client = simulated.client
         request = ScanArguments(

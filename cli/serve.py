@@ -9,9 +9,10 @@ from ..protocols.errors import InputError
 from . import options
 from .cube_options import CubeOptions, takes_cube
 from .output import Json, emit, note
-from .watch import interrupt_on_termination
 
 SCREEN = "bandloom.cli.screen"
+# An order to end that reaches another thread does not wake a sleeping one.
+WAKE_S = 0.05
 REMOTE = "Other machines, with keys from `bandloom keys`"
 
 
@@ -59,7 +60,6 @@ def serve(
         tls=Tls(certificate=str(tls_certificate), key=str(tls_key)) if tls_certificate and tls_key else None,
     )
     serving.check(Home.find())
-    interrupt_on_termination()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if rig:
             stack.enter_context(Daemon(read_rig(rig), serving=serving)).connect()
@@ -74,4 +74,4 @@ def serve(
         ready = f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon.{where}"
         emit(as_json, status.model_dump(mode="json"), ready)
         while True:
-            time.sleep(3600)
+            time.sleep(WAKE_S)

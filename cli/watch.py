@@ -1,6 +1,5 @@
 """Following a job from the terminal."""
 
-import signal
 from typing import TYPE_CHECKING
 
 import typer
@@ -12,14 +11,8 @@ if TYPE_CHECKING:
     from ..protocols.status import Job
 
 
-def interrupt_on_termination() -> None:
-    """So that being told to end tidies up just as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
 def watch(client: "Client", job: "Job", label: str) -> "Job":
     """Waits with a progress bar. Ctrl-C aborts the job, so that nobody walks away from an open light."""
-    interrupt_on_termination()
     with progress_bar(label) as report:
         try:
             return client.wait(job, lambda now: report(now.frames_stored, now.frames_total))

@@ -11,8 +11,6 @@ from ..protocols.scan import Ending, FramePlace, Kind, Region
 from ..protocols.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
 from ..protocols.wire import Failure
 
-HEARTBEAT_S = 0.25
-
 
 class Setup(Frozen):
     rig: Rig
@@ -67,8 +65,6 @@ class Progress(Frozen):
 
 
 class Report(Frozen):
-    """Each report is also a heartbeat."""
-
     light: Light
     ready: bool = False
     """An attempt to connect the devices has ended."""

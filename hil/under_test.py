@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from ..client import Client
 from ..daemon.supervisor.service import Daemon
+from ..daemon.termination import interrupt_on_termination
 from ..drivers.registry import connect
 from ..simulators.bench import Bench
-from .conformance.session import Session, unwinding_on_signals
+from .conformance.session import Session
 from .conformance.suite import Case, cases
 from .mixing import ReadyRig, RigChoice, spec_of
 from .simulated import SimulatedRig
@@ -43,7 +44,7 @@ class RigUnderTest:
     @contextmanager
     def devices(self) -> Iterator[Callable[[str], Any]]:
         rig = self.ready.rig
-        with unwinding_on_signals(), ExitStack() as others, ExitStack() as first:
+        with interrupt_on_termination(), ExitStack() as others, ExitStack() as first:
 
             @cache
             def device(name: str) -> Any:

@@ -17,6 +17,10 @@ from bandloom.simulators.bench import BenchConfig
 
 T = TypeVar("T")
 HUNG_AFTER_S = 5.0
+# As if started from a terminal of its own.
+OWN_TERMINAL: dict[str, Any] = (
+    {"creationflags": subprocess.CREATE_NO_WINDOW} if sys.platform == "win32" else {"process_group": 0}
+)
 
 
 def until(condition: Callable[[], T], seconds: float = 60) -> T:
@@ -26,6 +30,21 @@ def until(condition: Callable[[], T], seconds: float = 60) -> T:
         assert time.perf_counter() < deadline, "the condition never held"
         time.sleep(0.005)
     return value
+
+
+def behind_launcher(process: psutil.Process) -> psutil.Process:
+    """In a virtual environment on Windows, Python is the child of a launcher with the same arguments."""
+    for child in process.children() if sys.platform == "win32" else ():
+        with suppress(psutil.Error):
+            if child.cmdline()[1:] == process.cmdline()[1:]:
+                return child
+    return process
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class Served:
@@ -51,22 +70,28 @@ class Served:
             ],
             stdout=subprocess.PIPE,
             env={**psutil.Process().environ(), "BANDLOOM_HOME": str(self.home.root)},
+            **OWN_TERMINAL,
         )
         assert b'"idle"' in self._server.stdout.readline()
 
     def stop(self) -> None:
         if self._server:
+            family = self.processes().values()
             with self._server as server, suppress(psutil.NoSuchProcess):
                 server.terminate()
             self._server = None
+            until(lambda: not any(map(is_alive, family)))
 
     def processes(self) -> dict[str, psutil.Process]:
         """`supervisor`, `acquisition`, `host` and `http`, as far as they are running."""
         assert self._server
-        found = {"supervisor": self._server}
-        for child in self._server.children():
-            with suppress(psutil.NoSuchProcess, IndexError):
-                found[child.cmdline()[-1].rpartition(".")[2]] = child
+        found = {}
+        with suppress(psutil.NoSuchProcess):
+            found["supervisor"] = behind_launcher(self._server)
+            for child in found["supervisor"].children():
+                with suppress(psutil.Error, IndexError):
+                    if (module := child.cmdline()[-1]).startswith("bandloom."):
+                        found[module.rpartition(".")[2]] = behind_launcher(child)
         return found
 
     def seconds_until_closed(self, since: float) -> float:

@@ -3,9 +3,10 @@
 import logging
 import os
 import queue
-import signal
 import sys
 import threading
+import time
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,28 @@ from ...client.stream import PREVIEW, RAW, Publisher
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame
 from ...protocols.home import Home
+from ...protocols.status import Light
 from ...protocols.wire import Failure
 from ..children import Parent
-from ..messages import HEARTBEAT_S, ByHand, Order, Progress, Report, Setup, Task
+from ..heartbeat import HEARTBEAT_S
+from ..messages import ByHand, Order, Progress, Report, Setup, Task
+from ..termination import on_termination
 from . import by_hand
 from .instrument import Instrument
+from .power import staying_awake
 from .rehearse import rehearse
 from .run import Run
 from .sequencer import Sequencer
-from .shutters import LightCutError
+from .shutters import SLEPT, LightCutError
 
 # Once the light is closed, a job has this long to store what it took.
 LEAVING_S = 1.5
 # How often a shutter that was lost is looked for again, and how often idle devices are read.
 RECONNECT_S = 1.0
 REFRESH_S = 3.0
+# After a longer gap the subject may have moved or gone, which only `resume` looks into.
+LONGEST_GAP_S = 5.0
+FLUSH_S = 0.2
 
 
 class AcquisitionProcess:
@@ -38,27 +46,51 @@ class AcquisitionProcess:
         self._parent = parent
         self._home = Home.find(setup.home)
         self._publisher = Publisher(LocalEndpoint(setup.address))
-        self._instrument = Instrument(setup.rig, self._home, lambda _: self._report())
+        self._instrument = Instrument(setup.rig, self._home, self._on_light)
         self._tasks: queue.SimpleQueue[tuple[Task | ByHand, Sequencer] | None] = queue.SimpleQueue()
         self._sequencer: Sequencer | None = None
         self._reporting = threading.Lock()
         self._leaving = threading.Event()
+        self._ticked = self._supervised = time.perf_counter()
 
     def run(self) -> None:
         worker = threading.Thread(target=self._work, name="devices", daemon=True)
         worker.start()
         threading.Thread(target=self._obey, name="orders", daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=self._leaving.set).start())
-        while not self._leaving.wait(HEARTBEAT_S) and worker.is_alive():
-            if hung := self._instrument.overdue():
-                self._instrument.shutters.cut()
-                self._report(fault=Failure.of(DeviceError(f"{hung} has hung: it gave no answer in time.")))
-                return
-            self._instrument.shutters.enforce_dose(0.0)
-            self._report()
+        if sys.platform == "win32":
+            from ..windows_events import before_sleep
+
+            before_sleep.append(lambda: self._fail(SLEPT))
+        with on_termination(lambda: threading.Thread(target=self._leaving.set).start()):
+            while not self._leaving.wait(HEARTBEAT_S) and worker.is_alive():
+                if hung := self._instrument.overdue():
+                    self._instrument.shutters.cut()
+                    fault = DeviceError(f"{hung} has hung: it gave no answer in time.")
+                    return self._report(fault=Failure.of(fault))
+                self._guard_light()
+                self._parent.beat()
+            self._stop()
+            self._tasks.put(None)
+            worker.join(LEAVING_S)
+
+    def _guard_light(self) -> None:
+        shutters, now = self._instrument.shutters, time.perf_counter()
+        # Not every standby shows in the clocks, but none lets this thread run.
+        if shutters.has_slept or (now - self._ticked > LONGEST_GAP_S and shutters.light == "open"):
+            self._fail(SLEPT)
+        shutters.enforce_dose(0.0)
+        if not self._parent.pulse.is_frozen():
+            self._supervised = now
+            shutters.release()
+        elif now - self._supervised < LONGEST_GAP_S:
+            shutters.hold()  # Nobody could abort.
+        else:
+            self._fail("The daemon was suspended, so the light was closed. `resume` goes on with a scan.")
+        self._ticked = time.perf_counter()
+
+    def _fail(self, why: str) -> None:
+        self._instrument.shutters.fail(why)
         self._stop()
-        self._tasks.put(None)
-        worker.join(LEAVING_S)
 
     def _obey(self) -> None:
         try:
@@ -90,7 +122,9 @@ class AcquisitionProcess:
                 continue
             if job is None:
                 return self._instrument.disconnect()
-            self._carry_out(*job)
+            task, sequencer = job
+            with staying_awake() if isinstance(task, Task) or not task.rehearse else nullcontext():
+                self._carry_out(task, sequencer)
 
     def _connect(self) -> None:
         try:
@@ -146,6 +180,11 @@ class AcquisitionProcess:
         devices = self._instrument.states(ask=task.setting is not None)
         self._report(done=True, snapped=last and last.header, rehearsal=rehearsal, devices=devices)
 
+    def _on_light(self, light: Light) -> None:
+        self._report()
+        if light == "unknown":  # The supervisor must know before a shutter opens.
+            self._parent.flush(FLUSH_S)
+
     def _report(self, **news: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.
         with self._reporting:
@@ -165,6 +204,8 @@ if __name__ == "__main__":
     # By default, the scan loop could wait 5 ms for the recorder to let go of the interpreter.
     sys.setswitchinterval(0.0005)
     np.median([0.0])  # Its first call imports more, which would delay the first scan.
-    AcquisitionProcess(Parent()).run()
+    parent = Parent()
+    AcquisitionProcess(parent).run()
+    parent.flush(LEAVING_S)
     # A hung driver would block an orderly exit.
     os._exit(0)

@@ -1,8 +1,8 @@
 """What the operator does between jobs: setting a device, and looking through a camera."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -91,8 +91,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     problem = instrument.lamps.unready(step.lamp, warm=False)
     if problem := problem or (route.amplified and cooling_problem(route, instrument)):
         raise InputError(problem)
-    until = time.perf_counter() + seconds
-    with suppress(LightCutError):
+    with suppress(LightCutError), _stopping_after(seconds, sequencer) if frames > 1 else nullcontext():
         sequencer.tune_ahead(route, step)
         instrument.present("subject")
         offset = float(np.median(sequencer.unlit(route, route.camera_spec.min_exposure_ms).pixels))
@@ -106,5 +105,15 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
                     sequencer.witness.confirm()
                 known = {"number": number, "saturation": route.sensor.saturation}
                 yield Frame(frame.header.model_copy(update=known), frame.pixels)
-                if time.perf_counter() > until:
-                    return
+
+
+@contextmanager
+def _stopping_after(seconds: float, sequencer: Sequencer) -> Iterator[None]:
+    """From another thread, since the exposure under way may be long."""
+    timer = threading.Timer(seconds, sequencer.stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

@@ -160,11 +160,15 @@ class Sequencer:
         while True:
             try:
                 self._hold_while_paused(mover)
+                holds = self.instrument.shutters.wait_while_held()
+                self.instrument.shutters.check()
                 if self.instrument.configure(route.camera, route.acquisition.settings) != route.sensor:
                     raise BandloomError(f"{route.camera}: its settings changed during the job. Was it reset?")
                 if through_wheels:
                     self.witness.turn_wheels(route.wheels)
-                return self._expose_once(route, mover, step, requested_ms, following)
+                frame = self._expose_once(route, mover, step, requested_ms, following)
+                if self.instrument.shutters.holds == holds:
+                    return frame
             except DeviceError as error:
                 if attempt == ATTEMPTS:
                     raise
@@ -246,7 +250,6 @@ class Sequencer:
             while not self._running.wait(NOTE_EVERY_S):
                 self.instrument.lamps.watch()
             mover.forget()
-        self.instrument.shutters.check()
 
     def _patience(self, route: Route, exposure_ms: float) -> AbstractContextManager[None]:
         spec = route.camera_spec

@@ -9,6 +9,11 @@ from ...drivers.interfaces import Controller
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.rig import Rig
 from ...protocols.status import Light
+from .power import seconds_asleep
+
+SLEPT = "The computer slept, so the light was closed. `resume` goes on with a scan."
+SHORTEST_SLEEP_S = 1.0
+HELD_POLL_S = 0.01
 
 
 class LightCutError(Exception):
@@ -27,6 +32,11 @@ class Shutters:
         self._changes = 0
         self._cut = threading.Event()
         self._overdosed = False
+        self._failure: str | None = None
+        self._asleep_s = seconds_asleep()
+        self._held = False
+        self.holds = 0
+        """Changes with each `hold`: a frame across which it changed may have lost light."""
         self._dose = 0.0, 0.0, 0.0
         """J/cm² up to a `time.perf_counter()`, that time, and W/cm² since."""
         self._moving = threading.RLock()
@@ -42,6 +52,8 @@ class Shutters:
         shutter = spec.controller, spec.shutter
         with self._moving:
             self.check()
+            if self._held:
+                return
             if self._maybe_open == {shutter} and self.light == "open":
                 return
             self.close()
@@ -86,8 +98,32 @@ class Shutters:
         with suppress(DeviceError):  # The state stays unknown, and the supervisor takes over.
             self.close()
 
+    def fail(self, why: str) -> None:
+        """A cut that makes the job fail, for this reason."""
+        self._failure, self._asleep_s = why, seconds_asleep()
+        self.cut()
+
+    def hold(self) -> None:
+        """Closes the light from any thread until `release`, without ending the job."""
+        self._held = True
+        self.holds += 1
+        with suppress(DeviceError):
+            self.close()
+
+    def release(self) -> None:
+        self._held = False
+
+    def wait_while_held(self) -> int:
+        """Gives `holds` as it was while the light was free to open."""
+        while True:
+            holds = self.holds
+            if not self._held or self.is_cut:
+                return holds
+            time.sleep(HELD_POLL_S)
+
     def allow(self) -> None:
         """A new job begins."""
+        self._asleep_s, self._failure = seconds_asleep(), None
         self._overdosed = False
         self._dose = 0.0, time.perf_counter(), self._dose[2]
         self._cut.clear()
@@ -99,8 +135,15 @@ class Shutters:
                 f"The light was closed at the dose limit, {self._rig.safety.max_dose_j_cm2:g} J/cm² "
                 "(safety.max_dose_j_cm2)."
             )
+        if why := SLEPT if self.has_slept else self._failure:
+            raise BandloomError(why)
         if self._cut.is_set():
             raise LightCutError
+
+    @property
+    def has_slept(self) -> bool:
+        """Whether the computer has, since the job began."""
+        return seconds_asleep() - self._asleep_s > SHORTEST_SLEEP_S
 
     @property
     def is_cut(self) -> bool:

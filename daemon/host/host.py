@@ -1,6 +1,8 @@
 """Runs each scan's frames through the stages, and hands their outputs to the daemon."""
 
+import faulthandler
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -21,6 +23,7 @@ from ...protocols.status import Job
 from ...protocols.wire import Failure
 from ...store.model import model_from_bytes
 from .sources import GapError, Upstream, current_frames
+from .watchdog import Watchdog
 
 ALIVE_S = 5.0
 
@@ -42,6 +45,9 @@ class StageHost:
         self._publisher = Publisher(client.connection.endpoint)
         self._model_file = b""
         self._processors: dict[tuple[str, ...], Processor] = {}
+        self._timeout_s = hosts[name].timeout_s
+        self._watchdog = Watchdog(self._timeout_s, self._give_up)
+        self._scan = ""
 
     def serve(self) -> None:
         threading.Thread(target=self._stay_known, name="alive", daemon=True).start()
@@ -68,7 +74,21 @@ class StageHost:
                 time.sleep(ALIVE_S)
                 self._client.call(GetWork(host=self._name))
 
+    def _give_up(self) -> None:
+        """A thread cannot be stopped, so the process ends. The supervisor starts a local one again."""
+        stuck = BandloomError(
+            f"A stage of host '{self._name}' made no progress in {self._timeout_s:g} s; the host's log shows "
+            f"where. `resume` tries again. If the stage is only slow, raise hosts.{self._name}.timeout_s."
+        )
+        try:
+            logging.getLogger(__name__).error("%s", stuck)
+            faulthandler.dump_traceback()
+            self._client.call(FinishWork(host=self._name, scan=self._scan, failure=Failure.of(stuck)))
+        finally:
+            os._exit(1)
+
     def _process(self, job: Job) -> None:
+        self._scan = job.id
         contents = self._client.describe(job)
         revised = job.retaking or any(header.supersedes is not None for header in contents.frames)
         images = contents.description.images
@@ -89,7 +109,10 @@ class StageHost:
             return self._client.job(scan).state in ("aborted", "failed")
 
         processor = self._processor(contents, stages)
-        for topic, output in processor.run(contents.description, frames, references, stopped_short):
+        outputs = processor.run(
+            contents.description, self._watchdog.excusing(frames), references, stopped_short
+        )
+        for topic, output in self._watchdog.timing(outputs):
             if topic not in self._earlier_topics:
                 self._hand_in(scan, topic, output)
 

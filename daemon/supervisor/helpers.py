@@ -1,5 +1,6 @@
-"""Child processes that own no device: each is simply started again when it dies."""
+"""Child processes that own no device: each is simply started again when it dies or freezes."""
 
+import math
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -8,15 +9,23 @@ from ...protocols.base import Frozen
 from ...protocols.errors import BandloomError
 from ...protocols.helpers import Greeting
 from ..children import Child
+from ..heartbeat import SLOW_HEARTBEAT_S
 
 RESTART_PAUSE_S = 0.5
+# A long call into a library can hold up the heartbeat.
+PATIENCE_S = 60.0
 
 
 class Helper:
     """Its first line says that it is ready."""
 
     def __init__(
-        self, module: str, setup: Frozen, log: Path, on_death: Callable[[], None] = lambda: None
+        self,
+        module: str,
+        setup: Frozen,
+        log: Path,
+        on_death: Callable[[], None] = lambda: None,
+        patience_s: float = PATIENCE_S,
     ) -> None:
         self._greeting: Greeting | None = None
         self._setup = setup
@@ -24,7 +33,9 @@ class Helper:
         self._answered = threading.Event()
         self._closing = threading.Event()
         self._spawning = threading.Lock()
+        self._started = False
         self._child = self._spawn()
+        threading.Thread(target=self._watch, args=(patience_s,), name="watchdog", daemon=True).start()
 
     @property
     def url(self) -> str | None:
@@ -42,9 +53,17 @@ class Helper:
         self._child.stop(0)
 
     def _spawn(self) -> Child:
+        self._started = False
         return Child(self._module, self._setup, self._log, self._on_line, self._on_exit)
 
+    def _watch(self, patience_s: float) -> None:
+        while not self._closing.wait(SLOW_HEARTBEAT_S):
+            child = self._child
+            if child.pulse.is_frozen(patience_s if self._started else math.inf, SLOW_HEARTBEAT_S):
+                child.kill()
+
     def _on_line(self, line: bytes) -> None:
+        self._started = True
         self._greeting = Greeting.model_validate_json(line)
         self._answered.set()
 

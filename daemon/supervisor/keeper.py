@@ -1,20 +1,19 @@
 """Keeps the acquisition process alive, and closes the light itself when that process cannot."""
 
-import logging
+import math
 import threading
+import time
 from typing import Protocol
 
-from ...drivers.registry import connect
 from ...protocols.errors import BandloomError
 from ...protocols.home import Home
 from ...protocols.status import DeviceState, Light
+from .. import failsafe
 from ..children import Child
-from ..messages import HEARTBEAT_S, Order, Report, Setup
+from ..heartbeat import HEARTBEAT_S, PATIENCE_S
+from ..messages import Order, Report, Setup
 from .broadcast import Broadcast
 
-# This many without a report mean that the process is frozen. They are counted rather than timed,
-# so that a stall of the supervisor itself does not end a healthy scan.
-MISSED_HEARTBEATS = 8
 # Any live process acknowledges a stop within this time.
 ACKNOWLEDGE_S = 0.35
 CONFIRM_S = 3.0
@@ -49,6 +48,7 @@ class Keeper:
         self._child: Child | None = None
         self._reports = 0
         self._closing = threading.Event()
+        self._closed = False
 
     def start(self) -> None:
         """Closes the light before anything else, then waits for the devices. Raises if one is absent."""
@@ -86,6 +86,7 @@ class Keeper:
             self.stop_asked = True
         if self._child:
             self._child.stop(LEAVE_S)
+        self._closed = True
         self.ready.set()
 
     def _spawn(self) -> None:
@@ -96,14 +97,16 @@ class Keeper:
                 )
 
     def _watch(self) -> None:
-        reports = missed = 0
-        while not self._closing.wait(HEARTBEAT_S):
-            reports, missed = self._reports, missed + 1 if reports == self._reports else 0
+        ended = None
+        while not self._closed:
+            time.sleep(HEARTBEAT_S)
             # In the dark a silent process may only be waiting for a camera's library.
-            urgent = self._work.busy and (self.light != "closed" or self.stop_asked)
-            if self._child and missed >= MISSED_HEARTBEATS and self.ready.is_set() and urgent:
+            urgent = self.ready.is_set() and self._work.busy and (self.light != "closed" or self.stop_asked)
+            child = self._child
+            if child and child is not ended and child.pulse.is_frozen(PATIENCE_S if urgent else math.inf):
                 self._set_fault(BandloomError("Acquisition froze, and was ended."))
-                self._child.kill()
+                child.kill()
+                ended = child
 
     def _on_line(self, line: bytes) -> None:
         report = Report.model_validate_json(line)
@@ -132,6 +135,8 @@ class Keeper:
                 self._set_light("unknown")
         if needs_closing:
             self._close_light_directly()
+        if self._work.busy:
+            failsafe.stop_stages(self._setup.rig)
         with self.heard:
             if not self._closing.is_set():
                 self._set_fault(self.fault or BandloomError(f"Acquisition died; {self._log} may say why."))
@@ -145,15 +150,7 @@ class Keeper:
         self._spawn()
 
     def _close_light_directly(self) -> None:
-        """Connecting to a controller closes its shutters. The port must have no other owner."""
-        light: Light = "closed"
-        for name, spec in self._setup.rig.controllers.items():
-            try:
-                # Unrecorded, since a full disk must not keep the light open.
-                connect(name, spec.replace(record=None)).close()
-            except Exception as error:  # Whatever one driver does, the others are still tried.
-                logging.getLogger(__name__).debug("The light could not be closed: %s", error)
-                light = "unknown"
+        light: Light = "closed" if failsafe.close_light(self._setup.rig) else "unknown"
         with self.heard:
             self._set_light(light)
             self.heard.notify_all()

@@ -30,6 +30,7 @@ class Staff:
                 HostSetup(name=name, hosts=hosts, address=address),
                 home.logs / f"host-{name}.log",
                 partial(self._died, name),
+                host.timeout_s,
             )
             for name, host in hosts.items()
             if not host.remote
@@ -51,7 +52,8 @@ class Staff:
         if job := self._jobs.work_for(name):
             self._deaths[name, job.id] += 1
             if self._deaths[name, job.id] >= DEATHS_FOR_ONE_SCAN:
-                self._jobs.work_done(name, job.id, f"Stage host '{name}' keeps dying; see {self._home.logs}.")
+                why = f"Stage host '{name}' keeps dying or freezing; see {self._home.logs}."
+                self._jobs.work_done(name, job.id, why)
 
     def _watch_remote(self) -> None:
         while not self._closing.wait(1):

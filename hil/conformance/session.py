@@ -1,20 +1,21 @@
 """The devices under check: connected when first needed, moved only with consent, and left dark."""
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any, Self, TypeVar
 
 from ...daemon.acquisition.lamps import Lamps
 from ...daemon.acquisition.shutters import Shutters
+from ...daemon.termination import interrupt_on_termination
 from ...drivers.registry import connect
 from ...drivers.traffic import CONNECTING
 from ...protocols.errors import BandloomError, DeviceError
+from ...protocols.status import Light
 from ..mixing import ReadyRig, spec_of
 from .probe import Probe
 from .results import FailError, SkipError
+from .watchdog import Watchdog
 
 Ask = Callable[[str], bool]
 Known = TypeVar("Known")
@@ -36,18 +37,6 @@ class Stopwatch:
             self.exchanges.append((count, time.perf_counter() - sent))
 
 
-@contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """Being told to end, or losing the terminal, then closes the light as Ctrl-C does."""
-    with ExitStack() as restore:
-        for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
-            if (
-                number := getattr(signal, name, None)
-            ) and threading.current_thread() is threading.main_thread():
-                restore.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        yield
-
-
 class Session:
     """`ask` is put each question about a real device once; a no skips the checks that need a yes."""
 
@@ -59,11 +48,16 @@ class Session:
         self._absent: set[str] = set()
         self._known: dict[object, Any] = {}
         self._stack = ExitStack()
-        self.shutters = Shutters(self.rig, self._devices, lambda light: None)
+        self._log = ready.home.logs / "check-watchdog.log"
+        self._watchdog: Watchdog | None = None
+        self.shutters = Shutters(self.rig, self._devices, self._on_light)
         self.lamps = Lamps(self.rig.lamps, self._devices, ready.home.root)
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(unwinding_on_signals())
+        self._stack.enter_context(interrupt_on_termination())
+        if self.real.keys() & self.rig.controllers.keys():
+            self._watchdog = Watchdog(self.rig, self._log)
+            self._stack.callback(self._watchdog.close)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -108,6 +102,8 @@ class Session:
         controller = self.rig.lamps[lamp].controller
         self.consent("open the shutters, with the white target under the lens and no subject", controller)
         self.device(controller)
+        if self._watchdog:
+            self._watchdog.check_alive()
 
     def turn_wheel(self, name: str, position: int) -> None:
         spec = self.rig.wheels[name]
@@ -142,3 +138,7 @@ class Session:
             self.shutters.reconnected()
             if not isinstance(error, DeviceError):
                 raise
+
+    def _on_light(self, light: Light) -> None:
+        if self._watchdog:
+            self._watchdog.tell(light)

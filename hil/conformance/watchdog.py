@@ -1,0 +1,76 @@
+"""A process that closes the light when a check is killed or suspended, and so cannot."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from ...daemon import failsafe
+from ...daemon.children import Child, Parent
+from ...daemon.heartbeat import HEARTBEAT_S
+from ...daemon.messages import Report
+from ...protocols.errors import BandloomError
+from ...protocols.helpers import Greeting
+from ...protocols.rig import Rig
+from ...protocols.status import Light
+
+# The system may take a moment to free a dead process's port.
+CLOSING_S = 3.0
+PATIENCE_S = 10.0
+
+
+class Watchdog:
+    """The check's end."""
+
+    def __init__(self, rig: Rig, log: Path) -> None:
+        self._log = log
+        self._answered = threading.Event()
+        self._died = False
+        self._child = Child(__name__, rig, log, lambda _: self._answered.set(), self._on_exit)
+
+    def tell(self, light: Light) -> None:
+        """Returns only once the watchdog is awake, so that no shutter opens before."""
+        while not self._answered.wait(HEARTBEAT_S):
+            pass
+        self._child.send(Report(light=light))
+
+    def check_alive(self) -> None:
+        if self._died:
+            raise BandloomError(f"The light's watchdog has died; {self._log} may say why.")
+
+    def close(self) -> None:
+        self._child.stop(CLOSING_S)
+
+    def _on_exit(self) -> None:
+        self._died = True
+        self._answered.set()
+
+
+def main() -> None:
+    parent = Parent()
+    rig = Rig.model_validate_json(parent.setup)
+    light: Light = "closed"
+
+    def watch() -> None:
+        while True:
+            time.sleep(HEARTBEAT_S)
+            parent.beat()
+            if parent.pulse.is_frozen(PATIENCE_S) and light != "closed" and parent.pulse.process:
+                with suppress(psutil.Error, OSError):
+                    parent.pulse.process.kill()  # A port has one owner.
+
+    threading.Thread(target=watch, name="watchdog", daemon=True).start()
+    parent.send(Greeting())
+    for line in parent.lines():
+        light = Report.model_validate_json(line).light
+    deadline = time.perf_counter() + CLOSING_S
+    while light != "closed" and not failsafe.close_light(rig) and time.perf_counter() < deadline:
+        time.sleep(HEARTBEAT_S)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
