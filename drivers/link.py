@@ -1,9 +1,11 @@
 """A serial line with deadlines, whose failures name the device."""
 
 import contextlib
+import os
 import re
 import socket
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,19 +27,38 @@ class ReplyError(DeviceError):
     """The port works, but the device was silent or said something else."""
 
 
+def port_key(port: str) -> str:
+    """The same for every name of one port, such as a link under /dev/serial, or COM4 in lower case."""
+    if "://" in port:
+        return port
+    return os.path.realpath(port) if port.startswith("/") else port.upper().removeprefix("\\\\.\\")
+
+
+_OPEN: "weakref.WeakValueDictionary[str, Link]" = weakref.WeakValueDictionary()
+
+
 class Link:
     """`bauds` are the rates that such a device uses, in the order to try them."""
 
     def __init__(self, name: str, spec: PortSpec, bauds: Sequence[int], rtscts: bool = False) -> None:
         if not spec.port:
             raise InputError(f"{name}: driver '{spec.driver}' needs a port.")
+        self._key = port_key(spec.port)
+        if holder := _OPEN.get(self._key):
+            raise DeviceError(
+                f"{name}: {spec.port} is already open for '{holder.name}'. Check both ports: only the axes "
+                "of one stage controller, or Zaber devices in a chain, can share one."
+            )
         self.name = name
         self.port = spec.port
+        self.losses = 0
+        """After each, another unit may be behind the port."""
         self._bauds = [spec.baud] if spec.baud else bauds
         self._baud, self._rtscts = self._bauds[0], rtscts
-        self._recorder = CONNECTING.get()
+        self.listener = CONNECTING.get()
         self._closed = self._lost = False
         self._open()
+        _OPEN[self._key] = self
 
     @property
     def has_baud(self) -> bool:
@@ -65,8 +86,8 @@ class Link:
         if self._lost and not self._closed:
             self._release()
             self._open()
-        if self._recorder:
-            self._recorder.passed("sent", data)
+        if self.listener:
+            self.listener.passed("sent", data)
         with self._guarded():
             if flush:
                 self._serial.reset_input_buffer()
@@ -110,6 +131,8 @@ class Link:
 
     def close(self) -> None:
         self._closed = True
+        if _OPEN.get(self._key) is self:
+            del _OPEN[self._key]
         self._release()
 
     def _open(self) -> None:
@@ -146,8 +169,8 @@ class Link:
     def _read_byte(self) -> bytes:
         with self._guarded():
             byte = self._serial.read(1)
-        if self._recorder:
-            self._recorder.passed("received", byte)
+        if self.listener:
+            self.listener.passed("received", byte)
         return byte
 
     def _incoming(self, seconds: float | None) -> Iterator[bytes]:
@@ -175,6 +198,7 @@ class Link:
         # An unplugged port also raises termios.error, which is no OSError and exists only on POSIX.
         except Exception as error:
             self._lost = True
+            self.losses += 1
             raise DeviceError(
                 f"{self.name}: lost {self.port} ({error}). "
                 "Check the cable, and that no other program has the port open."

@@ -2,7 +2,7 @@
 
 from pydantic import PositiveFloat
 
-from ..protocols.errors import InputError
+from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import StageSpec
 from .mmdevice import MicroManagerDevice, Source
 from .options import read_options
@@ -55,7 +55,10 @@ class MicroManagerStage(ForgetfulStage, MicroManagerDevice):
             self._core.home(self._label)
 
     def _brake(self) -> None:
-        # Many adapters have no stop, and raise even at rest.
-        if self._poll()[1]:
+        try:
             with self._reporting("cannot stop"):
                 self._core.stop(self._label)
+        except DeviceError:
+            # Many adapters have no stop, and raise even at rest.
+            if self._poll()[1]:
+                raise

@@ -1,13 +1,18 @@
 """OptoSigma (Sigma Koki) GSC-01 and SHOT-mode stage controllers."""
 
+import contextlib
 import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import StageSpec
+from .bus import BusDevice
 from .dialogue import Dialogue, Question
-from .link import SerialDevice
+from .link import ReplyError
 from .options import read_options
 from .stage import ForgetfulStage
 
@@ -40,25 +45,58 @@ class Options(Written):
     rtscts: bool = False
 
 
-class OptoSigma(ForgetfulStage, SerialDevice):
+@dataclass
+class Controller:
+    """It has one busy flag for both axes, and starts neither while one moves."""
+
+    dialogue: Dialogue
+    last_started: int | None = None
+    """The axis that the flag is about, if known."""
+    timeout_s: float = 0.0
+    """Of that axis."""
+
+
+class OptoSigma(ForgetfulStage, BusDevice):
     def __init__(self, name: str, spec: StageSpec) -> None:
         super().__init__(name, spec, spec.um_per_step)
         self._options = options = read_options(name, spec, Options)
         self._check_travel(0, COUNTER_RANGE)
-        with self._connecting(name, spec, BAUDS, rtscts=options.rtscts):
+        with self._joining(name, spec, BAUDS, options.axis, options.rtscts, options.acknowledges):
             self._check_serial_number(None)
-            self._dialogue = Dialogue(self._link, ENDING, (ASK_STATUS, ASK_BUSY))
-            self._link.find_baud(self._dialogue.synchronise)
+            if self._bus.state is None:
+                dialogue = Dialogue(self._link, ENDING, (ASK_STATUS, ASK_BUSY))
+                self._link.find_baud(dialogue.synchronise)
+                self._bus.state = Controller(dialogue)
+            self._controller: Controller = self._bus.state
+            self._dialogue = self._controller.dialogue
             axes = len(decode_positions(self._dialogue.ask(ASK_STATUS)))
             if options.axis > axes:
                 raise InputError(f"{name}: the controller has no axis {options.axis}.")
         self.identity = f"OptoSigma, axis {options.axis} of {axes}"
 
     def _poll(self) -> tuple[int, bool]:
-        status = self._dialogue.ask(ASK_STATUS)
-        if len(positions := decode_positions(status)) < self._options.axis:
-            raise self._link.unexpected(status[0])
-        return positions[self._options.axis - 1], status[4] == b"B"
+        with self._turn():
+            status = self._dialogue.ask(ASK_STATUS)
+            if len(positions := decode_positions(status)) < self._options.axis:
+                raise self._link.unexpected(status[0])
+            return positions[self._options.axis - 1], status[4] == b"B" and self._owns_busy_flag
+
+    @property
+    def _owns_busy_flag(self) -> bool:
+        return self._controller.last_started in (None, self._options.axis)
+
+    @contextlib.contextmanager
+    def _controller_ready(self) -> Iterator[None]:
+        controller, started = self._controller, time.perf_counter()
+        while time.perf_counter() - started < max(controller.timeout_s, self.timeout_s):
+            # The turn is given up between polls, so that the other axis can be stopped.
+            with self._turn():
+                if self._owns_busy_flag or self._dialogue.ask(ASK_BUSY)[0] == b"R":
+                    controller.last_started, controller.timeout_s = self._options.axis, self.timeout_s
+                    yield
+                    return
+            self._pause()
+        raise DeviceError(f"{self._name}: the controller's other axis does not stop. Switch it off.")
 
     def _load(self, steps: int) -> None:
         self._act(encode_target(self._options.axis, steps))
@@ -70,7 +108,14 @@ class OptoSigma(ForgetfulStage, SerialDevice):
         self._act(f"H:{self._options.axis}")
 
     def _brake(self) -> None:
-        self._act(f"L:{self._options.axis}")
+        command = f"L:{self._options.axis}"
+        with self._turn():
+            try:
+                self._act(command)
+            except ReplyError:
+                # It may not have been sent, since a line that failed is first cleared by questions.
+                self._link.send(command.encode() + b"\r\n", flush=False)
+                raise
 
     def _home(self) -> None:
         super()._home()
@@ -79,11 +124,12 @@ class OptoSigma(ForgetfulStage, SerialDevice):
 
     def _act(self, command: str) -> None:
         request = command.encode() + b"\r\n"
-        if self._options.acknowledges:
-            accepted = self._dialogue.ask(Question(request, ACKNOWLEDGEMENT))[0] == b"OK"
-        else:
-            self._dialogue.tell(request)
-            accepted = self._dialogue.ask(ASK_STATUS)[2] == b"K"
+        with self._turn():
+            if self._options.acknowledges:
+                accepted = self._dialogue.ask(Question(request, ACKNOWLEDGEMENT))[0] == b"OK"
+            else:
+                self._dialogue.tell(request)
+                accepted = self._dialogue.ask(ASK_STATUS)[2] == b"K"
         if not accepted:
             raise DeviceError(
                 f"{self._name}: it refuses {command}. Check that it is in host mode, with its motor held."

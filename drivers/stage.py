@@ -1,9 +1,11 @@
 """What the drivers of linear stages share: limits, homing, backlash and the check of arrival."""
 
+import contextlib
 import math
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..protocols.errors import DeviceError, InputError
@@ -27,6 +29,7 @@ class Stage(ABC):
 
     _tolerance_steps = 0
     _um_per_second = SLOWEST_UM_PER_SECOND
+    """Of its slowest motion, which is usually homing."""
 
     def __init__(self, name: str, spec: StageSpec, um_per_step: float | None) -> None:
         if um_per_step is None:
@@ -41,13 +44,19 @@ class Stage(ABC):
         self._interrupted = threading.Event()
         self._reached_from_below: int | None = None
 
+    @property
+    def timeout_s(self) -> float:
+        """A motion that lasts longer is stopped."""
+        return SPARE_SECONDS + 2 * self._travel_um / self._um_per_second
+
     def is_homed(self) -> bool:
         return not self._read().doubt
 
     def home(self) -> None:
         self._interrupted.clear()
         self.stop()
-        self._home()
+        with self._braking_on_failure():
+            self._home()
         self._trusted(self._read())
 
     def start_move(self, position_um: float) -> None:
@@ -59,22 +68,27 @@ class Stage(ABC):
         self._interrupted.clear()
         self._legs, target = [], self._steps(position_um)
         reading = self._read()
-        here = self._trusted(self._wait() if reading.moving else reading)
+        if reading.moving:
+            with self._braking_on_failure():
+                reading = self._wait()
+        here = self._trusted(reading)
         taken_up = self._reached_from_below is not None and self._near(here, self._reached_from_below)
         direct = not self._backlash or target - here >= (0 if taken_up else self._backlash)
         legs = [target] if direct else [target - self._backlash, target]
         self._reached_from_below = None
-        self._go(legs[0])
+        with self._braking_on_failure():
+            self._go(legs[0])
         self._legs = legs
 
     def finish_move(self) -> float:
         legs, self._legs = self._legs, []
         if not legs:
             raise DeviceError(f"{self._name}: there is no move to finish.")
-        here = self._arrive(legs[0])
-        for target in legs[1:]:
-            self._go(target)
-            here = self._arrive(target)
+        with self._braking_on_failure():
+            here = self._arrive(legs[0])
+            for target in legs[1:]:
+                self._go(target)
+                here = self._arrive(target)
         time.sleep(self._spec.settle_ms / 1000)
         self._reached_from_below = here
         return here * self._um_per_step
@@ -102,6 +116,20 @@ class Stage(ABC):
     @abstractmethod
     def _halt(self) -> None:
         """Returns once it stands."""
+
+    def _brake(self) -> None:
+        """Sends a stop; if the driver can, without waiting, and even to a controller that is silent."""
+        self._halt()
+
+    @contextlib.contextmanager
+    def _braking_on_failure(self) -> Iterator[None]:
+        """A motion that is overdue, or whose replies are, may be running into something."""
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(DeviceError):
+                self._brake()
+            raise
 
     def _steps(self, position_um: float) -> int:
         return round(position_um / self._um_per_step)
@@ -133,17 +161,23 @@ class Stage(ABC):
         return here
 
     def _wait(self) -> Reading:
-        seconds = SPARE_SECONDS + 2 * self._travel_um / self._um_per_second
-        deadline = time.perf_counter() + seconds
+        started = time.perf_counter()
         while (reading := self._read()).moving:
-            if self._interrupted.is_set():
-                self._interrupted.clear()
-                self.stop()
-                raise DeviceError(f"{self._name}: its move was interrupted.")
-            if time.perf_counter() > deadline:
-                raise DeviceError(f"{self._name}: still moving after {seconds:.0f} s. Switch it off.")
-            time.sleep(POLL_SECONDS)
+            if time.perf_counter() - started > self.timeout_s:
+                raise DeviceError(
+                    f"{self._name}: still moving after {self.timeout_s:.0f} s, so it was told to stop. "
+                    "Check its path, and switch it off if it goes on."
+                )
+            self._pause()
         return reading
+
+    def _pause(self) -> None:
+        """Between two polls."""
+        if self._interrupted.is_set():
+            self._interrupted.clear()
+            self.stop()
+            raise DeviceError(f"{self._name}: its move was interrupted.")
+        time.sleep(POLL_SECONDS)
 
 
 class ForgetfulStage(Stage):
@@ -173,6 +207,10 @@ class ForgetfulStage(Stage):
     @abstractmethod
     def _brake(self) -> None: ...
 
+    def _controller_ready(self) -> contextlib.AbstractContextManager[None]:
+        """Holds a controller that moves one axis at a time, while a motion is started."""
+        return contextlib.nullcontext()
+
     def _read(self) -> Reading:
         steps, moving = self._poll()
         self._under_way &= moving
@@ -185,19 +223,21 @@ class ForgetfulStage(Stage):
         if steps == self._home_steps == 0:
             self._home()
             return
-        self._load(steps)
-        # A power cycle before this check shows in it, and one after it loses the loaded move.
-        here = self._trusted(self._read())
-        self._places = frozenset({here} - {0} | {steps})
-        self._under_way = True
-        self._run(steps)
+        with self._controller_ready():
+            self._load(steps)
+            # A power cycle before this check shows in it, and one after it loses the loaded move.
+            here = self._trusted(self._read())
+            self._places = frozenset({here} - {0} | {steps})
+            self._under_way = True
+            self._run(steps)
 
     def _home(self) -> None:
         self._places, self._doubt = frozenset(), "its homing did not finish"
         # A power cycle on the way would look like arrival. The second pass starts there, and is short.
         ends = []
         for _ in range(2):
-            self._seek()
+            with self._controller_ready():
+                self._seek()
             ends.append(self._wait().steps)
         if self._near(*ends):
             self._places, self._home_steps = frozenset(ends), ends[-1]

@@ -8,7 +8,7 @@ from pydantic import Field
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError
 from ..protocols.rig import StageSpec
-from .link import SerialDevice
+from .bus import BusDevice
 from .options import read_options
 from .stage import Reading, Stage
 
@@ -65,18 +65,21 @@ class Options(Written):
     axis: Annotated[int, Field(ge=1, le=9)] = 1
 
 
-class Zaber(Stage, SerialDevice):
+class RefusedError(DeviceError):
+    """The device answered `RJ`."""
+
+
+class Zaber(Stage, BusDevice):
     def __init__(self, name: str, spec: StageSpec) -> None:
         super().__init__(name, spec, spec.um_per_step)
         self._options = read_options(name, spec, Options)
-        self._id, self._verified = 0, False
-        with self._connecting(name, spec, BAUDS):
-            self._link.drain()  # The last owner used the same ids.
+        self._id = 0
+        self._verified_after_losses: int | None = None
+        with self._joining(name, spec, BAUDS, (self._options.address, self._options.axis)):
             least, most = self._get("limit.min"), self._get("limit.max")
             self._check_travel(least, most)
             self._travel_um = (most - least) * self._um_per_step
-            # Halved, since homing is slower.
-            self._um_per_second = self._get("maxspeed") / SPEED_FACTOR * self._um_per_step / 2
+            self._um_per_second = max(self._homing_speed(), 1) / SPEED_FACTOR * self._um_per_step
             firmware = self._ask("get version", whole_device=True).data
         self.identity = f"Zaber, serial {self._serial_number}, firmware {firmware}"
 
@@ -96,8 +99,22 @@ class Zaber(Stage, SerialDevice):
         self._wait()
 
     def _halt(self) -> None:
-        self._ask("stop")
+        self._brake()
         self._wait()
+
+    def _brake(self) -> None:
+        # Without asking first which unit it is: that question may go unanswered.
+        with self._turn():
+            verified, self._verified_after_losses = self._verified_after_losses, None
+            self._exchange("stop", self._options.axis)
+            self._verified_after_losses = verified
+
+    def _homing_speed(self) -> float:
+        fastest = self._get("maxspeed")
+        try:
+            return min(fastest, self._get("limit.approach.maxspeed"))
+        except RefusedError:  # Not every model has the setting.
+            return fastest / 2
 
     def _get(self, setting: str) -> int:
         return self._number(self._ask(f"get {setting}"))
@@ -108,12 +125,13 @@ class Zaber(Stage, SerialDevice):
         return int(reply.data)
 
     def _ask(self, command: str, whole_device: bool = False) -> Reply:
-        if not self._verified:
-            self._check_serial_number(self._exchange("get system.serial", 0).data)
-        self._verified = False
-        reply = self._exchange(command, 0 if whole_device else self._options.axis)
-        self._verified = True
-        return reply
+        with self._turn():
+            if self._verified_after_losses != self._link.losses:
+                self._check_serial_number(self._exchange("get system.serial", 0).data)
+            self._verified_after_losses = None
+            reply = self._exchange(command, 0 if whole_device else self._options.axis)
+            self._verified_after_losses = self._link.losses
+            return reply
 
     def _exchange(self, command: str, axis: int) -> Reply:
         self._id = (self._id + 1) % 100
@@ -123,7 +141,7 @@ class Zaber(Stage, SerialDevice):
         reply = next(reply for reply in replies if reply and reply.route == route)
         if not reply.accepted:
             state = f"; {DOUBTS[reply.flag]}: home it" if reply.flag in DOUBTS else ""
-            raise DeviceError(f"{self._name}: it refuses '{command}' ({reply.data}){state}.")
+            raise RefusedError(f"{self._name}: it refuses '{command}' ({reply.data}){state}.")
         return reply
 
 

@@ -137,7 +137,8 @@ class Instrument:
         stage = self._moving_stage = self.stages[name]
         try:
             self.shutters.check()
-            with self.deadline(name, SLOW_DEADLINE_S):
+            # The driver's own time-outs come first, since they stop the stage. A move has up to two legs.
+            with self.deadline(name, SLOW_DEADLINE_S + 2 * getattr(stage, "timeout_s", 0.0)):
                 yield stage
         except DeviceError:
             self.shutters.check()  # A move that an abort stopped is no fault of the stage.

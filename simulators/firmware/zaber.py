@@ -1,10 +1,10 @@
 """A Zaber linear stage that speaks the ASCII protocol."""
 
+import math
 import re
-from collections.abc import Iterator
 
 from .axis import Axis
-from .base import Command, TextFirmware
+from .base import Command, Firmware, Line, TextFirmware
 
 SPEED_FACTOR = 1.6384
 # In order of priority.
@@ -16,8 +16,59 @@ class _Rejected(Exception):
     """Carries the reason."""
 
 
+class _Drive:
+    """One axis, with its own settings, flags and move."""
+
+    def __init__(self, axis: Axis, homed: bool, homing_um_per_second: float) -> None:
+        self.axis = axis
+        self.flags = set() if homed else {"WR"}
+        self.move: list[str] | None = None
+        self.settings = {
+            "limit.min": 0,
+            "limit.max": axis.travel_steps,
+            "maxspeed": round(7000 / axis.um_per_step * SPEED_FACTOR),
+            "limit.approach.maxspeed": round(homing_um_per_second / axis.um_per_step * SPEED_FACTOR),
+            "accel": max(1, round(100_000 / axis.um_per_step * SPEED_FACTOR / 10_000)),
+            "knob.enable": 1,
+        }
+
+    def readable(self) -> dict[str, int]:
+        return self.settings | {"pos": self.axis.counter, "limit.home.triggered": int("WR" not in self.flags)}
+
+    def target(self, words: list[str], moves_unhomed: bool) -> int:
+        target = _number(words[2]) + (self.axis.counter if words[1] == "rel" else 0)
+        within = self.settings["limit.min"] <= target <= self.settings["limit.max"]
+        if not within or ("WR" in self.flags and not moves_unhomed):
+            raise _Rejected("BADDATA")
+        return target
+
+    def start(self, words: list[str], target: int | None, time_scale: float) -> float:
+        """Without a target it homes. Gives the move's seconds."""
+        fastest = self.settings["maxspeed"]
+        if target is None:
+            speed = min(fastest, self.settings["limit.approach.maxspeed"]) / SPEED_FACTOR
+            seconds = self.axis.home(speed, time_scale)
+        else:
+            speed = fastest / SPEED_FACTOR / (4 if "WR" in self.flags else 1)
+            seconds = self.axis.go(target, speed, time_scale, fastest / (self.settings["accel"] * 10_000))
+        self.flags = self.flags - {"FS", "NI"} | ({"NI"} if self.move else set())
+        self.move = words
+        return seconds
+
+    def conclude(self) -> bool:
+        """Whether a move has just ended."""
+        if not self.move or self.axis.moving:
+            return False
+        if self.axis.stopped_short:
+            self.flags.add("FS")
+        elif self.move == ["home"]:
+            self.flags.discard("WR")
+        self.move = None
+        return True
+
+
 class Zaber(TextFirmware):
-    """An LSM050A. `axis.position_um(at)` tells where it truly was.
+    """An LSM050A, or a controller with several `axes`. `axis.position_um(at)` is the first's true place.
 
     Firmware 6 spells `deviceid` and refuses a move before homing; firmware 7 makes that move slowly.
     """
@@ -27,9 +78,11 @@ class Zaber(TextFirmware):
     def __init__(
         self,
         *,
+        axes: int = 1,
         um_per_step: float = 0.047625,
         travel_um: float = 50_800.0,
         backlash_um: float = 3.0,
+        homing_um_per_second: float = 3500.0,
         homed: bool = False,
         serial_number: int = 41207,
         address: int = 1,
@@ -38,35 +91,41 @@ class Zaber(TextFirmware):
         checksums: bool = False,
     ) -> None:
         super().__init__()
-        self.axis = Axis(um_per_step, travel_um, backlash_um, homed)
+        self.drives = [
+            _Drive(Axis(um_per_step, travel_um, backlash_um, homed), homed, homing_um_per_second)
+            for _ in range(axes)
+        ]
         self.address = address
         self.unsolicited = b"!%02d 1 IDLE --\r\n" % address
         self._moves_unhomed = firmware >= 7
-        self._flags = set() if homed else {"WR"}
-        self._move: list[str] | None = None
         self.facts = {
             "device.id" if firmware >= 7 else "deviceid": 50081,
             "system.serial": serial_number,
-            "system.axiscount": 1,
+            "system.axiscount": axes,
             "version": f"{firmware}.28",
             "comm.packet.size.max": 80,
             "resolution": 64,
         }
-        self.settings = {
-            "limit.min": 0,
-            "limit.max": self.axis.travel_steps,
-            "maxspeed": round(7000 / um_per_step * SPEED_FACTOR),
-            "accel": max(1, round(100_000 / um_per_step * SPEED_FACTOR / 10_000)),
-            "knob.enable": 1,
-            "comm.alert": int(alerts),
-            "comm.checksum": int(checksums),
-        }
+        self.settings = {"comm.alert": int(alerts), "comm.checksum": int(checksums)}
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [drive.axis for drive in self.drives]
+
+    @property
+    def axis(self) -> Axis:
+        return self.drives[0].axis
+
+    @axis.setter
+    def axis(self, axis: Axis) -> None:
+        self.drives[0].axis = axis
 
     def power_cycle(self) -> None:
         super().power_cycle()
-        self.axis.stop()
-        self.axis.zero()
-        self._flags, self._move = {"WR"}, None
+        for drive in self.drives:
+            drive.axis.stop()
+            drive.axis.zero()
+            drive.flags, drive.move = {"WR"}, None
 
     def stall_motor(self) -> bool:
         self._conclude()
@@ -81,91 +140,106 @@ class Zaber(TextFirmware):
             return
         yield 0.0005
         self._conclude()
+        number = int(axis or 0)
         try:
-            if int(axis or 0) > 1:
+            if number > len(self.drives):
                 raise _Rejected("BADAXIS")
-            verdict, data = "OK", self._obey(command.split(), axis == "1")
+            verdict, data = "OK", self._obey(command.split(), number)
         except _Rejected as rejection:
             verdict, data = "RJ", rejection.args[0]
         tag = f" {int(message_id):02}" if message_id else ""
-        self._say("@", f"{axis or 0}{tag} {verdict} {'BUSY' if self._move else 'IDLE'} {self._flag} {data}")
+        self._say("@", f"{number}{tag} {verdict} {_state(self._addressed(number))} {data}")
 
-    @property
-    def _flag(self) -> str:
-        return next(self._raised(), "--")
-
-    def _raised(self) -> Iterator[str]:
-        return (flag for flag in FLAGS if flag in self._flags)
+    def _addressed(self, axis: int) -> list[_Drive]:
+        return self.drives[axis - 1 : axis] if axis else self.drives
 
     def _say(self, kind: str, text: str) -> None:
         body = f"{self.address:02} {text}"
         checksum = f":{_checksum(body):02X}" if self.settings["comm.checksum"] else ""
         self.line.send(f"{kind}{body}{checksum}\r\n".encode("latin-1"))
 
-    def _obey(self, words: list[str], to_axis: bool) -> object:
+    def _obey(self, words: list[str], axis: int) -> object:
+        drives = self._addressed(axis)
         match words:
             case []:
                 pass
             case ["home"] | ["move", "abs" | "rel", _]:
-                self._start(words)
+                # If one axis refuses, none moves.
+                targets = [
+                    drive.target(words, self._moves_unhomed) if words[1:] else None for drive in drives
+                ]
+                for drive, target in zip(drives, targets, strict=True):
+                    self.line.later(drive.start(words, target, self.line.time_scale) + 0.002, self._conclude)
             case ["stop" | "estop"]:
-                self.axis.stop()
-                self._move = self._move and words
+                for drive in drives:
+                    drive.axis.stop()
+                    drive.move = drive.move and words
             case ["warnings"] | ["warnings", "clear"]:
-                report = " ".join([f"{len(self._flags):02}", *self._raised()])
-                if "clear" in words:
-                    self._flags &= {"WR"}
-                return report
+                raised = _raised(drives)
+                for drive in drives if "clear" in words else ():
+                    drive.flags &= {"WR"}
+                return " ".join([f"{len(raised):02}", *raised])
             case ["tools", "echo", *said]:
                 return " ".join(said) or 0
-            case ["get" | "set", name, *_] if to_axis and name.startswith(("system.", "comm.", "device")):
+            case ["get" | "set", name, *_] if axis and name.startswith(("system.", "comm.", "device")):
                 raise _Rejected("DEVICEONLY")
-            case ["get", name]:
-                state = {"pos": self.axis.counter, "limit.home.triggered": int("WR" not in self._flags)}
-                if name not in (known := self.facts | self.settings | state):
-                    raise _Rejected("BADCOMMAND")
-                return known[name]
+            case ["get", name] if name in self.facts | self.settings:
+                return (self.facts | self.settings)[name]
+            case ["get", name] if name in drives[0].readable():
+                return " ".join(str(drive.readable()[name]) for drive in drives)
             case ["set", name, value] if name in self.settings:
-                if _number(value) < (name in ("maxspeed", "accel")):
-                    raise _Rejected("BADDATA")
-                self.settings[name] = _number(value)
+                self.settings[name] = _number(value, least=0)
+            case ["set", name, value] if name in drives[0].settings:
+                for drive in drives:
+                    drive.settings[name] = _number(value, least=name.endswith(("maxspeed", "accel")))
             case _:
                 raise _Rejected("BADCOMMAND")
         return 0
 
-    def _start(self, words: list[str]) -> None:
-        speed, scale = self.settings["maxspeed"] / SPEED_FACTOR, self.line.time_scale
-        if words == ["home"]:
-            seconds = self.axis.home(speed, scale)
-        else:
-            target = _number(words[2]) + (self.axis.counter if words[1] == "rel" else 0)
-            unhomed = "WR" in self._flags
-            if not self.settings["limit.min"] <= target <= self.settings["limit.max"] or (
-                unhomed and not self._moves_unhomed
-            ):
-                raise _Rejected("BADDATA")
-            ramp = self.settings["maxspeed"] / (self.settings["accel"] * 10_000)
-            seconds = self.axis.go(target, speed / 4 if unhomed else speed, scale, ramp)
-        self._flags = self._flags - {"FS", "NI"} | ({"NI"} if self._move else set())
-        self._move = words
-        self.line.later(seconds + 0.002, self._conclude)
-
     def _conclude(self) -> None:
-        if self._move and not self.axis.moving:
-            if self.axis.stopped_short:
-                self._flags.add("FS")
-            elif self._move == ["home"]:
-                self._flags.discard("WR")
-            self._move = None
-            if self.settings["comm.alert"]:
-                self._say("!", f"1 IDLE {self._flag}")
+        for number, drive in enumerate(self.drives, 1):
+            if drive.conclude() and self.settings["comm.alert"]:
+                self._say("!", f"{number} {_state([drive])}")
+
+
+class DaisyChain(Firmware):
+    """Zaber devices behind one port: each hears every request, and answers those for its address."""
+
+    def __init__(self, *devices: Zaber) -> None:
+        super().__init__()
+        self.devices = devices
+
+    def attach(self, line: Line) -> None:
+        super().attach(line)
+        for device in self.devices:
+            device.attach(line)
+
+    def receive(self, byte: int) -> None:
+        for device in self.devices:
+            device.receive(byte)
+
+    @property
+    def busy(self) -> bool:
+        return any(device.busy for device in self.devices)
+
+    def power_cycle(self) -> None:
+        for device in self.devices:
+            device.power_cycle()
+
+
+def _raised(drives: list[_Drive]) -> list[str]:
+    return [flag for flag in FLAGS if any(flag in drive.flags for drive in drives)]
+
+
+def _state(drives: list[_Drive]) -> str:
+    return f"{'BUSY' if any(drive.move for drive in drives) else 'IDLE'} {next(iter(_raised(drives)), '--')}"
 
 
 def _checksum(body: str) -> int:
     return -sum(body.encode("latin-1")) % 256
 
 
-def _number(text: str) -> int:
-    if not re.fullmatch(r"-?[0-9]+", text):
+def _number(text: str, least: float = -math.inf) -> int:
+    if not re.fullmatch(r"-?[0-9]+", text) or int(text) < least:
         raise _Rejected("BADDATA")
     return int(text)

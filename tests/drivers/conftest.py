@@ -1,5 +1,6 @@
 import contextlib
 
+import mm_test_adapters
 import pytest
 
 from bandloom.drivers.registry import connect
@@ -10,6 +11,12 @@ from bandloom.simulators.ports import SocketPort
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Micro-Manager's own test adapters, rather than any that this computer has."""
+    monkeypatch.setenv("MICROMANAGER_PATH", mm_test_adapters.device_adapter_path())
 
 
 @pytest.fixture

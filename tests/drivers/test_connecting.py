@@ -6,7 +6,7 @@ import pytest
 from bandloom.drivers.link import Link
 from bandloom.drivers.registry import connect
 from bandloom.protocols.errors import DeviceError, InputError
-from bandloom.protocols.rig import DeviceSpec, FilterSpec, SerialSpec
+from bandloom.protocols.rig import DeviceSpec, FilterSpec, SerialSpec, StageSpec
 from bandloom.simulators.firmware.lambda10 import Lambda10
 from bandloom.simulators.firmware.varispec import VariSpec
 from bandloom.simulators.ports import SocketPort
@@ -27,8 +27,10 @@ def test_a_port_in_use_and_an_unplugged_one_are_named(connected):
     with SocketPort(VariSpec(), time_scale=0) as port:
         spec = FilterSpec(driver="varispec", port=port.url)
         lctf = connected("lctf", spec)
-        with pytest.raises(DeviceError, match=r"^second: .*no other program"):
+        with pytest.raises(DeviceError, match=r"^second: .*already open for 'lctf'"):
             connect("second", spec)
+        with pytest.raises(DeviceError, match=r"^relay: .*already open for 'lctf'"):
+            connect("relay", StageSpec(driver="zaber", port=port.url, um_per_step=1, limits_um=(0, 1)))
     with pytest.raises(DeviceError, match=r"^lctf: lost socket://"):
         lctf.tune(500)
 

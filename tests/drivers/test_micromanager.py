@@ -1,14 +1,24 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.protocols.plan import CameraSettings
 from bandloom.protocols.rig import CameraSpec
+from bandloom.simulators.bench import Bench, BenchConfig
+from tests.drivers.checking import checked
+from tests.rigs import SMALL
 
 AWKWARD = "tests.drivers.awkward_camera:AwkwardCamera"
+DEMO = {
+    "adapter": "DemoCamera",
+    "device": "DCam",
+    "properties": {"OnCameraCCDXSize": 32, "OnCameraCCDYSize": 24, "PixelType": "16bit", "BitDepth": 12}
+    | {"Mode": "Noise", "Photon Flux": 100},
+}
 
 
 @pytest.fixture
@@ -22,15 +32,69 @@ def take(camera, exposure_ms):
     return camera.read()
 
 
-def test_settings_are_applied_read_back_and_undone(camera_with):
-    camera = camera_with(properties={"Speed": "5 MHz", "Gain": 2}, options={"bit_depth": 12})
+@pytest.fixture(params=["python", "compiled"])
+def any_camera(request, connected, compiled):
+    """Of 32 x 24 pixels, which gain 100 counts a millisecond."""
+
+    def any_camera(properties=(), **fields):
+        usual = {"python_device": AWKWARD, "options": {"bit_depth": 12}}
+        usual = DEMO if request.param == "compiled" else usual
+        properties = usual.get("properties", {}) | dict(properties)
+        return connected("ccd", CameraSpec(**usual | fields | {"properties": properties}))
+
+    return any_camera
+
+
+def test_settings_are_applied_read_back_and_undone(any_camera):
+    camera = any_camera(properties={"Gain": 2})
     sensor = camera.configure(CameraSettings(binning=2, crop=(2, 1, 8, 6)))
     assert (sensor.shape, sensor.dtype, sensor.saturation) == ((6, 8), "uint16", 4095)
-    assert sensor.state == {"Speed": " 5 MHz", "Gain": "2.0", "BitDepth": "12"}
+    assert (float(sensor.state["Gain"]), sensor.state["BitDepth"]) == (2, "12")
+    assert camera.set_exposure(1.234) == pytest.approx(1.234, abs=0.005)
+    assert take(camera, 2).shape == (6, 8)
+    assert camera.configure(CameraSettings()).shape == take(camera, 2).shape == (24, 32)
+
+
+def test_each_frame_is_a_new_array_of_the_exposure_asked_for(any_camera):
+    camera = any_camera()
+    camera.configure(CameraSettings())
+    short, long, again = (take(camera, ms) for ms in (2, 12, 2))
+    assert long.mean() - short.mean() == pytest.approx(1000, abs=20)
+    assert again.mean() == pytest.approx(short.mean(), abs=20)
+
+
+def test_values_take_the_camera_s_spelling_and_rounding(camera_with):
+    camera = camera_with(properties={"Speed": "5 MHz", "Gain": 2}, options={"bit_depth": 12})
+    assert camera.configure(CameraSettings()).state == {"Speed": " 5 MHz", "Gain": "2.0", "BitDepth": "12"}
     assert camera.set_exposure(1.234) == 1.23
-    first, second = take(camera, 2), take(camera, 3)
-    assert first.shape == (6, 8) and (first == 200).all() and (second == 300).all()
-    assert camera.configure(CameraSettings()).shape == (24, 32)
+
+
+@pytest.mark.parametrize(
+    ("fields", "settings", "message"),
+    [
+        ({"properties": {"Gain": 20}}, {}, "Gain (was set to 20, but reads back as 8|= 20)"),
+        ({"properties": {"Gian": 2}}, {}, "no property 'Gian'"),
+        ({"properties": {"Binning": 2}}, {}, "Binning was set to 2, but reads back as 1"),
+        ({"bit_depth": 12, "saturation": 5000}, {}, "saturation 5000"),
+        ({}, {"binning": 3}, "Binning = 3 .allowed: 1, 2, 4"),
+        ({}, {"crop": (30, 0, 8, 8)}, "does not fit its 32 x 24"),
+        ({}, {"em_gain": 10}, "em_gain"),
+    ],
+)
+def test_what_the_camera_does_not_obey_is_refused(any_camera, fields, settings, message):
+    with pytest.raises(InputError, match=f"^ccd: .*{message}"):
+        any_camera(**fields).configure(CameraSettings(**settings))
+
+
+@pytest.mark.parametrize("camera", ["simulated", "compiled"])
+def test_it_passes_the_checks_that_need_no_light(camera, cleanup, compiled, tmp_path):
+    if camera == "compiled":
+        spec = CameraSpec(**DEMO)
+    else:
+        bench = cleanup.enter_context(Bench(BenchConfig(shape=SMALL, time_scale=0)))
+        (spec,) = bench.rig().cameras.values()
+    only = ["ccd:connects", "ccd:frames", "ccd:readout"]
+    assert len(checked(tmp_path, "cameras", {"ccd": spec.replace(filter=None)}, only=only)) == 3
 
 
 @pytest.mark.parametrize(
@@ -44,20 +108,13 @@ def test_saturation(camera_with, fields, saturation):
 @pytest.mark.parametrize(
     ("fields", "settings", "message"),
     [
-        ({"properties": {"Gain": 20}}, {}, "Gain was set to 20, but reads back as 8"),
-        ({"properties": {"Gian": 2}}, {}, "no property 'Gian'"),
-        ({"properties": {"Binning": 2}}, {}, "Binning was set to 2, but reads back as 1"),
-        ({"bit_depth": 12, "saturation": 5000}, {}, "saturation 5000"),
         ({"options": {"lagg": 1}}, {}, "its options.*lagg"),
         ({"adapter": "Andor"}, {}, "give one of"),
         ({"python_device": None, "config": "absent.cfg"}, {}, "absent.cfg does not exist"),
-        ({}, {"binning": 3}, "Binning = 3 .allowed: 1, 2, 4"),
         ({}, {"crop": (1, 0, 8, 8)}, "reads back as .0, 0, 8, 8"),
-        ({}, {"crop": (30, 0, 8, 8)}, "does not fit its 32 x 24"),
-        ({}, {"em_gain": 10}, "em_gain"),
     ],
 )
-def test_what_the_camera_does_not_obey_is_refused(camera_with, fields, settings, message):
+def test_a_description_that_cannot_work_is_refused(camera_with, fields, settings, message):
     with pytest.raises(InputError, match=f"^ccd: .*{message}"):
         camera_with(**fields).configure(CameraSettings(**settings))
 
@@ -73,10 +130,13 @@ def test_frames_of_the_old_exposure_are_discarded(camera_with, discard, counts):
     assert [take(camera, exposure)[0, 0] for exposure in (2, 3, 3)] == counts
 
 
-def test_each_snap_is_read_exactly_once(camera_with):
-    camera = camera_with()
+def test_each_snap_is_read_exactly_once(any_camera):
+    camera = any_camera()
+    camera.configure(CameraSettings())
+    expected = take(camera, 2).mean()
+    camera.set_exposure(12)
     camera.snap()
-    assert take(camera, 2)[0, 0] == 200
+    assert take(camera, 2).mean() == pytest.approx(expected, abs=20)
     with pytest.raises(DeviceError, match="no snapped frame"):
         camera.read()
 
@@ -113,6 +173,13 @@ def test_loads_a_config_file(camera_with, tmp_path):
     config.write_text(devices + "#py Property,Core,Camera,Cam\n#py Property,Cam,Gain,4\n")
     camera = camera_with(python_device=None, config=str(config))
     assert camera.configure(CameraSettings()).state["Gain"] == "4.0"
+
+
+def test_loads_micro_manager_s_own_config_file(connected, compiled):
+    config = Path(os.environ["MICROMANAGER_PATH"], "MMConfig_demo.cfg")
+    camera = connected("ccd", CameraSpec(config=str(config)))
+    assert camera.configure(CameraSettings()).shape == take(camera, 2).shape == (512, 512)
+    assert "DemoCamera" in camera.identity
 
 
 def test_leaves_logging_alone(tmp_path):
