@@ -47,7 +47,7 @@ def export_raw(
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
     image = image.replace(name=public_name(image.name, subject)) if anonymous else image
     frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
-    write_cube(out, image, frames, overwrite, None if anonymous else subject)
+    write_cube(out, image, frames, overwrite, subject, anonymous)
     return frames.missing
 
 
@@ -74,7 +74,7 @@ def export_calibrated(
         prepared=True,
     )
     frames = _Counted(registered_frames(cube), image.name, image.frame_count, progress)
-    write_cube(out, image, frames, overwrite, None if anonymous else subject)
+    write_cube(out, image, frames, overwrite, subject, anonymous)
     return frames.missing
 
 

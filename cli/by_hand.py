@@ -59,7 +59,8 @@ def snap(
         chosen = options.plan_choice(plan, None).plan
         frame = client.snap(wavelength, plan=chosen, acquisition=acquisition, exposure_ms=exposure)
         header = frame.header.model_dump(mode="json", exclude_none=True)
-        tifffile.imwrite(draft, frame.pixels, metadata=header)
+        # Under a name in .ome.tif, tifffile would add an id with the MAC address.
+        tifffile.imwrite(draft, frame.pixels, metadata=header, ome=False)
     emit(as_json, {"image": out, **header}, f"{out}: exposed for {frame.header.exposure_ms:g} ms")
 
 

@@ -36,7 +36,7 @@ def convert(
     model: Annotated[Path | None, typer.Option(help="Export the map that this model makes.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Export these regions: an annotation or image.")] = None,
     by_class: Annotated[bool, typer.Option("--by-class", help="One spectrum a class, not a region.")] = False,
-    anonymous: Annotated[bool, typer.Option("--anonymous", help="Leave out subject identifiers.")] = False,
+    anonymous: Annotated[bool, typer.Option("--anonymous", help="Leave out who, where and when.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")] = False,
     as_json: Json = False,
     *,

@@ -1,13 +1,13 @@
 """What a stored scan says about itself."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 
 from .base import Frozen, Name, Written
 from .errors import InputError
 from .image import ImageDescription
-from .plan import JOINED, Plan
+from .plan import JOINED, Acquisition, Plan
 
 FORMAT_VERSION = 1
 
@@ -27,6 +27,19 @@ PREPARATIONS = {
     "flat": ("Put an evenly fluorescent slide in place.", "Is the fluorescent slide in place?"),
 }
 EndState = Literal["complete", "aborted", "failed"]
+
+
+def needed_references(acquisition: Acquisition, has_line_lamp: bool) -> tuple[ReferenceKind, ...]:
+    """Stored scans are read by this rule too: one taken under another must list its `references`."""
+    fluorescence = acquisition.mode == "fluorescence"
+    needs: dict[ReferenceKind, bool] = {
+        "dark": True,
+        "wavelength": has_line_lamp,
+        "white": not fluorescence,
+        "blank": fluorescence and acquisition.blank,
+        "flat": fluorescence and acquisition.flat,
+    }
+    return tuple(kind for kind, is_needed in needs.items() if is_needed)
 
 
 class FramePlace(Written):
@@ -63,6 +76,8 @@ class ScanDescription(Frozen):
     """For a region model's verdicts."""
     classified: str | None = None
     """The image that the scan's model applies to."""
+    references: dict[str, tuple[ReferenceKind, ...]] = Field(default_factory=dict)
+    """Those that each image was taken with, where its plan and rig do not tell."""
 
     def image(self, acquisition: str | None = None) -> ImageDescription:
         """The named image (which may be `joined`), or the first."""
@@ -74,6 +89,20 @@ class ScanDescription(Frozen):
             return joined
         names = ", ".join(image.name for image in (*self.images, joined) if image)
         raise InputError(f"Scan {self.id} has no acquisition '{acquisition}'; it has {names}.")
+
+    def taken_with(self, name: str) -> tuple[ReferenceKind, ...]:
+        """The references that an image was taken with, whether or not they are still there."""
+        if name in self.references:
+            return self.references[name]
+        image, planned = self.image(name), self.plan.acquisitions if self.plan else ()
+        acquisition = next((each for each in planned if each.name == name), None)
+        if self.kind != "scan" or acquisition is None or image.mode is None or image.prepared:
+            return ()
+        # The rig is read as plain data, since that of another release may not be valid in this one.
+        cameras: Any = self.rig.get("cameras", {})
+        camera = cameras.get(acquisition.camera or next(iter(cameras), None), {})
+        has_line_lamp = bool((camera.get("spectrograph") or {}).get("line_lamp"))
+        return needed_references(acquisition.model_copy(update={"mode": image.mode}), has_line_lamp)
 
     @property
     def joined(self) -> ImageDescription | None:

@@ -1,6 +1,7 @@
 """Writes a cube in the format that its name's ending names, one band in memory at a time."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -49,6 +50,7 @@ def write_cube(
     frames: Iterable[Frame],
     overwrite: bool = False,
     subject: str | None = None,
+    anonymous: bool = False,
 ) -> None:
     """`frames` come by index. Those that do not come are NaN, so then the image's type must be a float.
 
@@ -56,6 +58,7 @@ def write_cube(
     """
     path = Path(path)
     check_cube_path(path, overwrite)
+    subject = None if anonymous else subject
     notes = Notes.of(image, subject)
     ending = path.suffix.lower()
     bands = _bands(image, frames, notes)
@@ -63,7 +66,7 @@ def write_cube(
         if ending == ".zarr":
             from .scan.export import write_scan
 
-            write_scan(draft, image, frames, subject or "")
+            write_scan(draft, image, frames, subject or "", anonymous)
         elif ending == ".mat":
             writers.write_matlab(draft, image, bands, notes)
         elif ending in ENVI:
@@ -77,9 +80,12 @@ def write_cube(
 
 
 def public_name(name: str, subject: str, number: int = 1) -> str:
-    """An acquisition's name, unless it gives the subject away."""
-    letters = ["".join(filter(str.isalnum, text.casefold())) for text in (subject, name)]
-    return f"image-{number}" if letters[0] and letters[0] in letters[1] else name
+    """An acquisition's name, unless it holds the subject, a word of the subject's, or what may be a date."""
+    words = re.findall(r"[^\W_]+", subject.casefold())
+    letters = "".join(filter(str.isalnum, name.casefold()))
+    telling = [word for word in words if len(word) > 2] + ["".join(words)] * bool(words)
+    is_telling = any(word in letters for word in telling) or re.search(r"\d{4}", letters)
+    return f"image-{number}" if is_telling else name
 
 
 def _bands(image: ImageDescription, frames: Iterable[Frame], notes: Notes) -> Iterator[np.ndarray]:

@@ -39,6 +39,7 @@ def write_label_image(
             photometric="minisblack",
             compression="zlib",
             metadata=facts,
+            ome=False,  # Under a name in .ome.tif, tifffile would add an id with the MAC address.
             resolution=pixel_size_um and (1e4 / pixel_size_um[1], 1e4 / pixel_size_um[0]),
             resolutionunit=pixel_size_um and "centimeter",
         )

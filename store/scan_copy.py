@@ -2,7 +2,6 @@
 
 import shutil
 import uuid
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ..protocols.frames import Frame
@@ -10,8 +9,7 @@ from ..protocols.scan import Ending, ScanDescription
 from .export import public_name
 from .files import new_path
 from .scan import ScanWriter, StoredScan, layout
-
-NO_DATE = datetime(1970, 1, 1, tzinfo=UTC)
+from .scan.export import NO_DATE
 
 
 def copy_scan(scan: StoredScan, path: Path, anonymous: bool = False, overwrite: bool = False) -> None:
@@ -24,7 +22,11 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
     old = scan.description
     names = {image.name: image.name for image in old.images}
     if anonymous:
-        names = {name: public_name(name, subject, number) for number, name in enumerate(names, 1)}
+        # A reference may have been taken under another subject's plan.
+        names = {
+            name: public_name(name, subject, number) if old.kind == "scan" else f"{old.kind}-{number}"
+            for number, name in enumerate(names, 1)
+        }
     cubes = [scan.cube(image.name) for image in old.images]
     images = tuple(
         cube.image.replace(
@@ -33,7 +35,9 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
         )
         for cube in cubes
     )
-    copy = ScanWriter.create(path, (_anonymous(old, names) if anonymous else old).replace(images=images))
+    new = _anonymous(old, names) if anonymous else old
+    classified = new.classified if scan.model_file.is_file() else None
+    copy = ScanWriter.create(path, new.replace(images=images, classified=classified))
     for cube, image in zip(cubes, images, strict=True):
         for frame in cube.frames():
             header = frame.header.replace(acquisition=image.name)
@@ -41,6 +45,8 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
                 header = header.replace(time=round(header.time - old.started.timestamp(), 3))
             copy.add(Frame(header, frame.pixels.astype(image.dtype, copy=False)))
         for kind in scan.reference_kinds(cube.image.name):
+            if not scan.reference_path(cube.image.name, kind).exists():
+                continue  # The copy is refused calibration, as the scan is.
             place = copy.reference_path(image.name, kind)
             place.parent.mkdir(parents=True, exist_ok=True)
             _copy(scan.reference(cube.image.name, kind).scan, place, anonymous, subject)
@@ -71,5 +77,6 @@ def _anonymous(old: ScanDescription, names: dict[str, str]) -> ScanDescription:
         started=NO_DATE,
         plan=plan if old.kind == "scan" else None,
         images=old.images,
+        references={new: old.taken_with(name) for name, new in names.items()},
         regions=tuple(each.replace(name=f"region {number}") for number, each in enumerate(old.regions, 1)),
     )

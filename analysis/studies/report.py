@@ -53,7 +53,7 @@ def _page(
     return environment.get_template(PAGE).render(
         evaluation=evaluation,
         title="Study" if evaluation.anonymous else evaluation.study.name,
-        today=date.today().isoformat(),
+        today=None if evaluation.anonymous else date.today().isoformat(),
         headings=HEADINGS,
         settings=tables.settings(evaluation),
         comparisons=_comparisons(evaluation),

@@ -4,6 +4,7 @@ import json
 import math
 import struct
 import urllib.parse
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,8 @@ def write_ome_tiff(path: Path, image: ImageDescription, bands: Iterator[np.ndarr
         }
     if image.pixel_size_um:
         metadata["PhysicalSizeY"], metadata["PhysicalSizeX"] = image.pixel_size_um
-    xml = tifffile.OmeXml(Creator="Bandloom")
+    # tifffile's own id would hold the computer's MAC address and the time.
+    xml = tifffile.OmeXml(Creator="Bandloom", UUID=uuid.uuid4().urn)
     xml.addimage(dtype, image.shape, (image.shape[0], 1, 1, *image.shape[1:], 1), axes="CYX", **metadata)
     tifffile.tiffcomment(path, xml.tostring(declaration=True).encode())
 
@@ -109,7 +111,8 @@ def _write_matlab_5(path: Path, image: ImageDescription, planes: Iterator[np.nda
     head += element(5, struct.pack("<3i", *image.shape[1:], image.shape[0])) + element(1, name.encode())
     head += struct.pack("<II", data_type, size)
     with path.open("wb") as file:
-        savemat(file, {})
+        # scipy's own header would hold the time and the platform.
+        file.write(_matlab_header("5.0 MAT-file, Created by Bandloom", version=1))
         file.write(struct.pack("<II", 14, len(head) + size + -size % 8) + head)
         file.writelines(plane.data for plane in planes)
         file.write(bytes(-size % 8))
@@ -134,9 +137,11 @@ def _write_matlab_73(path: Path, image: ImageDescription, planes: Iterator[np.nd
             attributes["MATLAB_class"] = np.bytes_("char" if is_text else "double")
             attributes.update({"MATLAB_int_decode": np.int32(2)} if is_text else {})
     with path.open("r+b") as file:
-        file.write(
-            b"MATLAB 7.3 MAT-file, Created by Bandloom, HDF5 schema 1.00 .".ljust(116) + bytes(9) + b"\2IM"
-        )
+        file.write(_matlab_header("7.3 MAT-file, Created by Bandloom, HDF5 schema 1.00 .", version=2))
+
+
+def _matlab_header(text: str, version: int) -> bytes:
+    return f"MATLAB {text}".encode().ljust(116) + bytes(9) + bytes([version]) + b"IM"
 
 
 def _storable(image: ImageDescription, known: Iterable[str]) -> np.dtype:

@@ -57,12 +57,13 @@ def _feature(rings: list[Any], value: int, name: str) -> dict[str, Any]:
 
 def _write_zip(path: Path, patches: list[tuple[int, list[Any]]], names: dict[int, str]) -> None:
     seen = Counter[int]()
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(path, "w") as archive:
         for number, (value, rings) in enumerate(patches, 1):
             name = f"{names[value]}-{seen[value]}" if seen[value] else names[value]
             seen[value] += 1
             safe = re.sub(r"[^\w-]+", "_", names[value])[:60]
-            archive.writestr(f"{safe}-{number}.roi", _roi(rings, name, value, names[value]))
+            undated = zipfile.ZipInfo(f"{safe}-{number}.roi")
+            archive.writestr(undated, _roi(rings, name, value, names[value]), zipfile.ZIP_DEFLATED)
 
 
 def _roi(rings: list[Any], name: str, value: int, class_name: str) -> bytes:

@@ -10,8 +10,12 @@ from ...protocols.image import ImageDescription
 from ...protocols.scan import Ending, ScanDescription
 from .writer import ScanWriter
 
+NO_DATE = datetime(1970, 1, 1, tzinfo=UTC)
 
-def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame], subject: str = "") -> None:
+
+def write_scan(
+    path: Path, image: ImageDescription, frames: Iterable[Frame], subject: str = "", anonymous: bool = False
+) -> None:
     def fill(writer: ScanWriter) -> None:
         for frame in frames:
             writer.add(frame)
@@ -21,6 +25,9 @@ def write_scan(path: Path, image: ImageDescription, frames: Iterable[Frame], sub
         )
 
     description = ScanDescription(
-        id=uuid.uuid4().hex, subject=subject, started=datetime.now(UTC), images=(image,)
+        id=uuid.uuid4().hex,
+        subject=subject,
+        started=NO_DATE if anonymous else datetime.now(UTC),
+        images=(image,),
     )
     ScanWriter.create(path, description, fill)

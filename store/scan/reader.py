@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ...protocols.cube import KeptReferences
-from ...protocols.errors import DamagedError, InputError
+from ...protocols.errors import BandloomError, DamagedError, InputError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ReferenceKind
@@ -26,6 +26,7 @@ class StoredScan:
         self.journal = Journal(self.path / layout.JOURNAL)
         self._cubes: dict[str, ScanCube] = {}
         self._references: dict[Path, ScanCube] = {}
+        self._whole: set[str] = set()
         self._arrays: dict[Path, FrameArray] = {}
 
     @property
@@ -51,20 +52,42 @@ class StoredScan:
         return self.path / layout.REFERENCES / acquisition / kind
 
     def reference_kinds(self, acquisition: str) -> tuple[ReferenceKind, ...]:
+        """Also those that it has lost, so that calibration asks for them and is refused."""
+        taken_with = self.description.taken_with(acquisition)
         return tuple(
-            kind for kind in get_args(ReferenceKind) if self.reference_path(acquisition, kind).exists()
+            kind
+            for kind in get_args(ReferenceKind)
+            if kind in taken_with or self.reference_path(acquisition, kind).exists()
         )
 
     def reference(self, acquisition: str, kind: ReferenceKind) -> "ScanCube":
         path = self.reference_path(acquisition, kind)
         if path not in self._references:
-            if not path.exists():
+            if kind not in self.reference_kinds(acquisition):
                 raise InputError(f"{self.path} has no {kind} reference for '{acquisition}'.")
-            self._references[path] = StoredScan(path).cube()
+            if lack := self._open_reference(acquisition, kind):
+                raise self._lacks(lack)
         return self._references[path]
 
-    def reference_frame(self, acquisition: str, kind: ReferenceKind, index: int) -> Frame:
-        return self.reference(acquisition, kind).frame(index)
+    def reference_frame(
+        self, acquisition: str, kind: ReferenceKind, index: int, window: Window | None = None
+    ) -> Frame:
+        """All calibration passes through here, so this is where a scan that is not whole is refused."""
+        self.check_whole(acquisition)
+        return self.reference(acquisition, kind).frame(index, window)
+
+    def check_whole(self, acquisition: str) -> None:
+        """Names all that an image has lost of its references, its model and its set-aside frames."""
+        if acquisition in self._whole:
+            return
+        lacks = [self._open_reference(acquisition, kind) for kind in self.reference_kinds(acquisition)]
+        if self.description.classified and not self.model_file.is_file():
+            lacks.append(f"the model that it was taken with ({layout.MODEL})")
+        own = (header for header in self.journal.headers if header.acquisition == acquisition)
+        lacks += [self._lost_set_aside(header) for header in own]
+        if any(lacks):
+            raise self._lacks(*filter(None, lacks))
+        self._whole.add(acquisition)
 
     def array_path(self, acquisition: str) -> Path:
         return self.path / acquisition / "0"
@@ -86,6 +109,8 @@ class StoredScan:
             if self.set_aside_path(header).is_dir():
                 pixels = self._open(self.set_aside_path(header), self.one_frame_image(header)).read(0)
                 pixels = pixels[window or ()]
+            elif lack := self._lost_set_aside(header):
+                raise self._lacks(lack)
         except ValueError as error:
             raise DamagedError(f"{self.path}: {_name(header)} is missing or fails its checksum.") from error
         return Frame(header, pixels)
@@ -96,6 +121,41 @@ class StoredScan:
     def one_frame_image(self, header: FrameHeader) -> ImageDescription:
         image = self.description.image(header.acquisition)
         return ImageDescription(name=image.name, shape=(1, *image.frame_shape), dtype=image.dtype)
+
+    def _open_reference(self, acquisition: str, kind: ReferenceKind) -> str | None:
+        """Gives what is missing of it, if anything is."""
+        path, image = self.reference_path(acquisition, kind), self.description.image(acquisition)
+        if path in self._references:
+            return None
+        named = f"its {kind} reference for '{acquisition}' ({path.relative_to(self.path).as_posix()})"
+        if not path.exists():
+            return named
+        try:
+            cube = StoredScan(path).cube()
+            array = cube.scan.array(cube.image.name)
+        except (BandloomError, ValueError):
+            return f"part of {named}"
+        count = 2 if kind == "dark" else image.frame_count if image.sweep == "bands" else 1
+        listed = {header.index for header in cube.headers}
+        if not all(index in listed and array.file(index).is_file() for index in range(count)):
+            return f"part of {named}"
+        self._references[path] = cube
+        return None
+
+    def _lost_set_aside(self, header: FrameHeader) -> str | None:
+        """Without it, the retake's pixels would pass for this frame's."""
+        if self.journal.current[header.acquisition, header.index].number == header.number:
+            return None
+        if (self.set_aside_path(header) / "zarr.json").is_file():
+            return None
+        return f"{_name(header)}, which a retake set aside ({layout.SUPERSEDED}/{header.number})"
+
+    def _lacks(self, *parts: str) -> DamagedError:
+        named = "; ".join(parts[:5]) + (f"; and {len(parts) - 5} more" if parts[5:] else "")
+        return DamagedError(
+            f"{self.path} lacks {named}. Copy its whole folder again; until then only its raw counts "
+            "can be read."
+        )
 
     def _open(self, path: Path, image: ImageDescription) -> FrameArray:
         if path not in self._arrays:

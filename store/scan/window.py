@@ -31,4 +31,4 @@ class WindowCube:
         return self._cube.spectrum(x + self._window[1].start, y + self._window[0].start)
 
     def _reference(self, kind: ReferenceKind, index: int) -> Frame:
-        return self._cube.scan.reference(self.image.name, kind).frame(index, self._window)
+        return self._cube.scan.reference_frame(self.image.name, kind, index, self._window)

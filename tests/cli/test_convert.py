@@ -1,6 +1,11 @@
 import json
+import re
+import shutil
+import socket
 import sys
-from datetime import UTC, datetime
+import time
+import uuid
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
@@ -15,10 +20,11 @@ from bandloom.protocols.frames import ClassMap, Frame, FrameHeader, MapHeader
 from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Ending, ScanDescription
-from bandloom.store.export import write_cube
+from bandloom.store.export import public_name, write_cube
 from bandloom.store.labels import read_labels
 from bandloom.store.scan import ScanWriter, results
 from bandloom.store.tables import read_table
+from tests.rigs import until
 
 SUBJECT, NAME = "Patient-0815", "patient_0815-left"
 NM = (460.0, 545.0, 610.0, 700.0)
@@ -135,6 +141,47 @@ def test_anonymous_exports_hold_no_identifier(bandloom, scans, tmp_path):
     bandloom("convert", scans / "whole", "named.zarr")
     assert bandloom("info", "named.zarr")["subject"] == SUBJECT
     assert results.has_map(tmp_path / "named.zarr")
+
+
+ANONYMOUS = {
+    "a.hdr": [], "a.ome.tif": [], "a.mat": [], "a.zarr": [], "b.zarr": ["--reflectance"], "a.csv": [],
+    "a.png": [], "a.geojson": [], "a.zip": [], "map.ome.tif": ["--map"],
+}  # fmt: skip
+RANDOM_ID = re.compile(rb"[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}")
+
+
+def test_anonymous_exports_are_the_same_at_another_time_and_place(bandloom, scans, tmp_path, monkeypatch):
+    def exported(place):
+        copy = shutil.copytree(scans / "whole", tmp_path / f"{place}.zarr")
+        (out := tmp_path / place).mkdir()
+        for name, options in ANONYMOUS.items():
+            bandloom("convert", copy, out / name, "--anonymous", *options)
+        with monkeypatch.context() as patch:
+            patch.setattr("bandloom.store.foreign.writers.LARGEST_OLD_MATLAB", 0)
+            bandloom("convert", copy, out / "hdf5.mat", "--anonymous")
+        files = [path for path in out.rglob("*") if path.is_file()]
+        return {path.relative_to(out): RANDOM_ID.sub(b"", path.read_bytes()) for path in files}
+
+    first, ended = exported("here"), time.time()
+    until(lambda: time.time() > ended + 2)  # A zip's clock ticks every two seconds.
+    second = exported("there")
+    assert not [name for name in first | second if first.get(name) != second.get(name)]
+    for private in (str(tmp_path), socket.gethostname(), date.today().isoformat(), f"{uuid.getnode():012x}"):
+        assert len(private) < 6 or not [name for name in first if private.encode() in first[name]]
+
+
+def test_no_export_holds_the_mac_address(bandloom, scans, tmp_path):
+    for name, options in {"a.ome.tif": [], "map.ome.tif": ["--map"]}.items():
+        bandloom("convert", scans / "whole", name, *options)
+        ids = re.findall(rb"urn:uuid:([\w-]+)", (tmp_path / name).read_bytes())
+        assert [uuid.UUID(each.decode()).version for each in ids] == ([] if options else [4])
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("vis", True), ("em-520", True), ("doe-left", False), ("flank-2026-03-04", False)]
+)
+def test_a_name_that_tells_who_or_when_is_replaced(name, kept):
+    assert public_name(name, "Jane Doe") == (name if kept else "image-1")
 
 
 def test_maps_outlines_spectra_and_a_picture(bandloom, scans):

@@ -55,7 +55,7 @@ def test_ports_finds_the_device_that_sim_serves():
     ("name", "options", "message"),
     [
         ("laser", {}, "known: varispec"),
-        ("zaber", {"axes": "2"}, "no option"),
+        ("zaber", {"wheels": "2"}, "no option"),
         ("optosigma", {"axes": "x"}, "axes=x"),
     ],
 )

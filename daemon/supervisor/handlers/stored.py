@@ -65,6 +65,8 @@ def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
 def model(parts: Parts, command: GetModel, call: Call) -> Result:
     scan = parts.library.open(command.scan, call.caller)
     if not scan.model_file.exists():
+        if scan.description.classified:
+            scan.check_whole(scan.description.image().name)
         raise InputError(f"Scan {command.scan} was taken without a model.")
     return Nothing(), [np.fromfile(scan.model_file, np.uint8)]
 
