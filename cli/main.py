@@ -1,6 +1,7 @@
 """The table of commands, and the one place where errors become exit statuses."""
 
 import importlib
+import io
 import json
 import sys
 from contextlib import nullcontext
@@ -64,6 +65,10 @@ def build(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives pipes and files a code page that lacks most of the world's letters.
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with interrupt_on_termination() if USE_A_RIG & {*sys.argv[1:2]} else nullcontext():
             build(sys.argv[1:])(prog_name="bandloom")

@@ -11,14 +11,17 @@ from ..protocols.errors import InputError
 from ..protocols.home import Home
 from ..protocols.keys import ClientKey, KnownKey
 from ..protocols.wire import OWNER
-from ..store.files import new_path, write_durably
+from ..store.files import make_folder, new_path, remove, write_durably
+from ..store.windows import check_name, make_private
 
 
 def private_folder(home: Home) -> Path:
     """Makes sure that it exists, and that only the owner's account can enter it."""
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.private.mkdir(mode=0o700, exist_ok=True)
-    home.private.chmod(0o700)
+    if not home.root.is_dir():
+        make_folder(home.root)
+        make_private(home.root)
+    make_folder(home.private)
+    make_private(home.private)
     return home.private
 
 
@@ -68,15 +71,17 @@ class Keyring:
         if name.lower() in (OWNER, *(key.name.lower() for key in self.keys())):
             raise InputError(f"The name '{name}' is taken: choose another, or remove that key first.")
         key = ClientKey(**fields, server_key=server_key, secret_key=secret_key, token=token)
+        check_name(Path(f"{name}.json"))
         with new_path(out) as draft:
-            draft.touch(mode=0o600)
-            draft.write_text(key.model_dump_json(indent=2))
+            make_private(draft.parent)
+            draft.write_text(key.model_dump_json(indent=2), encoding="utf-8")
+            make_private(draft)
         write_durably(self._folder / f"{name}.json", known.model_dump_json().encode())
 
     def remove(self, name: str) -> None:
         if self.by_name(name) is None:
             raise InputError(f"There is no key '{name}'.")
-        (self._folder / f"{name}.json").unlink()
+        remove(self._folder / f"{name}.json")
 
 
 def _hash(token: str) -> str:

@@ -1,17 +1,23 @@
 """Writing files so that a crash leaves the old state or the new one, never half."""
 
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..protocols.errors import InputError
+from .windows import IS_WINDOWS, check_length, check_name, patiently
+
+DRAFT_PREFIX = ".partial-"
 
 
 def check_free(path: Path, overwrite: bool = False) -> None:
     """Refuses an output that would replace something or has no folder, before the work starts."""
+    check_name(path)
+    check_length(path)
     if not overwrite and (path.exists() or path.is_symlink()):
         raise InputError(f"{path} already exists and is left as it is: choose another name.")
     if not path.absolute().parent.is_dir():
@@ -32,44 +38,94 @@ def check_not_read(path: Path, inputs: Iterable[Path]) -> None:
 def new_path(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Gives a draft to write, as a file or a folder; it takes the place of `path` once it is whole."""
     check_free(path, overwrite)
-    workshop = path.with_name(f".partial-{uuid.uuid4().hex[:12]}")
+    workshop = path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex[:12]}")
+    draft, replaced = workshop / path.name, workshop / f"{path.name}.replaced"
+    check_length(draft)
     workshop.mkdir()
-    replaced = workshop / f"{path.name}.replaced"
     try:
-        draft = workshop / path.name
         yield draft
         check_free(path, overwrite)
-        if draft.is_file():
-            _flush(draft)
+        if not _is_in_draft(path):
+            flush_tree(draft)
         if path.is_dir():
             if not draft.is_dir():
                 raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
-            path.rename(replaced)
-        draft.replace(path)
+            patiently(path.rename, replaced)
+        patiently(draft.replace, path)
+        flush_folder(path.parent)
     finally:
         if replaced.exists() and not path.exists():
-            replaced.rename(path)
-        shutil.rmtree(workshop, ignore_errors=True)
+            patiently(replaced.rename, path)
+        with suppress(OSError):
+            remove(workshop)
 
 
 def write_durably(path: Path, data: bytes) -> None:
     """Replaces one of Bandloom's own small files."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     with new_path(path, overwrite=True) as draft:
         draft.write_bytes(data)
 
 
+def make_folder(path: Path) -> None:
+    """Makes a folder and its parents where they are missing, so that they outlast a power cut."""
+    if path.is_dir():
+        return
+    check_name(path)
+    if path.parent != path:
+        make_folder(path.parent)
+    path.mkdir(exist_ok=True)
+    flush_folder(path.parent)
+
+
+def remove(path: Path) -> None:
+    """Deletes a file or a whole folder, if it is there."""
+    if path.is_dir():
+        patiently(shutil.rmtree, path)
+    else:
+        patiently(path.unlink, missing_ok=True)
+
+
 def share(source: Path, target: Path) -> None:
-    """Gives a file that never changes a second name, or a copy where the file system has no links."""
+    """Gives a file that never changes a second name in a draft, or a copy where there are no links."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         target.hardlink_to(source)
     except OSError:
-        shutil.copyfile(source, target)
-        _flush(target)
+        patiently(shutil.copyfile, source, target)
+
+
+def flush_folder(path: Path) -> None:
+    """Otherwise a power cut can lose a new name. Windows has no such call, and journals names itself."""
+    if not (IS_WINDOWS or _is_in_draft(path)):
+        _flush(path)
+
+
+def _is_in_draft(path: Path) -> bool:
+    """A draft is flushed once, when it is whole."""
+    return any(part.startswith(DRAFT_PREFIX) for part in path.parts)
+
+
+def flush_tree(path: Path) -> None:
+    """Otherwise a power cut can leave a name without its content."""
+    if path.is_dir():
+        for child in path.iterdir():
+            flush_tree(child)
+        if not IS_WINDOWS:
+            _flush(path)
+    # A second name is of a file that was flushed before, and Windows flushes only what may be written.
+    elif path.stat().st_nlink == 1 and os.access(path, os.W_OK):
+        _flush(path)
 
 
 def _flush(path: Path) -> None:
-    """Otherwise a power cut can leave the name without the content."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    try:
+        descriptor = patiently(os.open, path, os.O_RDWR if IS_WINDOWS else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Some network file systems flush no folders, and a drop box cannot be opened.
+        if not (path.is_dir() and error.errno in (errno.EINVAL, errno.ENOTSUP, errno.EACCES)):
+            raise

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from ...store.files import check_free, new_path
+from ...store.files import DRAFT_PREFIX, check_free, flush_folder, flush_tree, new_path
+from ...store.windows import patiently
 
 
 def check_folder(path: Path) -> None:
@@ -28,8 +29,10 @@ def new_folder(path: Path) -> Iterator[Path]:
             draft.mkdir()
             yield draft
         return
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path) as name:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path, ignore_cleanup_errors=True) as name:
         yield Path(name)
+        flush_tree(Path(name))
         for file in Path(name).iterdir():
             check_free(path / file.name)
-            file.rename(path / file.name)
+            patiently(file.rename, path / file.name)
+        flush_folder(path)

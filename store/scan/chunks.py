@@ -1,5 +1,6 @@
 """A Zarr array in which every camera frame is one checksummed file."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import tensorstore as ts
 
 from ...protocols.image import ImageDescription
+from ..files import make_folder, remove
+from ..windows import IS_WINDOWS, check_length, patiently
 
 # A line is sharded by bands, so that reading one band does not read the whole cube.
 MOST_BANDS_IN_A_LINE_CHUNK = 32
@@ -14,8 +17,10 @@ CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "cr
 
 
 def kvstore(folder: Path) -> dict[str, str]:
-    """tensorstore refuses a path that has `..` in it."""
-    return {"driver": "file", "path": f"{folder.resolve()}/"}
+    """tensorstore refuses a path that has `..` in it, which Windows takes out without following links."""
+    check_length(folder)
+    whole = os.path.abspath(folder) if IS_WINDOWS else folder.resolve()  # noqa: PTH100
+    return {"driver": "file", "path": f"{whole}/"}
 
 
 class FrameArray:
@@ -33,7 +38,7 @@ class FrameArray:
         }
         if create:
             spec["metadata"] = _metadata(image)
-        self._array = ts.open(spec, create=create, open=True).result()
+        self._array = patiently(lambda: ts.open(spec, create=create, open=True).result())
 
     def file(self, index: int) -> Path:
         return self._path / (f"c/0/{index}/0" if self._by_line else f"c/{index}/0/0")
@@ -41,14 +46,16 @@ class FrameArray:
     def write(self, index: int, pixels: np.ndarray) -> None:
         """The file is flushed, and then takes the old one's place by a rename, so hard links keep theirs."""
         frame = self._array[self._frame(index)]
+        # tensorstore flushes the file and its folder, but not the folders above that it makes.
+        make_folder(self.file(index).parent)
         try:
-            frame.write(pixels).result()
+            patiently(lambda: frame.write(pixels).result())
         except ValueError as error:
             # tensorstore reads a line's shard before it replaces it, and stops at a damaged one.
             if not str(error).startswith("DATA_LOSS"):
                 raise
-            self.file(index).unlink()
-            frame.write(pixels).result()
+            remove(self.file(index))
+            patiently(lambda: frame.write(pixels).result())
 
     def read(self, index: int) -> np.ndarray:
         return self[self._frame(index)]
@@ -65,10 +72,12 @@ class FrameArray:
             self._checked[index] = version
             return pixels[window]
         dtype = np.dtype(self._array.dtype.name).newbyteorder("<")
-        return np.array(np.memmap(self.file(index), dtype, "r", shape=self._array.shape[1:])[window])
+        mapped = patiently(np.memmap, self.file(index), dtype, "r", shape=self._array.shape[1:])
+        # Copied at once, since Windows cannot replace a file while it is mapped.
+        return np.array(mapped[window])
 
     def __getitem__(self, where: Any) -> np.ndarray:
-        return self._array[where].read().result()
+        return patiently(lambda: self._array[where].read().result())
 
     def _frame(self, index: int) -> Any:
         return np.s_[:, index] if self._by_line else index

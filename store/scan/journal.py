@@ -9,6 +9,7 @@ from ...protocols.base import Frozen
 from ...protocols.errors import DamagedError
 from ...protocols.frames import FrameHeader
 from ...protocols.scan import Ending
+from ..windows import patiently
 
 
 class _Line(Frozen):
@@ -36,7 +37,7 @@ class Journal:
 
     def refresh(self) -> None:
         """Takes in lines added since. A last line without its end was cut off, and does not count."""
-        with self._lock, self._path.open("rb") as file:
+        with self._lock, patiently(self._path.open, "rb") as file:
             file.seek(self._bytes_read)
             for text in file:
                 if text.endswith(b"\n"):
@@ -50,8 +51,8 @@ class Journal:
         lines = [_Line(end=each) if isinstance(each, Ending) else _Line(frame=each) for each in entries]
         text = "".join(line.model_dump_json(exclude_none=True) + "\n" for line in lines)
         self.refresh()
-        with self._path.open("r+b") as file:
-            file.truncate(self._bytes_read)
+        with patiently(self._path.open, "r+b") as file:
+            patiently(file.truncate, self._bytes_read)
             file.seek(self._bytes_read)
             file.write(text.encode())
             file.flush()

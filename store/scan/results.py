@@ -1,14 +1,14 @@
 """What the stages made of a scan, kept beside its frames."""
 
 import json
-import shutil
 from pathlib import Path
 
 import tifffile
 
 from ...protocols.errors import DamagedError
 from ...protocols.frames import ClassMap, Finding, MapHeader
-from ..files import new_path, write_durably
+from ..files import make_folder, new_path, remove, write_durably
+from ..windows import patiently
 from .layout import RESULTS
 
 MAP = "map.tif"
@@ -17,7 +17,7 @@ MAP = "map.tif"
 def save_map(scan: Path, class_map: ClassMap) -> None:
     """One TIFF: the labels, then the probabilities."""
     path = scan / RESULTS / MAP
-    path.parent.mkdir(exist_ok=True)
+    make_folder(path.parent)
     with new_path(path, overwrite=True) as draft, tifffile.TiffWriter(draft) as tiff:
         tiff.write(class_map.labels, metadata={"bandloom": class_map.header.model_dump(mode="json")})
         tiff.write(class_map.probabilities, photometric="minisblack")
@@ -30,7 +30,7 @@ def has_map(scan: Path) -> bool:
 def load_map(scan: Path) -> ClassMap:
     path = scan / RESULTS / MAP
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with patiently(tifffile.TiffFile, path) as tiff:
             header = MapHeader.model_validate((tiff.shaped_metadata or [{}])[0]["bandloom"])
             return ClassMap(header, tiff.series[0].asarray(), tiff.series[1].asarray())
     except (ValueError, LookupError) as error:
@@ -44,10 +44,9 @@ def save_finding(scan: Path, finding: Finding) -> None:
 
 def load_findings(scan: Path) -> list[Finding]:
     paths = sorted((scan / RESULTS / "findings").glob("*/[!.]*.json"))
-    return [Finding.model_validate(json.loads(path.read_bytes())) for path in paths]
+    return [Finding.model_validate(json.loads(patiently(path.read_bytes))) for path in paths]
 
 
 def forget(scan: Path) -> None:
     """Results are derived from the frames, and are wrong once those change."""
-    if (scan / RESULTS).exists():
-        shutil.rmtree(scan / RESULTS)
+    remove(scan / RESULTS)

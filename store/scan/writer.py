@@ -7,7 +7,7 @@ from pathlib import Path
 from ...protocols.errors import BandloomError, DamagedError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.scan import Ending, ScanDescription
-from ..files import new_path, share
+from ..files import make_folder, new_path, share
 from . import layout
 from .chunks import FrameArray
 from .reader import ScanCube, StoredScan
@@ -63,7 +63,7 @@ class ScanWriter(StoredScan):
                 shape=(len(indices), *image.shape[1:]), wavelengths_nm=wavelengths
             )
         path = self.reference_path(acquisition, kind)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         kept = ScanWriter.create(path, source.description.replace(images=(kept_image,)))
         headers = []
         for position, index in enumerate(indices):
@@ -76,7 +76,7 @@ class ScanWriter(StoredScan):
         path = self.set_aside_path(header)
         if path.exists():
             return
-        path.parent.mkdir(exist_ok=True)
+        make_folder(path.parent)
         with new_path(path) as draft:
             array = FrameArray(draft, self.one_frame_image(header), create=True)
             # A damaged frame is one reason for a retake; it stays damaged under its old number.
