@@ -10,7 +10,7 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.plan import Acquisition
 from ...protocols.rig import CameraSpec
-from ...protocols.scan import ReferenceKind, ScanDescription
+from ...protocols.scan import ReferenceKind, ScanDescription, needed_references
 from ...store.scan import ScanCube, StoredScan
 from .instrument import Instrument
 from .route import Route
@@ -29,15 +29,7 @@ class Match:
 
 
 def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind, ...]:
-    fluorescence = acquisition.mode == "fluorescence"
-    needs: dict[ReferenceKind, bool] = {
-        "dark": True,
-        "wavelength": bool(camera.spectrograph and camera.spectrograph.line_lamp),
-        "white": not fluorescence,
-        "blank": fluorescence and acquisition.blank,
-        "flat": fluorescence and acquisition.flat,
-    }
-    return tuple(kind for kind, is_needed in needs.items() if is_needed)
+    return needed_references(acquisition, bool(camera.spectrograph and camera.spectrograph.line_lamp))
 
 
 def shared_conditions(kind: ReferenceKind, route: Route) -> dict[str, str]:
