@@ -130,7 +130,7 @@ def test_a_long_path_works_or_is_refused_where_windows_limits_it(tmp_path, monke
 
     monkeypatch.setattr(windows, "paths_are_limited", lambda: True)
     with pytest.raises(InputError, match="LongPathsEnabled"):
-        StoredScan(folder / "scan").cube()
+        StoredScan(folder / "scan").cube().band(0)
     # Only what lies inside it would be too deep.
     with pytest.raises(InputError, match="LongPathsEnabled"):
         small_scan(tmp_path / ("y" * (215 - len(str(tmp_path)))))
