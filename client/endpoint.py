@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -112,7 +113,8 @@ def open_socket(kind: int, url: str, options: dict[zmq.SocketOption, bytes]) -> 
     if kind == zmq.DEALER:
         # It can then be written to exactly while its one connection stands.
         opened.immediate, opened.reconnect_ivl = 1, -1
-        opened.tcp_maxrt = UNACKNOWLEDGED_MS
+        if sys.platform == "linux":  # It would try for a quarter of an hour; Windows gives up by itself.
+            opened.tcp_maxrt = UNACKNOWLEDGED_MS
     opened.connect(url)
     return opened
 
