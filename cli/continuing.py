@@ -11,6 +11,12 @@ from .scan import report_scan
 from .watch import watch
 
 Scan = Annotated[str | None, typer.Argument(help="A scan's id or folder; the latest if left out.")]
+SameSubject = Annotated[
+    bool,
+    typer.Option(
+        "--same-subject", help="Vouch for the subject where the frames cannot tell. It is recorded."
+    ),
+]
 
 
 def pause(as_json: Json = False) -> None:
@@ -21,12 +27,14 @@ def pause(as_json: Json = False) -> None:
         show_status(client.pause(), as_json)
 
 
-def resume(scan: Scan = None, as_json: Json = False) -> None:
+def resume(scan: Scan = None, same_subject: SameSubject = False, as_json: Json = False) -> None:
     """Carry on with a paused scan or a held queue, or finish a scan that was cut off."""
     from ..client import Client
 
     with Client() as client:
-        report_scan(watch(client, client.resume(_whole(scan)), "Scanning"), as_json)
+        report_scan(
+            watch(client, client.resume(_whole(scan), same_subject=same_subject), "Scanning"), as_json
+        )
 
 
 def retake(
@@ -36,6 +44,7 @@ def retake(
         typer.Option(min=0, help="A band or line, from 0. Left out, those that are advised."),
     ] = None,
     acquisition: AcquisitionName = None,
+    same_subject: SameSubject = False,
     as_json: Json = False,
 ) -> None:
     """Take bad frames of a scan again, while the subject is still there."""
@@ -48,7 +57,9 @@ def retake(
             chosen = chosen or next((job.id for job in client.scans(count=1)), "the latest")
             name = client.describe(chosen).description.image(acquisition).name
             places = [FramePlace(acquisition=name, index=each) for each in index]
-        report_scan(watch(client, client.retake(chosen, places), "Retaking"), as_json)
+        report_scan(
+            watch(client, client.retake(chosen, places, same_subject=same_subject), "Retaking"), as_json
+        )
 
 
 def _whole(scan: str | None) -> str | None:

@@ -16,5 +16,5 @@ def queue(
     with Client() as client:
         state = client.dequeue(remove) if remove or clear else client.queue()
     rows = {job.id: job.subject or "-" for job in state.jobs}
-    held = {"Held": f"{state.held} `bandloom resume` goes on."} if state.held else {}
+    held = {"Held": state.held + " `bandloom resume` goes on." * bool(rows)} if state.held else {}
     emit(as_json, state.model_dump(mode="json"), {**rows, **held} or "The queue is empty.")

@@ -121,12 +121,16 @@ class Client:
     def pause(self) -> Status:
         return self.call(commands.Pause())
 
-    def resume(self, scan: Job | str | None = None) -> Job:
-        return self.call(commands.Resume(scan=None if scan is None else _id(scan)))
+    def resume(self, scan: Job | str | None = None, *, same_subject: bool = False) -> Job:
+        """Raises `SubjectError` unless the same subject is in view; `same_subject` vouches for that."""
+        return self._ask(commands.Resume, scan=scan and _id(scan), same_subject=same_subject)
 
-    def retake(self, scan: Job | str | None = None, frames: Iterable[FramePlace] = ()) -> Job:
-        return self.call(
-            commands.RetakeFrames(scan=None if scan is None else _id(scan), frames=tuple(frames))
+    def retake(
+        self, scan: Job | str | None = None, frames: Iterable[FramePlace] = (), *, same_subject: bool = False
+    ) -> Job:
+        """The job's `error` says why, if any frame was left as it was."""
+        return self._ask(
+            commands.RetakeFrames, scan=scan and _id(scan), frames=tuple(frames), same_subject=same_subject
         )
 
     def load_model(self, path: str | Path, name: str | None = None) -> commands.ModelEntry:

@@ -56,6 +56,10 @@ class LocalEndpoint:
             raise NoDaemonError(
                 f"No daemon is running for {self.where.root}: start one with `bandloom serve`."
             ) from None
+        except ValueError:
+            raise NoDaemonError(
+                f"{self.where.address_file} is damaged: start the daemon again with `bandloom serve`."
+            ) from None
 
 
 @dataclass(frozen=True)

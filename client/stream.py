@@ -126,8 +126,8 @@ def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]
         wanted = start
         while True:
             job, _ = connection.exchange(GetJob(scan=scan))
-            yield from _fetch(connection, scan, range(wanted, job.frames_stored))
-            wanted = max(wanted, job.frames_stored)
+            yield from _fetch(connection, scan, range(wanted, job.frames_written))
+            wanted = max(wanted, job.frames_written)
             if not job.acquiring:
                 return
             while frame := _next_frame(subscription):

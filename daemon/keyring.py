@@ -1,13 +1,14 @@
 """The keys that a daemon accepts from other machines."""
 
 import hashlib
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
 
 import zmq
 
-from ..protocols.errors import InputError
+from ..protocols.errors import DamagedError, InputError
 from ..protocols.home import Home
 from ..protocols.keys import ClientKey, KnownKey
 from ..protocols.wire import OWNER
@@ -59,7 +60,11 @@ class Keyring:
                     "This build of pyzmq has no CURVE, which keys need: install pyzmq's own wheel."
                 )
             write_durably(path, zmq.curve_keypair()[1])
-        return path.read_bytes()
+        if not re.fullmatch(rb"[!-~]{40}", secret := path.read_bytes()):
+            raise DamagedError(
+                f"{path} is damaged: restore it, or delete it and make every client's key anew."
+            )
+        return secret
 
     def add(self, name: str, out: Path, read_only: bool = False) -> None:
         """Writes the client's file to `out`. It cannot be made again."""
@@ -79,7 +84,7 @@ class Keyring:
         write_durably(self._folder / f"{name}.json", known.model_dump_json().encode())
 
     def remove(self, name: str) -> None:
-        if self.by_name(name) is None:
+        if name not in (path.stem for path in self._folder.glob("*.json")):
             raise InputError(f"There is no key '{name}'.")
         remove(self._folder / f"{name}.json")
 

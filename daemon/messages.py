@@ -32,6 +32,10 @@ class Task(Frozen):
     """The scan at `path` exists, and what it lacks is taken."""
     retake: tuple[FramePlace, ...] = ()
     """With `continues`: frames to take again."""
+    follows: str | None = None
+    """For a repeat: the folder of its series' last scan."""
+    same_subject: bool = False
+    """The operator vouches for it."""
 
     def job(self, state: JobState, started_by: str) -> Job:
         facts = self.model_dump(include={"id", "kind", "subject", "path"})
@@ -55,11 +59,14 @@ class Order(Frozen):
     task: Task | ByHand | None = None
     reason: str | None = None
     """With `stop`: why the frames so far make a whole scan."""
+    same_subject: bool = False
+    """With `continue`: the operator vouches for it."""
 
 
 class Progress(Frozen):
     frames_total: int
     frames_stored: int
+    frames_written: int = 0
     frames_exposed: int = 0
     seconds: float = 0.0
 
@@ -78,6 +85,8 @@ class Report(Frozen):
     snapped: FrameHeader | None = None
     """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
     refusal: Failure | None = None
-    """The task was not started."""
+    """The task was not started, or stays paused."""
+    carries_on: bool = False
+    """A pause is over."""
     fault: Failure | None = None
     """A device could not be connected, or has hung."""

@@ -2,13 +2,13 @@
 
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self, get_args
 
 from ..client import Client
+from ..daemon.acquisition.ages import steady_time
 from ..daemon.acquisition.instrument import Instrument
 from ..daemon.acquisition.lamps import LampBook
 from ..daemon.acquisition.matching import needed
@@ -16,7 +16,7 @@ from ..daemon.acquisition.route import resolve
 from ..daemon.acquisition.run import Run
 from ..daemon.acquisition.sequencer import Sequencer
 from ..daemon.messages import Task
-from ..daemon.supervisor.library import Library, new_id
+from ..daemon.supervisor.library import Library
 from ..daemon.supervisor.service import Daemon, Serving
 from ..drivers.registry import connect
 from ..protocols.commands import PlanChoice
@@ -106,7 +106,7 @@ def warm_lamps(rig: Rig, own: Rig, home: Home) -> None:
                     if not supply.is_on():
                         supply.switch(True)
             # A bench that is started again carries on the same burn, so that its scans can be resumed.
-            lit_at = book[name].lit_at or time.time() - 60 * lamp.times.warm_up_min
+            lit_at = book[name].lit_at or steady_time() - 60 * lamp.times.warm_up_min
             book.note(name, lit_at=lit_at, hours=book[name].hours)
 
 
@@ -120,8 +120,9 @@ def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> Non
     for kind in get_args(ReferenceKind):
         if not any(kind in needed(route.acquisition, route.camera_spec) for route in routes):
             continue
-        job_id = new_id()
-        path = Library(instrument.home).place(job_id, kind)
+        library = Library(instrument.home)
+        job_id = library.new_id()
+        path = library.place(job_id, kind)
         # They are of no use without this bench, and each scan keeps its own.
         taken.callback(shutil.rmtree, path, ignore_errors=True)
         ending = Run(Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)).take()
@@ -163,4 +164,5 @@ def private_rig(
         tempfile.TemporaryDirectory(prefix="private-daemon-", dir=home.root) as private,
         SimulatedRig(config, private, [choice]) as simulated,
     ):
-        yield simulated, out or Library(home).place(new_id(), "scan")
+        library = Library(home)
+        yield simulated, out or library.place(library.new_id(), "scan")

@@ -162,15 +162,20 @@ class Pause(Command[Status], command="pause", writes=True):
     """Closes the light after the present frame and holds the scan; with none running, holds the queue."""
 
 
-class Resume(Command[Job], command="resume", writes=True):
+class Vouching(Written):
+    same_subject: bool = False
+    """The operator's word, which counts only where the frames cannot tell, and is recorded in those added."""
+
+
+class Resume(Command[Job], Vouching, command="resume", writes=True):
     """Carries on with a paused scan or a held queue, or takes the frames that a stored scan lacks."""
 
     scan: str | None = Field(None, max_length=4096)
     """Left out: the paused scan, else the held queue, else the latest scan."""
 
 
-class RetakeFrames(Command[Job], command="retake", writes=True):
-    """Takes frames of a stored scan again, and works out its results anew. The old frames are kept."""
+class RetakeFrames(Command[Job], Vouching, command="retake", writes=True):
+    """Takes frames of a stored scan again, and works out its results anew. A worse frame replaces none."""
 
     scan: str | None = Field(None, max_length=4096)
     """Left out, the latest scan."""

@@ -1,5 +1,7 @@
 """Errors that are told to the user as one sentence, named by their remedy."""
 
+HOW_TO_VOUCH = "If you know that it is, go on with `--same-subject` (`same_subject` in a program)."
+
 
 class BandloomError(Exception):
     """Something failed while running. The message names the file, field or device, and what to do."""
@@ -19,6 +21,10 @@ class DeviceError(BandloomError):
 
 class DamagedError(BandloomError):
     """Stored data is missing or fails its checksum."""
+
+
+class SubjectError(BandloomError):
+    """What is in view is not known to be the scan's subject; nothing was added to its data."""
 
 
 class BusyError(BandloomError):

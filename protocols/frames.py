@@ -41,6 +41,8 @@ class FrameHeader(Frozen):
     """The share of pixels that clipped in glare."""
     supersedes: NonNegativeInt | None = None
     """The number of the frame that this one retakes."""
+    vouched: bool = False
+    """The frames could not show that this is the same subject, and the operator vouched for it."""
     transform: Affine | None = None
     """Set by registration: takes the reference band's x, y to this frame's."""
     usable: bool = True

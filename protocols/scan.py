@@ -58,6 +58,13 @@ class Region(Written):
     """The scan's normal tissue, against which other regions are judged."""
 
 
+class Uptime(Frozen):
+    """A moment by the computer's time since it booted, which setting the clock does not change."""
+
+    boot: str
+    seconds: float
+
+
 class ScanDescription(Frozen):
     """Written before the first frame, and never changed. References are stored as scans too."""
 
@@ -66,6 +73,8 @@ class ScanDescription(Frozen):
     kind: Kind = "scan"
     subject: str = ""
     started: AwareDatetime
+    uptime: Uptime | None = None
+    """At `started`."""
     rig: dict[str, JsonValue] = Field(default_factory=dict)
     plan: Plan | None = None
     """None for a cube that was converted, not scanned."""
@@ -137,3 +146,5 @@ class Ending(Frozen):
     seconds: float = 0.0
     spoilt: tuple[NonNegativeInt, ...] = ()
     """The numbers of stored frames that room light or a failed lamp may have reached."""
+    declined: str | None = None
+    """After a retake: which frames it left as they were, and why."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 
 from .base import Frozen, Name, Written
 from .quality import Quality
@@ -24,13 +24,18 @@ class Job(Frozen):
     retaking: bool = False
     path: str | None = None
     """The scan's folder on the daemon's machine, once it exists."""
+    started: AwareDatetime | None = None
+    """By the wall clock. For the order of scans, ask `scans`."""
     frames_total: int = 0
     frames_stored: int = 0
+    """The bands or lines that it holds; one that was retaken counts once."""
+    frames_written: int = 0
+    """With those that retakes have replaced: the frames' numbers run up to this."""
     frames_exposed: int = 0
     seconds: float = 0.0
     """Spent acquiring."""
     error: str | None = None
-    """Why it failed or, for a complete scan, why a stage gave no result."""
+    """Why it failed or, for a complete scan, why a stage gave no result or a retake changed nothing."""
     reason: str | None = None
     """Why it stopped early, if it did so without failing."""
     quality: Quality | None = None

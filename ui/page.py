@@ -8,6 +8,7 @@ from . import words
 from .panels import learn, references, review, scan, setup
 from .state.bench import Bench
 from .state.desk import Desk
+from .vouching import go_on
 from .widgets import act, box, button, facts, icon_button, keys, on_change, rebuilt, tag, text
 
 PANELS = {
@@ -93,7 +94,7 @@ def _pause_and_stop(bench: Bench) -> None:
 
     async def pause() -> None:
         if can_pause():
-            await act(bench.client.resume if paused() else bench.client.pause)
+            await (go_on(bench, bench.client.resume) if paused() else act(bench.client.pause))
 
     pausing = button("Pause", pause, can_pause).props("title=F8")
     on_change(paused, lambda: pausing.set_text("Resume" if paused() else "Pause"))

@@ -35,10 +35,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def when(job_id: str) -> str:
-    """An id starts with its time."""
+def when(job: Job | str) -> str:
+    """An id starts with the time at which it was asked for, which serves where no other is known."""
+    job_id, taken = (job, None) if isinstance(job, str) else (job.id, job.started)
     try:
-        taken = datetime.strptime(job_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+        taken = taken or datetime.strptime(job_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
     except ValueError:
         return job_id
     return taken.astimezone().strftime("%Y-%m-%d %H:%M:%S")

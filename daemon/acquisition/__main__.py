@@ -153,8 +153,11 @@ class AcquisitionProcess:
             self._publisher.publish(RAW, frame.header, [frame.pixels])
             self._report(progress=run.progress)
 
+        def after_pause(refusal: BandloomError | None) -> None:
+            self._report(carries_on=not refusal, refusal=refusal and Failure.of(refusal))
+
         self._report(progress=run.progress, devices=self._instrument.states(ask=False))
-        ending = run.take(announce)
+        ending = run.take(announce, after_pause)
         self._report(progress=run.progress, ending=ending)
 
     def _by_hand(self, task: ByHand, sequencer: Sequencer) -> None:
@@ -195,7 +198,7 @@ def _steer(sequencer: Sequencer, order: Order) -> None:
     if order.do == "pause":
         sequencer.pause()
     elif order.do == "continue":
-        sequencer.carry_on()
+        sequencer.carry_on(order.same_subject)
     else:
         sequencer.stop(order.reason)
 

@@ -13,7 +13,9 @@ from ...drivers.interfaces import Lamp
 from ...protocols.base import Frozen
 from ...protocols.errors import DamagedError, DeviceError, InputError
 from ...protocols.rig import LampSpec
+from ...protocols.scan import Uptime
 from ...store.files import write_durably
+from .ages import recall, steady_time, uptime_at
 
 NOTE_EVERY_S = 60.0
 # Unwatched for longer, a lamp may have been put out and lit again.
@@ -22,13 +24,28 @@ WORN = 0.9
 
 
 class LampRecord(Frozen):
-    """Times are seconds since 1970."""
+    """Times are seconds since 1970: by the wall clock on disk, and `steady_time()` in memory."""
 
     lit_at: float | None = None
     out_at: float | None = None
     seen_at: float = 0.0
     hours: float = 0.0
     """Up to `seen_at`."""
+    uptime: Uptime | None = None
+    """At `seen_at`."""
+
+    def shifted(self, seconds: float) -> "LampRecord":
+        times = self.model_dump(include={"lit_at", "out_at", "seen_at"}, exclude_none=True)
+        return self.replace(**{name: each + seconds for name, each in times.items()})
+
+    def as_stored(self) -> "LampRecord":
+        return self.shifted(time.time() - steady_time()).replace(uptime=uptime_at(self.seen_at))
+
+    def as_recalled(self) -> "LampRecord":
+        if (seen_at := recall(self.seen_at, self.uptime)) is None:
+            # For all that is known it was just now, and also so long ago that it has not been watched.
+            return self.shifted(steady_time() - self.seen_at).replace(seen_at=0.0)
+        return self.shifted(seen_at - self.seen_at)
 
 
 class LampBook:
@@ -36,24 +53,24 @@ class LampBook:
         self._path = home / "lamps.json"
         self._format = TypeAdapter(dict[str, LampRecord])
         try:
-            self._records = self._format.validate_json(
-                self._path.read_bytes() if self._path.exists() else "{}"
-            )
-        except ValueError:
+            stored = self._format.validate_json(self._path.read_bytes() if self._path.exists() else "{}")
+        except (OSError, ValueError):
             raise DamagedError(
                 f"{self._path} is damaged: restore it, or delete it and set each lamp's hours again."
             ) from None
+        self._records = {lamp: record.as_recalled() for lamp, record in stored.items()}
 
     def __getitem__(self, lamp: str) -> LampRecord:
         return self._records.get(lamp) or LampRecord()
 
     def note(self, lamp: str, **changes: float | None) -> None:
-        record, now = self[lamp], time.time()
+        record, now = self[lamp], steady_time()
         unseen_s = min(max(now - record.seen_at, 0), UNWATCHED_S)
         burnt_h = unseen_s / 3600 if record.lit_at is not None else 0
         self._records[lamp] = record.replace(**{"seen_at": now, "hours": record.hours + burnt_h, **changes})
+        stored = {lamp: record.as_stored() for lamp, record in self._records.items()}
         try:
-            write_durably(self._path, self._format.dump_json(self._records, indent=1))
+            write_durably(self._path, self._format.dump_json(stored, indent=1))
         except OSError as error:
             # A full disk must not stop a scan that goes elsewhere, or keep a lamp from being put out.
             logging.getLogger(__name__).warning("%s is out of date: %s", self._path, error)
@@ -82,7 +99,7 @@ class Lamps:
     def is_lit(self, lamp: str) -> bool:
         """Asks the supply, and brings the record up to date."""
         told = self._supplies[lamp].is_on()
-        record, now = self.book[lamp], time.time()
+        record, now = self.book[lamp], steady_time()
         if record.lit_at is not None and told is False:
             self.went_out(lamp)
         elif record.lit_at is not None and now - record.seen_at > UNWATCHED_S:
@@ -96,12 +113,12 @@ class Lamps:
     def watch(self) -> None:
         """During a long job, so that no lamp counts as unwatched."""
         for lamp in list(self._supplies):
-            if self.book[lamp].lit_at is not None and time.time() - self.book[lamp].seen_at > NOTE_EVERY_S:
+            if self.book[lamp].lit_at is not None and steady_time() - self.book[lamp].seen_at > NOTE_EVERY_S:
                 with suppress(DeviceError):
                     self.is_lit(lamp)
 
     def went_out(self, lamp: str) -> None:
-        self.book.note(lamp, lit_at=None, out_at=time.time())
+        self.book.note(lamp, lit_at=None, out_at=steady_time())
 
     def check_still_lit(self, lamp: str) -> None:
         if not self.is_lit(lamp):
@@ -146,7 +163,7 @@ class Lamps:
             except DeviceError:
                 self.went_out(lamp)  # A failed ignition is not tried again at once either.
                 raise
-        self.book.note(lamp, lit_at=time.time())
+        self.book.note(lamp, lit_at=steady_time())
 
     def put_out(self, lamp: str, emergency: bool = False) -> None:
         by_hand = self._specs[lamp].driver == "manual"
@@ -164,7 +181,7 @@ class Lamps:
         """The operator knows that it has been lit for this long, as when it was lit before the daemon."""
         if not self.is_lit(lamp) and self._specs[lamp].driver != "manual":
             raise InputError(f"{lamp}: it is not on.")
-        lit_at = time.time() - 60 * minutes
+        lit_at = steady_time() - 60 * minutes
         if lit_at < (self.book[lamp].out_at or -math.inf):
             raise InputError(f"{lamp}: it was out less than {minutes:g} min ago.")
         self.book.note(lamp, lit_at=lit_at)
@@ -198,7 +215,7 @@ class Lamps:
 
 
 def _left_s(since: float | None, minutes: float) -> float:
-    return 0.0 if since is None else max(since + 60 * minutes - time.time(), 0.0)
+    return 0.0 if since is None else max(since + 60 * minutes - steady_time(), 0.0)
 
 
 def _minutes(seconds: float) -> str:

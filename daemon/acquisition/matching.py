@@ -1,7 +1,6 @@
 """Finding the references that fit an acquisition, or saying why none does."""
 
 import math
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...protocols.plan import Acquisition
 from ...protocols.rig import CameraSpec
 from ...protocols.scan import ReferenceKind, ScanDescription, needed_references
 from ...store.scan import ScanCube, StoredScan
+from .ages import recall, steady_time
 from .instrument import Instrument
 from .route import Route
 
@@ -37,7 +37,7 @@ def shared_conditions(kind: ReferenceKind, route: Route) -> dict[str, str]:
 
 
 def find(kind: ReferenceKind, route: Route, instrument: Instrument) -> Match:
-    """The newest reference of that kind that fits."""
+    """The newest reference of that kind that fits. Ids rise, whatever the clock does."""
     first_misfit = None
     for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
         try:
@@ -123,8 +123,10 @@ def _staleness(
 ) -> str | None:
     if kind == "wavelength":
         return None
-    started, field = taken.started.timestamp(), "dark_max_age_h" if kind == "dark" else "white_max_age_h"
-    age_h, limit_h = (time.time() - started) / 3600, getattr(instrument.rig.safety, field)
+    if (started := recall(taken.started.timestamp(), taken.uptime)) is None:
+        return "the computer's clock has been set back since, so its age is not known"
+    field = "dark_max_age_h" if kind == "dark" else "white_max_age_h"
+    age_h, limit_h = (steady_time() - started) / 3600, getattr(instrument.rig.safety, field)
     if age_h > limit_h:
         return f"it is {age_h:.1f} h old, and safety.{field} is {limit_h:g}"
     for lamp in route.lamps if kind != "dark" else ():

@@ -45,6 +45,10 @@ class Mover:
     def forget(self) -> None:
         """After a pause or a failure, nothing is known to be where it was."""
 
+    def stand_aside(self) -> None:
+        """Another mover will use the device before this one goes on."""
+        self.forget()
+
     def finish(self) -> None:
         """The sweep is over, however it ended."""
 
@@ -163,6 +167,10 @@ class TriggeredTuner(Tuner):
         if answer:
             answer.exception()
         self._band = None
+
+    def stand_aside(self) -> None:
+        self.forget()
+        self._disarm()
 
     def finish(self) -> None:
         if self._answer:

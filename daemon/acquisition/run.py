@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-from ...protocols.errors import BandloomError, DeviceError, InputError
+from ...protocols.errors import BandloomError, DeviceError, InputError, SubjectError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.model import ModelHeader, PixelHeader
 from ...protocols.scan import Ending, ScanDescription
@@ -19,9 +20,12 @@ from ...store.model import load_model
 from ...store.scan import ScanWriter, results
 from ..messages import Progress, Task
 from . import last_look, matching, readiness
+from .ages import steady_time, uptime_at
 from .estimate import dose_so_far, estimate, room_checked, stated_pace
+from .identity import check_subject
 from .recorder import Recorder
 from .reference_takes import reference_takes
+from .retakes import Retakes
 from .room import looks
 from .route import Route, resolve
 from .sequencer import Sequencer
@@ -40,6 +44,9 @@ class Run:
             check_free(Path(task.path))
         self._model = load_model(task.model).header if task.model else None
         stored = ScanWriter(task.path) if task.continues else None
+        self._retakes = Retakes(stored) if stored and task.retake else None
+        self._routes: list[Route] = []
+        self._vouched = False
         try:
             self._takes = self._prepare(stored)
         except DeviceError as error:
@@ -52,20 +59,23 @@ class Run:
             instrument.present(self._takes[0].target)
         if stored:
             self._check_room()
+        if earlier := stored or task.follows:
+            self._check_subject(earlier, task.same_subject)
+        if stored and not self._retakes:
             results.forget(stored.path)
         self._writer = stored or self._create(description)
         before = self._writer.journal.ending
         self._ending_before = before or Ending(state="failed", reason="It lacks frames.")
         self._stored_before = len(self._writer.journal.headers)
         self._exposed_before = before.frames_exposed if before else self._stored_before
-        self._total = self._stored_before + sum(take.frame_count for take in self._takes)
         self._started = started - (before.seconds if before else 0.0)
 
     @property
     def progress(self) -> Progress:
         return Progress(
-            frames_total=self._total,
-            frames_stored=len(self._writer.journal.headers),
+            frames_total=self._writer.description.frame_count,
+            frames_stored=len(self._writer.journal.current),
+            frames_written=len(self._writer.journal.headers),
             frames_exposed=self._exposed_before + self._sequencer.frames_exposed,
             seconds=time.perf_counter() - self._started,
         )
@@ -79,9 +89,21 @@ class Run:
         """In this sitting."""
         return self._writer.journal.headers[self._stored_before :]
 
-    def take(self, announce: Callable[[Frame], None] = lambda frame: None) -> Ending:
+    def take(
+        self,
+        announce: Callable[[Frame], None] = lambda frame: None,
+        after_pause: Callable[[SubjectError | None], None] = lambda refusal: None,
+    ) -> Ending:
+        """`after_pause` hears whether the scan goes on, or why it stays paused."""
+        self._sequencer.after_pause = partial(self._after_pause, after_pause)
         ending = self._attempt(announce)
         self._instrument.rest()
+        ending = ending.replace(declined=self._retakes and self._retakes.declined)
+        if self._retakes:
+            self._retakes.close()
+            if ending.state != "complete" and self._ending_before.state == "complete" and not self._taken:
+                why = f"The retake stopped, and the scan is as it was. {ending.reason or 'It was aborted.'}"
+                ending = self._ending_before.replace(declined=why)
         progress = self.progress
         ending = ending.replace(frames_exposed=progress.frames_exposed, seconds=progress.seconds)
         # On a full disk the scan stays without an ending, which reads as incomplete.
@@ -89,10 +111,25 @@ class Run:
             self._writer.end(ending)
         return ending
 
+    def _check_subject(self, scan: ScanWriter | str, vouched: bool) -> None:
+        doubted = frozenset((place.acquisition, place.index) for place in self._task.retake)
+        self._vouched |= check_subject(scan, self._routes, self._sequencer, vouched, doubted)
+
+    def _after_pause(self, answer: Callable[[SubjectError | None], None], vouched: bool) -> None:
+        sequencer = self._sequencer
+        try:
+            if self._task.kind == "scan" and sequencer.frames_exposed:
+                self._check_subject(self._writer, vouched)
+        except SubjectError as refusal:
+            sequencer.pause()
+            answer(refusal)
+        else:
+            answer(None)
+
     def _prepare(self, stored: ScanWriter | None) -> Sequence[Take]:
         task, instrument = self._task, self._instrument
         instrument.connect()
-        routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
+        routes = self._routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
         if task.kind != "scan":
             takes = reference_takes(task.kind, routes, instrument)
             _refuse(*readiness.device_problems(takes, instrument))
@@ -110,6 +147,8 @@ class Run:
         _refuse(*readiness.device_problems(unmatched, instrument))
         takes = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
+        if self._retakes:
+            takes = self._retakes.choose_exposures(takes)
         model = self._model
         if isinstance(model, PixelHeader) and model.brightest and model.wavelengths_nm:
             for take in takes:
@@ -159,6 +198,7 @@ class Run:
             kind=task.kind,
             subject=task.subject,
             started=datetime.now(UTC),
+            uptime=uptime_at(steady_time()),
             rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
             plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
             images=tuple(take.image for take in self._takes),
@@ -195,9 +235,15 @@ class Run:
                 for take in self._takes:
                     with closing(take.frames(sequencer)) as frames:
                         for frame in frames:
-                            recorder.add(frame, sequencer.witness.confirmation())
-            last_look.check_lamps(self._of_subject, self._taken, sequencer)
+                            self._store(frame, recorder)
+            waiting = self._retakes.waiting if self._retakes else []
+            last_look.check_lamps(self._of_subject, [*self._taken, *waiting], sequencer)
             last_look.check_room(self._of_subject, sequencer)
+            if self._retakes:
+                sequencer.witness.confirm()
+                for frame in self._retakes.better():
+                    results.forget(self._writer.path)
+                    announce(self._writer.add(frame))
         except LightCutError:
             if not (enough := sequencer.enough):
                 raise
@@ -207,6 +253,15 @@ class Run:
                 last_look.check_room(self._of_subject, sequencer)
             return enough
         return None
+
+    def _store(self, frame: Frame, recorder: Recorder) -> None:
+        if self._vouched:
+            frame = Frame(frame.header.replace(vouched=True), frame.pixels)
+        if self._retakes:
+            if self._retakes.holds(frame):
+                return
+            results.forget(self._writer.path)
+        recorder.add(frame, self._sequencer.witness.confirmation())
 
     def _furnish(self, writer: ScanWriter) -> None:
         for take in self._takes:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import zip_longest
 
@@ -36,6 +36,9 @@ class Sequencer:
         """Why the frames so far make a whole scan, once they do."""
         self.last_frame_s = 0.0, 0.0
         """How long after the last exposure's nominal end its snap returned, and its pixels came."""
+        self.after_pause: Callable[[bool], None] = lambda vouched: None
+        """Called before the first frame after a pause. It may take frames of its own, and pause again."""
+        self._was_paused = self._vouched = False
         self._last_mover = Mover()
         self._running = threading.Event()
         self._running.set()
@@ -43,8 +46,10 @@ class Sequencer:
 
     def pause(self) -> None:
         self._running.clear()
+        self._was_paused = True
 
-    def carry_on(self) -> None:
+    def carry_on(self, vouched: bool = False) -> None:
+        self._vouched = vouched
         self._running.set()
 
     def stop(self, enough: str | None = None) -> None:
@@ -243,13 +248,25 @@ class Sequencer:
             instrument.connect()
 
     def _hold_while_paused(self, mover: Mover) -> None:
-        if not self._running.is_set():
+        while self._was_paused:
             self.witness.confirm()
             self.witness.forget_wheels()
             self.instrument.shutters.close()
             while not self._running.wait(NOTE_EVERY_S):
                 self.instrument.lamps.watch()
-            mover.forget()
+            self._end_pause(mover)
+
+    def _end_pause(self, mover: Mover) -> None:
+        self.instrument.shutters.check()
+        mover.stand_aside()
+        self._was_paused = False
+        try:
+            self.after_pause(self._vouched)
+        except BaseException:
+            self._was_paused = True  # The frame's next attempt must not pass it by.
+            raise
+        self._last_mover = mover
+        self.instrument.shutters.check()
 
     def _patience(self, route: Route, exposure_ms: float) -> AbstractContextManager[None]:
         spec = route.camera_spec

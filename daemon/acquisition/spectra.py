@@ -3,14 +3,15 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import FiniteFloat, TypeAdapter
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ...protocols.home import Home
 from .exposure import Spectrum
 from .route import Route
 
-_FORMAT = TypeAdapter(dict[FiniteFloat, FiniteFloat])
+_FORMAT = TypeAdapter(dict[FiniteFloat, Annotated[float, Field(gt=-50, lt=50)]])
 
 
 def recall(home: Home, route: Route) -> Spectrum:

@@ -60,6 +60,8 @@ class SubjectTake(Take):
         super().__init__(route, instrument)
         self.matches = matches
         self.limits_ms = route.exposure_limits_ms
+        self.surveys = True
+        """Whether a pre-scan chooses one exposure for all lines. In a retake, each has its own."""
         self.white: dict[float, float] = {}
         """The white target's level per millisecond, by band."""
         if white := matches.get("white"):
@@ -91,7 +93,7 @@ class SubjectTake(Take):
     @property
     def surveyed(self) -> tuple[Step, ...]:
         """The lines of the pre-scan, backwards, so that it ends where the scan begins."""
-        if not self.route.acquisition.lines or self.limits_ms[0] == self.limits_ms[1]:
+        if not (self.route.acquisition.lines and self.surveys) or self.limits_ms[0] == self.limits_ms[1]:
             return ()
         count = int(np.clip(len(self.route.steps) // LINES_PER_SURVEYED, *SURVEYED_LINES))
         places = np.linspace(0, len(self.route.steps), 2 * count + 1)[1::2].astype(int)

@@ -37,7 +37,7 @@ class Upstream:
                 wanted, heard = wanted + 1, time.perf_counter()
                 continue
             job = self._client.job(description.id)
-            if job.frames_stored == wanted:
+            if job.frames_written == wanted:
                 if not job.acquiring:
                     return
                 heard = time.perf_counter()

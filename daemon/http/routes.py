@@ -25,6 +25,7 @@ STATUSES = {
     errors.InputError: 400,
     errors.DeniedError: 403,
     errors.BusyError: 409,
+    errors.SubjectError: 409,
     errors.TooFastError: 429,
     errors.NoDaemonError: 503,
 }

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 from ...protocols.errors import BusyError
@@ -27,6 +28,8 @@ class Jobs:
         self.latest_map: ClassMap | None = None
         self.on_stopped_short: Callable[[str], None] = lambda why: None
         """Told before anybody else can see that the devices are free."""
+        self.on_started: Callable[[Job], None] = lambda job: None
+        """Told when a job has passed its checks."""
 
     @property
     def running(self) -> Job | None:
@@ -39,7 +42,7 @@ class Jobs:
 
     def admit(self, job: Job) -> None:
         with self.changed:
-            self.latest = self._jobs[job.id] = job
+            self.latest = self._jobs[job.id] = job = job.replace(started=job.started or datetime.now(UTC))
             self._jobs.move_to_end(job.id)
             self.latest_map = None
             self._broadcast.event("job", job=job)
@@ -61,18 +64,17 @@ class Jobs:
                 self._broadcast.event("job", job=job)
             self.changed.notify_all()
 
-    def forget(self, job_id: str) -> None:
-        """What is stored speaks for this scan again."""
-        with self.changed:
-            self._jobs.pop(job_id, None)
-
     def end(self, job_id: str, ending: Ending) -> None:
         """Acquisition is over. A whole scan is `processing` until every host has finished it."""
+        if ending.declined:
+            self.update(job_id, error=ending.declined)
         if ending.state != "complete":
             self.on_stopped_short(f"Job {job_id} {'failed' if ending.state == 'failed' else 'was aborted'}.")
         with self.changed:
             if ending.state == "failed":
-                self.update(job_id, state="failed", error=ending.reason)
+                self.update(
+                    job_id, state="failed", error=" ".join(filter(None, (ending.reason, ending.declined)))
+                )
             elif ending.state == "complete" and self._owed.get(job_id):
                 self.update(job_id, state="processing", reason=ending.reason)
             else:

@@ -4,12 +4,13 @@ import re
 import secrets
 import threading
 from collections import OrderedDict
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
 from ...protocols.commands import PlanChoice
-from ...protocols.errors import DeniedError, InputError
+from ...protocols.errors import DamagedError, DeniedError, InputError
 from ...protocols.home import Home
 from ...protocols.plan import Plan
 from ...protocols.quality import Quality
@@ -23,12 +24,17 @@ from ...store.scan.layout import read_description
 from .gate import Caller
 
 ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{5}")
+ID_TIME = "%Y%m%d-%H%M%S-%f"
 OPEN_SCANS = 8
 
 
-def new_id() -> str:
-    """Sorts by time, and says nothing of the subject."""
-    return datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3] + secrets.token_hex(3)[:5]
+def new_id(after: str = "") -> str:
+    """Says the time and nothing of the subject. It sorts behind `after` even if the clock has gone back."""
+    moment = datetime.now(UTC)
+    with suppress(ValueError):
+        last = datetime.strptime(after[:-5], ID_TIME).replace(tzinfo=UTC)
+        moment = max(moment, last + timedelta(milliseconds=1))
+    return moment.strftime(ID_TIME)[:-3] + secrets.token_hex(3)[:5]
 
 
 class Library:
@@ -38,6 +44,23 @@ class Library:
         self._elsewhere = home.root / "scans-elsewhere"
         self._open: OrderedDict[Path, StoredScan] = OrderedDict()
         self._lock = threading.Lock()
+        # For each queued scan, an empty file named TURN.ID, since its id says only when it was queued.
+        self._turns = home.root / "queue-turns"
+        folders = home.scans, self._elsewhere, self._turns, *home.references.glob("*")
+        names = (path.name.partition(".")[0] for folder in folders for path in folder.glob("*"))
+        self._last_id = max(filter(ID.fullmatch, names), default="")
+
+    def new_id(self) -> str:
+        """Behind every id of this home."""
+        with self._lock:
+            self._last_id = new_id(self._last_id)
+            return self._last_id
+
+    def note_turn(self, job_id: str) -> None:
+        """A queued scan starts now."""
+        for earlier in self._turns.glob(f"*.{job_id}"):
+            earlier.unlink()
+        write_durably(self._turns / f"{self.new_id()}.{job_id}", b"")
 
     def place(self, job_id: str, kind: Kind, out: Path | None = None) -> Path:
         """Where a new job goes. A folder outside the home is noted, so that its id still finds it."""
@@ -74,10 +97,12 @@ class Library:
         return choice.plan_on(rig, header)
 
     def scan_ids(self) -> list[str]:
-        """Newest first."""
+        """The last to have started comes first."""
         at_home = (path.name.removesuffix(".ome.zarr") for path in self._home.scans.glob("*.ome.zarr"))
-        elsewhere = (path.name for path in self._elsewhere.glob("[!.]*") if is_scan(self._by_id(path.name)))
-        return sorted(filter(ID.fullmatch, {*at_home, *elsewhere}), reverse=True)
+        elsewhere = (path.name for path in self._elsewhere.glob("[!.]*") if self._may_exist(path.name))
+        turns = {path.suffix[1:]: path.stem for path in sorted(self._turns.glob("[!.]*"))}
+        ids = filter(ID.fullmatch, {*at_home, *elsewhere})
+        return sorted(ids, key=lambda each: turns.get(each, each), reverse=True)
 
     def open(self, scan: str, caller: Caller) -> StoredScan:
         path = self._by_id(scan) if ID.fullmatch(scan) else self.resolve(scan, caller)
@@ -94,9 +119,19 @@ class Library:
             raise InputError(f"Scan {scan} is no longer at {path}.")
         return stored
 
+    def _may_exist(self, job_id: str) -> bool:
+        """One whose note is damaged keeps its place, lest `retake` take an older scan for the latest."""
+        try:
+            return bool(ID.fullmatch(job_id)) and is_scan(self._by_id(job_id))
+        except DamagedError:
+            return True
+
     def _by_id(self, job_id: str) -> Path:
-        if (self._elsewhere / job_id).is_file():
-            return Path((self._elsewhere / job_id).read_text(encoding="utf-8"))
+        if (note := self._elsewhere / job_id).is_file():
+            with suppress(OSError, ValueError):
+                if "\0" not in (text := note.read_text(encoding="utf-8")) and Path(text).is_absolute():
+                    return Path(text)
+            raise DamagedError(f"{note} is damaged: write the whole path of that scan into it, or delete it.")
         for kind in get_args(Kind):
             if (path := self._usual_place(job_id, kind)).is_dir():
                 return path
@@ -119,7 +154,9 @@ def stored_job(scan: StoredScan) -> Job:
         subject=description.subject,
         path=str(scan.path),
         frames_total=description.frame_count,
-        frames_stored=len(scan.journal.headers),
+        started=description.started,
+        frames_stored=len(scan.journal.current),
+        frames_written=len(scan.journal.headers),
         frames_exposed=ending.frames_exposed if ending else len(scan.journal.headers),
         seconds=ending.seconds if ending else 0.0,
         error=reason if state == "failed" else None,

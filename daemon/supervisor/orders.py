@@ -27,8 +27,9 @@ class Orders:
         self._heard = self.keeper.heard
         self._answer: Future[Report] = Future()
         self._by_hand: ByHand | None = None
-        self._stored_before: int | None = None
-        """For a scan that is being continued."""
+        self._carrying_on: Future[None] | None = None
+        self._before: Job | None = None
+        """Of a scan that is being continued."""
         self._aborted_at = float("-inf")
 
     @property
@@ -40,11 +41,11 @@ class Orders:
         by_hand = self._by_hand
         return by_hand is not None and by_hand.frames > 1
 
-    def run(self, task: Task, job: Job, asked: float) -> None:
+    def run(self, task: Task, job: Job, asked: float, before: Job | None = None) -> None:
         """Returns once the task has passed its checks, and raises if it has not."""
         with self._claim(asked):
             self._jobs.admit(job)
-            self._stored_before = job.frames_stored if task.continues else None
+            self._before = before
             answer = self._order(task)
         answer.result()
 
@@ -62,13 +63,20 @@ class Orders:
                 self.keeper.send(Order(do="stop"))
                 self._heard.wait_for(lambda: self._by_hand is not view, END_VIEW_S)
 
-    def pause(self, paused: bool) -> None:
+    def pause(self) -> None:
         with self._heard:
-            job = self._jobs.running
-            if job is None or job.state == "preparing":
-                raise BusyError("No scan is taking frames just now.")
-            self.keeper.send(Order(do="pause" if paused else "continue"))
-            self._jobs.update(job.id, state="paused" if paused else "scanning")
+            job = self._steered()
+            self.keeper.send(Order(do="pause"))
+            self._jobs.update(job.id, state="paused")
+
+    def carry_on(self, same_subject: bool) -> None:
+        """Returns once the subject is recognised. If it is not, this raises and the scan stays paused."""
+        with self._heard:
+            if self._steered().state != "paused":
+                return
+            answer = self._carrying_on = Future()
+            self.keeper.send(Order(do="continue", same_subject=same_subject))
+        answer.result()
 
     def stop_early(self, job_id: str, reason: str) -> None:
         """The scan has all that it needs."""
@@ -92,6 +100,7 @@ class Orders:
             self._refuse(job, error)
         elif job:
             self._end_orphan(job, error)
+            self._settle_pause(error)
         elif self._by_hand:
             self._fail_by_hand(error)
 
@@ -112,21 +121,43 @@ class Orders:
             self.keeper.check_alive()
             yield
 
+    def _steered(self) -> Job:
+        self._heard.wait_for(lambda: self._carrying_on is None, END_VIEW_S)
+        job = self._jobs.running
+        if job is None or job.state == "preparing" or self._carrying_on:
+            raise BusyError("No scan is taking frames just now.")
+        return job
+
+    def _settle_pause(self, refusal: BandloomError | None = None) -> None:
+        answer, self._carrying_on = self._carrying_on, None
+        if answer and refusal:
+            answer.set_exception(refusal)
+        elif answer:
+            answer.set_result(None)
+
     def _order(self, task: Task | ByHand) -> Future[Report]:
         self._answer = Future()
         self.keeper.send(Order(do="run", task=task))
         return self._answer
 
     def _follow(self, job: Job, report: Report) -> None:
-        if report.refusal:
+        if report.refusal and job.state == "preparing":
             self._refuse(job, report.refusal.error())
+        elif report.refusal:
+            self._settle_pause(report.refusal.error())
+        elif report.carries_on:
+            self._jobs.update(job.id, state="scanning")
+            self._settle_pause()
         if report.progress:
+            if job.state == "preparing":
+                self._jobs.on_started(job)
             state = "scanning" if job.state == "preparing" else job.state
             self._jobs.update(job.id, state=state, **dict(report.progress))
             if not self._answer.done():
                 self._answer.set_result(report)
         if report.ending:
             self._jobs.end(job.id, report.ending)
+            self._settle_pause()
 
     def _follow_by_hand(self, report: Report) -> None:
         if report.refusal:
@@ -144,9 +175,10 @@ class Orders:
             self._answer.set_exception(error)
 
     def _refuse(self, job: Job, error: BandloomError) -> None:
-        self._jobs.update(job.id, state="failed", error=str(error), path=None)
-        if self._stored_before is not None:
-            self._jobs.forget(job.id)
+        if self._before:
+            self._jobs.update(job.id, **dict(self._before))
+        else:
+            self._jobs.update(job.id, state="failed", error=str(error), path=None)
         self._answer.set_exception(error)
 
     def _end_orphan(self, job: Job, error: BandloomError) -> None:
@@ -156,10 +188,10 @@ class Orders:
         )
         with suppress(BandloomError, OSError):
             writer = ScanWriter(job.path or "")
-            stored = len(writer.journal.headers)
-            self._jobs.update(job.id, frames_stored=stored)
+            written = len(writer.journal.headers)
+            self._jobs.update(job.id, frames_stored=len(writer.journal.current), frames_written=written)
             if writer.journal.ending is None:
                 writer.end(ending)
-            elif stored != self._stored_before:  # Or the ending is that of an earlier sitting.
+            elif not self._before or written > self._before.frames_written:  # Or it is an older ending.
                 ending = writer.journal.ending
         self._jobs.end(job.id, ending)

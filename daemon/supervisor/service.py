@@ -68,10 +68,11 @@ class Daemon:
             address, hosts = self._gate.address, self.rig.stage_hosts
             jobs = Jobs(broadcast, hosts)
             orders = Orders(Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast)
-            queue = ScanQueue(self.home, jobs, orders.run)
+            library = Library(self.home)
+            queue = ScanQueue(self.home, jobs, library, orders.run)
             staff = Staff(hosts, address, self.home, jobs)
             stack.callback(staff.close)
-            self.parts = Parts(self.rig, self.home, orders, jobs, queue, staff, Library(self.home), broadcast)
+            self.parts = Parts(self.rig, self.home, orders, jobs, queue, staff, library, broadcast)
             self._start_web(stack)
             stack.callback(orders.keeper.close)
             stack.callback(queue.close)

@@ -115,7 +115,7 @@ def test_an_adaptive_scan_stops_complete_and_gives_the_same_map_again(rig, model
     assert quality.value["missing_frames"] == 0
 
     retaken = rig.client.wait(rig.client.retake(job, [FramePlace(acquisition="reflectance", index=1)]))
-    assert (retaken.state, retaken.frames_stored) == ("complete", job.frames_stored + 1)
+    assert (retaken.state, retaken.frames_written) == ("complete", job.frames_stored + 1)
 
 
 def test_nothing_stops_early_unless_asked(rig, models):

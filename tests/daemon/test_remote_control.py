@@ -80,7 +80,7 @@ def test_a_retake_mends_a_damaged_frame(rig):
     with pytest.raises(DamagedError, match="frame 1"):
         rig.client.spectrum(job, 5, 5)
     done = rig.client.wait(rig.client.retake(job, [FramePlace(acquisition="reflectance", index=1)]))
-    assert (done.state, done.error, done.frames_stored, done.quality.missing_frames) == (
+    assert (done.state, done.error, done.frames_written, done.quality.missing_frames) == (
         "complete",
         None,
         4,
@@ -164,7 +164,7 @@ def test_room_light_during_a_scan_fails_it_holds_the_queue_and_resume_takes_it_a
     one = [FramePlace(acquisition="reflectance", index=1)]
     assert "still spoilt" in rig.client.wait(rig.client.retake(job, one)).error
     done = rig.client.wait(rig.client.resume(job))
-    assert (done.state, done.frames_stored, done.quality.missing_frames) == ("complete", 92, 0)
+    assert (done.state, done.frames_written, done.quality.missing_frames) == ("complete", 92, 0)
 
 
 @pytest.mark.parametrize("how", ["start_scan", "enqueue", "live"])

@@ -67,7 +67,7 @@ def test_the_example_rig_names_the_simulated_devices_and_its_plan_runs(rigs, nam
 @pytest.mark.parametrize("name", RIGS)
 def test_a_stopped_scan_is_continued_and_a_frame_retaken(rigs, name):
     rig, plan = rigs(name), example(name)
-    cut = rig.run(plan, on_frame=lambda frame: rig.sequencer.stop())
+    cut = rig.run(plan, on_frame=lambda frame: frame.header.number >= 3 and rig.sequencer.stop())
     rig.check_truth(cut)
     whole = rig.scan(plan, path=cut.path, continues=True)
     assert len(whole.journal.headers) == whole.description.frame_count

@@ -191,7 +191,7 @@ def retake(screen, rig):
     screen.sees("Quality poor")
     screen.button("Retake 3 frames").click()
     screen.button("Yes, go on").click()
-    until(lambda: (job := rig.client.status().job).frames_stored == 6 and job.finished)
+    until(lambda: (job := rig.client.status().job).frames_written == 6 and job.finished)
 
 
 def queue(screen, rig):

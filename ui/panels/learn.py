@@ -84,7 +84,7 @@ def _labelled(learning: Learning, each: Labelled) -> None:
     chosen.props("dense").classes("labelled").set_enabled(not each.problem)
     with chosen:
         ui.label(words.job_title(each.job)).classes("name subject")
-        ui.label(each.problem or f"{words.when(each.job.id)} · {each.image}").classes("faint")
+        ui.label(each.problem or f"{words.when(each.job)} · {each.image}").classes("faint")
         ui.label(", ".join(each.classes)).classes("faint")
 
 

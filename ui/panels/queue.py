@@ -4,6 +4,7 @@ from nicegui import ui
 
 from .. import words
 from ..state.desk import Desk
+from ..vouching import go_on
 from ..widgets import FIELD, act, box, button, card, icon_button, note, rebuilt
 
 LISTED = 12
@@ -24,7 +25,7 @@ def build(desk: Desk) -> None:
                 button("Empty the queue", lambda: act(bench.client.dequeue, None), kind="small")
         if queue.jobs and queue.held:
             note(f"The queue is held. {queue.held}", "warn")
-            button("Run the queue", lambda: act(bench.command, bench.client.resume), lambda: bench.free)
+            button("Run the queue", lambda: go_on(bench, bench.client.resume), lambda: bench.free)
 
     with card("Queue"):
         with box("line"):

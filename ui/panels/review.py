@@ -63,14 +63,14 @@ def _scans(desk: Desk) -> None:
     def listing() -> None:
         wanted = (search.value or "").casefold()
         found = [
-            job for job in bench.scans if wanted in f"{job.subject} {words.when(job.id)} {job.id}".casefold()
+            job for job in bench.scans if wanted in f"{job.subject} {words.when(job)} {job.id}".casefold()
         ]
         for job in found[:LISTED]:
             entry = ui.element("button").classes("entry" + " chosen" * (job.id == review.scan))
             with entry.on("click", partial(review.open, job.id, None)):
                 ui.label(words.job_title(job)).classes("name subject")
                 state = job.quality.verdict if job.quality and job.state == "complete" else job.state
-                ui.label(f"{words.when(job.id)} · {state}").classes("faint")
+                ui.label(f"{words.when(job)} · {state}").classes("faint")
         if len(found) > LISTED:
             note(f"Narrow the search to see the other {len(found) - LISTED}.")
         if bench.has_older_scans:
@@ -91,7 +91,7 @@ def _heading(desk: Desk) -> None:
 
     def reading() -> str:
         playback = desk.review.playback
-        return "Reading the frames" if playback and not playback.done else words.when(job.id)
+        return "Reading the frames" if playback and not playback.done else words.when(job)
 
     with box("line"):
         ui.label(words.job_title(job)).classes("big subject")

@@ -94,7 +94,7 @@ def _heading(desk: Desk, go: Go) -> None:
         now, left = bench.job(job.id) or job, bench.seconds_left
         count = f"{min(now.frames_stored, now.frames_total)} of {now.frames_total} frames"
         if now.finished:
-            return f"{words.when(now.id)} · {count}"
+            return f"{words.when(now)} · {count}"
         return count + (f" · {words.duration(left)} left" if now.acquiring and left is not None else "")
 
     with box("line"):

@@ -1,12 +1,15 @@
 """How a scan ended, and what can be done about it while the subject is still there."""
 
+from collections.abc import Callable
+
 from nicegui import ui
 
 from ...protocols.quality import Retake
 from ...protocols.status import Job
 from .. import words
 from ..state.bench import Bench
-from ..widgets import act, box, button, confirmed, note, tag
+from ..vouching import go_on
+from ..widgets import box, button, confirmed, note, tag
 
 TONES = {"good": "good", "doubtful": "warn", "poor": "bad"}
 LISTED_RETAKES = 6
@@ -20,12 +23,12 @@ def state_tag(job: Job) -> None:
 
 
 def remedies(bench: Bench, job: Job) -> None:
-    async def carry_on(command: object) -> None:
+    async def carry_on(command: Callable[..., Job]) -> None:
         question = (
             f"This opens the light and adds to the scan of {words.job_title(job)}. Is it still in place?"
         )
         if await confirmed(question, "Yes, go on"):
-            await act(bench.command, command, job)
+            await go_on(bench, command, job)
 
     if job.state != "complete" and job.path:
         button("Take the missing frames", lambda: carry_on(bench.client.resume), lambda: bench.free)

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...client import Client
@@ -95,7 +96,9 @@ class Bench:
         for skip in range(0, most or self._scans_wanted, size):
             page = self.client.scans(skip, size)
             found |= {job.id: job for job in page}
-            older = (job for job in self.scans if len(page) == size and job.id < page[-1].id)
+            # The daemon's order is kept, since ids do not tell when queued scans started.
+            last = max((at for at, job in enumerate(self.scans) if job.id in found), default=-1)
+            older = self.scans[last + 1 :] if len(page) == size else ()
             self.scans = (*found.values(), *older)
             if len(page) < size:
                 return
@@ -122,12 +125,19 @@ class Bench:
             elif not self._pace or job.frames_stored > self._pace[-1][1]:
                 self._pace.append((time.perf_counter(), job.frames_stored))
             if job and job.kind == "scan" and job.path and job != before:
-                others = (each for each in self.scans if each.id != job.id)
-                self.scans = tuple(sorted((job, *others), key=lambda each: each.id, reverse=True))
+                self._list(job)
             self.status, self.queue, self.silent = status, queue, False
             # A scan can still be in the stages when the next one starts.
             if any(not each.finished and each != job for each in self.scans):
                 self.scans = tuple(self._settled(each) for each in self.scans)
+
+    def _list(self, job: Job) -> None:
+        if any(each.id == job.id for each in self.scans):
+            self.scans = tuple(job if each.id == job.id else each for each in self.scans)
+        elif job.state != "preparing":
+            with suppress(BandloomError):
+                is_newest = job.id in (each.id for each in self._watcher.scans(count=1))
+                self.scans = (job, *self.scans) if is_newest else (*self.scans, job)
 
     def _why_view_ended(self) -> str | None:
         """If it was a fault or a limit that ended it."""

@@ -35,7 +35,7 @@ class Labelled:
 
     def entry(self) -> Entry:
         job = self.job
-        origin = f"{words.job_title(job)}, {words.when(job.id)}"
+        origin = f"{words.job_title(job)}, {words.when(job)}"
         return Entry(
             job.subject or job.id, Path(job.path or ""), self.path, acquisition=self.image, origin=origin
         )

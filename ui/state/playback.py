@@ -47,8 +47,8 @@ class Playback:
 
     def outdated_by(self, job: Job) -> bool:
         """Whether it has been found spoilt, retaken, resumed or processed again since."""
-        has_grown = job.frames_stored > self.job.frames_stored or job.has_map > self.job.has_map
-        return job.frames_stored > self._frames_shown or (self.job.finished and has_grown)
+        has_grown = job.frames_written > self.job.frames_written or job.has_map > self.job.has_map
+        return job.frames_written > self._frames_shown or (self.job.finished and has_grown)
 
     def map_of(self, name: str) -> ClassMap | None:
         class_map = self.class_map

@@ -1,7 +1,7 @@
 """Commands that hold a scan, carry on with one, or take some of its frames again."""
 
 from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
-from ....protocols.errors import DeniedError, InputError
+from ....protocols.errors import DeniedError, InputError, SubjectError
 from ....protocols.regions import VERDICTS
 from ....protocols.scan import Ending, FramePlace
 from ....protocols.status import Job, Status
@@ -17,7 +17,7 @@ from .table import Parts, handler
 def pause(parts: Parts, command: Pause, call: Call) -> Status:
     if running := parts.jobs.running:
         _check_is_theirs(running, call)
-        parts.orders.pause(True)
+        parts.orders.pause()
     elif len(parts.queue):
         parts.queue.hold("The operator paused it.")
     else:
@@ -30,18 +30,21 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
     running = parts.jobs.running
     if running and running.state == "paused" and command.scan in (None, running.id, running.path):
         _check_is_theirs(running, call)
-        parts.orders.pause(False)
+        parts.orders.carry_on(command.same_subject)
         return parts.jobs.get(running.id) or running
-    if command.scan is None and (waiting := parts.queue.state().jobs) and parts.queue.release():
-        return waiting[0]
+    if command.scan is None and (released := parts.queue.release(command.same_subject)):
+        return released
     scan = _settled_scan(parts, command.scan, call)
     if scan.journal.spoilt:
         return start(
-            parts, _continuation(scan).replace(retake=_wanted(scan)), call, len(scan.journal.headers)
+            parts,
+            _continuation(scan, command.same_subject).replace(retake=_wanted(scan)),
+            call,
+            stored_job(scan),
         )
     wanting = not scan.complete or _unsettled(scan)
     if wanting and len(scan.journal.current) < scan.description.frame_count:
-        return start(parts, _continuation(scan), call, len(scan.journal.headers))
+        return start(parts, _continuation(scan, command.same_subject), call, stored_job(scan))
     if not (was_complete := scan.complete):
         ScanWriter(scan.path).end(Ending(state="complete", frames_exposed=len(scan.journal.headers)))
         scan.journal.refresh()
@@ -71,7 +74,12 @@ def retake(parts: Parts, command: RetakeFrames, call: Call) -> Job:
             raise InputError(
                 f"Scan {scan.description.id} holds no frame {place.index} of '{place.acquisition}'."
             )
-    return start(parts, _continuation(scan).replace(retake=places), call, len(scan.journal.headers))
+    task, before = _continuation(scan, command.same_subject).replace(retake=places), stored_job(scan)
+    try:
+        return start(parts, task, call, before)
+    except SubjectError as refusal:
+        parts.jobs.update(task.id, error=str(refusal))
+        return before.replace(error=str(refusal))
 
 
 def _wanted(scan: StoredScan) -> list[FramePlace]:
@@ -105,7 +113,7 @@ def _settled_scan(parts: Parts, scan: str | None, call: Call) -> StoredScan:
     return stored
 
 
-def _continuation(scan: StoredScan) -> Task:
+def _continuation(scan: StoredScan, same_subject: bool) -> Task:
     description = scan.description
     assert description.plan
     return Task(
@@ -115,6 +123,7 @@ def _continuation(scan: StoredScan) -> Task:
         path=str(scan.path),
         subject=description.subject,
         continues=True,
+        same_subject=same_subject,
     )
 
 

@@ -19,7 +19,12 @@ def enqueue(parts: Parts, command: Enqueue, call: Call) -> QueueState:
     tasks = [scan_task(parts, command, call) for _ in range(command.repeats)]
     check_free(Path(tasks[0].path))
     entries = [
-        Entry(task=task, started_by=call.caller.name, interval_s=command.interval_s if repeat else 0.0)
+        Entry(
+            task=task,
+            started_by=call.caller.name,
+            interval_s=command.interval_s if repeat else 0.0,
+            series=tasks[0].id,
+        )
         for repeat, task in enumerate(tasks)
     ]
     parts.queue.add(entries)

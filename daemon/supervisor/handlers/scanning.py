@@ -14,7 +14,7 @@ from ....protocols.commands import (
 from ....protocols.rig import Rig
 from ....protocols.status import Job, Status
 from ...messages import Task
-from ..library import new_id, stored_job
+from ..library import stored_job
 from ..server import Call
 from .table import Parts, handler
 
@@ -61,7 +61,7 @@ def scan(parts: Parts, command: StartScan, call: Call) -> Job:
 
 @handler
 def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
-    job_id, plan = new_id(), parts.library.plan(command, parts.rig, call.caller)
+    job_id, plan = parts.library.new_id(), parts.library.plan(command, parts.rig, call.caller)
     path = parts.library.place(job_id, command.kind)
     return start(parts, Task(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
 
@@ -86,7 +86,7 @@ def job(parts: Parts, command: GetJob, call: Call) -> Job:
 
 
 def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
-    job_id, library = new_id(), parts.library
+    job_id, library = parts.library.new_id(), parts.library
     model = library.model(request.model, call.caller) if request.model else None
     out = library.resolve(request.out, call.caller) if request.out else None
     return Task(
@@ -100,7 +100,11 @@ def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
     )
 
 
-def start(parts: Parts, task: Task, call: Call, frames_stored: int = 0) -> Job:
-    started = task.job("preparing", call.caller.name).replace(frames_stored=frames_stored)
-    parts.orders.run(task, started, call.asked)
+def start(parts: Parts, task: Task, call: Call, stored: Job | None = None) -> Job:
+    """`stored` is the job of a scan that is being continued, as it stands."""
+    started = task.job("preparing", call.caller.name)
+    if stored:
+        kept = {"started", "frames_total", "frames_stored", "frames_written", "frames_exposed", "seconds"}
+        started = started.replace(**stored.model_dump(include=kept))
+    parts.orders.run(task, started, call.asked, stored)
     return parts.jobs.get(task.id) or started
