@@ -4,6 +4,7 @@ import pkgutil
 from importlib import metadata
 from typing import Any
 
+from ..protocols.clock import unify_clocks
 from ..protocols.errors import InputError
 from ..protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, SerialSpec, StageSpec
 from .traffic import Recorder
@@ -60,6 +61,8 @@ def load_class(name: str, location: str) -> Any:
 
 
 def _driver_class(name: str, spec: DeviceSpec) -> Any:
+    if spec.driver not in DRIVERS:
+        unify_clocks()
     found = load_class(name, _locate(name, spec.driver))
     if spec.driver in DRIVERS and (kind := KINDS.get(type(spec))) and not hasattr(found, kind[1]):
         raise InputError(f"{name}: '{spec.driver}' is no driver of a {kind[0]}: check the rig file.")

@@ -13,7 +13,7 @@ from ..protocols.errors import BandloomError, InputError
 from ..protocols.frames import Frame
 from ..protocols.image import ImageDescription
 from .cubes import files_read
-from .files import check_free, check_not_read, new_path
+from .files import check_free, check_not_read, new_path, remove
 from .foreign import writers
 from .foreign.notes import Notes
 from .reorder import BandFile
@@ -74,7 +74,7 @@ def write_cube(
             with new_path(files_of(path)[1], overwrite) as data:
                 writers.write_envi(draft, data, image, bands, notes)
                 if overwrite:
-                    files_of(path)[0].unlink(missing_ok=True)
+                    remove(files_of(path)[0])
         else:
             writers.write_ome_tiff(draft, image, bands, notes)
 

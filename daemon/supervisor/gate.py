@@ -1,13 +1,16 @@
 """Who gets in: the owner, by the secret of this run on loopback; others by CURVE, each with a key."""
 
 import asyncio
+import errno
 import logging
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from socket import create_server
 
 import zmq
 from zmq.auth.base import Authenticator
@@ -17,7 +20,7 @@ from ...protocols.errors import DeniedError, InputError
 from ...protocols.home import Home
 from ...protocols.status import Address
 from ...protocols.wire import OWNER
-from ...store.files import write_durably
+from ...store.files import remove, write_durably
 from ..keyring import Keyring, private_folder
 
 LOOK_AT_KEYS_MS = 500
@@ -73,9 +76,9 @@ class Gate:
             socket.curve_server = True
             url = f"tcp://{self._listen[0]}:{self._listen[1] + PORTS.index(port)}"
             try:
-                socket.bind(url)
+                _bind_fixed_port(socket, url)
                 self._key_urls[port] = socket.get_string(zmq.LAST_ENDPOINT)
-            except zmq.ZMQError as error:
+            except (zmq.ZMQError, OSError) as error:
                 socket.close()
                 raise InputError(f"Cannot listen on {url}: {error.strerror}.") from None
         return socket
@@ -87,10 +90,10 @@ class Gate:
             # The port is let go in the background.
             time.sleep(0.05)
             try:
-                socket.bind(self._key_urls[port])
+                _bind_fixed_port(socket, self._key_urls[port])
                 return
-            except zmq.ZMQError as error:
-                if error.errno != zmq.EADDRINUSE:
+            except (zmq.ZMQError, OSError) as error:
+                if error.errno not in (zmq.EADDRINUSE, errno.EADDRINUSE):
                     raise
         logging.getLogger(__name__).error("%s could not be listened on again.", self._key_urls[port])
 
@@ -122,7 +125,7 @@ class Gate:
 
     def close(self) -> None:
         """Ends the threads that use its sockets too."""
-        self._home.address_file.unlink(missing_ok=True)
+        remove(self._home.address_file)
         self.context.term()
 
     def _authenticate(self) -> None:
@@ -138,3 +141,11 @@ class Gate:
                 if self._admitted and self._admitted - {key.public_key for key in self._keyring.keys()}:  # noqa: SIM118
                     self._admitted.clear()
                     self.on_key_removed()
+
+
+def _bind_fixed_port(socket: zmq.Socket, url: str) -> None:
+    """On Windows ZeroMQ's own listener is exclusive, which bars its port until old connections time out."""
+    if sys.platform == "win32":
+        host, _, number = url.removeprefix("tcp://").rpartition(":")
+        socket.use_fd = create_server((host.strip("*"), int(number))).detach()
+    socket.bind(url)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from ...daemon.acquisition.instrument import reported_nm
-from ...protocols.clock import sleep_until
+from ...protocols.clock import checked_moment, sleep_until
 from ...protocols.errors import InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from .probe import Probe
@@ -21,7 +21,8 @@ def tunes(session: Session, name: str) -> Finding:
     low, high = tunable.range_nm
     for nm in (low, high, *spread_over((low, high))[1:-1]):
         before = time.perf_counter()
-        require(tunable.tune(nm) >= before, "It gives a settling time that lies before the move.")
+        settled = checked_moment(name, tunable.tune(nm))
+        require(settled >= before, "It gives a settling time that lies before the move.")
         _require_at(reported_nm(tunable), nm, "Tuned")
     for nm in (low - 1, high + 1):
         try:
@@ -50,7 +51,7 @@ def trigger(session: Session, name: str) -> Finding:
     probe.expose_for(max(10.0, probe.spec.min_exposure_ms))
     bands = spread_over(tunable.range_nm)
     try:
-        settled = tunable.arm(bands)
+        settled = checked_moment(name, tunable.arm(bands))
         for nm in bands[1:]:
             sleep_until(probe.take(settled).read + tunable.settle_s)
             _require_at(tunable.wavelength_nm(), nm, "Stepped by an exposure")

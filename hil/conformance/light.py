@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ...daemon.acquisition.instrument import reported_nm
-from ...protocols.clock import sleep_until
+from ...protocols.clock import checked_moment, sleep_until
 from ...protocols.errors import DeviceError
 from .probe import MOST_STALE_FRAMES, Probe, Shot
 from .results import FailError, NotApplicableError, SkipError, require
@@ -107,7 +107,7 @@ class Light:
             # Sensors fade towards the infrared. The filter's settling time is not yet to be trusted.
             nm, tunable = min(round(low + (high - low) / 4), high), self.session.tunable(self._filter)
             if reported_nm(tunable) != nm:
-                sleep_until(tunable.tune(nm) + 0.3)
+                sleep_until(checked_moment(self._filter, tunable.tune(nm)) + 0.3)
 
     def _find_exposure(self) -> tuple[float, np.ndarray, np.ndarray]:
         shortest_ms = self.probe.spec.min_exposure_ms

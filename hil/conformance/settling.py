@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...protocols.clock import sleep_until
+from ...protocols.clock import checked_moment, sleep_until
 from .filters import spread_over
 from .light import Light, broadband_light
 from .results import FailError, Finding, SkipError, require
@@ -46,7 +46,8 @@ class _SettlingTimer:
         assert light.bands_nm
         self._light, self._tunable = light, light.session.tunable(name)
         self._bands = spread_over(light.bands_nm)
-        promised_ms = round(1000 * (self._tunable.tune(self._bands[0]) - time.perf_counter()))
+        promised = checked_moment(name, self._tunable.tune(self._bands[0]))
+        promised_ms = round(1000 * (promised - time.perf_counter()))
         self.stated_ms: float = getattr(self._tunable, "settle_ms", max(promised_ms, 0))
         self.proven_ms = 0.0
         """Every move was seen settled after this long."""

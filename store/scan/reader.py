@@ -12,6 +12,7 @@ from ...protocols.errors import BandloomError, DamagedError, InputError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ReferenceKind
+from ..windows import check_length
 from . import layout
 from .chunks import FrameArray
 from .journal import Journal
@@ -49,7 +50,8 @@ class StoredScan:
         return self._cubes[image.name]
 
     def reference_path(self, acquisition: str, kind: ReferenceKind) -> Path:
-        return self.path / layout.REFERENCES / acquisition / kind
+        check_length(path := self.path / layout.REFERENCES / acquisition / kind)
+        return path
 
     def reference_kinds(self, acquisition: str) -> tuple[ReferenceKind, ...]:
         """Also those that it has lost, so that calibration asks for them and is refused."""
@@ -116,7 +118,8 @@ class StoredScan:
         return Frame(header, pixels)
 
     def set_aside_path(self, header: FrameHeader) -> Path:
-        return self.path / layout.SUPERSEDED / str(header.number)
+        check_length(path := self.path / layout.SUPERSEDED / str(header.number))
+        return path
 
     def one_frame_image(self, header: FrameHeader) -> ImageDescription:
         image = self.description.image(header.acquisition)
