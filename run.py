@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -34,6 +35,8 @@ def main(arguments: list[str]) -> int:
             [PROGRAMS / "pytest", "-n", "2", "--dist", "loadfile", *arguments[1:]], cwd=ROOT
         )
     install("")
+    # Ctrl-C reaches the command too, which must not be killed while it tidies up.
+    signal.signal(signal.SIGINT, lambda *_: None)
     return subprocess.call([PROGRAMS / "bandloom", *arguments])
 
 

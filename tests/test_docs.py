@@ -4,6 +4,8 @@ import json
 import os
 import re
 import runpy
+import subprocess
+import sysconfig
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -13,6 +15,7 @@ import tifffile
 import typer
 
 from bandloom.cli.main import build
+from tests.rigs import command_line
 from tests.shell import ONE_WORKER, run_shell
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +28,12 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def read(page):
     return page.read_text(encoding="utf-8")
+
+
+def smaller(code):
+    for full, small in SMALLER.items():
+        code = code.replace(full, small)
+    return code
 
 
 @cache
@@ -60,8 +69,7 @@ def test_every_block_runs_where_the_first_scan_left_off(tmp_path, monkeypatch, c
         for page in PAGES:
             names = {}
             for language, code in BLOCK.findall(read(page)):
-                for full, small in SMALLER.items():
-                    code = code.replace(full, small)
+                code = smaller(code)
                 if language == "sh":
                     run_shell(["-c", code], tmp_path, stack)
                 elif language == "python":
@@ -78,6 +86,28 @@ def test_every_block_runs_where_the_first_scan_left_off(tmp_path, monkeypatch, c
     assert (tifffile.imread("mouse-3-map.tif") == tifffile.imread("mouse-3.tif")).mean() > 0.8
     assert (tifffile.imread("mouse-1.tif") != tifffile.imread("mouse-2.tif")).any()
     assert json.loads(Path("report/summary.json").read_text())["auc"] > 0.8
+
+
+@pytest.mark.skipif(os.name != "nt", reason="needs the Command Prompt")
+@pytest.mark.timeout(600)
+def test_the_first_scan_runs_in_the_command_prompt(tmp_path):
+    blocks = []
+    for language, code in BLOCK.findall(read(FIRST)):
+        if language == "bat":
+            blocks.pop()
+        blocks.append(smaller(code).replace("%n", "%%n"))
+    serve, *lines = "".join(blocks).splitlines()
+    (tmp_path / "first.bat").write_text("".join(f"{line}\nif errorlevel 1 exit 1\n" for line in lines))
+    environment = {**os.environ, **ONE_WORKER}
+    environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    with subprocess.Popen(command_line(*serve.removeprefix("start bandloom ").split())) as daemon:
+        try:
+            subprocess.run(["cmd", "/c", "first.bat"], cwd=tmp_path, env=environment, check=True)
+        finally:
+            daemon.kill()
+    assert json.loads((tmp_path / "report/summary.json").read_bytes())["auc"] > 0.8
+    assert json.loads((tmp_path / "outlines.geojson").read_bytes())["features"]
+    assert (tmp_path / "mouse-5.hdr").is_file()
 
 
 @each_page
