@@ -21,6 +21,7 @@ BENCHMARKS = {
     "adaptive": "benchmarks.scans.adaptive",
     "interfaces": "benchmarks.interfaces",
     "kills": "benchmarks.drills.kills",
+    "settling": "benchmarks.drills.settling",
     "subscribers": "benchmarks.drills.subscribers",
     "endurance": "benchmarks.drills.endurance",
     "large-cube": "benchmarks.large_cube",
