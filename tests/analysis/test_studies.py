@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pytest
@@ -132,6 +133,7 @@ def test_processes_and_a_dask_cluster_give_the_same_figures(table, evaluation, s
     assert result.pop("report") == str(folder / "report.html")
     for text in (json.dumps(result), *(file.read_text("utf-8") for file in folder.iterdir())):
         assert not any(word in text for word in ("mouse-00", "site-00", "Müller", "alert"))
+        assert date.today().isoformat() not in text
 
 
 def test_a_study_is_trained_on_and_reprocessed(table, scheduler, tmp_path):

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 
 from bandloom.analysis import exports
 from bandloom.analysis.glance import prepared_frames
@@ -16,6 +17,7 @@ from bandloom.store.cubes import open_cube
 from bandloom.store.scan import ScanWriter, StoredScan
 from bandloom.store.summary import summarise
 from tests.made_scans import write_scan
+from tests.rigs import bandloom
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +115,21 @@ def test_an_anonymous_copy_knows_its_references_without_its_rig(copy, lost_first
     if not lost_first:
         remove(anonymous, "_references/*/wavelength")
     assert_only_raw_counts(anonymous, "its wavelength reference")
+
+
+def test_training_and_classifying_refuse_it(whole, copy, tmp_path):
+    labels = np.ones(whole.description.image().shape[1:], "u1")
+    labels[:, 32:] = 2
+    tifffile.imwrite(tmp_path / "labels.tif", labels)
+    train = "--labels", tmp_path / "labels.tif", "--method", "linear", "--out"
+    bandloom("train", copy, *train, tmp_path / "a.model")
+    remove(copy, "_references/*/blank")
+    for command in (
+        ("train", copy, *train, tmp_path / "b.model"),
+        ("classify", copy, "--model", tmp_path / "a.model", "--out", tmp_path / "map.tif"),
+        ("convert", copy, tmp_path / "spectra.csv", "--labels", tmp_path / "labels.tif"),
+    ):
+        assert "lacks its blank reference" in bandloom(*command, status=1)
 
 
 def test_a_stage_host_refuses_it(sim, copy):
