@@ -41,7 +41,7 @@ def command_line(*arguments):
 def bandloom(*arguments, status=0, cwd=None):
     """Runs a command with --json; gives its object, or its error text where it is meant to fail."""
     done = subprocess.run(
-        command_line(*arguments, "--json"), capture_output=True, text=True, cwd=cwd, check=False
+        command_line(*arguments, "--json"), capture_output=True, encoding="utf-8", cwd=cwd, check=False
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr

@@ -1,5 +1,6 @@
 """What moves between a sweep's frames: nothing, a filter by command or by trigger, or a stage."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from contextlib import suppress
 from typing import cast
 
 from ...drivers.interfaces import TriggeredFilter
+from ...protocols.clock import checked_moment
 from ...protocols.errors import DeviceError, InputError
 from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from .instrument import Instrument, reported_nm
@@ -65,8 +67,11 @@ class Tuner(Mover):
 
     def reach(self, step: Step) -> float:
         if self._band != step.band:
+            # A filter that is there already may have settled long ago.
+            earliest = -math.inf if self._band is None else time.perf_counter()
             self._band = None
-            self._settled = self._instrument.filters[self._name].tune(step.band)
+            settled = self._instrument.filters[self._name].tune(step.band)
+            self._settled = checked_moment(self._name, settled, earliest)
             self._band, self._heard = step.band, time.perf_counter()
         return self._settled
 
@@ -129,7 +134,7 @@ class TriggeredTuner(Tuner):
             table = self._bands[place : place + self._filter.table_size]
             super().reach(step)
             self._band, self._table_end = None, table[-1]
-            self._settled = max(self._settled, self._filter.arm(table))
+            self._settled = max(self._settled, checked_moment(self._name, self._filter.arm(table)))
             self._band = step.band
         return self._settled
 

@@ -78,8 +78,11 @@ class Library:
         """A relative path starts in the data folder, which only the owner may leave."""
         if "\0" in path:
             raise InputError("A path cannot hold a null character.")
-        resolved = (self._home.data / path).resolve()
-        inside = resolved.is_relative_to(self._home.data.resolve())
+        data, named = self._home.data.resolve(), self._home.data / path
+        # Windows would log in to another computer's share merely to resolve its name.
+        may_look = caller.is_owner or named.drive in (data.drive, self._home.data.drive)
+        resolved = named.resolve() if may_look else named
+        inside = resolved.is_relative_to(data)
         if not caller.is_owner and not (inside and not any(map(is_scan, resolved.parents))):
             raise DeniedError(f"'{path}' is outside the daemon's data folder, or inside a scan.")
         return resolved

@@ -8,11 +8,11 @@ import random
 import shutil
 import socket
 import ssl
-import stat
 import subprocess
 import urllib.error
 import urllib.request
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,6 +33,7 @@ from bandloom.protocols.helpers import Tls
 from bandloom.protocols.home import Home
 from bandloom.protocols.reference_page import reference_page
 from bandloom.store.cubes import open_cube
+from tests.permissions import others_can_read
 from tests.rigs import BANDS, bandloom, free_ports, simulated, truth_of, until
 
 ROOT = Path(__file__).parents[2]
@@ -88,7 +89,7 @@ def hears_frames(rig, endpoint):
 
 
 def test_only_the_owner_can_read_the_secret(rig):
-    assert stat.S_IMODE(rig.daemon.home.private.stat().st_mode) == 0o700
+    assert not others_can_read(rig.daemon.home.private)
     assert rig.daemon.home.address_file.is_relative_to(rig.daemon.home.private)
 
 
@@ -109,8 +110,14 @@ def test_a_key_scans_and_fetches_but_stays_inside_the_data_folder(rig, tmp_path)
         job = lab.scan(bands="500,600", out="mine.ome.zarr")
         assert Path(job.path).parent == rig.daemon.home.data and len(list(lab.frames(job))) == 2
         assert lab.status().http is None
-        (rig.daemon.home.data / "link").symlink_to(tmp_path)
-        for path in (tmp_path / "a", "../private/a", "link/a", "mine.ome.zarr/inside"):
+        outside = [tmp_path / "a", "../private/a", "mine.ome.zarr/inside"]
+        # Windows lets only some accounts make links, and Wine makes none.
+        with suppress(OSError):
+            (rig.daemon.home.data / "link").symlink_to(tmp_path)
+        outside += ["link/a"] * (rig.daemon.home.data / "link").is_symlink()
+        if share := os.environ.get("BANDLOOM_TEST_SHARE"):
+            outside.append(f"{share}/a")
+        for path in outside:
             with pytest.raises(DeniedError, match="data folder"):
                 lab.scan(bands="500", out=path)
         for refused in (
@@ -183,7 +190,7 @@ def test_a_daemon_needs_no_socket_readers_or_loop_signals_which_windows_lacks(tm
 def test_other_addresses_are_refused_without_keys_or_tls(tmp_path):
     assert "bandloom keys" in bandloom("serve", "--sim", "lctf", "--listen", "127.0.0.1:5555", status=2)
     key = bandloom("keys", "add", "lab", "--out", tmp_path / "lab.key")["key"]
-    assert stat.S_IMODE(Path(key).stat().st_mode) == 0o600 and bandloom("keys") == {"keys": {"lab": "full"}}
+    assert not others_can_read(Path(key)) and bandloom("keys") == {"keys": {"lab": "full"}}
     assert "TLS" in bandloom("serve", "--sim", "lctf", "--http-listen", "127.0.0.1:5555", status=2)
 
 

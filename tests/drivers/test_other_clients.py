@@ -1,10 +1,14 @@
 """Clients that others wrote, against our simulators."""
 
+import sys
+
 import pytest
 
 from bandloom.simulators.firmware.optosigma import OptoSigma
 from bandloom.simulators.firmware.zaber import Zaber
 from bandloom.simulators.ports import SocketPort, TerminalPort
+
+needs_a_terminal = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 
 
 def test_zaber_motion(cleanup):
@@ -27,6 +31,7 @@ def test_zaber_motion(cleanup):
     assert firmware.axis.position_um() == pytest.approx(21_210 * 0.047625)
 
 
+@needs_a_terminal
 def test_zaber_serial(cleanup):
     from zaber.serial import AsciiDevice, AsciiSerial
 
@@ -44,6 +49,7 @@ def test_zaber_serial(cleanup):
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")
+@needs_a_terminal
 def test_pysigmakoki(cleanup):
     from sigma_koki import SHOT702
 

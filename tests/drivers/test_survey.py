@@ -9,7 +9,7 @@ from bandloom.drivers.survey import survey
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.firmware.catalogue import DEVICES, make_device
 from bandloom.simulators.firmware.lambda10 import Lambda10
-from bandloom.simulators.ports import TerminalPort
+from bandloom.simulators.ports import SocketPort, TerminalPort
 
 BANDLOOM = [sys.executable, "-m", "bandloom.cli"]
 
@@ -24,7 +24,8 @@ class Mute(Lambda10):
 def test_names_each_device_and_disturbs_none(cleanup, tmp_path):
     devices = {name: make_device(name, {})[0] for name in DEVICES}
     devices |= {"local": Lambda10(local=True), "mute": Mute()}
-    ports = [cleanup.enter_context(TerminalPort(each, time_scale=0)).url for each in devices.values()]
+    port_class = SocketPort if sys.platform == "win32" else TerminalPort
+    ports = [cleanup.enter_context(port_class(each, time_scale=0)).url for each in devices.values()]
     started = time.perf_counter()
     found = survey([*ports, str(tmp_path / "absent")])
     drivers = ["varispec", "kurios", "zaber", "optosigma", "oriel", "lambda-10-3", None, None, None]

@@ -1,8 +1,6 @@
 """Files that others hold, shares, long paths, reserved names and private files."""
 
-import ctypes
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -22,6 +20,7 @@ from bandloom.store.files import new_path, write_durably
 from bandloom.store.scan import ScanWriter, StoredScan, results
 from bandloom.store.scan_copy import copy_scan
 from tests.made_scans import write_scan
+from tests.permissions import others_can_read
 
 only_windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows has this rule")
 SHARED_FOR_READING, EXCLUSIVE = 1, 0
@@ -142,17 +141,6 @@ def test_a_scan_lies_on_a_share():
     retake(small_scan(folder / "scan").path)
     assert_retaken(folder / "scan")
     shutil.rmtree(folder)
-
-
-def others_can_read(path):
-    if sys.platform != "win32":
-        return bool(path.stat().st_mode & 0o044)
-    security, descriptor, text = ctypes.windll.advapi32, ctypes.create_string_buffer(4096), ctypes.c_wchar_p()
-    assert security.GetFileSecurityW(str(path), 4, descriptor, 4096, ctypes.byref(ctypes.c_ulong()))
-    describe = security.ConvertSecurityDescriptorToStringSecurityDescriptorW
-    assert describe(descriptor, 1, 4, ctypes.byref(text), None)
-    everyone_or_users = r"\(A;[^)]*;(WD|BU|AU|IU)\)"
-    return bool(re.search(everyone_or_users, text.value))
 
 
 def test_secrets_are_private_in_a_folder_that_is_not(tmp_path):
