@@ -52,7 +52,7 @@ def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float
         assert victim in VICTIMS[:3], "only acquisition's death stops a scan"
         assert not scan.complete and job.state != "complete", "the scan says that it is incomplete"
         until(lambda: client.status().state == "idle")
-        job = client.wait(client.resume(job))
+        job = client.wait(client.resume(job, same_subject=not scan.journal.headers))
     elif not (scan.complete and job.quality):
         job = client.wait(client.resume(job))
     assert (job.state, job.error) == ("complete", None) and job.quality and not job.quality.missing_frames

@@ -26,6 +26,8 @@ def build(desk: Desk) -> None:
         if queue.jobs and queue.held:
             note(f"The queue is held. {queue.held}", "warn")
             button("Run the queue", lambda: go_on(bench, bench.client.resume), lambda: bench.free)
+        elif queue.held:
+            note(queue.held, "warn")
 
     with card("Queue"):
         with box("line"):
