@@ -1,6 +1,8 @@
 """Tells from its heartbeats whether another process is frozen, or only slow."""
 
+import ctypes
 import os
+import sys
 from contextlib import suppress
 
 import psutil
@@ -40,10 +42,28 @@ class Pulse:
         """Whether the process is suspended, or silent for too long. Ask once in every period."""
         self._missed += self.listening
         missed = self._missed
-        return missed * period_s >= patience_s or (missed >= MISSED_BEFORE_ASKING and self._is_suspended())
+        return missed * period_s >= patience_s or (missed >= MISSED_BEFORE_ASKING and self._seems_suspended())
 
-    def _is_suspended(self) -> bool:
+    def _seems_suspended(self) -> bool:
         with suppress(psutil.Error, OSError):
-            if self.process:
-                return self.process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            return self.process is not None and _is_suspended(self.process)
         return False
+
+
+if sys.platform == "win32":
+    THREAD_QUERY_LIMITED_INFORMATION, THREAD_SUSPEND_COUNT = 0x800, 35
+
+    def _is_suspended(process: psutil.Process) -> bool:
+        """Asks its first thread, since under Wine psutil's status is always "running"."""
+        kernel, count = ctypes.windll.kernel32, ctypes.c_ulong()
+        for first in process.threads()[:1]:
+            thread = kernel.OpenThread(THREAD_QUERY_LIMITED_INFORMATION, False, first.id)
+            ask = ctypes.windll.ntdll.NtQueryInformationThread
+            ask(thread, THREAD_SUSPEND_COUNT, ctypes.byref(count), ctypes.sizeof(count), None)
+            kernel.CloseHandle(thread)
+        return count.value > 0
+
+else:
+
+    def _is_suspended(process: psutil.Process) -> bool:
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)

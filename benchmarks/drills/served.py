@@ -84,8 +84,9 @@ class Served:
 
     def processes(self) -> dict[str, psutil.Process]:
         """`supervisor`, `acquisition`, `host` and `http`, as far as they are running."""
-        assert self._server
-        found = {}
+        found: dict[str, psutil.Process] = {}
+        if self._server is None:
+            return found
         with suppress(psutil.NoSuchProcess):
             found["supervisor"] = behind_launcher(self._server)
             for child in found["supervisor"].children():
@@ -101,7 +102,7 @@ class Served:
 
 
 @contextmanager
-def served(bands: str, **config: Any) -> Iterator[Served]:
+def served(bands: str | None, **config: Any) -> Iterator[Served]:
     choice = PlanChoice.parse({"bands": bands}, "drill")
     with (
         tempfile.TemporaryDirectory() as home,
