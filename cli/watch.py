@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 
 def watch(client: "Client", job: "Job", label: str) -> "Job":
     """Waits with a progress bar. Ctrl-C aborts the job, so that nobody walks away from an open light."""
-    with progress_bar(label) as report:
-        try:
+    try:
+        with progress_bar(label) as report:
             return client.wait(job, lambda now: report(now.frames_stored, now.frames_total))
-        except KeyboardInterrupt:
-            if client.job(job).acquiring:
-                client.abort()
-            return client.wait(job)
+    except KeyboardInterrupt:
+        from ..protocols.commands import Abort
+
+        # `wait` has aborted it, unless the interruption came while the bar was being set up.
+        if client.job(job).acquiring:
+            client.call(Abort(scan=job.id))
+        return job if client.job(job).state == "queued" else client.wait(job)
 
 
 def exit_unless_succeeded(job: "Job") -> None:

@@ -2,10 +2,11 @@
 
 import hashlib
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack, cast
 
 from ..protocols import commands
 from ..protocols.commands import Command, R
@@ -21,6 +22,15 @@ from .connection import Connection
 from .endpoint import Endpoint, LocalEndpoint, find_endpoint
 
 POLL_S = 0.025
+MOVES_DEVICES = (
+    commands.StartScan,
+    commands.TakeReference,
+    commands.Resume,
+    commands.RetakeFrames,
+    commands.Snap,
+    commands.Live,
+    commands.SetDevice,
+)
 
 BandsArgument = str | Iterable[float] | None
 
@@ -57,10 +67,11 @@ class Client:
     ) -> None:
         """For a daemon on another machine, give its `HOST:PORT` as `address`, and a `key` file."""
         self.connection = Connection(endpoint or find_endpoint(home, address, key), timeout)
+        self._started: set[str] = set()
 
     def call(self, command: Command[R]) -> R:
         """Sends any command of `bandloom.protocols.commands`."""
-        return self.connection.exchange(command)[0]
+        return self._exchange(command)[0]
 
     def status(self) -> Status:
         return self.call(commands.GetStatus())
@@ -167,17 +178,22 @@ class Client:
     def wait(
         self, scan: Job | str, on_progress: Callable[[Job], None] | None = None, timeout: float | None = None
     ) -> Job:
-        """Waits until the job has ended, however it ends, and its results are in."""
-        started = time.perf_counter()
-        while True:
-            job = self.job(scan)
-            if on_progress:
-                on_progress(job)
-            if job.finished:
-                return job
-            if timeout is not None and time.perf_counter() - started > timeout:
-                raise TimeoutError(f"Job {job.id} is still {job.state} after {timeout:g} s.")
-            time.sleep(POLL_S)
+        """Waits until the job has ended, however it ends, and its results are in.
+
+        Ctrl-C aborts a job that this client started.
+        """
+        own = _id(scan) in self._started
+        with self._aborting_if_interrupted(commands.Abort(scan=_id(scan))) if own else nullcontext():
+            started = time.perf_counter()
+            while True:
+                job = self.job(scan)
+                if on_progress:
+                    on_progress(job)
+                if job.finished:
+                    return job
+                if timeout is not None and time.perf_counter() - started > timeout:
+                    raise TimeoutError(f"Job {job.id} is still {job.state} after {timeout:g} s.")
+                time.sleep(POLL_S)
 
     def describe(self, scan: Job | str) -> commands.ScanContents:
         return self.call(commands.Describe(scan=_id(scan)))
@@ -229,8 +245,28 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _exchange(self, command: Command[R]) -> tuple[R, list[Any]]:
+        if not isinstance(command, MOVES_DEVICES):
+            return self.connection.exchange(command)
+        request = uuid.uuid4().hex
+        with self._aborting_if_interrupted(commands.Abort(request=request)):
+            result, arrays = self.connection.exchange(command, request_id=request)
+            if isinstance(result, Job):
+                self._started.add(result.id)
+            return cast(R, result), arrays
+
+    @contextmanager
+    def _aborting_if_interrupted(self, abort: commands.Abort) -> Iterator[None]:
+        """So that nobody walks away from an open light."""
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(BandloomError):
+                self.call(abort)
+            raise
+
     def _frame(self, command: Command[FrameHeader]) -> Frame:
-        header, (pixels,) = self.connection.exchange(command)
+        header, (pixels,) = self._exchange(command)
         return Frame(header, pixels)
 
     def _with_paths(self, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -192,6 +192,11 @@ class TakeReference(Command[Job], PlanChoice, command="reference", writes=True):
 class Abort(Command[Status], command="abort", writes=True):
     """Closes the light and stops whatever is running. Its frames are kept, and the queue is held."""
 
+    scan: str | None = Field(default=None, max_length=4096)
+    """Only if this job is running or queued."""
+    request: str | None = Field(default=None, max_length=100)
+    """Only what the request with this `id` has started, or would start."""
+
 
 class GetJob(Command[Job], ScanChoice, command="job"):
     """The state of a scan or a reference."""

@@ -1,6 +1,7 @@
 """Gives acquisition one thing to do at a time, and follows what becomes of it."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from .jobs import Jobs
 from .keeper import Keeper
 
 END_VIEW_S = 15.0
+REMEMBERED_WITHDRAWALS = 256
 
 
 class Orders:
@@ -31,6 +33,9 @@ class Orders:
         self._before: Job | None = None
         """Of a scan that is being continued."""
         self._aborted_at = float("-inf")
+        self._request = ""
+        """The id of the request that last set the devices going."""
+        self._withdrawn: deque[str] = deque(maxlen=REMEMBERED_WITHDRAWALS)
 
     @property
     def busy(self) -> bool:
@@ -41,17 +46,17 @@ class Orders:
         by_hand = self._by_hand
         return by_hand is not None and by_hand.frames > 1
 
-    def run(self, task: Task, job: Job, asked: float, before: Job | None = None) -> None:
+    def run(self, task: Task, job: Job, asked: float, before: Job | None = None, request: str = "") -> None:
         """Returns once the task has passed its checks, and raises if it has not."""
-        with self._claim(asked):
+        with self._claim(asked, request):
             self._jobs.admit(job)
             self._before = before
             answer = self._order(task)
         answer.result()
 
-    def by_hand(self, task: ByHand, asked: float) -> Report:
+    def by_hand(self, task: ByHand, asked: float, request: str = "") -> Report:
         """Returns once it is done or, for live view, once it shows its first frame."""
-        with self._claim(asked):
+        with self._claim(asked, request):
             self._by_hand = task
             answer = self._order(task)
         return answer.result()
@@ -69,11 +74,14 @@ class Orders:
             self.keeper.send(Order(do="pause"))
             self._jobs.update(job.id, state="paused")
 
-    def carry_on(self, same_subject: bool) -> None:
+    def carry_on(self, same_subject: bool, request: str) -> None:
         """Returns once the subject is recognised. If it is not, this raises and the scan stays paused."""
         with self._heard:
             if self._steered().state != "paused":
                 return
+            if request in self._withdrawn:
+                raise BandloomError("It was aborted.")
+            self._request = request
             answer = self._carrying_on = Future()
             self.keeper.send(Order(do="continue", same_subject=same_subject))
         answer.result()
@@ -88,6 +96,12 @@ class Orders:
         with self._heard:
             self._aborted_at = time.perf_counter()
             self.keeper.stop()
+
+    def withdraw(self, request: str) -> bool:
+        """The request will start nothing from now on. Gives whether it has the devices already."""
+        with self._heard:
+            self._withdrawn.append(request)
+            return self.busy and request == self._request
 
     def on_report(self, report: Report) -> None:
         if job := self._jobs.running:
@@ -105,20 +119,21 @@ class Orders:
             self._fail_by_hand(error)
 
     @contextmanager
-    def _claim(self, asked: float) -> Iterator[None]:
+    def _claim(self, asked: float, request: str) -> Iterator[None]:
         """Live view gives way to anything else."""
         self.keeper.ready.wait()
         with self._heard:
             # The bench screen makes dry runs by itself, which must not turn another client away.
             self._heard.wait_for(lambda: not (self._by_hand and self._by_hand.rehearse), END_VIEW_S)
             self.end_view()
-            if asked < self._aborted_at:
+            if asked < self._aborted_at or request in self._withdrawn:
                 raise BandloomError("It was aborted.")
             if job := self._jobs.running:
                 raise BusyError(f"The rig is busy with {job.kind} {job.id}: wait for it, or abort it.")
             if self._by_hand:
                 raise BusyError("The rig is busy with another command: try again.")
             self.keeper.check_alive()
+            self._request = request
             yield
 
     def _steered(self) -> Job:

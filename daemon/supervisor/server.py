@@ -36,6 +36,8 @@ class Call:
     caller: Caller
     arrays: wire.Arrays = ()
     asked: float = field(default_factory=time.perf_counter)
+    request: str = ""
+    """Its id."""
 
 
 Result = Frozen | tuple[Frozen, wire.Arrays]
@@ -127,7 +129,7 @@ class CommandServer:
             if isinstance(command, GetStatus):
                 peer.answer(envelope, self._answer(peer, request_id, command, Call(caller)))
             elif command.writes:
-                self._run(peer, envelope, request_id, command, Call(caller, arrays))
+                self._run(peer, envelope, request_id, command, Call(caller, arrays, request=request_id))
             else:
                 peer.reads.append(partial(self._run, peer, envelope, request_id, command, Call(caller)))
         except Exception as error:

@@ -71,7 +71,9 @@ def all_leave(family):
     until(lambda: not any(map(is_alive, family)), 20)
 
 
-@pytest.mark.parametrize(("rig", "how"), [("pushbroom", "close"), *(("lctf", how) for how in (*TOLD, "kill"))])
+@pytest.mark.parametrize(
+    ("rig", "how"), [("pushbroom", "close"), *(("lctf", how) for how in (*TOLD, "kill"))]
+)
 def test_the_end_of_the_terminal_closes_the_light_and_leaves_no_process(rigs, rig, how):
     daemon = rigs[rig]
     job, family = lit_scan(daemon), daemon.processes()

@@ -21,7 +21,7 @@ _snapping = threading.Lock()
 
 @handler
 def set_device(parts: Parts, command: SetDevice, call: Call) -> Status:
-    parts.orders.by_hand(ByHand(setting=DeviceSetting(**dict(command))), call.asked)
+    parts.orders.by_hand(ByHand(setting=DeviceSetting(**dict(command))), call.asked, call.request)
     return status(parts, GetStatus(), call)
 
 
@@ -36,7 +36,7 @@ def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
 @handler
 def snap(parts: Parts, command: Snap, call: Call) -> Result:
     with _snapping:
-        header = parts.orders.by_hand(ByHand(view=_viewed(parts, command)), call.asked).snapped
+        header = parts.orders.by_hand(ByHand(view=_viewed(parts, command)), call.asked, call.request).snapped
         if header is None:
             raise BandloomError("The snap was aborted.")
         return header, [np.load(parts.home.last_view, allow_pickle=False)]
@@ -45,7 +45,9 @@ def snap(parts: Parts, command: Snap, call: Call) -> Result:
 @handler
 def live(parts: Parts, command: Live, call: Call) -> Status:
     parts.orders.by_hand(
-        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds), call.asked
+        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
+        call.asked,
+        call.request,
     )
     return status(parts, GetStatus(), call)
 

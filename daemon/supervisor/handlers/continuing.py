@@ -30,7 +30,7 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
     running = parts.jobs.running
     if running and running.state == "paused" and command.scan in (None, running.id, running.path):
         _check_is_theirs(running, call)
-        parts.orders.carry_on(command.same_subject)
+        parts.orders.carry_on(command.same_subject, call.request)
         return parts.jobs.get(running.id) or running
     if command.scan is None and (released := parts.queue.release(command.same_subject)):
         return released

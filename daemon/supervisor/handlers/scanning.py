@@ -68,8 +68,15 @@ def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
 
 @handler
 def abort(parts: Parts, command: Abort, call: Call) -> Status:
-    parts.queue.hold("The operator aborted.")
-    parts.orders.abort()
+    queued = command.scan and parts.queue.job(command.scan)
+    if command.request:
+        meant = parts.orders.withdraw(command.request)
+    else:
+        meant = command.scan is None or command.scan == ((running := parts.jobs.running) and running.id)
+    if meant or queued:
+        parts.queue.hold("The operator aborted.")
+    if meant:
+        parts.orders.abort()
     return status(parts, GetStatus(), call)
 
 
@@ -106,5 +113,5 @@ def start(parts: Parts, task: Task, call: Call, stored: Job | None = None) -> Jo
     if stored:
         kept = {"started", "frames_total", "frames_stored", "frames_written", "frames_exposed", "seconds"}
         started = started.replace(**stored.model_dump(include=kept))
-    parts.orders.run(task, started, call.asked, stored)
+    parts.orders.run(task, started, call.asked, stored, call.request)
     return parts.jobs.get(task.id) or started
