@@ -1,6 +1,6 @@
 """The command line, as scripts use it."""
 
-import signal
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import pytest
 import zarr
 from PIL import Image
 
+from benchmarks.drills.served import OWN_TERMINAL
+from tests.endings import WINDOWS, end
 from tests.rigs import bandloom, command_line, until
 from tests.shared_data import shared
 
@@ -17,21 +19,19 @@ from tests.shared_data import shared
 def test_a_daemon_is_served_driven_and_stopped(private_home, tmp_path):
     assert "bandloom serve" in bandloom("status", status=1)
     arguments = command_line("serve", "--sim", "lctf", "--size", "96x72", "--json")
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as server:
+    with psutil.Popen(arguments, stdout=subprocess.PIPE, **OWN_TERMINAL) as server:
         try:
             assert b'"idle"' in server.stdout.readline()
             assert bandloom("status")["url"].startswith("http://127.0.0.1:")
             family = psutil.Process(server.pid).children(recursive=True)
-            listening = [
-                each
-                for process in (psutil.Process(server.pid), *family)
-                for each in process.net_connections()
-            ]
-            assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+            # Wine takes minutes to list connections, and stalls all its processes meanwhile.
+            if "WINEPREFIX" not in os.environ:
+                listening = [each for process in (server, *family) for each in process.net_connections()]
+                assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
 
             assert Path(bandloom("reference", "white", "--bands", "501,503")["reference"]).is_dir()
             scan = bandloom(
-                "scan", "--bands", "501,503", "--subject", "<b>m 1</b>", "--out", "a.zarr", cwd=tmp_path
+                "scan", "--bands", "501,503", "--subject", "<b>мышь 1</b>", "--out", "a.zarr", cwd=tmp_path
             )
             assert (scan["state"], scan["frames_stored"], scan["quality"]["verdict"]) == (
                 "complete",
@@ -45,7 +45,8 @@ def test_a_daemon_is_served_driven_and_stopped(private_home, tmp_path):
                 True,
             )
             assert facts["spectrum"] == zarr.open_array(facts["array"])[:, 3, 5].tolist()
-            assert facts["subject"] == "<b>m 1</b>"
+            assert facts["subject"] == "<b>мышь 1</b>"
+            assert "мышь" in subprocess.check_output(command_line("info", scan["scan"]), encoding="utf-8")
 
             (tmp_path / "plan.toml").write_text('[[acquisitions]]\nbands = "500"\nexposure = 5\n')
             assert "'exposure'" in bandloom("scan", tmp_path / "plan.toml", status=2)
@@ -55,7 +56,10 @@ def test_a_daemon_is_served_driven_and_stopped(private_home, tmp_path):
                 assert bandloom("abort")["light"] == "closed"
                 assert b'"aborted"' in long_scan.stdout.read() and long_scan.wait() == 1
         finally:
-            server.send_signal(signal.SIGTERM)
+            if WINDOWS:
+                end(server, "ctrl-break")
+            else:
+                server.terminate()
         assert server.wait() == 0
     assert not psutil.wait_procs(family, timeout=10)[1]
     bandloom("status", status=1)
