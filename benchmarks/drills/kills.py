@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 
 from bandloom.store.scan import StoredScan
-from benchmarks.drills.served import Served, served, until
+from benchmarks.drills.served import Served, is_alive, served, until
 from benchmarks.rows import Row
 
 BANDS = "450:900:10"
@@ -34,13 +34,14 @@ def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float
         counted = client.status().frames_stored
         killed = time.perf_counter()
         for process in family.values() if victim == "all" else [family[victim]]:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # A child may have left with its parent already.
+                process.kill()
         while message := stream.receive(0.05 * (victim in VICTIMS[:3])):
             announced.append(message.frame())
 
     closed = daemon.seconds_until_closed(killed) if victim in ("acquisition", "supervisor") else None
     if victim in ("supervisor", "all"):
-        until(lambda: not any(map(_alive, family.values())))
+        until(lambda: not any(map(is_alive, family.values())))
         daemon.start()
         assert not daemon.bench.open_shutters(), "start-up closes the light"
     job = client.wait(job)
@@ -78,12 +79,6 @@ def abort_with_a_hung_camera(daemon: Served) -> float:
     return closed
 
 
-def _alive(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def _check_against_the_bench(daemon: Served, scan: StoredScan) -> None:
     truth = {exposure.crc32: exposure for exposure in daemon.bench.exposures()}
     frames = list(scan.cube().frames())
@@ -107,5 +102,5 @@ def measure() -> list[Row]:
     note = f"limit; slowest of {KILLS // len(VICTIMS)}, in {KILLS} kills that lost nothing"
     return [Row("abort", aborting, 0.5, "s to close the light", 1, "limit; slowest of 3, camera hung")] + [
         Row(f"kill-{victim}", max(closing[victim]), limit, "s to close the light", 1, note)
-        for victim, limit in (("acquisition", 0.5), ("supervisor", 2.0))
+        for victim, limit in (("acquisition", 0.5), ("supervisor", 0.5))
     ]

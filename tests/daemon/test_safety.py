@@ -1,11 +1,14 @@
 """Lamps, dose, room light and the fitness of references."""
 
+import ctypes
+import sys
 import time
 from unittest.mock import patch
 
+import psutil
 import pytest
 
-from bandloom.daemon.acquisition import by_hand
+from bandloom.daemon.acquisition import by_hand, power
 from bandloom.daemon.acquisition.lamps import UNWATCHED_S, LampBook
 from bandloom.daemon.acquisition.sequencer import Sequencer
 from bandloom.hil.simulated import warm_lamps
@@ -133,6 +136,38 @@ def test_the_dose_is_refused_beforehand_or_stops_the_light(rig):
         list(by_hand.view(Sequencer(rig.instrument), PLAN.acquisitions[0], 1000, 60))
     opened, closed = rig.bench.light_log()[moves:]
     assert opened.is_open and not closed.is_open
+
+
+@pytest.mark.parametrize("last_frame", [2, 8])
+def test_a_scan_across_a_sleep_fails_and_can_be_continued(rig, last_frame):
+    def asleep_s():
+        return 600.0 * (rig.sequencer.frames_exposed > last_frame)
+
+    rig.sequencer = Sequencer(rig.instrument)
+    with patch("bandloom.daemon.acquisition.shutters.seconds_asleep", asleep_s):
+        scan = rig.run(PLAN)
+    ending = scan.journal.ending
+    assert ending.state == "failed" and "computer slept" in ending.reason and not rig.bench.open_shutters()
+    assert len(scan.journal.headers) <= last_frame
+    assert rig.scan(PLAN, path=scan.path, continues=True)
+
+
+def test_the_computer_is_asked_to_stay_awake_and_then_let_go(monkeypatch):
+    if sys.platform == "win32":
+
+        def is_asked():
+            state = ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint(power.ES_CONTINUOUS))
+            ctypes.windll.kernel32.SetThreadExecutionState(state)
+            return state & power.ES_SYSTEM_REQUIRED
+    else:
+        monkeypatch.setitem(power.INHIBITORS, sys.platform, ["cat"])
+
+        def is_asked():
+            return any(child.name() == "cat" for child in psutil.Process().children())
+
+    with power.staying_awake():
+        assert is_asked()
+    assert not is_asked()
 
 
 def test_a_dry_run_names_every_problem_at_once_and_uses_no_light(rig):
