@@ -1,5 +1,7 @@
 """Two subjects are never mixed, and a retake never harms, on each rig."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 
@@ -8,17 +10,23 @@ import numpy as np
 import pytest
 
 from bandloom.daemon.acquisition.retakes import Retakes
+from bandloom.daemon.acquisition.run import Run
+from bandloom.daemon.acquisition.sequencer import Sequencer
+from bandloom.daemon.messages import Task
+from bandloom.daemon.supervisor.library import Library
 from bandloom.protocols.errors import InputError, SubjectError
 from bandloom.protocols.frames import Frame
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.scan import ScanWriter, StoredScan
 from tests.daemon.acquiring import acquiring, plan_of
 from tests.daemon.test_rigs import example
+from tests.rigs import until
 
 GFP = {"mode": "fluorescence", "lamp": "xenon", "wheels": {"excitation": "455", "emission": "490lp"}}
 PLANS = {
     "lctf": lambda: plan_of({"bands": "500:640:10"}),
     "lctf fluorescence": lambda: plan_of({"bands": "500:640:10", **GFP}),
+    "triggered": lambda: plan_of({"bands": "500:640:10"}),
     "dual-lctf": lambda: example("dual-lctf"),
     "pushbroom": lambda: example("pushbroom"),
     "widefield": lambda: example("widefield"),
@@ -30,7 +38,8 @@ def rigs(tmp_path_factory):
     @cache
     def start(name):
         shape = (250, 64) if name == "pushbroom" else (96, 128)
-        return stack.enter_context(acquiring(tmp_path_factory.mktemp(name), rig=name, shape=shape))
+        config = {"triggered": True} if name == "triggered" else {"rig": name}
+        return stack.enter_context(acquiring(tmp_path_factory.mktemp(name), shape=shape, **config))
 
     @cache
     def with_plan(case):
@@ -97,6 +106,15 @@ def test_a_worse_frame_replaces_none(rigs, why, spoil):
     retakes.close()
 
 
+@pytest.mark.parametrize("case", PLANS)
+def test_sound_frames_of_a_moving_subject_are_all_accepted(rigs, case):
+    rig, plan = rigs(case)
+    scan = rig.scan(plan)
+    every = [FramePlace(acquisition=name, index=index) for name, index in scan.journal.current]
+    after = rig.scan(plan, path=scan.path, continues=True, retake=every)
+    assert after.journal.ending.declined is None and len(after.journal.headers) == 2 * len(every)
+
+
 def test_a_retake_that_room_light_reaches_leaves_the_scan_whole(rigs, monkeypatch):
     rig, plan = rigs("lctf")
     scan, holds = rig.scan(plan), Retakes.holds
@@ -129,3 +147,32 @@ def test_a_retake_that_no_exposure_could_mend_is_refused_in_the_dark(rigs):
     with pytest.raises(InputError, match="too dark even"):
         rig.run(plan, path=scan.path, continues=True, retake=places(scan, 0))
     assert not any(move.is_open for move in rig.bench.light_log()[moves:])
+
+
+@pytest.mark.parametrize("case", PLANS)
+def test_after_a_pause_the_scan_waits_for_its_subject_and_goes_on_in_step(rigs, case):
+    rig, plan = rigs(case)
+    rig.bench.set_subject(11)
+    library, sequencer, answers = Library(rig.home), Sequencer(rig.instrument), []
+    path = library.place(job_id := library.new_id(), "scan")
+    run = Run(Task(id=job_id, kind="scan", plan=plan, path=str(path)), sequencer)
+    paused = threading.Event()
+
+    def pause_once(frame):
+        if frame.header.number == 3:
+            sequencer.pause()
+            paused.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        ending = pool.submit(run.take, pause_once, answers.append)
+        try:
+            until(lambda: paused.is_set() and not rig.bench.open_shutters())
+            for count, subject in enumerate((12, 11), 1):
+                rig.bench.set_subject(subject)
+                sequencer.carry_on()
+                until(lambda count=count: len(answers) == count)
+            assert isinstance(answers[0], SubjectError) and answers[1] is None
+            assert ending.result(120).state == "complete"
+        finally:
+            sequencer.stop()
+    rig.check_truth(StoredScan(path))
