@@ -96,6 +96,10 @@ class Bench:
     def light_log(self) -> list[ShutterMove]:
         return [ShutterMove.model_validate(move) for move in self._call("light_log")]
 
+    def frame_count(self) -> int:
+        """How many it has exposed, lit or not."""
+        return self._call("frame_count")
+
     def exposures(self) -> list[Exposure]:
         """The truth about each frame that was read out, oldest first; the last 100,000 are kept."""
         return [Exposure.model_validate(exposure) for exposure in self._call("exposures")]

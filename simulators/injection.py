@@ -6,7 +6,7 @@ from typing import cast, get_args
 
 from ..protocols.errors import InputError
 from .faults import FaultKind, FaultSchedule
-from .records import CameraFault, Fault, FrameFault
+from .records import CameraFault, Fault, FrameFault, LightFault
 from .rigs.base import SimulatedRig
 
 _USUAL_AMOUNT = {
@@ -15,6 +15,8 @@ _USUAL_AMOUNT = {
     "late_exposure": 20.0,
     "slow_filter": 3.0,
     "lost_steps": 4.0,
+    "room_light": 1.0,
+    "lamp_change": 1.1,
 }
 
 
@@ -24,14 +26,29 @@ class Faults:
         """How many the bench has exposed."""
         self._rig = rig
         self._waiting: list[tuple[int, str, Fault]] = []
+        self._light: list[tuple[int, str, Fault]] = []
 
     def inject(self, fault: Fault) -> None:
         able = self._able(fault.kind)
         if (device := fault.device or next(iter(able), "")) not in able:
             choices = f"choose one of {', '.join(able)}" if able else "this bench has none that can"
             raise InputError(f"Device '{device}' cannot have the fault {fault.kind}: {choices}.")
-        self._waiting.append((self.frames + fault.after, device, fault))
+        entries = self._light if fault.kind in get_args(LightFault) else self._waiting
+        entries.append((self.frames + fault.after, device, fault))
         self.start_due()
+
+    def light(self) -> tuple[float, dict[str, float]]:
+        """For the frame that has just begun: the room's added light, and the gains of changed lamps."""
+        room, gains = 0.0, dict[str, float]()
+        for start, device, fault in self._light:
+            if 0 < (age := self.frames - start) <= (fault.count or age):
+                amount = _USUAL_AMOUNT[fault.kind] if fault.amount is None else fault.amount
+                share = min(age / fault.ramp, 1.0)
+                if fault.kind == "room_light":
+                    room += share * amount
+                else:
+                    gains[device] = gains.get(device, 1.0) * (1 + share * (amount - 1))
+        return room, gains
 
     def start_due(self) -> None:
         due = [each for each in self._waiting if each[0] <= self.frames]
@@ -42,6 +59,7 @@ class Faults:
     def clear(self) -> None:
         rig, now = self._rig, time.perf_counter()
         self._waiting.clear()
+        self._light.clear()
         rig.stuck.record(now, {})
         rig.burnt_out.record(now, frozenset())
         for station in rig.stations.values():
@@ -61,6 +79,8 @@ class Faults:
             return rig.stations
         return {
             "lamp_failure": rig.lamps,
+            "lamp_change": rig.lamps,
+            "room_light": ["room"],
             "stuck_shutter": rig.lamps,
             "slow_filter": [each.name for each in rig.filters.values()],
             "lost_steps": rig.axes,

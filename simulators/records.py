@@ -17,7 +17,8 @@ FrameFault = Literal[
 ]
 CameraFault = Literal["nonlinear_camera", "stale_settings", "late_exposure", "failed_cooler"]
 DeviceFault = Literal["slow_filter", "stuck_shutter", "lost_steps"]
-FaultKind = Literal[FrameFault, CameraFault, DeviceFault, faults.FaultKind, "schedule"]
+LightFault = Literal["room_light", "lamp_change"]
+FaultKind = Literal[FrameFault, CameraFault, DeviceFault, LightFault, faults.FaultKind, "schedule"]
 
 SENSOR_SHAPES: dict[RigName, tuple[int, int]] = {
     "lctf": (1040, 1392),
@@ -40,6 +41,8 @@ class Fault(Written):
     seed: NonNegativeInt = 0
     amount: NonNegativeFloat | None = None
     """How bad it is, in the kind's own unit."""
+    ramp: PositiveInt = 1
+    """Over how many frames a change of light comes on."""
     schedule: faults.FaultSchedule | None = None
     """A serial line's whole schedule, for the kind `schedule`."""
 
@@ -119,6 +122,9 @@ class Exposure(Frozen):
     target: Target
     pose: Affine
     """Takes the first band's x, y to this frame's, in unbinned pixels of the first camera's whole sensor."""
+    room_light: float
+    lamp_gains: dict[str, float]
+    """For each lamp with a `lamp_change`, its output over the usual."""
     crc32: int
     """`zlib.crc32` of the pixels."""
     delivered: bool

@@ -55,6 +55,7 @@ class _Begun:
     electronics: Electronics
     view: View
     room_light: float
+    lamp_gains: dict[str, float]
     faults: set[str]
 
 
@@ -122,6 +123,9 @@ class World:
             {"time": moment, "shutter": shutter, "is_open": is_open}
             for moment, shutter, is_open in self._rig.shutter_moves()
         ]
+
+    def frame_count(self) -> int:
+        return self._faults.frames
 
     def exposures(self) -> list[dict[str, Any]]:
         return [exposure.model_dump() for exposure in self._exposures.copy()]
@@ -207,9 +211,10 @@ class World:
             start = request.start + latency
             end = start + exposure_ms / 1000 * scale
             view = self._look(camera, self._rig.light_path(camera, start, start), exposure_ms)
-            ticket = next(self._tickets)
+            ticket, (room, gains) = next(self._tickets), self._faults.light()
+            room += self._room_light
             self._begun[camera] = _Begun(
-                ticket, start, end, exposure_ms, request.window, electronics, view, self._room_light, faults
+                ticket, start, end, exposure_ms, request.window, electronics, view, room, gains, faults
             )
         ready = end + config.readout_ms / 1000 * scale
         return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
@@ -258,7 +263,8 @@ class World:
     def _render(self, station: Station, begun: _Begun, path: LightPath) -> np.ndarray:
         view, optics = begun.view, station.optics
         room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
-        beams = [beam.times(begun.exposure_ms) for beam in (*path.beams, *room)]
+        gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}
+        beams = [beam.times(begun.exposure_ms * gains.get(beam.source, 1)) for beam in (*path.beams, *room)]
         if isinstance(optics, Spectrograph):
             electrons = optics.electrons(
                 view.surface, beams, path.positions_um, view.target in ("subject", "blank")
@@ -287,6 +293,8 @@ class World:
                 smeared=path.smeared,
                 target=begun.view.target,
                 pose=begun.view.pose.tolist(),
+                room_light=begun.room_light,
+                lamp_gains=begun.lamp_gains,
                 crc32=zlib.crc32(pixels.data),
                 delivered=delivered,
             )
