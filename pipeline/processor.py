@@ -39,6 +39,9 @@ class Processor:
             if isinstance(output, Finding):
                 findings.append(output)
             yield topic, output
+            if unclassified := quality.find_unclassified(output):
+                findings.append(unclassified)
+                yield topic, unclassified
         if "assess" in self._maker.names:
             missing = description.frame_count - len(taken) if stopped_short() else 0
             verdict = quality.judge_scan(description, findings, missing).model_dump(mode="json")

@@ -1,19 +1,23 @@
 """Judges how good a scan is, and which frames are worth retaking."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..protocols.alignment import ALIGNMENT, Alignment
 from ..protocols.cube import References
-from ..protocols.frames import IDENTITY, Finding, Frame, FrameHeader
+from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader
 from ..protocols.image import ImageDescription
 from ..protocols.quality import Quality, Retake
+from ..protocols.regions import VERDICTS as REGION_VERDICTS
+from ..protocols.regions import Verdict
 from ..protocols.scan import ScanDescription
 from .stage import Output, Stage
 
 IMAGE_QUALITY = "image-quality"
+UNCLASSIFIED = "unclassified"
+MOST_UNCLASSIFIED = 0.5
 MOST_CLIPPED = 0.01
 MOST_GLARE = 0.05
 MOST_NOISE = 0.1
@@ -134,7 +138,7 @@ def judge_scan(description: ScanDescription, findings: Sequence[Finding], missin
     ]
     images += between
     worst = max((VERDICTS.index(each.verdict) for each in images), default=0)
-    return Quality(
+    quality = Quality(
         verdict="poor" if missing_frames else VERDICTS[worst],
         problems=(*missing, *(problem for each in images for problem in each.problems)),
         motion_px=max((each.motion_px for each in images), default=0.0),
@@ -144,6 +148,29 @@ def judge_scan(description: ScanDescription, findings: Sequence[Finding], missin
         missing_frames=missing_frames,
         retake=tuple(frame for each in images for frame in each.retake),
     )
+    return count_unclassified(quality, findings)
+
+
+def find_unclassified(output: Output) -> Finding | None:
+    """For a final map, or the regions' verdicts, of which the model could classify too little."""
+    if isinstance(output, ClassMap) and not output.header.provisional:
+        name, what = output.header.acquisition, "map"
+        share = 1 - np.count_nonzero(output.labels) / output.labels.size
+    elif isinstance(output, Finding) and output.name == REGION_VERDICTS and output.value:
+        verdicts = [Verdict.model_validate(each) for each in cast(list, output.value)]
+        name, what = output.acquisition, "regions"
+        share = sum(each.class_name is None for each in verdicts) / len(verdicts)
+    else:
+        return None
+    problem = f"{name}: {share:.0%} of the {what} could not be classified"
+    return Finding(acquisition=name, name=UNCLASSIFIED, value=problem) if share > MOST_UNCLASSIFIED else None
+
+
+def count_unclassified(quality: Quality, findings: Iterable[Finding]) -> Quality:
+    """May be applied again, since the classifier's host can finish before or after the one that assesses."""
+    found = [str(each.value) for each in findings if each.name == UNCLASSIFIED]
+    problems = tuple(dict.fromkeys((*quality.problems, *found)))
+    return quality.replace(verdict="poor", problems=problems) if found else quality
 
 
 def displacement_px(header: FrameHeader, image: ImageDescription) -> float:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
@@ -106,7 +107,11 @@ class StageHost:
             return KeptReferences(contents.description.image(name), contents.references[name], fetch)
 
         def stopped_short() -> bool:
-            return self._client.job(scan).state in ("aborted", "failed")
+            # The light is checked after the last frame, and no verdict may come before that.
+            polls = self._watchdog.excusing(map(self._client.job, repeat(scan)))
+            while (job := next(polls)).acquiring:
+                time.sleep(QUIET_S / 25)
+            return job.state in ("aborted", "failed")
 
         processor = self._processor(contents, stages)
         outputs = processor.run(

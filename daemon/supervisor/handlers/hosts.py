@@ -1,11 +1,14 @@
 """Commands by which stage hosts get their work and hand in its results."""
 
+from pydantic import JsonValue
+
+from ....pipeline.quality import UNCLASSIFIED, count_unclassified
 from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap
 from ....protocols.errors import InputError
-from ....protocols.frames import ClassMap
+from ....protocols.frames import ClassMap, Finding
 from ....protocols.model import SETTLED
 from ....protocols.quality import Quality, Retake
-from ....store.scan import results
+from ....store.scan import StoredScan, results
 from ..server import Call
 from .table import Parts, handler
 
@@ -37,15 +40,13 @@ def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
     scan = parts.library.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
         parts.orders.stop_early(finding.scan_id, str(finding.value.get("reason")))
-    if finding.name == "quality" and (spoilt := scan.journal.spoilt):
-        finding = finding.replace(
-            value=_poor(Quality.parse(finding.value, "quality"), spoilt).model_dump(mode="json")
-        )
-    results.save_finding(scan.path, finding)
     if finding.name == "quality":
-        parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
-    parts.broadcast.publish("finding", finding)
-    parts.broadcast.event("finding", job=parts.jobs.get(finding.scan_id), text=finding.name)
+        finding = finding.replace(value=_judged(Quality.parse(finding.value, "quality"), scan))
+    _keep(parts, scan, finding)
+    if finding.name == UNCLASSIFIED:
+        for verdict in (each for each in results.load_findings(scan.path) if each.name == "quality"):
+            quality = count_unclassified(Quality.parse(verdict.value, "quality"), [finding])
+            _keep(parts, scan, verdict.replace(value=quality.model_dump(mode="json")))
     return Nothing()
 
 
@@ -55,9 +56,27 @@ def work_done(parts: Parts, command: FinishWork, call: Call) -> Nothing:
     return Nothing()
 
 
+def _keep(parts: Parts, scan: StoredScan, finding: Finding) -> None:
+    results.save_finding(scan.path, finding)
+    if finding.name == "quality":
+        parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
+    parts.broadcast.publish("finding", finding)
+    parts.broadcast.event("finding", job=parts.jobs.get(finding.scan_id), text=finding.name)
+
+
+def _judged(quality: Quality, scan: StoredScan) -> JsonValue:
+    """With what acquisition, and a classifier on another host, have found."""
+    if spoilt := scan.journal.spoilt:
+        quality = _poor(quality, spoilt)
+    elif not scan.complete and quality.verdict == "good":
+        problem = "It stopped before the room and the lamps were checked for the last time."
+        quality = quality.replace(verdict="doubtful", problems=(problem,))
+    return count_unclassified(quality, results.load_findings(scan.path)).model_dump(mode="json")
+
+
 def _poor(quality: Quality, spoilt: set[tuple[str, int]]) -> Quality:
     """The stages cannot see what only acquisition found, after the frames had gone out."""
-    why = "room light or a failed lamp"
+    why = "room light or a failed or changed lamp"
     others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
     return quality.replace(
         verdict="poor",
