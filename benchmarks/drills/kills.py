@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 
+from bandloom.protocols.errors import NoDaemonError
 from bandloom.store.scan import StoredScan
 from benchmarks.drills.served import Served, is_alive, served, until
 from benchmarks.rows import Row
@@ -36,8 +37,9 @@ def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float
         for process in family.values() if victim == "all" else [family[victim]]:
             with suppress(psutil.NoSuchProcess):  # A child may have left with its parent already.
                 process.kill()
-        while message := stream.receive(0.05 * (victim in VICTIMS[:3])):
-            announced.append(message.frame())
+        with suppress(*[NoDaemonError] if victim in ("supervisor", "all") else []):
+            while message := stream.receive(0.05 * (victim in VICTIMS[:3])):
+                announced.append(message.frame())
 
     closed = daemon.seconds_until_closed(killed) if victim in ("acquisition", "supervisor") else None
     if victim in ("supervisor", "all"):
