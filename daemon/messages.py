@@ -73,6 +73,8 @@ class Progress(Frozen):
 
 class Report(Frozen):
     light: Light
+    stuck: str | None = None
+    """What to do about a shutter that a camera has seen open while its controller says closed."""
     ready: bool = False
     """An attempt to connect the devices has ended."""
     devices: dict[str, DeviceState] | None = None

@@ -169,6 +169,8 @@ class Safety(Written):
     """For one scan or one live view: open-shutter time by each lamp's irradiance."""
     max_room_light: Annotated[float, Field(gt=0, le=1)] = 0.01
     """As a share of the signal; 1 switches the check off."""
+    max_lamp_change: Annotated[float, Field(gt=0, le=1)] = 0.03
+    """How much brighter or dimmer a frame may be when it is exposed again; 1 switches the check off."""
     white_max_age_h: PositiveFloat = 8.0
     dark_max_age_h: PositiveFloat = 24.0
 

@@ -22,7 +22,7 @@ from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
 from ..messages import ByHand, Order, Progress, Report, Setup, Task
 from ..termination import on_termination
-from . import by_hand
+from . import by_hand, stuck_shutter
 from .instrument import Instrument
 from .power import staying_awake
 from .rehearse import rehearse
@@ -132,6 +132,7 @@ class AcquisitionProcess:
         except BandloomError as error:
             self._report(ready=True, fault=Failure.of(error))
         else:
+            stuck_shutter.look_again(self._instrument)
             self._report(ready=True, devices=self._instrument.states())
 
     def _carry_out(self, task: Task | ByHand, sequencer: Sequencer) -> None:
@@ -191,7 +192,9 @@ class AcquisitionProcess:
     def _report(self, **news: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.
         with self._reporting:
-            self._parent.send(Report(light=self._instrument.shutters.light, **news))
+            shutters = self._instrument.shutters
+            stuck = shutters.stuck
+            self._parent.send(Report(light=shutters.light, stuck=stuck and stuck.message, **news))
 
 
 def _steer(sequencer: Sequencer, order: Order) -> None:

@@ -80,6 +80,9 @@ def estimate(
         exposures = np.array([1.0, 1.0])
         if shortest < longest and not take.surveyed:
             exposures[1] = MOST_EXPOSURES_A_BAND + 2 / len(take.steps)
+        if len(take.steps) == 1:  # It is exposed again, after a background frame.
+            exposures += (0.25, 1.0)
+            seconds += pace.lone_frame
         for step in (*take.surveyed, *take.steps):
             white_ms = AIM / take.white[step.band] if step.band in take.white else None
             span_ms = (white_ms / 2, white_ms / DARKEST_SUBJECT) if white_ms else (shortest, longest)
@@ -97,7 +100,7 @@ def estimate(
             look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + untriggered_s
             seconds += 2 * len(looks(take.route, rig)) * look_s  # Before the scan, and after it.
     last_paces = {lamp: pace for take, pace in zip(takes, paces, strict=True) for lamp in take.route.lamps}
-    seconds += sum(pace.lone_frame for lamp, pace in last_paces.items() if not instrument.lamps.tells(lamp))
+    seconds += sum(pace.lone_frame for pace in last_paces.values())  # Each lamp is checked at the end.
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 

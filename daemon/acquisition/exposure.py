@@ -88,8 +88,8 @@ class Exposure:
             self._correction_ms = self._correct(band, reading, exposure_ms)
             return reading, False
         self._seen[band] = math.log(max(reading.level, 1e-3) / exposure_ms / self._white.get(band, 1.0))
-        if (remembered := self._remembered(band)) is not None:
-            self._surprises[band] = self._seen[band] - remembered
+        if (before := remembered(self._earlier_table, band)) is not None:
+            self._surprises[band] = self._seen[band] - before
         if reading.median > 0.02:
             self._peak_to_median = reading.level / reading.median
         self._correction_ms, self._attempts = None, 0
@@ -107,18 +107,12 @@ class Exposure:
         if not self._seen:
             # Nothing matt clips at the white's own exposure, so the first frame also shows where glare is.
             return AIM / self._white[band] if band in self._white else self._probe_ms
-        remembered = self._remembered(band)
-        if remembered is not None and self._surprises:
-            expected = remembered + _continue(self._surprises, band)
+        before = remembered(self._earlier_table, band)
+        if before is not None and self._surprises:
+            expected = before + _continue(self._surprises, band)
         else:
             expected = _continue(self._seen, band)
         return AIM / (math.exp(expected) * self._white.get(band, 1.0))
-
-    def _remembered(self, band: float) -> float | None:
-        bands, values = self._earlier_table
-        if not len(bands) or np.abs(bands - band).min() > REMEMBERED_WITHIN_NM:
-            return None
-        return float(np.interp(band, bands, values))
 
     def _correct(self, band: float, reading: Reading, exposure_ms: float) -> float:
         if reading.level < 1:
@@ -150,6 +144,14 @@ class Survey:
         if keep:
             self._longest = self.exposure_ms
         return reading, keep
+
+
+def remembered(table: np.ndarray, band: float) -> float | None:
+    """From a spectrum as a row of bands in order, and a row of their values."""
+    bands, values = table
+    if not len(bands) or np.abs(bands - band).min() > REMEMBERED_WITHIN_NM:
+        return None
+    return float(np.interp(band, bands, values))
 
 
 def _continue(spectrum: Spectrum, band: float) -> float:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from pydantic import JsonValue
@@ -43,7 +43,7 @@ class Instrument:
             "camera": (rig.cameras, self.cameras),
             "holder": ({"holder": rig.holder} if rig.holder else {}, self._holders),
         }
-        self.shutters = Shutters(rig, self.controllers, on_light)
+        self.shutters = Shutters(rig, self.controllers, on_light, home.root)
         self.lamps = Lamps(rig.lamps, self.supplies, home.root)
         self.move_seconds: dict[str, float] = {}
         """How long each wheel's and stage's last move took."""
@@ -200,6 +200,11 @@ class Instrument:
             yield
         finally:
             self._deadline = outer
+
+    def exposure_deadline(self, camera: str, exposure_ms: float) -> AbstractContextManager[None]:
+        spec = self.rig.cameras[camera]
+        seconds = spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
+        return self.deadline(camera, seconds)
 
     def overdue(self) -> str | None:
         """The device that has hung, if one has."""

@@ -13,9 +13,13 @@ from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ReferenceKind
 from . import matching
-from .exposure import Exposure
+from .brightness import OFFSET_DRIFT, averaged
+from .exposure import DIMMEST_FLUORESCENCE, Exposure
 from .instrument import Instrument
-from .room import check_room, sampled
+from .lamp_check import check_lamp
+from .light_monitor import LightMonitor
+from .prediction import BandPredictor
+from .room import check_room
 from .route import Route, Step, resolve
 from .sequencer import Sequencer
 from .takes import Take, load_dark
@@ -28,6 +32,9 @@ LONG_DARK_FRAMES = 4
 LONG_DARK_MS = 1000.0
 # Of an unbinned pixel's range, each second. Dark current stays well below this even in an uncooled camera.
 BRIGHTEST_DARK = 0.02
+# Frames of one dark whose means differ by more, as a share of the range, did not all see the same.
+DARK_SPREAD = 2 * OFFSET_DRIFT
+MOST_TRIES_A_DARK_FRAME = 4
 
 
 class LitTake(Take):
@@ -53,12 +60,26 @@ class LitTake(Take):
         route, sparing = self.route, self.kind == "blank"
         meter = route.meter(float(np.median(covered)))
         exposure = Exposure(meter, self.limits_ms, probe_ms=route.probe_ms, sparing=sparing)
-        with closing(
-            sequencer.sweep(route, self.steps, exposure, self._instrument.rig.white_frames)
-        ) as frames:
+        dark, signals = self._dark(covered), {}
+        monitor = LightMonitor(sequencer, route, dark, BandPredictor({}, {}), room_checked=False)
+        sequencer.baselines.clear()  # Each image of a reference stands by itself.
+        with closing(monitor.sweep(self.steps, exposure, self._instrument.rig.white_frames)) as frames:
             for frame in frames:
-                self._check(frame.header)
+                header = frame.header
+                self._check(header)
+                level = max(header.level or 0, DIMMEST_FLUORESCENCE) if sparing else header.level
+                signals[header.wavelength_nm] = header.exposure_ms, level
                 yield frame
+        if len(self.steps) > 1:  # A lone frame has had both checks.
+            check_room(sequencer, route, dark, lambda step: signals[step.wavelength_nm])
+            for baseline in sequencer.baselines.values():
+                check_lamp(sequencer, *baseline)
+
+    def _dark(self, covered: np.ndarray) -> Dark:
+        try:
+            return load_dark(matching.find("dark", self.route, self._instrument))
+        except InputError:
+            return averaged(Dark(covered, np.zeros(1)))
 
     def _covered(self, sequencer: Sequencer) -> np.ndarray:
         return sequencer.unlit(self.route, self.route.camera_spec.min_exposure_ms).pixels.astype(np.float32)
@@ -79,16 +100,7 @@ class WhiteTake(LitTake):
     kind = target = "white"
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        covered, signals = self._covered(sequencer), {}
-        with closing(self._averaged(sequencer, covered)) as frames:
-            for frame in frames:
-                signals[frame.header.wavelength_nm] = frame.header.exposure_ms, frame.header.level
-                yield frame
-        try:
-            dark = load_dark(matching.find("dark", self.route, self._instrument))
-        except InputError:
-            dark = sampled(Dark(covered, np.zeros_like(covered)))
-        check_room(sequencer, self.route, dark, lambda step: signals[step.wavelength_nm])
+        return self._averaged(sequencer, self._covered(sequencer))
 
 
 class FlatTake(WhiteTake):
@@ -166,17 +178,26 @@ class DarkTake(Take):
         rate = (long - short) / np.float32(long_ms - short_ms)
         brightest = BRIGHTEST_DARK * route.sensor.saturation * route.acquisition.settings.binning**2 / 1000
         if np.median(rate) > brightest or np.median(long) >= route.sensor.saturation:
-            raise BandloomError(f"Camera '{route.camera}' sees light during the dark reference: cover it.")
+            raise self._sees_light()
         for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):
             yield Frame(FrameHeader(number=0, acquisition=self.image.name, index=index), pixels)
 
     def _mean(self, sequencer: Sequencer, exposure_ms: float, count: int) -> tuple[np.ndarray, float]:
-        total, read_back_ms = np.zeros(self.route.sensor.shape, np.float32), exposure_ms
-        for _ in range(count):
+        """Of frames that agree with the darkest, since light can only add."""
+        spread = DARK_SPREAD * self.route.sensor.saturation
+        total, kept, darkest = np.zeros(self.route.sensor.shape, np.float32), 0, np.inf
+        for _ in range(MOST_TRIES_A_DARK_FRAME * count):
             frame = sequencer.unlit(self.route, exposure_ms)
-            total += frame.pixels
-            read_back_ms = frame.header.exposure_ms or exposure_ms
-        return total / count, read_back_ms
+            if (mean := float(frame.pixels.mean())) < darkest - spread:
+                total[:], kept, darkest = 0, 0, mean
+            if mean <= darkest + spread:
+                total += frame.pixels
+                if (kept := kept + 1) == count:
+                    return total / count, frame.header.exposure_ms or exposure_ms
+        raise self._sees_light()
+
+    def _sees_light(self) -> BandloomError:
+        return BandloomError(f"Camera '{self.route.camera}' sees light during the dark reference: cover it.")
 
 
 _TAKES: dict[ReferenceKind, type[Take]] = {

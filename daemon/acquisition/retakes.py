@@ -44,10 +44,6 @@ class Retakes:
                     self._faulty = {(each.acquisition, each.index) for each in advised}
 
     @property
-    def waiting(self) -> list[FrameHeader]:
-        return [header for header, _ in self._waiting.values()]
-
-    @property
     def declined(self) -> str | None:
         """Which stored frames stay, and why."""
         told = [f"frame {index} of '{name}', as {why}" for (name, index), why in self._declined.items()]
@@ -145,7 +141,8 @@ class Retakes:
         """A faulty frame is no measure, so its nearest sound neighbour is."""
         name, index = cube.image.name, stored.header.index
         sound = self._usable - self._faulty - {(name, index)}
-        others = [each for each in cube.headers if (name, each.index) in sound]
+        lit = (each for each in cube.headers if (each.level or 0) >= LEAST_LEVEL)
+        others = [each for each in lit if (name, each.index) in sound]
         if cube.image.sweep == "lines" or not others:
             return None
         nm = stored.header.wavelength_nm or 0

@@ -1,7 +1,7 @@
 """An acquisition of a plan, resolved against the connected rig and checked before any light is used."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -29,6 +29,10 @@ class Step:
     def band(self) -> float:
         """What exposures are looked up by; frames that no filter tunes all count as one band."""
         return self.wavelength_nm or 0.0
+
+    @property
+    def unlit(self) -> "Step":
+        return replace(self, lamp=None)
 
     @property
     def at_band(self) -> str:

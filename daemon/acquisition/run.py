@@ -14,12 +14,11 @@ from ...protocols.errors import BandloomError, DeviceError, InputError, SubjectE
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.model import ModelHeader, PixelHeader
 from ...protocols.scan import Ending, ScanDescription
-from ...protocols.wire import Failure
 from ...store.files import check_free
 from ...store.model import load_model
 from ...store.scan import ScanWriter, results
 from ..messages import Progress, Task
-from . import last_look, matching, readiness
+from . import last_look, matching, readiness, stuck_shutter
 from .ages import steady_time, uptime_at
 from .estimate import dose_so_far, estimate, room_checked, stated_pace
 from .identity import check_subject
@@ -46,6 +45,8 @@ class Run:
         stored = ScanWriter(task.path) if task.continues else None
         self._retakes = Retakes(stored) if stored and task.retake else None
         self._routes: list[Route] = []
+        self._images: list[SubjectTake] = []
+        self._found_spoilt: tuple[int, ...] = ()
         self._vouched = False
         try:
             self._takes = self._prepare(stored)
@@ -61,7 +62,9 @@ class Run:
             self._check_room()
         if earlier := stored or task.follows:
             self._check_subject(earlier, task.same_subject)
-        if stored and not self._retakes:
+        if stored:
+            self._found_spoilt = last_look.check_stored(self._images, stored, self._doubted, sequencer)
+        if stored and (self._found_spoilt or not self._retakes):
             results.forget(stored.path)
         self._writer = stored or self._create(description)
         before = self._writer.journal.ending
@@ -83,6 +86,10 @@ class Run:
     @property
     def _of_subject(self) -> list[SubjectTake]:
         return [take for take in self._takes if isinstance(take, SubjectTake)]
+
+    @property
+    def _doubted(self) -> frozenset[tuple[str, int]]:
+        return frozenset((place.acquisition, place.index) for place in self._task.retake)
 
     @property
     def _taken(self) -> list[FrameHeader]:
@@ -112,8 +119,7 @@ class Run:
         return ending
 
     def _check_subject(self, scan: ScanWriter | str, vouched: bool) -> None:
-        doubted = frozenset((place.acquisition, place.index) for place in self._task.retake)
-        self._vouched |= check_subject(scan, self._routes, self._sequencer, vouched, doubted)
+        self._vouched |= check_subject(scan, self._routes, self._sequencer, vouched, self._doubted)
 
     def _after_pause(self, answer: Callable[[SubjectError | None], None], vouched: bool) -> None:
         sequencer = self._sequencer
@@ -129,6 +135,9 @@ class Run:
     def _prepare(self, stored: ScanWriter | None) -> Sequence[Take]:
         task, instrument = self._task, self._instrument
         instrument.connect()
+        stuck_shutter.look_again(instrument)
+        if stuck := instrument.shutters.stuck:
+            _refuse(stuck.message)
         routes = self._routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
         if task.kind != "scan":
             takes = reference_takes(task.kind, routes, instrument)
@@ -145,7 +154,7 @@ class Run:
         # First, since a lamp that is out or cold also spoils every white.
         unmatched = [SubjectTake(route, instrument, {}) for route in routes]
         _refuse(*readiness.device_problems(unmatched, instrument))
-        takes = [self._subject_take(route, stored) for route in routes]
+        takes = self._images = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
         if self._retakes:
             takes = self._retakes.choose_exposures(takes)
@@ -188,8 +197,9 @@ class Run:
             return created.result()
 
     def _check_room(self) -> None:
-        for take in room_checked(self._of_subject):
-            take.check_room(self._sequencer, is_next=take is self._takes[0])
+        with stuck_shutter.blamed(self._sequencer):
+            for take in room_checked(self._of_subject or self._images):
+                take.check_room(self._sequencer, is_next=take in self._takes[:1])
 
     def _describe(self) -> ScanDescription:
         task = self._task
@@ -210,8 +220,11 @@ class Run:
         return description
 
     def _attempt(self, announce: Callable[[Frame], None]) -> Ending:
+        if self._found_spoilt:
+            return Ending(state="failed", reason=last_look.FOUND_SPOILT, spoilt=self._found_spoilt)
         try:
-            enough = self._record(announce)
+            with stuck_shutter.blamed(self._sequencer):
+                enough = self._record(announce)
         except LightCutError:
             return Ending(state="aborted")
         except Exception as error:
@@ -219,8 +232,8 @@ class Run:
             self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
-            spoilt = last_look.spoilt_by(error, self._taken, self._instrument)
-            return Ending(state="failed", reason=Failure.of(error).message, spoilt=spoilt)
+            spoilt = last_look.spoilt_by(error, self._taken, self._sequencer)
+            return Ending(state="failed", reason=last_look.reason(error, spoilt), spoilt=spoilt)
         if self._writer.journal.spoilt:
             return Ending(state="failed", reason="Some frames are still spoilt: `resume` takes them again.")
         if not enough and len(self._writer.journal.current) < self._writer.description.frame_count:
@@ -236,9 +249,7 @@ class Run:
                     with closing(take.frames(sequencer)) as frames:
                         for frame in frames:
                             self._store(frame, recorder)
-            waiting = self._retakes.waiting if self._retakes else []
-            last_look.check_lamps(self._of_subject, [*self._taken, *waiting], sequencer)
-            last_look.check_room(self._of_subject, sequencer)
+            last_look.check_end(self._of_subject, sequencer)
             if self._retakes:
                 sequencer.witness.confirm()
                 for frame in self._retakes.better():
@@ -247,10 +258,7 @@ class Run:
         except LightCutError:
             if not (enough := sequencer.enough):
                 raise
-            # An abort may have come meanwhile, so only frames without light may follow.
-            self._instrument.shutters.allow()
-            with suppress(LightCutError):
-                last_look.check_room(self._of_subject, sequencer)
+            last_look.check_early_end(self._of_subject, sequencer)
             return enough
         return None
 

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import zip_longest
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ...protocols.clock import sleep_until
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame, FrameHeader
+from .brightness import Baselines
 from .exposure import Exposer
 from .instrument import Instrument, culprit
 from .lamps import NOTE_EVERY_S
@@ -32,6 +33,8 @@ class Sequencer:
         self.instrument = instrument
         self.witness = Witness(instrument)
         self.frames_exposed = 0
+        self.pauses = 0
+        self.baselines = Baselines()
         self.enough: str | None = None
         """Why the frames so far make a whole scan, once they do."""
         self.last_frame_s = 0.0, 0.0
@@ -66,19 +69,24 @@ class Sequencer:
         triggered: bool = False,
     ) -> Generator[Frame, None, None]:
         """One well-exposed frame for each step, or the mean of several. Closes the light as it ends."""
-        mover = self._mover(route, steps, triggered)
-        try:
+        with self._moving(route, steps, triggered) as mover:
             for step, following in zip_longest(steps, steps[1:]):
                 frame = self._expose_well(route, mover, step, exposure, following if averaged == 1 else step)
                 if averaged > 1:
                     frame = self._average(route, mover, step, frame, averaged)
                     self._end_light(step, following)
                 yield frame
-        finally:
-            try:
-                self.instrument.shutters.close()
-            finally:
-                mover.finish()
+
+    def interject(self, route: Route, step: Step, exposure_ms: float, following: Step | None) -> Frame:
+        """Between two frames of a sweep, a step that it has taken already, with or without its lamp."""
+        if step.lamp is None:
+            self.witness.confirm()
+        return self._expose(route, self._last_mover, step, exposure_ms, following)
+
+    def expose(self, route: Route, step: Step, exposure_ms: float) -> Frame:
+        """One frame, outside any sweep."""
+        with self._moving(route, [step]) as mover:
+            return self._expose(route, mover, step, exposure_ms, None)
 
     def unlit(self, route: Route, exposure_ms: float) -> Frame:
         """A frame with every shutter closed, for which nothing moves."""
@@ -103,6 +111,17 @@ class Sequencer:
         band = Step(step.index, None, step.wavelength_nm)
         with suppress(DeviceError):
             self._mover(route, [band]).reach(band)
+
+    @contextmanager
+    def _moving(self, route: Route, steps: Sequence[Step], triggered: bool = False) -> Iterator[Mover]:
+        mover = self._mover(route, steps, triggered)
+        try:
+            yield mover
+        finally:
+            try:
+                self.instrument.shutters.close()
+            finally:
+                mover.finish()
 
     def _mover(self, route: Route, steps: Sequence[Step], triggered: bool = False) -> Mover:
         mover = mover_for(self.instrument, route, steps, triggered)
@@ -185,7 +204,7 @@ class Sequencer:
         self, route: Route, mover: Mover, step: Step, requested_ms: float, following: Step | None
     ) -> Frame:
         camera, shutters = self.instrument.cameras[route.camera], self.instrument.shutters
-        with self._patience(route, requested_ms):
+        with self.instrument.exposure_deadline(route.camera, requested_ms):
             exposure_ms = camera.set_exposure(requested_ms)
         settled = mover.reach(step)
         position_um = mover.position_um
@@ -200,7 +219,7 @@ class Sequencer:
         margin_ms = route.camera_spec.overlap_margin_ms if mover.overlaps else None
         mover.exposing(exposure_ms)
         started, ends = time.time(), time.perf_counter() + exposure_ms / 1000
-        with self._patience(route, requested_ms):
+        with self.instrument.exposure_deadline(route.camera, requested_ms):
             camera.snap()
         snapped = time.perf_counter()
         mover.snapped()
@@ -210,7 +229,7 @@ class Sequencer:
                 self._move_on(mover, step, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
-            with self._patience(route, requested_ms):
+            with self.instrument.exposure_deadline(route.camera, requested_ms):
                 pixels = camera.read()
         self.last_frame_s = max(snapped - ends, 0.0), max(time.perf_counter() - ends, 0.0)
         shutters.check()
@@ -266,9 +285,5 @@ class Sequencer:
             self._was_paused = True  # The frame's next attempt must not pass it by.
             raise
         self._last_mover = mover
+        self.pauses += 1
         self.instrument.shutters.check()
-
-    def _patience(self, route: Route, exposure_ms: float) -> AbstractContextManager[None]:
-        spec = route.camera_spec
-        seconds = spec.timeout_s + (1 + spec.discard_after_change) * (exposure_ms + spec.readout_ms) / 1000
-        return self.instrument.deadline(route.camera, seconds)

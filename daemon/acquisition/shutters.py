@@ -1,14 +1,19 @@
 """The one way to the shutters: at most one lamp shines, its dose is counted, and a cut stays."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from ...drivers.interfaces import Controller
+from ...protocols.base import Frozen
 from ...protocols.errors import BandloomError, DeviceError
+from ...protocols.plan import Acquisition
 from ...protocols.rig import Rig
 from ...protocols.status import Light
+from ...store.files import write_durably
 from .power import seconds_asleep
 
 SLEPT = "The computer slept, so the light was closed. `resume` goes on with a scan."
@@ -20,11 +25,38 @@ class LightCutError(Exception):
     """The light was cut from another thread, so the job must stop."""
 
 
+class StuckShutter(Frozen):
+    """A shutter that its controller calls closed, and the frame in which a camera saw its lamp."""
+
+    lamp: str
+    acquisition: Acquisition
+    wavelength_nm: float | None
+    exposure_ms: float
+    offset: float
+    """The mean count of that frame in the dark."""
+    level: float
+    """Its mean as it was seen, as a share of the usable range."""
+
+    @property
+    def message(self) -> str:
+        return (
+            f"The shutter of lamp '{self.lamp}' is stuck open: the camera sees as much light with it closed "
+            "as with it open. Block the beam or put the lamp out now, then free the shutter. "
+            "Room light that drowns the lamp's looks the same, so darken the room too. "
+            "This clears once the camera sees the dark again."
+        )
+
+
 class Shutters:
     def __init__(
-        self, rig: Rig, controllers: Mapping[str, Controller], on_change: Callable[[Light], None]
+        self, rig: Rig, controllers: Mapping[str, Controller], on_change: Callable[[Light], None], home: Path
     ) -> None:
-        self.light: Light = "unknown"
+        self.stuck: StuckShutter | None = None
+        self._stuck_file = home / "stuck-shutter.json"
+        with suppress(OSError, ValueError):  # The next job's background frame would find it again.
+            stuck = StuckShutter.model_validate_json(self._stuck_file.read_bytes())
+            self.stuck = stuck if stuck.lamp in rig.lamps else None
+        self._confirmed: Light = "unknown"
         self._rig = rig
         self._controllers = controllers
         self._on_change = on_change
@@ -41,6 +73,24 @@ class Shutters:
         """J/cm² up to a `time.perf_counter()`, that time, and W/cm² since."""
         self._moving = threading.RLock()
 
+    @property
+    def light(self) -> Light:
+        """What a camera has seen counts for more than a controller's word."""
+        return "open" if self.stuck else self._confirmed
+
+    def note_stuck(self, stuck: StuckShutter | None) -> None:
+        """It outlasts reconnections, and the process."""
+        with self._moving:
+            self.stuck = stuck
+            self._set(self._confirmed)
+        try:
+            if stuck:
+                write_durably(self._stuck_file, stuck.model_dump_json(indent=1).encode())
+            else:
+                self._stuck_file.unlink(missing_ok=True)
+        except OSError as error:
+            logging.getLogger(__name__).warning("%s is out of date: %s", self._stuck_file, error)
+
     def reconnected(self) -> None:
         """Every controller has just been connected, which closes its shutters, or is absent."""
         with self._moving:
@@ -54,6 +104,8 @@ class Shutters:
             self.check()
             if self._held:
                 return
+            if self.stuck:
+                raise BandloomError(self.stuck.message)
             if self._maybe_open == {shutter} and self.light == "open":
                 return
             self.close()
@@ -159,7 +211,8 @@ class Shutters:
 
     def enforce_dose(self, ahead_s: float) -> None:
         """Cuts the light, from any thread, if that much more of it would pass the limit."""
-        irradiance = self._dose[2]
+        # No cut would end the light of a stuck shutter.
+        irradiance = 0.0 if self.stuck else self._dose[2]
         if irradiance and self.dose_j_cm2 + irradiance * ahead_s > self._rig.safety.max_dose_j_cm2:
             self._overdosed = True
             self.cut()
@@ -167,6 +220,7 @@ class Shutters:
     def _set(self, light: Light) -> None:
         self._changes += 1
         if light == "closed":
-            self._dose = self.dose_j_cm2, time.perf_counter(), 0.0
-        self.light = light
-        self._on_change(light)
+            shining = self._rig.lamps[self.stuck.lamp].irradiance_mw_cm2 if self.stuck else None
+            self._dose = self.dose_j_cm2, time.perf_counter(), (shining or 0) / 1000
+        self._confirmed = light
+        self._on_change(self.light)

@@ -15,11 +15,15 @@ from ...protocols.frames import Frame, FrameHeader
 from ...protocols.image import ImageDescription
 from ...protocols.scan import ReferenceKind, Target
 from . import spectra
+from .brightness import averaged
 from .exposure import AIM, Exposure, Survey
 from .instrument import Instrument
+from .lamp_check import no_light
+from .light_monitor import LightMonitor
 from .matching import Match
 from .meter import Meter
-from .room import check_room, sampled
+from .prediction import BandPredictor, LinePredictor
+from .room import check_room
 from .route import Route, Step, white_reflectance
 from .sequencer import Sequencer
 from .shutters import LightCutError
@@ -113,17 +117,6 @@ class SubjectTake(Take):
         then = (*self.surveyed, *self.steps)[0] if is_next else None
         check_room(sequencer, self.route, self.dark, self._expected, then)
 
-    def check_still_lit(self, bright: FrameHeader, sequencer: Sequencer) -> None:
-        """Exposes that frame again, for no longer than it takes to tell. Nothing is stored."""
-        assert bright.exposure_ms and bright.level and bright.lamp
-        level_per_ms = bright.level / bright.exposure_ms
-        short_ms = max(TELLING_LEVEL / level_per_ms, self.route.camera_spec.min_exposure_ms)
-        exposure = Exposure(self._meter(), (short_ms, short_ms))
-        (frame,) = sequencer.sweep(self.route, [self.route.steps[bright.index]], exposure)
-        if (frame.header.level or 0) < UNLIT[1]:
-            self._instrument.lamps.went_out(bright.lamp)
-            raise _no_light(bright.lamp)
-
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         route, limits = self.route, self.limits_ms
         meter = self._meter()
@@ -143,9 +136,9 @@ class SubjectTake(Take):
         sparing = route.acquisition.mode == "fluorescence"
         exposure = Exposure(meter, limits, white, self._earlier, route.probe_ms, sparing)
         whole = len(self.steps) == len(route.steps)
-        with closing(
-            sequencer.sweep(route, self.steps, exposure, triggered=whole or self._is_a_tail())
-        ) as frames:
+        predictor = LinePredictor() if route.acquisition.lines else BandPredictor(white, self._earlier)
+        monitor = LightMonitor(sequencer, route, self.dark, predictor, room_checked=True)
+        with closing(monitor.sweep(self.steps, exposure, triggered=whole or self._is_a_tail())) as frames:
             yield from self._lit(frames, sequencer)
         if route.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
             spectra.remember(self._instrument.home, route, exposure.spectrum)
@@ -154,7 +147,7 @@ class SubjectTake(Take):
         return self.steps == self.route.steps[-len(self.steps) :]
 
     def _meter(self) -> Meter:
-        return self.route.meter(float(np.median(self.dark.offset)))
+        return self.route.meter(float(self.dark.offset))
 
     def _expected(self, step: Step) -> tuple[float, float]:
         shortest, longest = self.limits_ms
@@ -184,7 +177,7 @@ class SubjectTake(Take):
                     sequencer.witness.confirm()  # The shutter may be to blame.
                     if held and held.header.lamp == header.lamp:
                         lamps.went_out(header.lamp)
-                    raise _no_light(header.lamp)
+                    raise no_light(header.lamp)
                 if held:
                     yield held
                 held = None if lamps.tells(header.lamp) else frame
@@ -203,10 +196,4 @@ class SubjectTake(Take):
 
 
 def load_dark(match: Match) -> Dark:
-    return sampled(Dark(match.cube.band(0), match.cube.band(1)))
-
-
-def _no_light(lamp: str) -> DeviceError:
-    return DeviceError(
-        f"{lamp}: no light from it reaches the camera. Check it, its shutter and the lens cap."
-    )
+    return averaged(Dark(match.cube.band(0), match.cube.band(1)))

@@ -37,6 +37,7 @@ class Keeper:
         self.light: Light = "unknown"
         self.devices: dict[str, DeviceState] = {}
         self.fault: BandloomError | None = None
+        self.stuck: str | None = None
         self.stop_asked = False
         self.ready = threading.Event()
         self.heard = threading.Condition()
@@ -114,6 +115,9 @@ class Keeper:
             self._reports += 1
             # Until it has connected, the new process knows less about the light than its keeper.
             if report.ready or self.ready.is_set():
+                if report.stuck and report.stuck != self.stuck:
+                    self._broadcast.event("fault", text=report.stuck)
+                self.stuck = report.stuck
                 self._set_light(report.light)
             if report.devices is not None:
                 self.devices, self.fault = report.devices, None
@@ -156,6 +160,7 @@ class Keeper:
             self.heard.notify_all()
 
     def _set_light(self, light: Light) -> None:
+        light = "open" if self.stuck else light
         if light != self.light:
             self.light = light
             self._broadcast.event("light", text=light)

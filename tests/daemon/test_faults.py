@@ -6,8 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from bandloom.daemon.acquisition import room
-from bandloom.daemon.acquisition.takes import SubjectTake
+from bandloom.daemon.acquisition import last_look, room
 from bandloom.drivers.varispec import VariSpec
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of
@@ -175,13 +174,13 @@ def test_no_frame_is_stored_once_its_lamp_has_failed(tmp_path, lamp, after):
 def test_a_lamp_that_cannot_tell_is_proved_after_its_last_frame(tmp_path, mode):
     with acquiring(tmp_path) as rig:
         plan = rig.references(plan_of({"mode": mode, "bands": "810:830:10"}))
-        check = SubjectTake.check_still_lit
+        check = last_look.check_lamp
 
         def failed_by_now(*arguments):
             rig.bench.inject("lamp_failure", "infrared")
             check(*arguments)
 
-        with patch.object(SubjectTake, "check_still_lit", failed_by_now):
+        with patch.object(last_look, "check_lamp", failed_by_now):
             journal = rig.run(plan).journal
         assert journal.ending.state == "failed" and "infrared: no light" in journal.ending.reason
         assert journal.spoilt == {("reflectance", 2)} and not rig.bench.open_shutters()
@@ -192,7 +191,7 @@ def test_the_trigger_steps_more_bands_than_a_table_holds(triggered):
     arm = tunable.arm
     tunable.arm = lambda bands: tables.append(bands) or arm(bands)
     scan = triggered.scan(plan_of({"bands": "450:900:2", "exposure_ms": 5}))
-    assert scan.journal.ending.frames_exposed == 226 + 1  # The last proves the hand-switched lamp.
+    assert scan.journal.ending.frames_exposed == 226 + 2  # Each lamp is checked at the end.
     assert tables[0] == [546, 850, 450]  # The looks at the room lead on to the first band.
     assert [len(table) for table in tables[1:]] == [128, 99]
 

@@ -62,6 +62,17 @@ def test_maps_sharpen_live_and_the_stored_scan_gives_the_same_one(rig, model):
     np.testing.assert_array_equal(classify(open_cube(job.path), load_model(model)).labels, maps[-1].labels)
 
 
+def test_a_scan_that_its_model_cannot_classify_is_poor(rig, model):
+    rig.bench.set_subject(27)
+    assert rig.client.scan(bands=BANDS, model=model).quality.verdict == "good"
+    rig.bench.inject("lamp_change", "infrared", amount=0.4)  # Steady, so only the classifier can tell.
+    try:
+        quality = rig.client.scan(bands=BANDS, model=model).quality
+    finally:
+        rig.bench.clear_faults()
+    assert quality.verdict == "poor" and "of the map could not be classified" in quality.problems[-1]
+
+
 def test_a_model_that_does_not_fit_is_refused_before_the_light_opens(rig, model):
     moves = len(rig.bench.light_log())
     with pytest.raises(InputError, match="nm"):

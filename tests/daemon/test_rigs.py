@@ -100,7 +100,7 @@ def test_bands_far_apart_and_out_of_order_start_from_the_last_spectrum(rigs):
     rig.scan(rig.references(plan_of({"bands": "450:900:10"})))
     rig.bench.set_subject(5)
     scan = rig.scan(plan_of({"bands": [700, 450, 850, 540, 620, 500, 900, 580, 760, 660, 800, 470]}))
-    assert scan.journal.ending.frames_exposed <= 12 + 2
+    assert scan.journal.ending.frames_exposed <= 12 + 2 + 2  # Two check the lamps at the end.
     assert all(0.6 <= each.level <= 0.9 for each in scan.journal.headers)
 
 

@@ -105,7 +105,11 @@ def test_a_clipped_white_is_refused(rig):
 
 def test_room_light_stops_a_scan_before_it_starts_and_spoils_a_white(rig):
     rig.bench.set_room_light(1)
-    refused_in_the_dark(rig, PLAN, "Room light reaches camera")
+    before = rig.bench.frame_count()
+    with pytest.raises(BandloomError, match="Room light reaches camera"):
+        rig.run(PLAN)
+    # One frame of each lamp tells that no shutter is to blame.
+    assert sum(bool(each.lamps) for each in rig.bench.exposures()[before:]) <= 2
     assert not list(rig.home.scans.iterdir())
     assert "Room light" in rig.run(plan_of({"bands": "550"}), "white").journal.ending.reason
 
@@ -138,7 +142,7 @@ def test_the_dose_is_refused_beforehand_or_stops_the_light(rig):
     assert opened.is_open and not closed.is_open
 
 
-@pytest.mark.parametrize("last_frame", [2, 8])
+@pytest.mark.parametrize("last_frame", [4, 8])
 def test_a_scan_across_a_sleep_fails_and_can_be_continued(rig, last_frame):
     def asleep_s():
         return 600.0 * (rig.sequencer.frames_exposed > last_frame)

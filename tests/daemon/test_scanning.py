@@ -32,7 +32,8 @@ def test_auto_exposure_fills_the_range_with_few_retakes(rig, subject):
     ]
     assert cube.image.saturation < 0.88 * 4096
     assert min(levels) >= 0.6 and max(levels) <= 0.9
-    assert job.frames_stored == 46 and job.frames_exposed <= 1.1 * 46
+    # A tenth for missed exposures, one repeat for each lamp, and three for bands that surprise.
+    assert job.frames_stored == 46 and job.frames_exposed <= 1.1 * 46 + 2 + 3
     assert job.quality.verdict == "good"
 
 
@@ -58,7 +59,7 @@ def test_a_limit_or_a_fixed_exposure_is_kept(rig):
     for job, exposure in ((limited, 3), (fixed, 7.5)):
         frames = list(rig.client.frames(job))
         assert {each.exposure_ms for each in truth_of(rig.bench, frames)[1:]} == {exposure}
-    assert fixed.frames_exposed == 6
+    assert fixed.frames_exposed == 6 + 1  # The lamp is checked at the end.
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
 from ....protocols.errors import DeniedError, InputError, SubjectError
 from ....protocols.regions import VERDICTS
-from ....protocols.scan import Ending, FramePlace
+from ....protocols.scan import FramePlace
 from ....protocols.status import Job, Status
-from ....store.scan import ScanWriter, StoredScan, results
+from ....store.scan import StoredScan, results
 from ...messages import Task
 from ..library import stored_job
 from ..server import Call
@@ -42,18 +42,15 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
             call,
             stored_job(scan),
         )
-    wanting = not scan.complete or _unsettled(scan)
-    if wanting and len(scan.journal.current) < scan.description.frame_count:
+    # One that was cut off after its last frame still lacks the last check of its light.
+    if not scan.complete or (_unsettled(scan) and len(scan.journal.current) < scan.description.frame_count):
         return start(parts, _continuation(scan, command.same_subject), call, stored_job(scan))
-    if not (was_complete := scan.complete):
-        ScanWriter(scan.path).end(Ending(state="complete", frames_exposed=len(scan.journal.headers)))
-        scan.journal.refresh()
     job = stored_job(scan)
     judged = job.has_map or any(each.name == VERDICTS for each in results.load_findings(scan.path))
     has_results = (
         job.quality and not job.quality.missing_frames and (judged or not scan.description.classified)
     )
-    if was_complete and has_results:
+    if has_results:
         raise InputError(f"Scan {job.id} is complete, and has its results.")
     return parts.jobs.process_again(job.replace(started_by=call.caller.name))
 

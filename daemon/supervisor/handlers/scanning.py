@@ -22,12 +22,13 @@ from .table import Parts, handler
 @handler
 def status(parts: Parts, command: GetStatus, call: Call) -> Status:
     keeper, job = parts.orders.keeper, parts.jobs.latest
+    fault = keeper.stuck or (keeper.fault and str(keeper.fault))
     if job and job.acquiring:
         state = "paused" if job.state == "paused" else "scanning"
     elif parts.orders.viewing:
         state = "live"
     else:
-        state = "fault" if keeper.fault else "idle" if keeper.ready.is_set() else "starting"
+        state = "fault" if fault else "idle" if keeper.ready.is_set() else "starting"
     # These addresses hold the owner's secret.
     urls = {name: helper.url for name, helper in parts.web.items() if call.caller.is_owner}
     return Status(
@@ -38,7 +39,7 @@ def status(parts: Parts, command: GetStatus, call: Call) -> Status:
         job=job,
         queued=len(parts.queue),
         devices=keeper.devices,
-        fault=keeper.fault and str(keeper.fault),
+        fault=fault,
         url=urls.get("screen"),
         http=urls.get("http"),
     )
