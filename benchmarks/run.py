@@ -23,6 +23,7 @@ BENCHMARKS = {
     "kills": "benchmarks.drills.kills",
     "settling": "benchmarks.drills.settling",
     "subscribers": "benchmarks.drills.subscribers",
+    "false-alarms": "benchmarks.drills.false_alarms",
     "endurance": "benchmarks.drills.endurance",
     "large-cube": "benchmarks.large_cube",
     "register": "benchmarks.register",
