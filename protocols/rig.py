@@ -184,7 +184,7 @@ class HostSpec(Written):
     """The host whose last stage's frames it takes. Left out, raw frames."""
     remote: bool = False
     """It is started by hand, with `bandloom host`, on any machine."""
-    timeout_s: float = Field(120.0, gt=0)
+    timeout_s: float = Field(default=120.0, gt=0)
     """Its stages are given up when they take no frame and give no output for this long."""
 
 

@@ -51,8 +51,8 @@ def test_a_retake_that_died_before_its_first_frame_is_not_called_complete(daemon
     client = daemon.client
     until(lambda: client.status().state == "idle")
     job = client.scan(bands="500,510")
-    # Its first frame, after the look for room light, never comes.
-    daemon.bench.inject("hung_camera", after=1)
+    # Its first frame, after the checks of the room, the subject and the lamp, never comes.
+    daemon.bench.inject("hung_camera", after=3)
     client.retake(job, [FramePlace(acquisition="reflectance", index=0)])
     daemon.processes()["acquisition"].suspend()
     client.abort()
