@@ -3,11 +3,11 @@
 from ..pipeline.chains import default_chain
 from ..pipeline.classify import Classify
 from ..pipeline.stage import run_stages
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
-from ..protocols.model import Model
-from .examples import Progress
+from ..protocols.models.model import Model
+from .training.examples import Progress
 
 
 def classify(cube: Cube, model: Model, progress: Progress | None = None) -> ClassMap:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
 from ..protocols.plan import JOINED
 from ..store.cubes import open_cube
 

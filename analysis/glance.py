@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..pipeline import calibrate, register
-from ..pipeline.processor import Processor
 from ..pipeline.quality import displacement_px
+from ..pipeline.runner import Processor
+from ..protocols.data.image import ImageDescription
 from ..protocols.frames import Frame
-from ..protocols.image import ImageDescription
 from ..store.labels import LabelRegion
 from ..store.scan import StoredScan
-from .colour import ColourMix
+from .reports.colour import ColourMix
 from .scans import PREPARING, process_scan
 
 MOST_VALUES = 100_000_000

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..pipeline.matching.carry import square
-from ..pipeline.matching.landmarks import fit_landmarks
-from ..protocols.alignment import LANDMARK_ALIGNMENT, Alignment
+from ..pipeline.registration.multimodal.landmarks import fit_landmarks
+from ..pipeline.registration.multimodal.warp import square
+from ..protocols.data.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
+from ..protocols.data.registration import LANDMARK_ALIGNMENT, Alignment
 from ..protocols.errors import InputError
 from ..protocols.frames import Finding
-from ..protocols.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
 from ..store.scan import StoredScan, results
-from ..store.tables import read_table
+from ..store.tables.table import read_table
 
 PLACES = ("band", "nm", "acquisition")
 

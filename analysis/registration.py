@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..pipeline.alignment.warp import warp
 from ..pipeline.chains import calibrated_frames
-from ..pipeline.matching.carry import carry, square
-from ..pipeline.matching.mutual import match
-from ..pipeline.matching.picture import Picture
 from ..pipeline.register import Register
+from ..pipeline.registration.multimodal.mutual import match
+from ..pipeline.registration.multimodal.picture import Picture
+from ..pipeline.registration.multimodal.warp import carry, square
+from ..pipeline.registration.warp import warp
 from ..pipeline.stage import Stage
-from ..protocols.alignment import as_affine
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
+from ..protocols.data.registration import as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Affine, Frame
-from ..store.export import check_cube_path, write_cube
+from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
-from .examples import Progress
 from .landmarks import Landmarks, band_at
+from .training.examples import Progress
 
 METHODS = ("streaming", "mi", "landmarks")
 SHORTEST_EXPOSURE = "shortest-exposure"

@@ -4,13 +4,13 @@ from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from ..pipeline.matching import carry as carrying
-from ..pipeline.processor import Processor
+from ..pipeline.registration.multimodal import warp as carrying
+from ..pipeline.runner import Processor
 from ..pipeline.stage import Outputs
-from ..protocols.alignment import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment
+from ..protocols.data.registration import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment
 from ..protocols.errors import InputError
 from ..protocols.frames import Finding, Frame
-from ..protocols.model import Model
+from ..protocols.models.model import Model
 from ..protocols.plan import JOINED
 from ..protocols.rig import DEFAULT_STAGES
 from ..protocols.scan import Region

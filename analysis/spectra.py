@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from ..pipeline.chains import registered_frames
-from ..pipeline.covariance import well_covered
-from ..protocols.cube import Cube
+from ..pipeline.classification.covariance import well_covered
+from ..protocols.data.cube import Cube
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
 from ..store.labels import LabelRegion, Labels

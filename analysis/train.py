@@ -8,11 +8,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from ..protocols.errors import InputError
-from ..protocols.model import Model
-from .budget import Budget
-from .examples import Example, Progress
+from ..protocols.models.model import Model
 from .methods import Method, find_method
 from .methods.pixels import PixelMethod
+from .training.budget import Budget
+from .training.examples import Example, Progress
 
 __all__ = ["Example", "extract", "fit", "train"]
 

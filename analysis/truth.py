@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import scipy.ndimage
 
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
 from ..protocols.errors import InputError
 from ..store.scan import ScanCube
-from .examples import Progress
+from .training.examples import Progress
 from .unmixing.unmix import unmix
 
 NORMAL, TUMOUR = 1, 2

@@ -7,7 +7,7 @@ from bandloom.analysis.train import Example, extract, fit
 from bandloom.pipeline.chains import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import ClassMap
-from bandloom.protocols.model import Model
+from bandloom.protocols.models.model import Model
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row

@@ -5,7 +5,7 @@ import time
 import cv2
 import numpy as np
 
-from bandloom.pipeline.models.contour import ROUNDS, SETTLED, active_contour
+from bandloom.pipeline.classification.contour import ROUNDS, SETTLED, active_contour
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row
 

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
-from bandloom.analysis.examples import Example
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.protocols.plan import expand_bands
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from bandloom.analysis.estimators.svm import TunedSvm
-from bandloom.analysis.examples import Example
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.pipeline.chains import registered_frames
+from bandloom.pipeline.classification.classifiers import Classifier
 from bandloom.pipeline.classify import Classify
-from bandloom.pipeline.models.classifiers import Classifier
 from bandloom.protocols.frames import Frame
-from bandloom.protocols.model import Model
+from bandloom.protocols.models.model import Model
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row

@@ -7,8 +7,8 @@ import numpy as np
 
 from bandloom.pipeline.register import Register
 from bandloom.pipeline.stage import Chain
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Mode
 
 JERK_PX = 20.0

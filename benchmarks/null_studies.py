@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
-from bandloom.store.study import Entry, Study
+from bandloom.store.tables.study import Entry, Study
 
 BANDS, SIDE, BLOCK = 6, 12, 4
 KINDS = ("noise", "shuffled regions", "shuffled subjects")

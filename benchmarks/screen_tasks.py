@@ -15,7 +15,7 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.home import Home
 from bandloom.simulators.bench import BenchConfig
-from bandloom.ui.state.drawn import Drawn, labels_folder
+from bandloom.ui.state.annotations import Drawn, labels_folder
 from benchmarks.browser import CHROMIUM, SCREEN, Screen, chromium
 from benchmarks.rows import Row
 

@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from bandloom.pipeline import chains
 from bandloom.pipeline.stage import Chain
-from bandloom.protocols.cube import Dark
+from bandloom.protocols.data.cube import Dark
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import ClassMap, Frame
-from bandloom.protocols.image import ImageDescription
-from bandloom.protocols.model import Model
+from bandloom.protocols.models.model import Model
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
 from benchmarks.registration_peers import ChainedEcc
@@ -137,8 +137,8 @@ def measure() -> list[Row]:
 
 
 def _train(cube: SimulatedCube) -> Model:
-    from bandloom.analysis.examples import Example
     from bandloom.analysis.train import train
+    from bandloom.analysis.training.examples import Example
 
     scenes = [make_phantom(subject, (130, 174)) for subject in range(3)]
     cubes = [SimulatedCube(scene, cube.image.wavelengths_nm, seed) for seed, scene in enumerate(scenes)]

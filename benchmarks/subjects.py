@@ -10,13 +10,20 @@ from itertools import permutations
 
 import numpy as np
 
-from bandloom.pipeline.likeness import Detail, correlation, flat_fielded, frame_detail, likeness, line_detail
+from bandloom.pipeline.registration.likeness import (
+    Detail,
+    correlation,
+    flat_fielded,
+    frame_detail,
+    likeness,
+    line_detail,
+)
 from bandloom.protocols.frames import Frame
-from bandloom.simulators.motion import Motion
 from bandloom.simulators.offline import PushbroomCube, SimulatedCube, WidefieldSubject
-from bandloom.simulators.optics import GRID_NM
+from bandloom.simulators.optics.spectra import GRID_NM
 from bandloom.simulators.phantom import make_phantom
-from bandloom.simulators.scene import Scene
+from bandloom.simulators.scenes.motion import Motion
+from bandloom.simulators.scenes.scene import Scene
 from bandloom.simulators.section import make_section
 
 SHAPES = ((72, 96), (260, 348))

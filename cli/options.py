@@ -14,7 +14,7 @@ from .option_groups import option_group
 if TYPE_CHECKING:
     from ..protocols.commands import PlanChoice
     from ..simulators.bench import BenchConfig
-    from .cube_options import CubeOptions
+    from .data.cube_options import CubeOptions
 
 BENCH = "Simulated bench"
 
@@ -55,8 +55,8 @@ def _readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | N
         if cube_options:
             raise InputError(f"--{next(iter(cube_options))} says how to read --scene, which is not given.")
         return None
-    from ..analysis import exports
     from ..analysis.cubes import open_image
+    from ..analysis.reports import exports
 
     cube = open_image(scene, **cube_options)
     is_raw = cube.image.mode is not None and not cube.image.prepared

@@ -7,9 +7,9 @@ from typing import Any
 
 import zmq
 
-from ..protocols import wire
 from ..protocols.commands import GetStatus
 from ..protocols.errors import DeniedError, NoDaemonError
+from ..protocols.rpc import wire
 from .endpoint import Endpoint
 
 HEARTBEAT_S = 1.0

@@ -13,10 +13,10 @@ from ..protocols.commands import Command, R
 from ..protocols.errors import BandloomError, NoDaemonError
 from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
-from ..protocols.rehearsal import Rehearsal
 from ..protocols.rig import Rig
+from ..protocols.rpc.dry_run import Rehearsal
+from ..protocols.rpc.status import Event, Job, QueueState, Status
 from ..protocols.scan import FramePlace, ReferenceKind, Region
-from ..protocols.status import Event, Job, QueueState, Status
 from . import stream
 from .connection import Connection
 from .endpoint import Endpoint, LocalEndpoint, find_endpoint

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import zmq
 
-from ..protocols import wire
 from ..protocols.commands import Command, R
 from ..protocols.errors import InputError, NoDaemonError, TooFastError
+from ..protocols.rpc import wire
 from .channel import Channel, Heartbeat
 from .endpoint import Endpoint
 

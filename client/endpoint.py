@@ -12,9 +12,9 @@ import zmq
 
 from ..protocols.errors import InputError, NoDaemonError
 from ..protocols.home import Home
-from ..protocols.keys import ClientKey
-from ..protocols.status import Address
-from ..protocols.wire import OWNER
+from ..protocols.rpc.keys import ClientKey
+from ..protocols.rpc.status import Address
+from ..protocols.rpc.wire import OWNER
 
 # Bounds every queue: 16 calibrated frames of the largest cameras are about 100 MB.
 QUEUED_MESSAGES = 16

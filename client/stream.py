@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import zmq
 
-from ..protocols import wire
 from ..protocols.base import Frozen
 from ..protocols.commands import GetEvents, GetFrame, GetJob
 from ..protocols.errors import BandloomError, InputError, NoDaemonError
 from ..protocols.frames import Frame, FrameHeader
-from ..protocols.status import Event
+from ..protocols.rpc import wire
+from ..protocols.rpc.status import Event
 from .channel import Heartbeat
 from .connection import CHECK_S, RESTARTED, Connection
 from .endpoint import Endpoint, LocalEndpoint

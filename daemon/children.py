@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from ..protocols.base import Frozen
-from ..protocols.pipes import take_pipes
+from ..protocols.rpc.pipes import take_pipes
 from .heartbeat import SLOW_HEARTBEAT_S, Pulse, heartbeat
 
 # Worker threads that spin while idle would take time from the camera's process.

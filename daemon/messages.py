@@ -5,11 +5,11 @@ from typing import Literal
 from ..protocols.base import Frozen
 from ..protocols.frames import FrameHeader
 from ..protocols.plan import Acquisition, Plan
-from ..protocols.rehearsal import Rehearsal
 from ..protocols.rig import Rig
+from ..protocols.rpc.dry_run import Rehearsal
+from ..protocols.rpc.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
+from ..protocols.rpc.wire import Failure
 from ..protocols.scan import Ending, FramePlace, Kind, Region
-from ..protocols.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
-from ..protocols.wire import Failure
 
 
 class Setup(Frozen):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..protocols.errors import DeviceError, InputError
-from .link import SerialDevice
+from .serial.link import SerialDevice
 
 TRIGGER_LATENCY_SECONDS = 0.002
 # Filters report two or three decimals.

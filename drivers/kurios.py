@@ -10,9 +10,9 @@ from pydantic import NonNegativeFloat
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import FilterSpec
-from .dialogue import Dialogue, Question
 from .filters import READ_BACK_NM, Filter
 from .options import read_options
+from .serial.dialogue import Dialogue, Question
 
 # The codec. Every reply ends in a prompt; a setting gets nothing else.
 

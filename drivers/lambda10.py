@@ -10,8 +10,8 @@ from pydantic import Field
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import SerialSpec
-from .link import ReplyError, SerialDevice
 from .options import read_options
+from .serial.link import ReplyError, SerialDevice
 
 # The codec. Each byte is echoed at once, and DONE follows when the action has finished.
 

@@ -10,10 +10,10 @@ from typing import Literal
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import StageSpec
-from .bus import BusDevice
-from .dialogue import Dialogue, Question
-from .link import ReplyError
 from .options import read_options
+from .serial.bus import BusDevice
+from .serial.dialogue import Dialogue, Question
+from .serial.link import ReplyError
 from .stage import ForgetfulStage
 
 # The codec. A move is loaded by one command and run by another.

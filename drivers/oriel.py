@@ -6,10 +6,10 @@ import time
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import LampSpec, Range
-from .dialogue import Dialogue, Question
 from .lamps import from_level, to_level
-from .link import SerialDevice
 from .options import read_options
+from .serial.dialogue import Dialogue, Question
+from .serial.link import SerialDevice
 
 # The codec. Every command gets one line.
 

@@ -7,20 +7,20 @@ from typing import Any
 from ..protocols.clock import unify_clocks
 from ..protocols.errors import InputError
 from ..protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, SerialSpec, StageSpec
-from .traffic import Recorder
+from .serial.traffic import Recorder
 
 ENTRY_POINT_GROUP = "bandloom.drivers"
 
 DRIVERS = {
-    "analogue": "bandloom.drivers.analogue:AnalogueLamp",
+    "analogue": "bandloom.drivers.micromanager.analogue:AnalogueLamp",
     "kurios": "bandloom.drivers.kurios:Kurios",
     "manual": "bandloom.drivers.lamps:ManualLamp",
-    "micromanager-stage": "bandloom.drivers.mmstage:MicroManagerStage",
+    "micromanager-stage": "bandloom.drivers.micromanager.stage:MicroManagerStage",
     "optosigma": "bandloom.drivers.optosigma:OptoSigma",
     "oriel": "bandloom.drivers.oriel:Oriel",
     "zaber": "bandloom.drivers.zaber:Zaber",
     "lambda-10-3": "bandloom.drivers.lambda10:Lambda10",
-    "micromanager": "bandloom.drivers.micromanager:MicroManagerCamera",
+    "micromanager": "bandloom.drivers.micromanager.camera:MicroManagerCamera",
     "varispec": "bandloom.drivers.varispec:VariSpec",
 }
 # What each table of a rig file holds, and a method that only its drivers have.

@@ -8,8 +8,8 @@ from pydantic import Field
 from ..protocols.base import Written
 from ..protocols.errors import DeviceError
 from ..protocols.rig import StageSpec
-from .bus import BusDevice
 from .options import read_options
+from .serial.bus import BusDevice
 from .stage import Reading, Stage
 
 # The codec. Requests carry an id and a checksum, and the id comes back.

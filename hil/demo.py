@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.examples import Example
 from ..analysis.metrics import score
-from ..analysis.picture import save_overview
+from ..analysis.reports.picture import save_overview
 from ..analysis.train import train
+from ..analysis.training.examples import Example
 from ..daemon.supervisor.service import Serving
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
-from ..protocols.status import Job
+from ..protocols.rpc.status import Job
 from ..simulators.bench import BenchConfig
 from ..simulators.phantom import HEALTHY, TUMOUR
 from ..store.cubes import open_cube
-from ..store.maps import write_map
+from ..store.formats.maps import write_map
 from ..store.model import save_model
 from .phantoms import save_truth
 from .simulated import SimulatedRig

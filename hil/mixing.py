@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from ..daemon.acquisition.lamps import LampBook
+from ..daemon.acquisition.safety.lamps import LampBook
 from ..daemon.supervisor.service import lock_home
 from ..protocols.errors import InputError
 from ..protocols.home import Home

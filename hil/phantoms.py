@@ -7,11 +7,11 @@ from ..client import Client
 from ..client.endpoint import LocalEndpoint
 from ..protocols.errors import InputError
 from ..simulators.link import Link
-from ..simulators.operator import DRIVER
+from ..simulators.sample_changer import DRIVER
 from ..store.files import check_free
+from ..store.formats.maps import write_label_image
 from ..store.labels import Labels
 from ..store.labels.outlines import write_outlines
-from ..store.maps import write_label_image
 
 IMAGES, OUTLINES = (".tif", ".tiff"), (".geojson", ".zip")
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Self, get_args
 
 from ..client import Client
-from ..daemon.acquisition.ages import steady_time
+from ..daemon.acquisition.engine.resolution import resolve
+from ..daemon.acquisition.engine.run import Run
+from ..daemon.acquisition.engine.sequencer import Sequencer
 from ..daemon.acquisition.instrument import Instrument
-from ..daemon.acquisition.lamps import LampBook
-from ..daemon.acquisition.matching import needed
-from ..daemon.acquisition.route import resolve
-from ..daemon.acquisition.run import Run
-from ..daemon.acquisition.sequencer import Sequencer
+from ..daemon.acquisition.preflight.ages import steady_time
+from ..daemon.acquisition.preflight.reference_lookup import needed
+from ..daemon.acquisition.safety.lamps import LampBook
 from ..daemon.messages import Task
-from ..daemon.supervisor.library import Library
+from ..daemon.supervisor.catalogue import Library
 from ..daemon.supervisor.service import Daemon, Serving
 from ..drivers.registry import connect
 from ..protocols.commands import PlanChoice

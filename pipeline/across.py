@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ..protocols.alignment import ALIGNMENT, Alignment, as_affine
+from ..protocols.data.image import ImageDescription
+from ..protocols.data.registration import ALIGNMENT, Alignment, as_affine
 from ..protocols.frames import IDENTITY, Finding, Frame
-from ..protocols.image import ImageDescription
 from ..protocols.plan import JOINED
 from ..protocols.scan import ScanDescription
-from .join import Join
-from .matching.carry import square
-from .overlay import Overlay
+from .calibration.join import Join
 from .register import Register
+from .registration.multimodal.warp import square
+from .registration.overlay import Overlay
 from .registry import StageMaker
 from .stage import Chain, Outputs
 

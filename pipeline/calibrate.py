@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..protocols.cube import Dark, FullReferences, References, clipped_at
+from ..protocols.data.cube import Dark, FullReferences, References, clipped_at
+from ..protocols.data.image import COLOURS, ImageDescription
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Frame
-from ..protocols.image import COLOURS, ImageDescription
-from . import sensors
-from .buffers import FramePool, kernel_input
-from .kernels import compiled
+from .calibration import sensors
+from .compute.buffers import FramePool, kernel_input
+from .compute.kernels import compiled
+from .compute.parallel import in_halves
 from .stage import Stage
-from .two_cores import in_halves
 
 # Below this many counts over the dark, read noise and rounding rule the quotient.
 DIMMEST_WHITE_COUNTS = 16.0

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
 from ..protocols.frames import Frame
-from ..protocols.model import Model
+from ..protocols.models.model import Model
 from ..protocols.rig import DEFAULT_STAGES
 from . import calibrate, classify, register
-from .matching import mutual
+from .registration.multimodal import mutual
 from .registry import StageMaker
 from .stage import Stage, run_stages
 

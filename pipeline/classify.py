@@ -5,21 +5,21 @@ from itertools import chain
 
 import numpy as np
 
-from ..protocols.cube import References
+from ..protocols.data.cube import References
+from ..protocols.data.image import ImageDescription
 from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
-from ..protocols.image import ImageDescription
-from ..protocols.model import SETTLED, Checkpoint, Model, PixelHeader, Preprocessing
-from ..protocols.recipes import PaperRecipe, Recipe
-from .models.bands import BandStream
-from .models.classifiers import blas, kernel_values
-from .models.inference import Arrays, Predictor, familiar, labels_of, to_probabilities
-from .models.papers import PaperPredictor
-from .models.projection import Projection
-from .models.smoothed import SmoothedPredictor
-from .models.smoothing import EdgeSmoother
-from .models.spectra import sums_of
-from .models.sweeps import BandSweep, LineSweep, Result
-from .settling import Settling
+from ..protocols.models.hyperparameters import PaperRecipe, Recipe
+from ..protocols.models.model import SETTLED, Checkpoint, Model, PixelHeader, Preprocessing
+from .classification.accumulators import BandSweep, LineSweep, Result
+from .classification.bands import BandStream
+from .classification.classifiers import blas, kernel_values
+from .classification.early_stop import Settling
+from .classification.inference import Arrays, Predictor, familiar, labels_of, to_probabilities
+from .classification.projection import Projection
+from .classification.published import PaperPredictor
+from .classification.smoothed import SmoothedPredictor
+from .classification.smoothing import EdgeSmoother
+from .classification.spectra import sums_of
 from .stage import Output, Stage
 
 SWEEPS = {"bands": BandSweep, "lines": LineSweep}

@@ -5,13 +5,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..protocols.alignment import ALIGNMENT, Alignment
-from ..protocols.cube import References
+from ..protocols.data.cube import References
+from ..protocols.data.image import ImageDescription
+from ..protocols.data.quality import Quality, Retake
+from ..protocols.data.registration import ALIGNMENT, Alignment
 from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader
-from ..protocols.image import ImageDescription
-from ..protocols.quality import Quality, Retake
-from ..protocols.regions import VERDICTS as REGION_VERDICTS
-from ..protocols.regions import Verdict
+from ..protocols.models.regions import VERDICTS as REGION_VERDICTS
+from ..protocols.models.regions import Verdict
 from ..protocols.scan import ScanDescription
 from .stage import Output, Stage
 

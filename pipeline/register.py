@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..protocols.cube import References
+from ..protocols.data.cube import References
+from ..protocols.data.image import ImageDescription
 from ..protocols.frames import IDENTITY, Affine, Frame
-from ..protocols.image import ImageDescription
-from .alignment.pyramid import LEAST_DETAIL, Pyramid, build_pyramid, detail
-from .alignment.tracker import Tracker
-from .alignment.warp import warp
-from .buffers import FramePool
+from .compute.buffers import FramePool
+from .registration.pyramid import LEAST_DETAIL, Pyramid, build_pyramid, detail
+from .registration.tracker import Tracker
+from .registration.warp import warp
 from .stage import Stage
 
 # Narrower frames hold too few patches to tell motion from a change of contrast.

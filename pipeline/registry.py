@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from ..protocols.errors import InputError
-from ..protocols.model import Model
+from ..protocols.models.model import Model
 from .scan_stage import ScanStage
 from .stage import Stage
 
@@ -15,8 +15,8 @@ STAGES = {
     "calibrate": "bandloom.pipeline.calibrate:Calibrate",
     "register": "bandloom.pipeline.register:Register",
     "assess": "bandloom.pipeline.quality:Assess",
-    "ratio": "bandloom.pipeline.ratio:RedToGreen",
-    "covariance": "bandloom.pipeline.covariance:Covariance",
+    "ratio": "bandloom.pipeline.products.ratio:RedToGreen",
+    "covariance": "bandloom.pipeline.classification.covariance:Covariance",
     "classify": "bandloom.pipeline.classify:Classify",
 }
 # What `classify` stands for with a model that judges regions.

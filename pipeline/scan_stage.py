@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
+from ..protocols.data.image import ImageDescription
 from ..protocols.frames import Frame
-from ..protocols.image import ImageDescription
 from ..protocols.scan import ScanDescription
 from .stage import Output
 

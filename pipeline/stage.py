@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
-from ..protocols.cube import Cube, References
+from ..protocols.data.cube import Cube, References
+from ..protocols.data.image import ImageDescription
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Finding, Frame
-from ..protocols.image import ImageDescription
 
 Output = Frame | ClassMap | Finding
 Outputs = Iterator[tuple[str, Output]]

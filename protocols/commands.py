@@ -7,14 +7,14 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 from .base import Frozen, Name, Written
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
-from .model import ModelHeader
-from .own_plans import bare_bands, made_adaptive, own_plan, with_bands
+from .models.model import ModelHeader
+from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
 from .plan import Bands, Plan
-from .rehearsal import Rehearsal
 from .rig import Rig
+from .rpc.dry_run import Rehearsal
+from .rpc.status import DeviceSetting, Event, Job, QueueState, Status
+from .rpc.wire import Failure
 from .scan import FramePlace, ReferenceKind, Region, ScanDescription
-from .status import DeviceSetting, Event, Job, QueueState, Status
-from .wire import Failure
 
 R = TypeVar("R", bound=Frozen)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from .commands import COMMANDS
 from .frames import Finding
-from .schemas import schemas_of
-from .status import Event
+from .rpc.schemas import schemas_of
+from .rpc.status import Event
 
 INTRODUCTION = """\
 # Commands

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from .base import Name, Written
-from .image import Bayer
+from .data.image import Bayer
 from .plan import Plan
 
 DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "ratio", "classify")

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 
 from .base import Frozen, Name, Written
+from .data.image import ImageDescription
 from .errors import InputError
-from .image import ImageDescription
 from .plan import JOINED, Acquisition, Plan
 
 FORMAT_VERSION = 1

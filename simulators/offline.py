@@ -7,21 +7,21 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ..protocols.cube import Dark
+from ..protocols.data.cube import Dark
+from ..protocols.data.image import ImageDescription
 from ..protocols.frames import Frame, FrameHeader
-from ..protocols.image import ImageDescription
 from ..protocols.plan import Acquisition
-from . import wheels
-from .canvas import FULL_SHAPE, Canvas
-from .motion import Motion
-from .optics import OPEN, XENON, Beam, Optic, filter_transmission, usual_source
+from .cameras.sensor import COLOUR_ICX285, EMCCD, EMCCD_CLIP_FRACTION, FULL_WELL, PLAIN, Ccd, Electronics
+from .optics import wheels
+from .optics.render import STILL, WHITE_REFLECTANCE, Renderer
+from .optics.spectra import OPEN, XENON, Beam, Optic, filter_transmission, usual_source
+from .optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 from .phantom import Grade, make_mucosa, usual_grade
-from .render import STILL, WHITE_REFLECTANCE, Renderer
-from .scene import Scene
+from .scenes.canvas import FULL_SHAPE, Canvas
+from .scenes.motion import Motion
+from .scenes.scene import Scene
+from .scenes.sites import lesion_and_normal
 from .section import SLIDE_TRANSMITTANCE
-from .sensor import COLOUR_ICX285, EMCCD, EMCCD_CLIP_FRACTION, FULL_WELL, PLAIN, Ccd, Electronics
-from .sites import lesion_and_normal
-from .spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 
 _BETWEEN_FRAMES_MS = 50.0
 _BETWEEN_IMAGES_S = 1.2

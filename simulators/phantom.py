@@ -5,11 +5,11 @@ from typing import Literal, get_args
 import numpy as np
 
 from ..protocols.errors import InputError
-from .canvas import FULL_SHAPE, Canvas, inside
-from .fluorophores import Glow
-from .optics import GRID_NM
-from .scene import Scene
-from .tissue import Tissue
+from .optics.spectra import GRID_NM
+from .scenes.canvas import FULL_SHAPE, Canvas, inside
+from .scenes.fluorophores import Glow
+from .scenes.scene import Scene
+from .scenes.tissue import Tissue
 
 HEALTHY, TUMOUR = 1, 2
 CLASS_NAMES = ("healthy", "tumour")

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from .faults import FaultKind, FaultSchedule
 from .firmware.base import Firmware
-from .wire import Wire
+from .firmware.wire import Wire
 
 
 class Port(ABC):

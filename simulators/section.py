@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .canvas import Canvas, inside
-from .fluorophores import Glow
-from .optics import GRID_NM, passband
+from .optics.spectra import GRID_NM, passband
 from .phantom import HEALTHY, TUMOUR
-from .scene import Scene
+from .scenes.canvas import Canvas, inside
+from .scenes.fluorophores import Glow
+from .scenes.scene import Scene
 
 SLIDE_TRANSMITTANCE = 0.92
 SECTION_LAYER = 2

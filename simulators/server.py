@@ -15,10 +15,10 @@ import cv2
 from pydantic import ValidationError, validate_call
 
 from ..protocols.errors import BandloomError, InputError
-from ..protocols.pipes import take_pipes
+from ..protocols.rpc.pipes import take_pipes
+from .bench_state import World
 from .link import HOST, failure, write_line, write_result
 from .records import BenchConfig
-from .world import World
 
 _LONGEST_REQUEST = 4096
 

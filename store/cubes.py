@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..protocols.cube import Cube, Dark
+from ..protocols.data.cube import Cube, Dark
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
-from .foreign import wavelengths as given_wavelengths
-from .foreign.cube import ForeignCube
-from .foreign.referenced import ReferencedCube
-from .foreign.source import Hints, Source, parse_axes, reading
+from .formats import wavelengths as given_wavelengths
+from .formats.cube import ForeignCube
+from .formats.referenced import ReferencedCube
+from .formats.source import Hints, Source, parse_axes, reading
 
 if TYPE_CHECKING:
     from .scan import StoredScan
@@ -76,7 +76,7 @@ def open_cube(
 
 def files_read(cube: Cube) -> list[Path]:
     """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
-    from .foreign.envi import header_and_data
+    from .formats.envi import header_and_data
 
     paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
     for path in list(paths):
@@ -131,27 +131,27 @@ def _source(path: Path, hints: Hints) -> Source:
     if not path.exists():
         raise InputError(f"{path} does not exist: check the path.")
     if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
-        from .foreign.omezarr import read
+        from .formats.omezarr import read
 
         what = "OME-Zarr"
     elif path.is_dir():
-        from .foreign.folder import read
+        from .formats.folder import read
 
         what = "a folder of bands"
     elif ending in TIFF:
-        from .foreign.tiff import read
+        from .formats.tiff import read
 
         what = "a TIFF stack"
     elif ending == ".mat":
-        from .foreign.arrays import read_matlab as read
+        from .formats.arrays import read_matlab as read
 
         what = "a MATLAB file"
     elif ending == ".npy":
-        from .foreign.arrays import read_npy as read
+        from .formats.arrays import read_npy as read
 
         what = "a NumPy array"
     else:
-        from .foreign.envi import read
+        from .formats.envi import read
 
         what = "an ENVI cube"
     with reading(path, what):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..protocols.errors import InputError
-from ..protocols.model import FORMAT_VERSION, HEADER_KINDS, Model, ModelHeader
+from ..protocols.models.model import FORMAT_VERSION, HEADER_KINDS, Model, ModelHeader
 from .files import new_path
 
 # Packed or unpacked. A model of 1,000 bands takes a few megabytes at most.

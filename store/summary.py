@@ -3,10 +3,10 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..protocols.cube import Cube
+from ..protocols.data.cube import Cube
 from ..protocols.errors import InputError
-from .foreign.cube import ForeignCube
-from .foreign.referenced import ReferencedCube
+from .formats.cube import ForeignCube
+from .formats.referenced import ReferencedCube
 
 if TYPE_CHECKING:
     from .scan import ScanCube

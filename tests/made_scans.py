@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import cv2
 import numpy as np
 
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Ending, ScanDescription
 from bandloom.store.scan import ScanWriter, StoredScan

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from bandloom.analysis.train import Example, train
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 
 WAVELENGTHS = tuple(float(nm) for nm in range(500, 700, 10))
 

@@ -6,8 +6,8 @@ from nicegui import ui
 
 from . import words
 from .panels import learn, references, review, scan, setup
+from .state.app_state import Desk
 from .state.bench import Bench
-from .state.desk import Desk
 from .vouching import go_on
 from .widgets import act, box, button, facts, icon_button, keys, on_change, rebuilt, tag, text
 

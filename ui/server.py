@@ -12,9 +12,9 @@ import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 
-from ..protocols.helpers import WebSetup
+from ..protocols.rpc.children import WebSetup
 from .access import RequireToken
-from .state.desk import Desk
+from .state.app_state import Desk
 
 LONGEST_WAIT_S = 1.5
 POLL_S = 0.008

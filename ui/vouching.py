@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nicegui import ui
 
 from ..protocols.errors import HOW_TO_VOUCH, SubjectError
-from ..protocols.status import Job
+from ..protocols.rpc.status import Job
 from .state.bench import Bench
 from .widgets import act, confirmed
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from ..protocols.image import COLOURS, ImageDescription
+from ..protocols.data.image import COLOURS, ImageDescription
 from ..protocols.plan import Acquisition
-from ..protocols.rehearsal import Span
-from ..protocols.status import Job
+from ..protocols.rpc.dry_run import Span
+from ..protocols.rpc.status import Job
 
 QUANTITIES = {
     "reflectance": "Reflectance",

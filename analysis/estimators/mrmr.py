@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ...pipeline.kernels import compiled
+from ...pipeline.compute.kernels import compiled
 from .inputs import checked_pair
 
 BINS = 16

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ...pipeline.models.spectra import sums_of, to_features
+from ...pipeline.classification.spectra import sums_of, to_features
 from ...protocols.errors import InputError
 from .inputs import checked
 

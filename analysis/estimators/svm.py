@@ -10,9 +10,9 @@ from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ...pipeline.models.classifiers import Classifier
-from ...pipeline.models.inference import to_probabilities
-from ..outcomes import Outcome, calibrate
+from ...pipeline.classification.classifiers import Classifier
+from ...pipeline.classification.inference import to_probabilities
+from ..validation.held_out import Outcome, calibrate
 from .inputs import checked, checked_pair
 
 POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)

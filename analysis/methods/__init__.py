@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ...protocols.errors import InputError
 
 if TYPE_CHECKING:
-    from ...protocols.model import Model
-    from ..examples import Example
+    from ...protocols.models.model import Model
+    from ..training.examples import Example
 
 # Name, then `module:object` in this folder.
 METHODS = {

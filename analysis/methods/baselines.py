@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from sklearn.decomposition import PCA
 
-from ...protocols.recipes import PaperRecipe
-from ..drawn import Pixels
-from ..patches import Patch
-from .papers import Fold, tensor_paper_steps
+from ...protocols.models.hyperparameters import PaperRecipe
+from ..training.patches import Patch
+from ..training.pixel_sample import Pixels
 from .pixels import Fitted, PixelMethod, Task
+from .published import Fold, tensor_paper_steps
 
 COMPONENTS = 100
 

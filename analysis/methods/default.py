@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...protocols.recipes import MAX_FEATURES, Recipe
+from ...protocols.models.hyperparameters import MAX_FEATURES, Recipe
 from .pixels import PROVISIONAL, Fitted, PixelMethod, Task
 
 _LINEAR = Recipe(

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...pipeline.models.bands import untransformed
-from ...pipeline.models.glare import glare_limit
-from ...pipeline.models.spectra import ROUGHNESS, sums_of
+from ...pipeline.classification.bands import untransformed
+from ...pipeline.classification.glare import glare_limit
+from ...pipeline.classification.spectra import ROUGHNESS, sums_of
 from ...protocols.errors import InputError
-from ...protocols.recipes import PaperRecipe
-from ..drawn import Pixels
+from ...protocols.models.hyperparameters import PaperRecipe
 from ..estimators.mrmr import Mrmr, binned, pairwise_information
 from ..estimators.spectra import FEATURE_TYPES, SpectralFeatures
-from ..patches import Patch
-from .papers import Fold, paper_recipe
+from ..training.patches import Patch
+from ..training.pixel_sample import Pixels
 from .pixels import Fitted, PixelMethod, Task
+from .published import Fold, paper_recipe
 
 GLARE_PEAK_SHARE = 0.05
 # The picture of all pairs is thinned to this many features, and pixels.

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
-from ...protocols.own_plans import narrowed
-from ...protocols.recipes import Recipe
-from ..budget import Budget, pick_bands
-from ..drawn import Pixels
-from ..examples import Example, common_bands, common_classes, own_classes
-from ..patches import Patch
-from ..provenance import brightest_spectrum
-from ..samples import Sample, extract_pixels, tenths
-from ..stopping import HeldOut, calibrate_stopping
-from ..validation import Validation
+from ...protocols.models.hyperparameters import Recipe
+from ...protocols.models.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
+from ...protocols.models.model_plans import narrowed
+from ..training.budget import Budget, pick_bands
+from ..training.early_stop import HeldOut, calibrate_stopping
+from ..training.examples import Example, common_bands, common_classes, own_classes
+from ..training.patches import Patch
+from ..training.pixel_sample import Pixels
+from ..training.provenance import brightest_spectrum
+from ..training.samples import Sample, extract_pixels, tenths
+from ..validation.model_selection import Validation
 
 MIN_PIXELS_PER_CLASS = 5
 MIN_PROVISIONAL_PIXELS_PER_CLASS = 50

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...protocols.recipes import MAX_FEATURES, PaperRecipe
-from ..drawn import Pixels
+from ...protocols.models.hyperparameters import MAX_FEATURES, PaperRecipe
 from ..estimators.hoda import Hoda
-from ..patches import Patch
-from .papers import Fold, tensor_paper_steps
+from ..training.patches import Patch
+from ..training.pixel_sample import Pixels
 from .pixels import Fitted, PixelMethod, Task
+from .published import Fold, tensor_paper_steps
 
 # The contour's weight follows the size of the field. Islands under twice the weight in radius go.
 CONTOUR_PER_FIELD = 150

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ...pipeline.regions.features import ColourImage
 from ...pipeline.regions.inference import class_scores
 from ...pipeline.regions.masks import Patch
-from ...protocols.regions import FEATURES
-from .judges import LEAST_LEAF, RIDGE, LinearJudge, TreeJudge, deal_folds
+from ...protocols.models.regions import FEATURES
+from .scorers import LEAST_LEAF, RIDGE, LinearJudge, TreeJudge, deal_folds
 
 FOLDS, REPEATS = 5, 25
 SIGNIFICANCE = 0.05

@@ -8,12 +8,12 @@ import numpy as np
 from ...pipeline.regions.features import lit_colours
 from ...pipeline.regions.inference import class_scores, familiar
 from ...protocols.errors import InputError
-from ...protocols.model import Model, RegionHeader
-from ...protocols.regions import FEATURES, ImageType, Modality, Subset
-from ..examples import common_classes
-from ..outcomes import Outcome, calibrate
+from ...protocols.models.model import Model, RegionHeader
+from ...protocols.models.regions import FEATURES, ImageType, Modality, Subset
+from ..training.examples import common_classes
+from ..validation.held_out import Outcome, calibrate
 from .estimators import FOLDS, REPEATS, PrunedTree, RegularisedLDA, RepeatedForwardSelector
-from .judges import deal_folds
+from .scorers import deal_folds
 from .sites import RegionSample, Site, as_mostly_lit, averaged, common_images
 
 Kind = Literal["linear", "tree"]

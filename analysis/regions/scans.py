@@ -7,11 +7,11 @@ import numpy as np
 from ...pipeline.regions.features import Features
 from ...pipeline.regions.inference import region_header
 from ...pipeline.regions.stages import MeasureRegions
-from ...protocols.cube import Cube
+from ...protocols.data.cube import Cube
 from ...protocols.errors import InputError
 from ...protocols.frames import Finding
-from ...protocols.model import Model
-from ...protocols.regions import VERDICTS, Verdict, colour_images
+from ...protocols.models.model import Model
+from ...protocols.models.regions import VERDICTS, Verdict, colour_images
 from ...protocols.scan import Region
 from ...store.scan import ScanCube, StoredScan
 from ..scans import PREPARING, process_scan

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...pipeline.regions.features import Features, lit_colours
 from ...protocols.errors import InputError
-from ...protocols.regions import ImageType
+from ...protocols.models.regions import ImageType
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ...protocols.regions import FEATURES
-from ..studies.figures import Figures
+from ...protocols.models.regions import FEATURES
+from ..studies.metrics import Figures
 from ..studies.results import Evaluation, Result
 from .sites import Site
 from .unit import RegionsTested

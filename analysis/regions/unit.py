@@ -10,16 +10,16 @@ import numpy as np
 
 from ...pipeline.regions.inference import judge, region_header
 from ...protocols.errors import InputError
-from ...protocols.model import MAX_CLASS_VALUE, Model
-from ...protocols.regions import Verdict, colour_images
+from ...protocols.models.model import MAX_CLASS_VALUE, Model
+from ...protocols.models.regions import Verdict, colour_images
 from ...protocols.scan import Region
 from ...store.labels import LabelRegion, read_regions, regions_of
 from ...store.labels.scan_regions import outlined, with_normal
 from ...store.scan import StoredScan
-from ...store.study import Entry, Study, name_key
-from ..examples import Example
+from ...store.tables.study import Entry, Study, name_key
 from ..studies.scans import blaming, open_scan
 from ..studies.units import Calls, Case, Outcome, Reading, Tested
+from ..training.examples import Example
 from . import fitting
 from .scans import measure_regions, scan_of
 from .sites import RegionSample, Site, averaged, common_images

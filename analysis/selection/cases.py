@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...store.foreign.wavelengths import SHORTEST_NM
-from ...store.study import name_key
-from ...store.tables import MISSING, Table, read_table
+from ...store.formats.wavelengths import SHORTEST_NM
+from ...store.tables.study import name_key
+from ...store.tables.table import MISSING, Table, read_table
 
 # R puts an X before a heading that is a number.
 _BAND_HEADING = re.compile(r"x?(.*?)[ _]*(?:nm|\(nm\)|\[nm\])?", re.IGNORECASE | re.DOTALL)

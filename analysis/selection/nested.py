@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from ...protocols.errors import InputError
-from ..examples import Progress
+from ..training.examples import Progress
 
 LEAST_SUBJECTS = 3
 Fold = tuple[np.ndarray, np.ndarray]

@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components
 
 from ...protocols.errors import InputError
 from ...store.files import check_free, new_path
-from ..examples import Progress
+from ..training.examples import Progress
 from .cases import Cases
 from .estimators import MahalanobisSelector, VotingSelector
-from .figures import figures, intervals
+from .metrics import figures, intervals
 from .nested import check_subjects, fit_by_subject, held_out
 
 METHODS = ("voting", "mahalanobis")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...pipeline.kernels import compiled
+from ...pipeline.compute.kernels import compiled
 
 TOLERANCE = 1e-3
 MAX_STEPS = 100_000

@@ -1,6 +1,6 @@
 """Validation by subject over a whole study, and its report."""
 
-from ...store.study import Entry, Study, read_study
+from ...store.tables.study import Entry, Study, read_study
 from .evaluation import evaluate
 from .results import Evaluation
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.model import NOTES, Model
-from ...store.study import Study, read_study
-from ..examples import Progress
+from ...protocols.models.model import NOTES, Model
+from ...store.tables.study import Study, read_study
 from ..methods import find_method
-from .figures import Figures
+from ..training.examples import Progress
 from .folders import check_folder
 from .folds import make_folds, positive_classes
+from .metrics import Figures
 from .pixels import PIXELS
 from .results import Evaluation, Result
 from .scans import blaming, survey

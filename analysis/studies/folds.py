@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...store.study import name_key
+from ...store.tables.study import name_key
 
 # With one held out, two are left to choose between recipes by subject.
 LEAST_SUBJECTS = 3

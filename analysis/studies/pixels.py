@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...pipeline.models.bands import untransformed
+from ...pipeline.classification.bands import untransformed
 from ...protocols.errors import InputError
-from ...protocols.model import Model, PixelHeader
+from ...protocols.models.model import Model, PixelHeader
 from ...store.labels import read_label_set
-from ...store.study import Study
+from ...store.tables.study import Study
 from .. import apply
-from ..examples import Example, common_bands, common_classes, own_classes
 from ..methods import find_method
 from ..methods.pixels import PixelMethod
 from ..metrics import at_full_size
-from ..samples import Sample, extract_pixels
+from ..training.examples import Example, common_bands, common_classes, own_classes
+from ..training.samples import Sample, extract_pixels
 from . import thumbnails
 from .scans import blaming, open_scan
 from .units import Calls, Case, Outcome, Reading, Tested

@@ -9,8 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..mrmr_plots import draw_selection
-from ..picture import GREY, INK
+from ..reports.mrmr_plots import draw_selection
+from ..reports.picture import GREY, INK
 from .results import Evaluation
 
 # Okabe and Ito's palette.

@@ -9,10 +9,10 @@ from typing import Any
 
 import jinja2
 
-from ...store.tables import write_csv
+from ...store.tables.table import write_csv
 from . import plots, tables, thumbnails
-from .figures import NAMES
 from .folders import new_folder
+from .metrics import NAMES
 from .results import Evaluation, Result
 
 PAGE = "report.html"

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ...protocols.errors import BandloomError, InputError
-from ...protocols.model import Model
-from ...store.export import check_cube_path
-from ...store.maps import write_map
-from ...store.study import Entry, Study
-from ...store.tables import write_csv
-from .. import apply, exports
-from ..examples import Progress
+from ...protocols.models.model import Model
+from ...store.formats.export import check_cube_path
+from ...store.formats.maps import write_map
+from ...store.tables.study import Entry, Study
+from ...store.tables.table import write_csv
+from .. import apply
+from ..reports import exports
+from ..training.examples import Progress
 from .folders import check_folder
 from .scans import blaming, facts_of, open_scan
 from .workers import workers

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...protocols.model import Model
-from ...store.study import Entry, Study
-from .figures import NAMES, Figures
+from ...protocols.models.model import Model
+from ...store.tables.study import Entry, Study
+from .metrics import NAMES, Figures
 from .scans import ScanFacts
 from .units import Reading, Tested
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ...protocols.cube import Cube
+from ...protocols.data.cube import Cube
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
-from ...protocols.image import ImageDescription
 from ...store.cubes import recorded_subject, stored_scan
-from ...store.study import Entry, Study, name_key
+from ...store.tables.study import Entry, Study, name_key
 from ..cubes import open_image
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from ...protocols.errors import InputError
 from ...store.labels import Labels, read_label_set
-from ...store.study import Entry, Study
-from ..examples import Progress
+from ...store.tables.study import Entry, Study
 from ..spectra import mean_spectra
+from ..training.examples import Progress
 from ..unmixing.consistency import check_same_bands
 from .scans import blaming, open_scan, survey
 from .workers import workers

@@ -4,8 +4,8 @@ from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
-from ...protocols.model import Bands
-from .figures import NAMES, RESAMPLES
+from ...protocols.models.model import Bands
+from .metrics import NAMES, RESAMPLES
 from .plots import class_spectra
 from .results import Evaluation, Result
 

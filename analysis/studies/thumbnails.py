@@ -6,9 +6,9 @@ from collections.abc import Collection
 import numpy as np
 from PIL import Image, ImageColor
 
-from ...protocols.image import ImageDescription
-from ..colour import ColourMix
-from ..picture import ERROR_COLOURS, as_picture, error_kinds
+from ...protocols.data.image import ImageDescription
+from ..reports.colour import ColourMix
+from ..reports.picture import ERROR_COLOURS, as_picture, error_kinds
 from .units import Calls
 
 SIDE_PX = 360

@@ -1,11 +1,11 @@
 """One model from a whole study."""
 
 from ...protocols.errors import InputError
-from ...protocols.model import Model
-from ...store.study import Study
+from ...protocols.models.model import Model
+from ...store.tables.study import Study
 from .. import train
-from ..examples import Progress
 from ..methods.pixels import PixelMethod
+from ..training.examples import Progress
 from .evaluation import FOLD_COST, read_case, unit_of
 from .pixels import PixelUnit
 from .scans import survey

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...protocols.model import Model
-from ...store.study import Entry, Study
+from ...protocols.models.model import Model
+from ...store.tables.study import Entry, Study
 from ..metrics import confusion_of
 
 # Probabilities are counted in even steps of their log odds, so that an outcome stays small.

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
-from ...protocols.image import ImageDescription
-from ...store.study import Study
+from ...store.tables.study import Study
 
 # Each may need a gigabyte.
 MOST_DEFAULT_JOBS = 8

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...protocols.cube import Cube
+from ...protocols.data.cube import Cube
+from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
-from ...protocols.image import WAVELENGTH_TOLERANCE_NM
-from ..examples import Progress
+from ..training.examples import Progress
 from .unmix import unmix_each_way
 
 

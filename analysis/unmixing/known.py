@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...protocols.cube import Cube
+from ...protocols.data.cube import Cube
+from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
-from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from ...store.labels import Labels
-from ...store.tables import read_table
+from ...store.tables.table import read_table
 from ..spectra import region_spectra, whole_classes
 from .pixels import frames_to_unmix
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (loaded, so that its threads can be limited)
 from threadpoolctl import threadpool_limits
 
-from ...pipeline.covariance import KEPT_AXES, Moments, PrincipalAxes
+from ...pipeline.classification.covariance import KEPT_AXES, Moments, PrincipalAxes
 from ...protocols.errors import InputError
 from .infomax import infomax
 

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from ...pipeline.kernels import compiled
-from ...pipeline.two_cores import in_halves
+from ...pipeline.compute.kernels import compiled
+from ...pipeline.compute.parallel import in_halves
 from ...protocols.errors import InputError
 
 MAX_CONDITION = 1e5

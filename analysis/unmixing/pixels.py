@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...pipeline.chains import calibrated_frames, registered_frames
-from ...pipeline.covariance import well_covered
-from ...pipeline.halving import Halve
+from ...pipeline.classification.covariance import well_covered
+from ...pipeline.classification.downsample import Halve
 from ...pipeline.stage import Chain
-from ...protocols.cube import Cube
+from ...protocols.data.cube import Cube
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
-from ..examples import Progress
+from ..training.examples import Progress
 
 SAMPLE_VALUES = 25_000_000
 BANDS_AT_ONCE = 16

@@ -8,7 +8,7 @@ import tifffile
 from matplotlib.figure import Figure
 
 from ...store.files import new_path
-from ...store.tables import write_csv
+from ...store.tables.table import write_csv
 from .components import Z_CUT, Components
 from .consistency import Consistency
 

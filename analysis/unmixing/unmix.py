@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.covariance import FINDING, KEPT_AXES, PrincipalAxes
-from ...protocols.cube import Cube
+from ...pipeline.classification.covariance import FINDING, KEPT_AXES, PrincipalAxes
+from ...protocols.data.cube import Cube
 from ...protocols.errors import InputError
 from ...store.scan.reader import ScanCube
 from ...store.scan.results import load_findings
-from ..examples import Progress
+from ..training.examples import Progress
 from . import linear, nonnegative
 from .components import Components
 from .pixels import Pixels, sample_places

@@ -15,8 +15,8 @@ from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.errors import BandloomError
 from bandloom.protocols.plan import Acquisition, Lines, Plan, expand_bands
 from bandloom.simulators.bench import BenchConfig
+from bandloom.simulators.optics.wheels import GFP_WHEELS
 from bandloom.simulators.records import RigName
-from bandloom.simulators.wheels import GFP_WHEELS
 from benchmarks.rows import Row
 
 SCANS, FIRST_SEED = 200, 1000

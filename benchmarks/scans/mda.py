@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 # Imported first, so that pymmcore-plus starts no log file.
-from bandloom.drivers.mmcore import Core  # isort: skip
+from bandloom.drivers.micromanager.core import Core  # isort: skip
 from pymmcore_plus.experimental.unicore import GenericDevice
 from pymmcore_plus.mda import MDAEngine
 from useq import MDAEvent
@@ -15,7 +15,7 @@ from useq import MDAEvent
 from bandloom.drivers.registry import connect
 from bandloom.protocols.plan import Acquisition
 from bandloom.protocols.rig import Rig
-from bandloom.simulators.camera import BenchCamera
+from bandloom.simulators.cameras.camera import BenchCamera
 
 PROBE_MS = 2.0
 AIM = 0.74

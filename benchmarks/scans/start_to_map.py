@@ -9,11 +9,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
 
-from bandloom.analysis.examples import Example
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.pipeline.chains import registered_frames
-from bandloom.protocols.cube import Cube
+from bandloom.protocols.data.cube import Cube
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
 from bandloom.store.model import save_model

@@ -9,7 +9,7 @@ from typing import Any
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.plan import Acquisition, Plan
-from bandloom.protocols.status import Job
+from bandloom.protocols.rpc.status import Job
 from bandloom.simulators.bench import Bench, BenchConfig
 
 BANDS = tuple(range(450, 901, 2))

@@ -16,19 +16,20 @@ from ...client.stream import PREVIEW, RAW, Publisher
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame
 from ...protocols.home import Home
-from ...protocols.status import Light
-from ...protocols.wire import Failure
+from ...protocols.rpc.status import Light
+from ...protocols.rpc.wire import Failure
 from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
 from ..messages import ByHand, Order, Progress, Report, Setup, Task
 from ..termination import on_termination
-from . import by_hand, stuck_shutter
+from .engine import manual as by_hand
+from .engine.run import Run
+from .engine.sequencer import Sequencer
 from .instrument import Instrument
-from .power import staying_awake
-from .rehearse import rehearse
-from .run import Run
-from .sequencer import Sequencer
-from .shutters import SLEPT, LightCutError
+from .preflight.dry_run import rehearse
+from .safety import stuck_shutter
+from .safety.power import staying_awake
+from .safety.shutters import SLEPT, LightCutError
 
 # Once the light is closed, a job has this long to store what it took.
 LEAVING_S = 1.5

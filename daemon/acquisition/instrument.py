@@ -13,10 +13,10 @@ from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import DeviceSpec, Rig
+from ...protocols.rpc.status import DeviceState, Light
 from ...protocols.scan import Target
-from ...protocols.status import DeviceState, Light
-from .lamps import Lamps
-from .shutters import Shutters
+from .safety.lamps import Lamps
+from .safety.shutters import Shutters
 
 # Filters initialise for up to 90 s after power-up, and some cameras and stages are no quicker.
 SLOW_DEADLINE_S = 180.0

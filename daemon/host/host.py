@@ -12,16 +12,16 @@ from itertools import repeat
 
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
-from ...pipeline.processor import Processor
 from ...pipeline.registry import stage_class
+from ...pipeline.runner import Processor
 from ...pipeline.stage import Output
 from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, ScanContents
-from ...protocols.cube import KeptReferences
+from ...protocols.data.cube import KeptReferences
 from ...protocols.errors import BandloomError, InputError, NoDaemonError
 from ...protocols.frames import ClassMap, Frame
 from ...protocols.rig import HostSpec
-from ...protocols.status import Job
-from ...protocols.wire import Failure
+from ...protocols.rpc.status import Job
+from ...protocols.rpc.wire import Failure
 from ...store.model import model_from_bytes
 from .sources import GapError, Upstream, current_frames
 from .watchdog import Watchdog

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...client import Client
 from ...client.stream import QUIET_S
 from ...protocols.frames import Frame
+from ...protocols.rpc.status import Job
 from ...protocols.scan import ScanDescription
-from ...protocols.status import Job
 
 # With frames stored that the earlier host has not passed on, this long a silence means that they are lost.
 UPSTREAM_SILENCE_S = 3.0

@@ -6,8 +6,8 @@ import uvicorn
 
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
-from ...protocols.helpers import Greeting, WebSetup
 from ...protocols.home import Home
+from ...protocols.rpc.children import Greeting, WebSetup
 from ..children import Parent
 from ..keyring import Keyring
 from .access import RequireToken

@@ -4,8 +4,8 @@ from functools import cache
 from typing import Any
 
 from ...protocols.commands import COMMANDS, Command, LoadModel
-from ...protocols.schemas import schemas_of
-from ...protocols.wire import PROTOCOL_VERSION, ArrayLayout, Failure
+from ...protocols.rpc.schemas import schemas_of
+from ...protocols.rpc.wire import PROTOCOL_VERSION, ArrayLayout, Failure
 
 BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 ARRAY = {

@@ -16,9 +16,10 @@ from starlette.routing import Route
 
 from ...client.connection import Connection
 from ...client.stream import first_event
-from ...protocols import errors, wire
+from ...protocols import errors
 from ...protocols.commands import COMMANDS, Abort, Command, GetEvents, LoadModel, R
 from ...protocols.errors import BandloomError, InputError
+from ...protocols.rpc import wire
 from .openapi import specification
 
 STATUSES = {

@@ -9,10 +9,10 @@ from typing import Any
 import zmq
 
 from ...client.stream import EVENT
-from ...protocols import wire
 from ...protocols.base import Frozen
-from ...protocols.status import Event
-from .gate import Gate
+from ...protocols.rpc import wire
+from ...protocols.rpc.status import Event
+from .authenticator import Gate
 
 KEPT_EVENTS = 1000
 LARGEST_SUBSCRIPTION = 1024

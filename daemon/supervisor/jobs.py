@@ -8,8 +8,8 @@ from typing import Any
 
 from ...protocols.errors import BusyError
 from ...protocols.frames import ClassMap
+from ...protocols.rpc.status import Job
 from ...protocols.scan import Ending
-from ...protocols.status import Job
 from .broadcast import Broadcast
 
 # Older jobs are read back from their folders.

@@ -9,11 +9,11 @@ from pathlib import Path
 from ...protocols.base import Frozen
 from ...protocols.errors import BandloomError, BusyError, DamagedError, InputError
 from ...protocols.home import Home
-from ...protocols.status import Job, QueueState
+from ...protocols.rpc.status import Job, QueueState
 from ...store.files import write_durably
 from ..messages import Task
+from .catalogue import Library
 from .jobs import Jobs
-from .library import Library
 
 MOST_QUEUED = 1000
 TICK_S = 0.05

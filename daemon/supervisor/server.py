@@ -14,11 +14,11 @@ from typing import Any
 
 import zmq
 
-from ...protocols import wire
 from ...protocols.base import Frozen
 from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request, Snap
 from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
-from .gate import Caller, Gate
+from ...protocols.rpc import wire
+from .authenticator import Caller, Gate
 from .peer import MOST_UNREAD, MOST_WAITING, Peer, split_envelope
 from .rate import RateLimit
 

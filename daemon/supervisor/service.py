@@ -8,21 +8,21 @@ from typing import Self
 import filelock
 
 from ...protocols.errors import BusyError, InputError
-from ...protocols.helpers import Tls, WebSetup
 from ...protocols.home import Home
 from ...protocols.rig import Rig
+from ...protocols.rpc.children import Tls, WebSetup
 from ..keyring import Keyring, private_folder
 from ..messages import Setup
+from .authenticator import Gate
 from .broadcast import Broadcast
-from .gate import Gate
+from .catalogue import Library
+from .child_process import Helper
+from .dispatcher import Orders
 from .handlers import Parts, dispatch
-from .helpers import Helper
 from .jobs import Jobs
-from .library import Library
-from .orders import Orders
 from .queue import ScanQueue
 from .server import CommandServer
-from .staff import Staff
+from .worker_pool import Staff
 
 
 @dataclass(frozen=True)

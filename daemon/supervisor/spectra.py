@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...pipeline.calibrate import Calibrate
-from ...pipeline.matching.carry import square
+from ...pipeline.registration.multimodal.warp import square
 from ...pipeline.stage import Chain, run_stages
-from ...protocols.alignment import ALIGNMENT, Alignment
 from ...protocols.commands import Spectrum
+from ...protocols.data.registration import ALIGNMENT, Alignment
 from ...protocols.errors import InputError
 from ...protocols.frames import IDENTITY, Frame
 from ...protocols.plan import JOINED

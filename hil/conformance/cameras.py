@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...daemon.acquisition.readiness import COOLING_TOLERANCE_C
+from ...daemon.acquisition.preflight.requirements import COOLING_TOLERANCE_C
 from ...protocols.clock import sleep_until
 from .light import LONGEST_MS, Light, broadband_light
 from .probe import Probe

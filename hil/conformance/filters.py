@@ -7,8 +7,8 @@ import numpy as np
 
 from ...daemon.acquisition.instrument import reported_nm
 from ...protocols.clock import checked_moment, sleep_until
+from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
-from ...protocols.image import WAVELENGTH_TOLERANCE_NM
 from .probe import Probe
 from .results import FailError, Finding, NotApplicableError, require
 from .session import Session

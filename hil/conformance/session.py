@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, Self, TypeVar
 
-from ...daemon.acquisition.lamps import Lamps
-from ...daemon.acquisition.shutters import Shutters
+from ...daemon.acquisition.safety.lamps import Lamps
+from ...daemon.acquisition.safety.shutters import Shutters
 from ...daemon.termination import interrupt_on_termination
 from ...drivers.registry import connect
-from ...drivers.traffic import CONNECTING
+from ...drivers.serial.traffic import CONNECTING
 from ...protocols.errors import BandloomError, DeviceError
-from ...protocols.status import Light
+from ...protocols.rpc.status import Light
 from ..mixing import ReadyRig, spec_of
 from .probe import Probe
 from .results import FailError, SkipError

@@ -13,9 +13,9 @@ from ...daemon.children import Child, Parent
 from ...daemon.heartbeat import HEARTBEAT_S
 from ...daemon.messages import Report
 from ...protocols.errors import BandloomError
-from ...protocols.helpers import Greeting
 from ...protocols.rig import Rig
-from ...protocols.status import Light
+from ...protocols.rpc.children import Greeting
+from ...protocols.rpc.status import Light
 
 # The system may take a moment to free a dead process's port.
 CLOSING_S = 3.0

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 import scipy.fft
 
-from ...protocols.image import COLOURS
-from ...protocols.regions import DISTANCES, FEATURES, NORMALISED, RINGS, TEXTURES
-from ..kernels import compiled
+from ...protocols.data.image import COLOURS
+from ...protocols.models.regions import DISTANCES, FEATURES, NORMALISED, RINGS, TEXTURES
+from ..compute.kernels import compiled
 from .masks import Patch
 
 LEVELS = 256

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.model import Model, RegionHeader
-from ...protocols.regions import FEATURES, Verdict
-from ..models.inference import Arrays, to_probabilities
+from ...protocols.models.model import Model, RegionHeader
+from ...protocols.models.regions import FEATURES, Verdict
+from ..classification.inference import Arrays, to_probabilities
 from .features import Features, lit_colours
 
 # A feature this many times its training range outside that range is unfamiliar.

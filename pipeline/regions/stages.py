@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...protocols.data.image import COLOURS, ImageDescription
 from ...protocols.frames import Finding, Frame
-from ...protocols.image import COLOURS, ImageDescription
-from ...protocols.model import Model
-from ...protocols.regions import VERDICTS
+from ...protocols.models.model import Model
+from ...protocols.models.regions import VERDICTS
 from ...protocols.scan import ScanDescription
 from ..scan_stage import ScanStage
 from .features import ColourImage, Features, warm_up

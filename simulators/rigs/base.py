@@ -13,22 +13,22 @@ import numpy as np
 from ...protocols.plan import Plan
 from ...protocols.rig import LampSpec, StageSpec
 from ...protocols.scan import Region
-from ..canvas import Canvas
+from ..cameras.camera_model import Station
 from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
+from ..firmware.slipping import SlippingAxis
 from ..firmware.tuning import FilterFirmware
-from ..optics import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
+from ..optics.settling import passed_wavelengths
+from ..optics.spectra import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
+from ..optics.wheels import Wheels, in_the_way
 from ..phantom import make_phantom
 from ..ports import SocketPort
 from ..records import BenchConfig
-from ..scene import Scene
+from ..scenes.canvas import Canvas
+from ..scenes.scene import Scene
+from ..scenes.sites import lesion_and_normal
 from ..section import SECTION_LAYER
-from ..settling import passed_wavelengths
-from ..sites import lesion_and_normal
-from ..slipping import SlippingAxis
-from ..station import Station
-from ..wheels import Wheels, in_the_way
 
 CONTROLLER = "shutters"
 _ORIEL_BAUD = 9600

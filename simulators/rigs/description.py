@@ -1,9 +1,9 @@
 """The rig file that leads to a simulated rig's devices, and to its bench on a port."""
 
 from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, Rig, SerialSpec, WheelSpec
-from ..operator import DRIVER as OPERATOR
-from ..render import WHITE_REFLECTANCE
-from ..station import GAIN_SETTLE_S
+from ..cameras.camera_model import GAIN_SETTLE_S
+from ..optics.render import WHITE_REFLECTANCE
+from ..sample_changer import DRIVER as OPERATOR
 from .base import CONTROLLER, SimulatedRig
 
 
@@ -38,7 +38,7 @@ def _describe_camera(rig: SimulatedRig, name: str, port: int) -> CameraSpec:
     config, station = rig.config, rig.stations[name]
     sensor = station.sensor
     return CameraSpec(
-        python_device="bandloom.simulators.camera:BenchCamera",
+        python_device="bandloom.simulators.cameras.camera:BenchCamera",
         options={"port": port, "camera": name},
         family=station.family,
         bayer=sensor.chip.bayer,

@@ -5,14 +5,14 @@ import numpy as np
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
 from ...protocols.rig import LampSpec
+from ..cameras.camera_model import Station
+from ..cameras.sensor import ICX204, Ccd
 from ..firmware.base import History
 from ..firmware.kurios import BLACK, WIDE, Kurios
 from ..firmware.varispec import NIR_NM, VIS_NM, VariSpec
-from ..optics import HALOGEN
+from ..optics.render import Renderer
+from ..optics.spectra import HALOGEN
 from ..records import SENSOR_SHAPES, BenchConfig
-from ..render import Renderer
-from ..sensor import ICX204, Ccd
-from ..station import Station
 from .base import Filter, Lamp, SimulatedRig
 
 _FIELD_WIDTH_UM = 30_000
@@ -53,7 +53,7 @@ class DualLctfRig(SimulatedRig):
 
     def describe_lamps(self, port: int) -> dict[str, LampSpec]:
         output = {
-            "python_device": "bandloom.simulators.dimmer:BenchDimmer",
+            "python_device": "bandloom.simulators.firmware.dimmer:BenchDimmer",
             "arguments": {"port": port, "lamp": "halogen"},
             "property": "Volts",
             "range": [0, 5],

@@ -1,14 +1,14 @@
 """One CCD behind a liquid-crystal tunable filter, two lamps behind shutters, and wheels for GFP."""
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
-from .. import wheels
+from ..cameras.camera_model import Station
+from ..cameras.sensor import Ccd
 from ..firmware.base import History
 from ..firmware.varispec import VariSpec
-from ..optics import FILTER_RANGE_NM, HALOGEN, SOURCE_CHANGE_NM, Source, usual_source
+from ..optics import wheels
+from ..optics.render import Renderer
+from ..optics.spectra import FILTER_RANGE_NM, HALOGEN, SOURCE_CHANGE_NM, Source, usual_source
 from ..records import BenchConfig
-from ..render import Renderer
-from ..sensor import Ccd
-from ..station import Station
 from .base import Filter, Lamp, SimulatedRig
 
 _FIELD_WIDTH_UM = 36_000

@@ -2,18 +2,18 @@
 
 from ...protocols import rig as described
 from ...protocols.plan import Acquisition, CameraSettings, Lines, Plan
-from .. import wheels
+from ..cameras.camera_model import Station
+from ..cameras.sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
 from ..firmware.base import History
 from ..firmware.optosigma import OptoSigma
+from ..firmware.slipping import SlippingAxis
 from ..firmware.zaber import Zaber
-from ..optics import LINE_LAMP, STRONG_LINES
+from ..optics import wheels
+from ..optics.spectra import LINE_LAMP, STRONG_LINES
+from ..optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, RANGE_NM, Spectrograph
 from ..records import BenchConfig
-from ..scene import Scene
+from ..scenes.scene import Scene
 from ..section import make_section
-from ..sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
-from ..slipping import SlippingAxis
-from ..spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, RANGE_NM, Spectrograph
-from ..station import Station
 from .base import Lamp, SimulatedRig
 
 _COOLED_C = -70

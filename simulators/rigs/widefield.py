@@ -1,12 +1,12 @@
 """A surgical microscope with a colour CCD, and wheels for nine types of image."""
 
 from ...protocols.plan import Plan
-from .. import wheels
+from ..cameras.camera_model import Station
+from ..cameras.sensor import COLOUR_ICX285, Ccd
+from ..optics import wheels
+from ..optics.render import Renderer
 from ..phantom import make_mucosa, usual_grade
 from ..records import BenchConfig
-from ..render import Renderer
-from ..sensor import COLOUR_ICX285, Ccd
-from ..station import Station
 from .base import SimulatedRig
 
 _FIELD_WIDTH_UM = 70_000

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ..foreign.source import reading
+from ..formats.source import reading
 from ..text import read_bytes, read_text
 
 IMAGEJ = (".roi", ".zip")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ..rasters import open_raster
+from ..formats.rasters import open_raster
 from .marks import MAX_LABEL, MAX_PIXELS, Marks
 
 

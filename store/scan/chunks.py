@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from ...protocols.image import ImageDescription
+from ...protocols.data.image import ImageDescription
 from ..files import make_folder, remove
 from ..windows import IS_WINDOWS, check_length, patiently
 

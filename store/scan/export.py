@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.frames import Frame
-from ...protocols.image import ImageDescription
 from ...protocols.scan import Ending, ScanDescription
 from .writer import ScanWriter
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import DamagedError, InputError
-from ...protocols.image import ImageDescription
 from ...protocols.scan import FORMAT_VERSION, ScanDescription
 from ..files import write_durably
 

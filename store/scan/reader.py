@@ -7,10 +7,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ...protocols.cube import KeptReferences
+from ...protocols.data.cube import KeptReferences
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, DamagedError, InputError
 from ...protocols.frames import Frame, FrameHeader
-from ...protocols.image import ImageDescription
 from ...protocols.scan import ReferenceKind
 from ..windows import check_length
 from . import layout

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...protocols.cube import KeptReferences
+from ...protocols.data.cube import KeptReferences
 from ...protocols.frames import Frame
 from ...protocols.scan import ReferenceKind
 from .reader import ScanCube

@@ -11,14 +11,14 @@ from tensorly.datasets import load_indian_pines
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
-from bandloom.analysis.picture import save_overview
+from bandloom.analysis.reports.picture import save_overview
 from bandloom.analysis.train import Example, train
 from bandloom.pipeline.chains import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
-from bandloom.simulators.replay import scene_from_cube
+from bandloom.simulators.scenes.replay import scene_from_cube
 from tests.toy_cubes import ArrayCube, toy_example, toy_model
 
 UNSEEN = range(100, 104)

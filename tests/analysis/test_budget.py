@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from bandloom.analysis.apply import classify
-from bandloom.analysis.outcomes import Outcome
-from bandloom.analysis.stopping import calibrate_stopping
 from bandloom.analysis.train import Example, extract, fit, train
+from bandloom.analysis.training.early_stop import calibrate_stopping
+from bandloom.analysis.validation.held_out import Outcome
+from bandloom.pipeline.classification.early_stop import map_change
 from bandloom.pipeline.classify import Classify
-from bandloom.pipeline.settling import map_change
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import ClassMap
-from bandloom.protocols.own_plans import narrowed
+from bandloom.protocols.models.model_plans import narrowed
 from bandloom.protocols.plan import Plan
 from tests.toy_cubes import WAVELENGTHS, ArrayCube, toy, toy_example, toy_model
 

@@ -5,7 +5,7 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, train
-from bandloom.protocols.model import Model
+from bandloom.protocols.models.model import Model
 from bandloom.store.model import model_from_bytes, model_to_bytes
 from tests.toy_cubes import WAVELENGTHS, ArrayCube
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from bandloom.analysis.selection.figures import intervals
+from bandloom.analysis.selection.metrics import intervals
 
 
 def test_a_perfect_score_on_few_subjects_is_not_certain():

@@ -7,11 +7,11 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
-from bandloom.analysis.mrmr_plots import save_selection
+from bandloom.analysis.reports.mrmr_plots import save_selection
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.truth import gfp_truth
 from bandloom.pipeline.chains import default_chain
-from bandloom.pipeline.models import sweeps
+from bandloom.pipeline.classification import accumulators as sweeps
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.offline import SimulatedCube

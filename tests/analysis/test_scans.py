@@ -3,13 +3,13 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.examples import Example
 from bandloom.analysis.scans import alignments, carry, process_scan
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.pipeline.scan_stage import ScanStage
+from bandloom.protocols.data.quality import Quality
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import ClassMap, Finding, Frame
-from bandloom.protocols.quality import Quality
 from bandloom.simulators.phantom import make_phantom
 from tests.made_scans import corner_error, mosaic, placing, seen, write_scan
 

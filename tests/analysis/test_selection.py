@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from bandloom.analysis.selection.cases import Cases, read_cases
 from bandloom.analysis.selection.estimators import MahalanobisSelector, VotingSelector, squared_distances
-from bandloom.analysis.selection.figures import figures
+from bandloom.analysis.selection.metrics import figures
 from bandloom.analysis.selection.nested import held_out
 from bandloom.analysis.selection.search import forward_search
 from bandloom.analysis.selection.select import select_bands, write_plan

@@ -21,10 +21,10 @@ from bandloom.analysis.train import Example, extract, fit
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.scan import ScanDescription
 from bandloom.store.cubes import open_cube
-from bandloom.store.export import write_cube
+from bandloom.store.formats.export import write_cube
 from bandloom.store.model import load_model
 from bandloom.store.scan import ScanWriter
-from bandloom.store.tables import read_table, write_csv
+from bandloom.store.tables.table import read_table, write_csv
 from benchmarks.null_studies import StillCube, null_study
 from tests.rigs import bandloom
 

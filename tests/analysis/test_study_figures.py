@@ -4,8 +4,8 @@ from scipy.stats import bootstrap
 from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 from bandloom.analysis.metrics import rates, score
-from bandloom.analysis.studies.figures import Figures
 from bandloom.analysis.studies.folds import make_folds
+from bandloom.analysis.studies.metrics import Figures
 from bandloom.analysis.studies.units import Calls, Outcome
 
 SECOND = np.array([False, True])

@@ -19,7 +19,7 @@ from bandloom.analysis.unmixing.estimators import InfomaxICA, KnownSpectra, Spec
 from bandloom.analysis.unmixing.infomax import infomax
 from bandloom.analysis.unmixing.known import control_spectrum, table_spectra
 from bandloom.analysis.unmixing.unmix import unmix, unmix_known
-from bandloom.pipeline.covariance import Covariance
+from bandloom.pipeline.classification.covariance import Covariance
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding, Frame, FrameHeader

@@ -16,14 +16,14 @@ import zarr
 from PIL import Image
 
 from bandloom.cli.main import main
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import ClassMap, Frame, FrameHeader, MapHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Ending, ScanDescription
-from bandloom.store.export import public_name, write_cube
+from bandloom.store.formats.export import public_name, write_cube
 from bandloom.store.labels import read_labels
 from bandloom.store.scan import ScanWriter, results
-from bandloom.store.tables import read_table
+from bandloom.store.tables.table import read_table
 from tests.rigs import until
 
 SUBJECT, NAME = "Patient-0815", "patient_0815-left"
@@ -157,7 +157,7 @@ def test_anonymous_exports_are_the_same_at_another_time_and_place(bandloom, scan
         for name, options in ANONYMOUS.items():
             bandloom("convert", copy, out / name, "--anonymous", *options)
         with monkeypatch.context() as patch:
-            patch.setattr("bandloom.store.foreign.writers.LARGEST_OLD_MATLAB", 0)
+            patch.setattr("bandloom.store.formats.writers.LARGEST_OLD_MATLAB", 0)
             bandloom("convert", copy, out / "hdf5.mat", "--anonymous")
         files = [path for path in out.rglob("*") if path.is_file()]
         return {path.relative_to(out): RANDOM_ID.sub(b"", path.read_bytes()) for path in files}

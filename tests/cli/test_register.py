@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from bandloom.analysis.cubes import open_image
 from bandloom.analysis.registration import register
 from bandloom.analysis.scans import alignments
-from bandloom.cli.register import register as command
+from bandloom.cli.data.register import register as command
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.phantom import make_phantom
 from tests.made_scans import corner_error, placing, seen, write_scan

@@ -5,10 +5,10 @@ import typer
 
 from bandloom.analysis.studies import Entry, Study
 from bandloom.analysis.studies.training import train_study
-from bandloom.cli.labelled import open_study
 from bandloom.cli.main import build
+from bandloom.cli.models.labelled import open_study
 from bandloom.protocols.errors import InputError
-from bandloom.store.export import write_cube
+from bandloom.store.formats.export import write_cube
 from tests.rigs import bandloom
 from tests.toy_cubes import WAVELENGTHS, ArrayCube, toy
 

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from bandloom.daemon.acquisition import by_hand
+from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine.run import Run
+from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.instrument import Instrument
-from bandloom.daemon.acquisition.rehearse import rehearse
-from bandloom.daemon.acquisition.run import Run
-from bandloom.daemon.acquisition.sequencer import Sequencer
+from bandloom.daemon.acquisition.preflight.dry_run import rehearse
 from bandloom.daemon.messages import Task
-from bandloom.daemon.supervisor.library import Library, new_id
+from bandloom.daemon.supervisor.catalogue import Library, new_id
 from bandloom.hil.simulated import take_references, warm_lamps
 from bandloom.protocols.home import Home
 from bandloom.protocols.plan import Plan
-from bandloom.protocols.status import DeviceSetting
+from bandloom.protocols.rpc.status import DeviceSetting
 from bandloom.simulators.bench import Bench, BenchConfig
 from bandloom.store.scan import StoredScan
 from tests.rigs import truth_of

@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 
 from bandloom.analysis.apply import classify
-from bandloom.analysis.exports import export_calibrated, export_raw
 from bandloom.analysis.metrics import score
+from bandloom.analysis.reports.exports import export_calibrated, export_raw
 from bandloom.analysis.scans import process_scan
 from bandloom.analysis.train import Example, extract, fit
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.protocols.errors import BusyError, InputError
 from bandloom.protocols.frames import ClassMap, Finding
-from bandloom.protocols.helpers import WebSetup
+from bandloom.protocols.rpc.children import WebSetup
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.cubes import open_cube
 from bandloom.store.model import load_model, save_model
 from bandloom.store.scan import StoredScan
 from bandloom.store.summary import summarise
-from bandloom.ui.state.desk import Desk
+from bandloom.ui.state.app_state import Desk
 from bandloom.ui.state.planning import ADAPTIVE_PLAN, MODELS_PLAN
 from tests.rigs import bandloom, plan, simulated
 

@@ -6,7 +6,8 @@ from unittest.mock import patch
 
 import pytest
 
-from bandloom.daemon.acquisition import last_look, room
+from bandloom.daemon.acquisition.checks import ambient_light as room
+from bandloom.daemon.acquisition.checks import post_scan as last_look
 from bandloom.drivers.varispec import VariSpec
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of

@@ -6,12 +6,12 @@ from datetime import datetime
 import pytest
 
 from bandloom.client import Client
-from bandloom.daemon.acquisition import ages
-from bandloom.daemon.acquisition.lamps import LampBook
+from bandloom.daemon.acquisition.preflight import ages
+from bandloom.daemon.acquisition.safety.lamps import LampBook
 from bandloom.daemon.keyring import Keyring, private_folder
-from bandloom.daemon.supervisor import library
+from bandloom.daemon.supervisor import catalogue as library
+from bandloom.daemon.supervisor.catalogue import Library
 from bandloom.daemon.supervisor.jobs import Jobs
-from bandloom.daemon.supervisor.library import Library
 from bandloom.daemon.supervisor.queue import ScanQueue
 from bandloom.protocols.errors import BandloomError, DamagedError, InputError
 from bandloom.protocols.home import Home
@@ -42,7 +42,7 @@ def set_clock(monkeypatch):
             monkeypatch.setattr(ages, "_BOOTED_AT", booted_at + seconds)
 
     monkeypatch.setattr(library, "datetime", Stepped)
-    monkeypatch.setattr("bandloom.daemon.acquisition.run.datetime", Stepped)
+    monkeypatch.setattr("bandloom.daemon.acquisition.engine.run.datetime", Stepped)
     return step
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.examples import Example
 from bandloom.analysis.scans import process_scan
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.simulators.bench import BenchConfig
 from bandloom.store.model import save_model

@@ -7,9 +7,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from bandloom.analysis.apply import classify
-from bandloom.analysis.examples import Example
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import ClassMap, MapHeader
 from bandloom.store.cubes import open_cube

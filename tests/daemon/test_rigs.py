@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bandloom.daemon.acquisition import by_hand
-from bandloom.daemon.acquisition.route import shifted_mosaic
-from bandloom.daemon.acquisition.sequencer import Sequencer
-from bandloom.daemon.acquisition.shutters import LightCutError
+from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine.resolution import shifted_mosaic
+from bandloom.daemon.acquisition.engine.sequencer import Sequencer
+from bandloom.daemon.acquisition.safety.shutters import LightCutError
 from bandloom.drivers.registry import DRIVERS
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.plan import Lines

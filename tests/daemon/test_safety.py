@@ -8,9 +8,10 @@ from unittest.mock import patch
 import psutil
 import pytest
 
-from bandloom.daemon.acquisition import by_hand, power
-from bandloom.daemon.acquisition.lamps import UNWATCHED_S, LampBook
-from bandloom.daemon.acquisition.sequencer import Sequencer
+from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine.sequencer import Sequencer
+from bandloom.daemon.acquisition.safety import power
+from bandloom.daemon.acquisition.safety.lamps import UNWATCHED_S, LampBook
 from bandloom.hil.simulated import warm_lamps
 from bandloom.protocols.errors import BandloomError, InputError
 from bandloom.protocols.rig import Safety
@@ -127,7 +128,7 @@ def test_fluorescence_is_not_continued_under_another_lamp_level(rig):
 
 
 def test_lamps_are_watched_though_their_book_cannot_be_written(rig):
-    with patch("bandloom.daemon.acquisition.lamps.write_durably", side_effect=OSError("disk full")):
+    with patch("bandloom.daemon.acquisition.safety.lamps.write_durably", side_effect=OSError("disk full")):
         assert not rig.set("infrared", "on", False)["on"]
 
 
@@ -148,7 +149,7 @@ def test_a_scan_across_a_sleep_fails_and_can_be_continued(rig, last_frame):
         return 600.0 * (rig.sequencer.frames_exposed > last_frame)
 
     rig.sequencer = Sequencer(rig.instrument)
-    with patch("bandloom.daemon.acquisition.shutters.seconds_asleep", asleep_s):
+    with patch("bandloom.daemon.acquisition.safety.shutters.seconds_asleep", asleep_s):
         scan = rig.run(PLAN)
     ending = scan.journal.ending
     assert ending.state == "failed" and "computer slept" in ending.reason and not rig.bench.open_shutters()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bandloom.analysis.apply import classify
-from bandloom.analysis.examples import Example
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.daemon.keyring import Keyring
 from bandloom.daemon.supervisor.service import Serving
 from bandloom.pipeline.registry import stage_class

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
-from bandloom.daemon.acquisition.retakes import Retakes
-from bandloom.daemon.acquisition.run import Run
-from bandloom.daemon.acquisition.sequencer import Sequencer
+from bandloom.daemon.acquisition.engine.retakes import Retakes
+from bandloom.daemon.acquisition.engine.run import Run
+from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.messages import Task
-from bandloom.daemon.supervisor.library import Library
+from bandloom.daemon.supervisor.catalogue import Library
 from bandloom.protocols.errors import InputError, SubjectError
 from bandloom.protocols.frames import Frame
 from bandloom.protocols.scan import FramePlace

@@ -15,14 +15,14 @@ from bandloom.client import Client
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.client.stream import Publisher
 from bandloom.daemon.keyring import Keyring
+from bandloom.daemon.supervisor.authenticator import Gate
 from bandloom.daemon.supervisor.broadcast import KEPT_EVENTS, Broadcast
-from bandloom.daemon.supervisor.gate import Gate
 from bandloom.daemon.supervisor.server import CommandServer
 from bandloom.protocols import commands
 from bandloom.protocols.errors import BandloomError, InputError, NoDaemonError
 from bandloom.protocols.frames import FrameHeader
 from bandloom.protocols.home import Home
-from bandloom.protocols.status import QueueState
+from bandloom.protocols.rpc.status import QueueState
 from tests.relay import Relay
 from tests.rigs import free_ports, until
 

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from bandloom.daemon.acquisition.stuck_shutter import look_again
+from bandloom.daemon.acquisition.safety.stuck_shutter import look_again
 from bandloom.protocols.errors import BandloomError
 from bandloom.protocols.plan import Plan
 from bandloom.protocols.scan import FramePlace
-from bandloom.simulators.wheels import GFP_WHEELS, WIDEFIELD_IMAGES
+from bandloom.simulators.optics.wheels import GFP_WHEELS, WIDEFIELD_IMAGES
 from tests.daemon.acquiring import acquiring, plan_of
 from tests.rigs import simulated, truth_of, until
 

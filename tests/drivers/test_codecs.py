@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bandloom.drivers import kurios, lambda10, optosigma, varispec, zaber
 from bandloom.simulators.firmware.catalogue import DEVICES, make_device
-from bandloom.simulators.wire import Wire
+from bandloom.simulators.firmware.wire import Wire
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 bands = st.integers(42_000, 72_000).map(lambda hundredths: hundredths / 100)

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from bandloom.drivers.link import Link
 from bandloom.drivers.registry import connect
+from bandloom.drivers.serial.link import Link
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.protocols.rig import DeviceSpec, FilterSpec, SerialSpec, StageSpec
 from bandloom.simulators.firmware.lambda10 import Lambda10

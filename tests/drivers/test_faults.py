@@ -8,8 +8,9 @@ from typing import get_args
 
 import pytest
 
-from bandloom.drivers import lambda10, link, oriel
+from bandloom.drivers import lambda10, oriel
 from bandloom.drivers.registry import connect
+from bandloom.drivers.serial import link
 from bandloom.protocols.errors import DeviceError
 from bandloom.protocols.rig import FilterSpec, LampSpec, SerialSpec, StageSpec
 from bandloom.simulators.faults import FaultKind, FaultSchedule

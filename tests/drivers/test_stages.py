@@ -197,7 +197,7 @@ def test_a_stage_whose_replies_stop_coming_is_stopped(serve, connected, monkeypa
     monkeypatch.setattr(axis, "go", lambda target, *_: go(target, 1, 1))
     stage.start_move(9000)
     monkeypatch.setattr(firmware.line, "send", lambda data: None)
-    monkeypatch.setattr("bandloom.drivers.link.REPLY_SECONDS", 0.1)
+    monkeypatch.setattr("bandloom.drivers.serial.link.REPLY_SECONDS", 0.1)
     with pytest.raises(DeviceError, match=r"^relay: no answer"):
         stage.finish_move()
     until(lambda: not axis.moving)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bandloom.daemon.acquisition.lamps import LampBook
+from bandloom.daemon.acquisition.safety.lamps import LampBook
 from bandloom.daemon.supervisor.service import lock_home
 from bandloom.hil.mixing import RigChoice
 from bandloom.protocols.errors import InputError

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import pytest
 
-from bandloom.daemon.acquisition.lamps import LampBook
+from bandloom.daemon.acquisition.safety.lamps import LampBook
 from bandloom.hil.conformance.report import Report
 from bandloom.hil.conformance.session import Session
 from bandloom.hil.conformance.suite import cases

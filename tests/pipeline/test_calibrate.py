@@ -2,13 +2,13 @@ import cv2
 import numpy as np
 import pytest
 
-from bandloom.pipeline.buffers import FramePool
 from bandloom.pipeline.calibrate import Calibrate, warm_up
+from bandloom.pipeline.compute.buffers import FramePool
 from bandloom.pipeline.stage import Chain, run_stages
-from bandloom.protocols.cube import Dark, KeptReferences
+from bandloom.protocols.data.cube import Dark, KeptReferences
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
 

@@ -5,8 +5,8 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, train
+from bandloom.pipeline.classification import accumulators as sweeps
 from bandloom.pipeline.classify import Classify
-from bandloom.pipeline.models import sweeps
 from tests.toy_cubes import ArrayCube, toy, toy_model
 
 

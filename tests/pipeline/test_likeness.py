@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bandloom.pipeline.likeness import frame_detail, likeness, line_detail
+from bandloom.pipeline.registration.likeness import frame_detail, likeness, line_detail
 from benchmarks.subjects import cases
 
 SHAPE = (130, 174)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import erf
 
-from bandloom.pipeline.line_lamp import fit_wavelengths
+from bandloom.pipeline.calibration.line_lamp import fit_wavelengths
 from bandloom.protocols.errors import InputError
 
 MERCURY = (404.66, 435.83, 546.07, 576.96, 579.07)

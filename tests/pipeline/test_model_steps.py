@@ -8,18 +8,18 @@ from scipy.stats import fisk
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 
-from bandloom.pipeline import two_cores
-from bandloom.pipeline.models.bands import LOG_FLOOR, BandStream
-from bandloom.pipeline.models.classifiers import Classifier, kernel_values
-from bandloom.pipeline.models.contour import active_contour
-from bandloom.pipeline.models.glare import glare_limit
-from bandloom.pipeline.models.inference import best_class, familiar, novelty_measures
-from bandloom.pipeline.models.levelling import level
-from bandloom.pipeline.models.papers import filter_patches
-from bandloom.pipeline.models.projection import Projection
-from bandloom.pipeline.models.smoothing import EdgeSmoother
-from bandloom.pipeline.models.spectra import ROUGHNESS, sums_of
-from bandloom.protocols.model import Preprocessing
+from bandloom.pipeline.classification.bands import LOG_FLOOR, BandStream
+from bandloom.pipeline.classification.classifiers import Classifier, kernel_values
+from bandloom.pipeline.classification.contour import active_contour
+from bandloom.pipeline.classification.glare import glare_limit
+from bandloom.pipeline.classification.inference import best_class, familiar, novelty_measures
+from bandloom.pipeline.classification.projection import Projection
+from bandloom.pipeline.classification.published import filter_patches
+from bandloom.pipeline.classification.score_normalisation import level
+from bandloom.pipeline.classification.smoothing import EdgeSmoother
+from bandloom.pipeline.classification.spectra import ROUGHNESS, sums_of
+from bandloom.pipeline.compute import parallel as two_cores
+from bandloom.protocols.models.model import Preprocessing
 from benchmarks.contour import energy, medians, noisy_map
 from tests.toy_cubes import ArrayCube
 

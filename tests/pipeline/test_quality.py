@@ -3,9 +3,9 @@ import pytest
 
 from bandloom.pipeline.quality import IMAGE_QUALITY, Assess
 from bandloom.pipeline.stage import Chain
+from bandloom.protocols.data.image import ImageDescription
+from bandloom.protocols.data.quality import Quality
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
-from bandloom.protocols.quality import Quality
 
 
 def judged(signals, headers=None, mode="reflectance", **facts):

@@ -6,9 +6,9 @@ import tifffile
 from scipy import ndimage
 from scipy.io import loadmat
 
-from bandloom.pipeline.alignment.warp import warp
 from bandloom.pipeline.calibrate import Calibrate
 from bandloom.pipeline.register import Register, warm_up
+from bandloom.pipeline.registration.warp import warp
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import IDENTITY
 from bandloom.simulators.offline import SimulatedCube

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import bandloom.pipeline
-from bandloom.analysis.examples import Example
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
 from bandloom.store.model import save_model

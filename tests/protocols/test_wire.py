@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from bandloom.protocols import wire
 from bandloom.protocols.errors import BandloomError, DeviceError, InputError
+from bandloom.protocols.rpc import wire
 
 
 @given(

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.plan import Plan
 from bandloom.protocols.scan import Ending, ScanDescription
-from bandloom.simulators import wheels
 from bandloom.simulators.offline import WidefieldSubject
+from bandloom.simulators.optics import wheels
 from bandloom.store.scan import ScanWriter
 
 

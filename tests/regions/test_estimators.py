@@ -14,7 +14,7 @@ from bandloom.analysis.regions.estimators import (
     enough_features,
     pruned_predictions,
 )
-from bandloom.analysis.regions.judges import LinearJudge, TreeJudge, deal_folds
+from bandloom.analysis.regions.scorers import LinearJudge, TreeJudge, deal_folds
 
 
 def table(classes=2, count=90, width=8, seed=0):

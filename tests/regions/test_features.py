@@ -7,7 +7,7 @@ from skimage.measure import points_in_poly
 from bandloom.analysis.regions.estimators import RegionFeatures
 from bandloom.pipeline.regions.features import ColourImage, first_order, frequency_shares, texture
 from bandloom.pipeline.regions.masks import Patch, patch_of
-from bandloom.protocols.regions import FEATURES
+from bandloom.protocols.models.regions import FEATURES
 from bandloom.protocols.scan import Region
 from bandloom.store.labels import LabelRegion
 from bandloom.store.labels.scan_regions import outlined

@@ -7,16 +7,16 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.examples import Example
 from bandloom.analysis.regions.scans import judge_regions
 from bandloom.analysis.studies import Entry, Study, evaluate
 from bandloom.analysis.studies.training import train_study
 from bandloom.analysis.train import train
+from bandloom.analysis.training.examples import Example
 from bandloom.hil.simulated import SimulatedRig
-from bandloom.protocols.alignment import ALIGNMENT
+from bandloom.protocols.data.registration import ALIGNMENT
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding
-from bandloom.protocols.model import Model
+from bandloom.protocols.models.model import Model
 from bandloom.protocols.plan import Acquisition, Plan
 from bandloom.protocols.scan import Region
 from bandloom.simulators.bench import BenchConfig

@@ -9,11 +9,11 @@ from scipy import stats
 from bandloom.analysis.regions.sites import RegionSample, Site, averaged
 from bandloom.analysis.regions.tables import contrast_table
 from bandloom.analysis.regions.unit import RegionUnit
-from bandloom.analysis.studies.figures import Figures
 from bandloom.analysis.studies.folds import make_folds
+from bandloom.analysis.studies.metrics import Figures
 from bandloom.pipeline.regions.inference import judge
 from bandloom.protocols.errors import InputError
-from bandloom.protocols.regions import FEATURES, ImageType
+from bandloom.protocols.models.regions import FEATURES, ImageType
 from bandloom.store.model import model_from_bytes, model_to_bytes
 
 RATIO = FEATURES.index("red-to-green ratio")

@@ -14,8 +14,8 @@ import pytest
 from bandloom.analysis.apply import classify
 from bandloom.pipeline.calibrate import Calibrate
 from bandloom.pipeline.stage import run_stages
-from bandloom.protocols import model as model_format
 from bandloom.protocols import scan as scan_format
+from bandloom.protocols.models import model as model_format
 from bandloom.store.labels import read_labels
 from bandloom.store.model import load_model
 from bandloom.store.scan import StoredScan, results

@@ -8,11 +8,11 @@ import zlib
 import numpy as np
 import pytest
 
-from bandloom.drivers.mmcore import Core
+from bandloom.drivers.micromanager.core import Core
 from bandloom.protocols.clock import sleep_until
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.simulators.bench import Bench, BenchConfig, Fault
-from bandloom.simulators.camera import BenchCamera
+from bandloom.simulators.cameras.camera import BenchCamera
 from tests.rigs import until
 from tests.simulators.connected import Connected
 
@@ -165,7 +165,7 @@ def test_a_fault_that_cannot_happen_is_refused(bench, fault, cause):
 
 def test_the_bench_serves_on_after_a_program_is_killed_in_a_hung_snap(bench, camera):
     program = (
-        "from bandloom.simulators.camera import BenchCamera\n"
+        "from bandloom.simulators.cameras.camera import BenchCamera\n"
         "import numpy, threading\n"
         f"snaps = BenchCamera(**{bench.rig().cameras['camera'].options}).start_sequence(2, numpy.empty)\n"
         "next(snaps)\n"

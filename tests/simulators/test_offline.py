@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
+from bandloom.simulators.cameras.sensor import EMCCD, READ_NOISE, Ccd, Electronics
 from bandloom.simulators.offline import PushbroomCube, SimulatedCube, WidefieldSubject
-from bandloom.simulators.optics import XENON
+from bandloom.simulators.optics.spectra import XENON
 from bandloom.simulators.phantom import GRADES, make_phantom
 from bandloom.simulators.section import make_section
-from bandloom.simulators.sensor import EMCCD, READ_NOISE, Ccd, Electronics
 
 BANDS = range(450, 901, 10)
 

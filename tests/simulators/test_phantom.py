@@ -4,8 +4,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, roc_curve
 
 from bandloom.protocols.errors import InputError
-from bandloom.simulators.motion import Motion
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
+from bandloom.simulators.scenes.motion import Motion
 from tests.shared_data import shared
 
 BANDS = np.arange(450, 951, 10)

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import InputError
-from bandloom.protocols.image import ImageDescription
 from bandloom.simulators.bench import Bench, BenchConfig
-from bandloom.simulators.replay import scene_from_cube
+from bandloom.simulators.scenes.replay import scene_from_cube
 
 
 def cube(values, wavelengths, **facts):

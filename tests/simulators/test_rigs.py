@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from bandloom.drivers.mmcore import Core
+from bandloom.drivers.micromanager.core import Core
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.plan import CameraSettings
 from bandloom.simulators.bench import Bench, BenchConfig
-from bandloom.simulators.camera import BenchCamera
+from bandloom.simulators.cameras.camera import BenchCamera
 from tests.simulators.connected import Connected
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from bandloom.simulators.firmware.base import History
 from bandloom.simulators.firmware.tuning import Tuning
-from bandloom.simulators.settling import passed_wavelengths
+from bandloom.simulators.optics.settling import passed_wavelengths
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import spectral.io.envi
 
 from bandloom.protocols.errors import InputError
 from bandloom.store.cubes import open_cube
-from bandloom.store.foreign import cube as foreign
+from bandloom.store.formats import cube as foreign
 from bandloom.store.summary import summarise
 from tests.shared_data import shared
 

@@ -13,13 +13,13 @@ from PIL import Image
 
 from bandloom.pipeline.calibrate import Calibrate
 from bandloom.pipeline.stage import run_stages
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import BandloomError, InputError
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.store.cubes import open_cube
-from bandloom.store.export import write_cube
-from bandloom.store.foreign import cube as foreign
-from bandloom.store.foreign import writers
+from bandloom.store.formats import cube as foreign
+from bandloom.store.formats import writers
+from bandloom.store.formats.export import write_cube
 from tests.shared_data import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

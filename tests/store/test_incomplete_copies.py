@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from bandloom.analysis import exports
 from bandloom.analysis.glance import prepared_frames
+from bandloom.analysis.reports import exports
 from bandloom.analysis.scans import process_scan
 from bandloom.daemon.supervisor.spectra import spectrum_at
 from bandloom.hil.simulated import SimulatedRig

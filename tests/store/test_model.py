@@ -5,9 +5,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import InputError
-from bandloom.protocols.image import ImageDescription
-from bandloom.protocols.model import Bands
+from bandloom.protocols.models.model import Bands
 from bandloom.store.model import load_model, model_from_bytes, model_to_bytes, save_model
 from tests.toy_cubes import toy_model
 

@@ -6,14 +6,14 @@ import pytest
 import yaozarrs
 import zarr
 
-from bandloom.analysis.exports import export_raw
+from bandloom.analysis.reports.exports import export_raw
+from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import DamagedError, InputError
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.image import ImageDescription
 from bandloom.protocols.scan import Ending, ScanDescription
 from bandloom.store.cubes import open_cube
 from bandloom.store.scan import ScanWriter, StoredScan
-from bandloom.store.scan_copy import copy_scan
+from bandloom.store.scan.copy import copy_scan
 
 CUBE = np.random.default_rng(0).integers(0, 4096, (40, 5, 6), np.uint16)
 CUBE[1] = 0

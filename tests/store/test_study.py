@@ -1,7 +1,7 @@
 import pytest
 
 from bandloom.protocols.errors import InputError
-from bandloom.store.study import Entry, Study, read_study
+from bandloom.store.tables.study import Entry, Study, read_study
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from bandloom.protocols.errors import InputError
 from bandloom.store.settings import read_plan, read_rig
-from bandloom.store.tables import read_table, write_csv
+from bandloom.store.tables.table import read_table, write_csv
 from tests.shared_data import shared
 
 CLEAN = "Subject,Class,450.5,500\n007,Tumör,0.25,1.250\n008,normal,-0.5,2\n"

@@ -18,7 +18,7 @@ from bandloom.protocols.home import Home
 from bandloom.store import windows
 from bandloom.store.files import new_path, write_durably
 from bandloom.store.scan import ScanWriter, StoredScan, results
-from bandloom.store.scan_copy import copy_scan
+from bandloom.store.scan.copy import copy_scan
 from tests.made_scans import write_scan
 from tests.permissions import others_can_read
 

@@ -18,15 +18,15 @@ from bandloom.client.endpoint import LocalEndpoint
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.errors import BandloomError, InputError
 from bandloom.protocols.frames import ClassMap, MapHeader
-from bandloom.protocols.helpers import WebSetup
 from bandloom.protocols.home import Home
+from bandloom.protocols.rpc.children import WebSetup
 from bandloom.simulators.bench import BenchConfig
 from bandloom.simulators.phantom import GRADES, HEALTHY, TUMOUR, usual_grade
 from bandloom.store.labels import read_regions
 from bandloom.ui import pictures
 from bandloom.ui.state import bench, work
-from bandloom.ui.state.desk import Desk
-from bandloom.ui.state.drawn import Drawn
+from bandloom.ui.state.annotations import Drawn
+from bandloom.ui.state.app_state import Desk
 from bandloom.ui.state.live import focus_score
 from tests.rigs import BANDS, SMALL, simulated, until
 

@@ -9,7 +9,7 @@ from ...analysis.methods import METHODS
 from ...protocols.commands import ModelEntry
 from .. import words
 from ..charts import Chart, line
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..state.learning import Labelled, Learning
 from ..widgets import FIELD, Go, act, box, button, card, facts, note, on_change, rebuilt, task_progress
 

@@ -3,8 +3,8 @@
 from nicegui import events, ui
 
 from ...protocols.plan import Plan
-from ...protocols.rehearsal import Rehearsal
-from ..state.desk import Desk
+from ...protocols.rpc.dry_run import Rehearsal
+from ..state.app_state import Desk
 from ..state.planning import Planning
 from ..widgets import FIELD, act, box, icon_button, note, on_change
 

@@ -3,7 +3,7 @@
 from nicegui import ui
 
 from .. import words
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..vouching import go_on
 from ..widgets import FIELD, act, box, button, card, icon_button, note, rebuilt
 

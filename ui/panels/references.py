@@ -4,10 +4,10 @@ from typing import get_args
 
 from nicegui import ui
 
-from ...protocols.rehearsal import ReferenceFit
+from ...protocols.rpc.dry_run import ReferenceFit
 from ...protocols.scan import PREPARATIONS, ReferenceKind
 from .. import words
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..widgets import Go, act, box, button, card, confirmed, facts, note, progress, rebuilt, tag
 from . import plan
 

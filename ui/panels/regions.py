@@ -3,7 +3,7 @@
 from nicegui import ui
 
 from ..pictures import class_colour
-from ..state.drawn import corners
+from ..state.annotations import corners
 from ..state.judging import Judging
 from ..state.review import Review
 from ..viewer import Viewer

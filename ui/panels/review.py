@@ -7,7 +7,7 @@ from nicegui import ui
 
 from .. import words
 from ..charts import Chart, band, line
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..state.exporting import EXPORTS
 from ..state.review import BAND, COLOUR, Review
 from ..viewer import Viewer

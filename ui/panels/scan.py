@@ -5,7 +5,7 @@ from nicegui import ui
 from .. import words
 from ..charts import Chart, line
 from ..pictures import PALETTE
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..state.monitor import Monitor
 from ..state.planning import NO_MODEL
 from ..viewer import Viewer

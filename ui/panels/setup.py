@@ -4,7 +4,7 @@ from nicegui import ui
 
 from ..charts import Chart, line
 from ..pictures import CLIPPED, PALETTE
-from ..state.desk import Desk
+from ..state.app_state import Desk
 from ..state.live import BINS, LIVE_S, LiveView
 from ..viewer import Viewer
 from ..widgets import FIELD, Go, act, box, button, card, keys, on_change, rebuilt, text

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from nicegui import ui
 
-from ...protocols.quality import Retake
-from ...protocols.status import Job
+from ...protocols.data.quality import Retake
+from ...protocols.rpc.status import Job
 from .. import words
 from ..state.bench import Bench
 from ..vouching import go_on

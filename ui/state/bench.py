@@ -11,9 +11,9 @@ from ...client import Client
 from ...client.endpoint import LocalEndpoint
 from ...protocols.commands import GetEvents, ModelEntry
 from ...protocols.errors import BandloomError
-from ...protocols.helpers import WebSetup
 from ...protocols.home import Home
-from ...protocols.status import Job
+from ...protocols.rpc.children import WebSetup
+from ...protocols.rpc.status import Job
 from .work import Attention, in_background
 
 T = TypeVar("T")

@@ -37,10 +37,10 @@ class Exporting:
         job, image = playback.job, glance.image
 
         def export(task: Task[Path]) -> Path:
-            from ...analysis import exports
             from ...analysis.cubes import open_image
+            from ...analysis.reports import exports
+            from ...store.formats.maps import write_map
             from ...store.labels import read_labels, read_regions
-            from ...store.maps import write_map
 
             cube = open_image(job.path or "", image.name)
             class_map = self._bench.client.map(job) if kind == "map.tif" else None

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from ...protocols.errors import InputError
-from ...protocols.regions import VERDICTS, Verdict
+from ...protocols.models.regions import VERDICTS, Verdict
+from .annotations import Drawn
 from .bench import Bench
-from .drawn import Drawn
 from .planning import Planning
 from .review import Review
 from .work import Task

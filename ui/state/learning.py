@@ -9,13 +9,13 @@ from pathlib import Path
 
 from ...protocols.commands import LoadModel
 from ...protocols.errors import BandloomError, InputError
-from ...protocols.status import Job
+from ...protocols.rpc.status import Job
 from ...store.labels.annotations import read_outlines
-from ...store.study import Entry, Study
+from ...store.tables.study import Entry, Study
 from .. import words
 from ..pictures import NORMAL_NAMES
+from .annotations import labels_folder
 from .bench import Bench
-from .drawn import labels_folder
 from .work import Task
 
 # In a report's folder: which model it is of, since a model's name can be used again.

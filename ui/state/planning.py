@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ...protocols.commands import PlanChoice
 from ...protocols.errors import BandloomError, InputError
-from ...protocols.model import PixelHeader
+from ...protocols.models.model import PixelHeader
 from ...protocols.plan import Plan
-from ...protocols.rehearsal import Rehearsal
+from ...protocols.rpc.dry_run import Rehearsal
 from ...protocols.scan import ReferenceKind
 from ...store.files import new_path
 from ...store.model import load_model

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ...client import Client
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import ClassMap, Finding, Frame, FrameHeader, MapHeader
-from ...protocols.status import Job
+from ...protocols.rpc.status import Job
 from .work import Attention, explain, in_background
 
 if TYPE_CHECKING:

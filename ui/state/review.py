@@ -13,8 +13,8 @@ from ...protocols.plan import JOINED
 from ...store.labels import LabelRegion
 from ..pictures import Picture, class_colour
 from . import views
+from .annotations import Drawn, labels_folder
 from .bench import Bench
-from .drawn import Drawn, labels_folder
 from .playback import Playback, Playbacks
 from .work import Task, in_background
 

@@ -2,12 +2,12 @@
 
 from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
 from ....protocols.errors import DeniedError, InputError, SubjectError
-from ....protocols.regions import VERDICTS
+from ....protocols.models.regions import VERDICTS
+from ....protocols.rpc.status import Job, Status
 from ....protocols.scan import FramePlace
-from ....protocols.status import Job, Status
 from ....store.scan import StoredScan, results
 from ...messages import Task
-from ..library import stored_job
+from ..catalogue import stored_job
 from ..server import Call
 from .scanning import start, status
 from .table import Parts, handler

@@ -4,10 +4,10 @@ from pydantic import JsonValue
 
 from ....pipeline.quality import UNCLASSIFIED, count_unclassified
 from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap
+from ....protocols.data.quality import Quality, Retake
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap, Finding
-from ....protocols.model import SETTLED
-from ....protocols.quality import Quality, Retake
+from ....protocols.models.model import SETTLED
 from ....store.scan import StoredScan, results
 from ..server import Call
 from .table import Parts, handler

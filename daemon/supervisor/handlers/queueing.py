@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ....protocols.commands import Dequeue, Enqueue, GetQueue
 from ....protocols.errors import InputError
-from ....protocols.status import QueueState
+from ....protocols.rpc.status import QueueState
 from ....store.files import check_free
 from ..queue import Entry
 from ..server import Call

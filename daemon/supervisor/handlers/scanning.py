@@ -12,9 +12,9 @@ from ....protocols.commands import (
     TakeReference,
 )
 from ....protocols.rig import Rig
-from ....protocols.status import Job, Status
+from ....protocols.rpc.status import Job, Status
 from ...messages import Task
-from ..library import stored_job
+from ..catalogue import stored_job
 from ..server import Call
 from .table import Parts, handler
 

@@ -19,9 +19,9 @@ from ....protocols.commands import (
 )
 from ....protocols.errors import BandloomError, InputError
 from ....protocols.plan import JOINED
-from ....protocols.status import Job
+from ....protocols.rpc.status import Job
 from ....store.scan import results
-from ..library import stored_job
+from ..catalogue import stored_job
 from ..server import Call, Result
 from .table import Parts, handler
 

@@ -8,13 +8,13 @@ from ....protocols.commands import Command
 from ....protocols.home import Home
 from ....protocols.rig import Rig
 from ..broadcast import Broadcast
-from ..helpers import Helper
+from ..catalogue import Library
+from ..child_process import Helper
+from ..dispatcher import Orders
 from ..jobs import Jobs
-from ..library import Library
-from ..orders import Orders
 from ..queue import ScanQueue
 from ..server import Call, Result
-from ..staff import Staff
+from ..worker_pool import Staff
 
 
 @dataclass(frozen=True)

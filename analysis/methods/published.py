@@ -1,0 +1,96 @@
+"""What the papers' pixel methods share: their training pixels, their classifiers and their arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...pipeline.classification.bands import untransformed
+from ...protocols.errors import InputError
+from ...protocols.models.hyperparameters import PaperRecipe
+from ..estimators.spectra import CleanSpectra
+from ..estimators.svm import TunedSvm
+from ..training.fitting import fit_screen
+from ..training.patches import Patch
+from ..training.pixel_sample import Pixels
+from .pixels import Task
+
+GFP_NM = (508.0, 510.0)
+# Half of the paper's step.
+GFP_REACH_NM = 1.0
+# Every one of these may cost each pixel of a map a distance.
+CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The labelled pixels that a checkpoint may be fitted on."""
+
+    recipe: PaperRecipe
+    patches: Sequence[Patch]
+    pixels: Pixels
+
+    def neighbourhoods(self) -> np.ndarray:
+        """Pixels, 3, 3, bands; the middle pixel stands in for a missing one, as it does in a map."""
+        return untransformed(self._values(np.arange(-1, 2)))
+
+    def spectra(self) -> np.ndarray:
+        return untransformed(self._values(np.zeros(1, int))[:, 0, 0])
+
+    def finish(
+        self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool
+    ) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
+        """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
+        pixels, recipe = self.pixels, self.recipe
+        means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
+        scales = np.sqrt(len(means) * (variances if alike else np.full(len(means), variances.mean()))) + 1e-12
+        chosen = _evenly(pixels.target, CLASSIFIER_PIXELS[recipe.classifier])
+        rows, target = (features[chosen] - means) / scales, pixels.target[chosen]
+        if recipe.classifier == "svm":
+            groups = pixels.subject if np.ptp(pixels.subject) else pixels.block
+            svm = TunedSvm().fit(rows, target, groups[chosen])
+            recipe, own = recipe.replace(svm_c=svm.best_params_["C"]), svm.arrays_
+        else:
+            # Votes are shares of a class's own pixels, so that a rare class is not outvoted.
+            offsets = -np.log(np.bincount(target) / np.bincount(target).max())
+            own = {"centres": rows, "centre_classes": target, "sharpness": [1], "class_offsets": offsets}
+        arrays = {"moment_weights": np.zeros((len(arrays["band_weights"]), 2))} | arrays
+        screen = fit_screen(pixels, self._values(np.zeros(1, int))[:, 0, 0].T)
+        everything = arrays | own | screen | {"feature_means": means, "feature_scales": scales}
+        return recipe, {name: np.ascontiguousarray(each, np.float32) for name, each in everything.items()}
+
+    def _values(self, offsets: np.ndarray) -> np.ndarray:
+        parts = []
+        for number, patch in enumerate(self.patches):
+            seen = patch.seen[len(patch.bands)]
+            place = self.pixels.place[self.pixels.patch == number][:, None, None]
+            rows, columns = place // seen.shape[1] + offsets[:, None], place % seen.shape[1] + offsets
+            there = np.pad(seen, 1)[rows + 1, columns + 1]
+            sources = np.where(there, rows * seen.shape[1] + columns, place)
+            parts.append(np.moveaxis(patch.bands.reshape(len(patch.bands), -1).take(sources, axis=1), 0, -1))
+        return np.concatenate(parts)
+
+
+def tensor_paper_steps(task: Task, **steps: object) -> tuple[PaperRecipe, CleanSpectra]:
+    """A recipe with the first paper's preprocessing, and that preprocessing for training."""
+    wavelengths = np.array(task.bands.wavelengths_nm or ())
+    dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
+    recipe = paper_recipe(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
+    return recipe, CleanSpectra(dropped=tuple(dropped.tolist()))
+
+
+def paper_recipe(task: Task, **steps: object) -> PaperRecipe:
+    if task.bands.band_count < 3:
+        raise InputError(f"The papers' methods need at least 3 bands, not {task.bands.band_count}.")
+    if task.preprocessing.transform != "log":
+        raise InputError(
+            "The papers' methods divide each spectrum by its total, which means nothing when so many values "
+            "are negative. Use the default method."
+        )
+    return PaperRecipe.model_validate(steps)
+
+
+def _evenly(target: np.ndarray, count: int) -> np.ndarray:
+    rng, classes = np.random.default_rng(0), np.unique(target)
+    shares = [rng.permutation(np.flatnonzero(target == own))[: count // len(classes)] for own in classes]
+    return np.sort(np.concatenate(shares))

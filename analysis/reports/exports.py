@@ -1,0 +1,157 @@
+"""What a paper needs of a cube: the cube in another format, its map and outlines, spectra and a picture."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...protocols.data.cube import Cube
+from ...protocols.data.image import COLOURS
+from ...protocols.errors import InputError
+from ...protocols.frames import ClassMap, Frame
+from ...store.cubes import recorded_subject
+from ...store.files import new_path
+from ...store.formats.cube import ForeignCube
+from ...store.formats.export import check_cube_path, public_name, write_cube
+from ...store.formats.maps import write_label_image
+from ...store.formats.referenced import ReferencedCube
+from ...store.labels import LabelRegion, Labels
+from ...store.tables.table import write_csv
+from ..metrics import at_full_size
+from ..training.examples import Progress
+
+if TYPE_CHECKING:
+    from ...store.scan import StoredScan
+
+
+def export_raw(
+    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+) -> list[int]:
+    """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
+    check_cube_path(out, overwrite, cube)
+    if isinstance(cube, ReferencedCube):
+        raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
+    image, subject = cube.image, recorded_subject(cube)
+    if scan := _stored_scan(cube):
+        missing = [at for at in range(image.frame_count) if (image.name, at) not in scan.journal.current]
+        if out.suffix.lower() == ".zarr":
+            from ...store.scan.copy import copy_scan
+
+            copy_scan(scan, out, anonymous, overwrite)
+            return missing
+        spoilt = any(name == image.name for name, _ in scan.journal.spoilt)
+        image = image.replace(dtype="float32") if missing or spoilt else image
+    elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
+        raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
+    image = image.replace(name=public_name(image.name, subject)) if anonymous else image
+    frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
+    write_cube(out, image, frames, overwrite, subject, anonymous)
+    return frames.missing
+
+
+def export_calibrated(
+    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+) -> list[int]:
+    """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
+    from ...pipeline.chains import registered_frames
+
+    check_cube_path(out, overwrite, cube)
+    image, subject = cube.image, recorded_subject(cube)
+    stored = cube.source.dtype if isinstance(cube, ForeignCube) and not cube.source.gains else image.dtype
+    if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
+        raise InputError(
+            f"{cube.name} holds whole counts with no scale factor, so its reflectance is unknown: give "
+            "--white and --dark. `bandloom register --out` aligns it without them."
+        )
+    image = image.calibrated().replace(
+        name=public_name(image.name, subject) if anonymous else image.name,
+        dtype="float32",
+        scale=1.0,
+        saturation=None,
+        white_reflectance=None,
+        prepared=True,
+    )
+    frames = _Counted(registered_frames(cube), image.name, image.frame_count, progress)
+    write_cube(out, image, frames, overwrite, subject, anonymous)
+    return frames.missing
+
+
+def export_picture(cube: Cube, out: Path, overwrite: bool = False) -> None:
+    from .picture import colour_picture
+
+    picture = colour_picture(cube)
+    with new_path(out, overwrite) as draft:
+        picture.save(draft, "PNG")
+
+
+def export_labels(
+    labels: Labels, out: Path, pixel_size_um: tuple[float, float] | None = None, overwrite: bool = False
+) -> None:
+    """A TIFF image, or outlines, as the ending says."""
+    if out.suffix.lower() in (".tif", ".tiff"):
+        values = labels.values.astype(np.min_scalar_type(int(labels.values.max())))
+        facts = {"classes": list(labels.names), "class_names": list(labels.names.values())}
+        write_label_image(values, facts, out, overwrite, pixel_size_um)
+    else:
+        from ...store.labels.outlines import write_outlines
+
+        write_outlines(labels, out, overwrite)
+
+
+def export_spectra(
+    cube: Cube, regions: Sequence[LabelRegion], out: Path, anonymous: bool = False, overwrite: bool = False
+) -> None:
+    """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
+    from ..spectra import region_spectra
+
+    image, subject = cube.image.calibrated(), recorded_subject(cube)
+    if anonymous:
+        regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
+    numbered = [f"band {index}" for index in range(image.shape[0])]
+    bands = image.wavelengths_nm or (COLOURS if image.colour else numbered)
+    columns = {
+        **({"subject": [subject] * len(regions)} if subject and not anonymous else {}),
+        "region": [each.name for each in regions],
+        "class": [each.class_name for each in regions],
+        "pixels": [int(each.inside.sum()) for each in regions],
+        "quantity": [image.mode or "as in the file"] * len(regions),
+    }
+    spectra = region_spectra(cube, regions).astype(np.float32)
+    rows = ([*facts, *spectrum] for *facts, spectrum in zip(*columns.values(), spectra, strict=True))
+    write_csv(out, [*columns, *bands], rows, overwrite)
+
+
+def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
+    header = class_map.header
+    values = at_full_size(class_map.labels, header.reduction, shape).astype(np.int32)
+    return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
+
+
+def _stored_scan(cube: Cube) -> "StoredScan | None":
+    """Spares another program's cube the time that the Zarr library takes to load."""
+    if isinstance(cube, ForeignCube):
+        return None
+    from ...store.scan import ScanCube
+
+    return cube.scan if isinstance(cube, ScanCube) else None
+
+
+class _Counted:
+    """The usable frames on their way out, without their scan's id and times."""
+
+    def __init__(self, frames: Iterable[Frame], name: str, total: int, progress: Progress | None) -> None:
+        self._frames, self._name, self._total, self._progress = frames, name, total, progress
+        self.missing: list[int] = []
+
+    def __iter__(self) -> Iterator[Frame]:
+        missing = set(range(self._total))
+        for frame in (each for each in self._frames if each.header.usable):
+            missing.discard(frame.header.index)
+            if self._progress:
+                self._progress(frame.header.index + 1, self._total, "Writing")
+            yield Frame(frame.header.replace(acquisition=self._name, scan_id="", time=None), frame.pixels)
+        if len(missing) == self._total:
+            raise InputError("The cube has no usable frame, so nothing was written.")
+        self.missing = sorted(missing)

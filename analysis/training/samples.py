@@ -1,0 +1,146 @@
+"""Reads a labelled cube through the live stages, and keeps a bounded sample that any pixel method can fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...pipeline.calibrate import Calibrate
+from ...pipeline.chains import registered_frames
+from ...pipeline.classification.accumulators import provisional_grid
+from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, untransformed
+from ...pipeline.classification.strips import Strip, Strips
+from ...pipeline.stage import run_stages
+from ...protocols.data.cube import Cube
+from ...protocols.data.image import ImageDescription
+from ...protocols.errors import InputError
+from ...protocols.frames import Frame
+from ...protocols.models.model import Bands, Preprocessing
+from ...protocols.plan import Plan
+from .examples import Example, own_classes
+from .patches import Patch, empty_patch
+from .provenance import plan_of, readout_ms
+
+# Shared between the cubes that are trained on together.
+TRAINING_PIXELS, TRAINING_VALUES = 200_000, 50_000_000
+LEAST_PIXELS = 20_000
+TYPICAL_REFLECTANCE = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Depends on its own example alone, so one sample serves every fold."""
+
+    name: str
+    subject: str
+    image: ImageDescription
+    classes: dict[int, str | None]
+    """The labels' values and names, in the order that the patches' targets count them."""
+    preprocessing: Preprocessing
+    patches: tuple[Patch, ...]
+    """At full size and then, if it was taken band by band, as the provisional maps see it."""
+    costs_ms: np.ndarray
+    """Each band's exposure and readout."""
+    plan: Plan | None
+
+    def conformed(
+        self, bands: Bands, classes: Sequence[int], preprocessing: Preprocessing, subject: int
+    ) -> list[Patch]:
+        """The patches in a model's terms. `bands` may be any of the sample's, in any order."""
+        indices = bands.band_indices(self.image)
+        positions = np.array([*(classes.index(value) for value in self.classes), -1], np.int8)
+        patches = []
+        for patch in self.patches:
+            values, seen = patch.bands, patch.seen
+            if indices != list(range(len(values))):
+                values, seen = values[indices], dict.fromkeys(tenths(len(indices)), seen[len(values)])
+            if preprocessing != self.preprocessing:
+                values = untransformed(values) if self.preprocessing.transform == "log" else values
+                values = values * np.float32(self.preprocessing.level / preprocessing.level)
+                if preprocessing.transform == "log":
+                    values = np.log(np.maximum(values, 0) + np.float32(LOG_FLOOR))
+            patches.append(
+                replace(patch, subject=subject, bands=values, seen=seen, target=positions[patch.target])
+            )
+        return patches
+
+
+def tenths(bands: int) -> list[int]:
+    """The checkpoints' numbers of bands."""
+    return sorted({max(1, bands * tenth // 10) for tenth in range(1, 11)})
+
+
+def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[Frame], None]) -> Sample:
+    """`cubes` is how many will be trained on together, which sets the sample's size."""
+    cube, classes = example.cube, own_classes(example)
+    image, preprocessing = cube.image.calibrated(), choose_preprocessing(cube)
+    count, shape = image.shape[0], image.shape[1:]
+    target = np.full(shape, -1, np.int8)
+    for position, value in enumerate(classes):
+        target[example.labels == value] = position
+    budget = max(LEAST_PIXELS, min(TRAINING_PIXELS, TRAINING_VALUES // count) // cubes)
+    grids = [np.s_[:, :], provisional_grid(shape)[1]] if image.sweep == "bands" else [np.s_[:, :]]
+    rng = np.random.default_rng(seed)
+    placed = [empty_patch(target, grid, count, budget, rng) for grid in grids]
+    checkpoints = tenths(count)
+    for patch, place in placed:
+        patch.seen.update({bands: np.zeros(place.shape, bool) for bands in checkpoints})
+    costs_ms = np.full(count, readout_ms(cube), float)
+
+    def note(frame: Frame) -> None:
+        if image.sweep == "bands":
+            costs_ms[frame.header.index] += frame.header.exposure_ms or 0
+        on_frame(frame)
+
+    for strip in _strips(cube, image, preprocessing, note):
+        start, size = strip.top * shape[1], strip.stream.seen_enough().size
+        parts = [np.flatnonzero((place >= start) & (place < start + size)) for _, place in placed]
+        sources = [place.take(part) - start for (_, place), part in zip(placed, parts, strict=True)]
+        for done, band in enumerate(strip.bands, 1):
+            seen = strip.stream.seen_enough() if done in checkpoints else None
+            for (patch, _), part, source in zip(placed, parts, sources, strict=True):
+                patch.bands[band.position].put(part, band.values.take(source))
+                if seen is not None:
+                    patch.seen[done].put(part, seen.take(source))
+    patches = tuple(patch for patch, _ in placed)
+    return Sample(cube.name, example.subject, image, classes, preprocessing, patches, costs_ms, plan_of(cube))
+
+
+def choose_preprocessing(cube: Cube) -> Preprocessing:
+    """Logarithms, which turn brightness and absorption into sums, unless many values are negative."""
+    if cube.image.mode == "reflectance":
+        return Preprocessing(transform="log", level=TYPICAL_REFLECTANCE)
+    _, grid = provisional_grid(cube.image.frame_shape)
+    frames = (output for _, output in run_stages([Calibrate()], cube) if isinstance(output, Frame))
+    values = np.concatenate([[], *(frame.pixels[grid].flat[::7] for frame in frames)])
+    values = values[np.isfinite(values) & (values != 0)]
+    if not values.size:
+        raise InputError(f"{cube.name} cannot be trained on: it is blank or saturated throughout.")
+    level = float(np.median(np.abs(values)))
+    return Preprocessing(transform="linear" if np.mean(values < 0) > 0.05 else "log", level=level)
+
+
+def _strips(
+    cube: Cube, image: ImageDescription, preprocessing: Preprocessing, on_frame: Callable[[Frame], None]
+) -> Iterator[Strip]:
+    """An image taken band by band is one strip."""
+
+    def frames() -> Iterator[Frame]:
+        for frame in registered_frames(cube):
+            yield frame
+            on_frame(frame)
+
+    def bands(stream: BandStream) -> Iterator[Band]:
+        for frame in frames():
+            yield from stream.push(frame)
+        yield from stream.finish()
+
+    if image.sweep == "bands":
+        source = BandStream(range(image.shape[0]), image.frame_shape, preprocessing)
+        yield Strip(0, source, bands(source))
+    else:
+        source = Strips(image, range(image.shape[0]), preprocessing)
+        for frame in frames():
+            yield from source.push(frame)
+    if shortfall := source.shortfall():
+        raise InputError(f"{cube.name} cannot be trained on: {shortfall}.")

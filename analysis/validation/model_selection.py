@@ -1,0 +1,214 @@
+"""Chooses a checkpoint's recipe and measures its accuracy by nested cross-validation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+
+from ...pipeline.classification.classifiers import Classifier
+from ...pipeline.classification.inference import Arrays, read
+from ...pipeline.classification.published import PaperPredictor
+from ...pipeline.classification.score_normalisation import level
+from ...protocols.models.hyperparameters import PaperRecipe, Recipe
+from ...protocols.models.model import Checkpoint
+from ..training.fitting import Features, Projected
+from ..training.patches import FOLDS, Patch
+from ..training.pixel_sample import Pixels
+from .held_out import Outcome, calibrate
+
+# The first recipe within this share of the fewest errors wins: a few subjects rank recipes only roughly.
+SUBJECT_TOLERANCE = 0.25
+BLOCK_TOLERANCE = 0.03
+# Blocks cannot show how a curved boundary fails on the next subject, so it must gain this much accuracy.
+CURVE_HANDICAP = 0.03
+
+Cells = frozenset[int]
+"""A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
+EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
+
+Learner = Callable[[Sequence[Patch], Pixels], tuple[PaperRecipe, dict[str, np.ndarray]]]
+"""Fits all of a checkpoint, its tuning and probabilities included, on nothing but the given pixels."""
+
+
+class Validation:
+    def __init__(self, patches: Sequence[Patch], pixels: Pixels, classes: int) -> None:
+        self._patches, self._pixels, self._classes = patches, pixels, classes
+        self._pixel_cells = _cell(pixels.subject, pixels.block)
+        self._patch_cells = [_cell(patch.subject, patch.block) for patch in patches]
+        self._all = frozenset(int(cell) for cells in self._patch_cells for cell in np.unique(cells))
+        self._subsets: dict[Cells, Pixels] = {}
+        self.states_accuracy = True
+        """If not, `fit_with` spares itself the folds."""
+        self.held_out: dict[int, Outcome] = {}
+        """How each patch fared in the last `fit`, by its number, where subjects are held out."""
+        self._order: Callable[[Cells], list[int]] | None = None
+
+    def pick_bands(self, pick: Callable[[Pixels], list[int]], follower: "Validation") -> list[int]:
+        """From now on, each part that `fit` trains on picks its own bands. Gives those of the whole."""
+        self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
+        return self._order(EVERY_CELL)
+
+    def fit(
+        self, bands: int, recipes: Sequence[Recipe], report: Callable[[float], None]
+    ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
+        """The best of the recipes, fitted on everything. `report` is told the fraction done."""
+        outer = self._splits(self._all)
+        inner = {rest: self._splits(rest) for rest, _ in outer}
+        # Leaving out fold A and then B trains on the same cells as B and then A: fit those once.
+        wanted: dict[Cells, list[Cells]] = {}
+        for rest, held in [*outer, *(split for splits in inner.values() for split in splits)]:
+            wanted.setdefault(rest, []).append(held)
+        outcomes: dict[tuple[Cells, Cells, Recipe], Outcome] = {}
+        for done, (rest, parts) in enumerate(wanted.items(), 1):
+            for held, recipe, outcome in self._try(rest, parts, bands, recipes):
+                outcomes[rest, held, recipe] = outcome
+            report(done / (len(wanted) + 1))
+
+        def choose(cells: Cells, splits: Sequence[tuple[Cells, Cells]]) -> tuple[Recipe, Arrays]:
+            """The recipe that does best on these splits of `cells`, and its calibration."""
+            by_subject = _several_subjects(cells)
+            pooled = [Outcome.joined(outcomes[*split, recipe] for split in splits) for recipe in recipes]
+            # A new subject shifts the scores, and offsets make up for it; among blocks they only add noise.
+            calibrations = [calibrate(outcome, shift=by_subject) for outcome in pooled]
+            pairs = zip(pooled, calibrations, strict=True)
+            errors = np.array([1 - np.nanmean(outcome.calibrated(each).recalls()) for outcome, each in pairs])
+            straight = np.array([each.classifier == "linear" for each in recipes])
+            if not by_subject and errors[straight].min(initial=np.inf) <= errors.min() + CURVE_HANDICAP:
+                errors[~straight] = np.inf
+            tolerance = SUBJECT_TOLERANCE if by_subject else BLOCK_TOLERANCE
+            best = int(np.argmax(errors <= errors.min() * (1 + tolerance) + 0.001))
+            return recipes[best], calibrations[best]
+
+        # Each held-out part is scored by the recipe and calibration that the other parts chose without it.
+        tested, self.held_out = [], {}
+        for rest, held in outer:
+            recipe, calibration = choose(rest, inner[rest]) if inner[rest] else (recipes[0], None)
+            outcome = outcomes[rest, held, recipe]
+            tested.append(outcome.calibrated(calibration) if calibration else outcome)
+            if _several_subjects(self._all):
+                self.held_out |= self._by_patch(tested[-1], held)
+
+        if outer:
+            recipe, calibration = choose(self._all, outer)
+        else:
+            _, recipe, seen = next(self._try(self._all, [self._all], bands, recipes))
+            calibration = calibrate(seen, shift=False)
+        arrays, _ = Projected(*self._narrowed(self._all, bands), bands, recipe).fit(recipe)
+        arrays |= calibration
+        features = len(arrays["edge_weights"])
+        return Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
+
+    def fit_with(
+        self, learn: Learner, report: Callable[[float], None]
+    ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
+        """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
+        splits, tested = self._splits(self._all) if self.states_accuracy else [], []
+        for done, (rest, held) in enumerate(splits, 1):
+            recipe, arrays = learn(self._patches, self._subset(rest))
+            predictor = PaperPredictor(recipe, arrays)
+            for number, patch in enumerate(self._patches):
+                if (scored := self._scored(number, held)).any():
+                    planes = read(predictor.reader(scored.shape), patch.bands)
+                    _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
+                    chosen = np.eye(self._classes, dtype=np.float32)[:, best[scored]]
+                    tested.append(Outcome(patch.target[scored], patch.weight[scored], valid[scored], chosen))
+            report(done / (len(splits) + 1))
+        recipe, arrays = learn(self._patches, self._pixels)
+        bands, features = len(arrays["mean_spectrum"]), len(arrays["feature_means"])
+        checkpoint = Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
+        return checkpoint, arrays
+
+    def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
+        """What to fit on and what to score: by subject, or by block where there is only one."""
+        by_subject = _several_subjects(cells)
+        folds = [
+            frozenset(cell for cell in cells if (cell // FOLDS if by_subject else cell % FOLDS) == fold)
+            for fold in range(FOLDS)
+        ]
+        return [
+            (cells - held, held)
+            for held in folds
+            if np.bincount(self._subset(cells - held).target, minlength=self._classes).min() >= 2
+            and any(self._scored(number, held).any() for number in range(len(self._patches)))
+        ]
+
+    def _subset(self, cells: Cells) -> Pixels:
+        if cells not in self._subsets:
+            self._subsets[cells] = self._pixels.select(np.isin(self._pixel_cells, list(cells)))
+        return self._subsets[cells]
+
+    def _narrowed(self, cells: Cells, bands: int) -> tuple[Sequence[Patch], Pixels]:
+        """The patches, and these cells' pixels, with the first of the bands that these cells pick."""
+        pixels = self._subset(cells)
+        if self._order is None:
+            return self._patches, pixels
+        order = self._order(EVERY_CELL if cells == self._all else cells)[:bands]
+        patches = [
+            replace(p, bands=p.bands[order], seen={bands: p.seen[len(p.bands)]}) for p in self._patches
+        ]
+        spectra, steps = pixels.local_spectra[:, order], pixels.steps[:, order]
+        return patches, replace(pixels, local_spectra=spectra, steps=steps)
+
+    def _by_patch(self, outcome: Outcome, held: Cells) -> dict[int, Outcome]:
+        counts = [self._scored(number, held).sum() for number in range(len(self._patches))]
+        parts = zip(*(np.split(each, np.cumsum(counts)[:-1], axis=-1) for each in outcome), strict=True)
+        return {number: Outcome(*part) for number, part in enumerate(parts) if counts[number]}
+
+    def _scored(self, number: int, held: Cells) -> np.ndarray:
+        patch, lookup = self._patches[number], np.isin(np.arange(FOLDS * FOLDS), list(held))
+        scored = lookup[self._patch_cells[number]]
+        return scored & (patch.target >= 0) & (scored.all() | patch.inside_block)
+
+    def _try(
+        self, rest: Cells, parts: Sequence[Cells], bands: int, recipes: Sequence[Recipe]
+    ) -> Iterator[tuple[Cells, Recipe, Outcome]]:
+        masks = {held: [self._scored(n, held) for n in range(len(self._patches))] for held in parts}
+        needed = [n for n in range(len(self._patches)) if any(each[n].any() for each in masks.values())]
+        patches, pixels = self._narrowed(rest, bands)
+        # Neighbouring recipes share the steps that they begin with.
+        for _, group in groupby(
+            recipes, lambda r: (r.projection, r.max_features, r.whitening, r.gain_noise, r.keep_brightness)
+        ):
+            alike = list(group)
+            projected = Projected(patches, pixels, bands, alike[0])
+            for _, variants in groupby(alike, lambda r: r.replace(map_smoothing_px=0)):
+                same = list(variants)
+                arrays, features = projected.fit(same[0])
+                classifier = Classifier(same[0].classifier, arrays)
+                raw = {n: classifier.scores(features[n].planes) for n in needed}
+                for recipe in same:
+                    scores = {n: raw[n].copy() for n in needed}
+                    for n in needed:
+                        features[n].smoother.smooth(scores[n], recipe.map_smoothing_px)
+                        if recipe.levelled:
+                            level(scores[n], features[n].valid, arrays, self._patches[n].weight)
+                    for held in parts:
+                        yield held, recipe, self._outcome(scores, features, masks[held])
+
+    def _outcome(
+        self, scores: dict[int, np.ndarray], features: list[Features], masks: list[np.ndarray]
+    ) -> Outcome:
+        return Outcome.joined(
+            Outcome(
+                self._patches[n].target[masks[n]],
+                self._patches[n].weight[masks[n]],
+                features[n].valid[masks[n]],
+                own[:, masks[n]],
+            )
+            for n, own in scores.items()
+        )
+
+
+def _accuracy(tested: Sequence[Outcome]) -> float | None:
+    recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
+    return None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
+
+
+def _cell(subject: np.ndarray | int, block: np.ndarray) -> np.ndarray:
+    return subject % FOLDS * FOLDS + block
+
+
+def _several_subjects(cells: Cells) -> bool:
+    return len({cell // FOLDS for cell in cells}) > 1

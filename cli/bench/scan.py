@@ -1,0 +1,152 @@
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...protocols.errors import InputError
+from .. import options
+from ..data.cube_options import CubeOptions, takes_cube
+from ..models.regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
+from ..output import Json, emit
+from .watch import exit_unless_succeeded, watch
+
+if TYPE_CHECKING:
+    from ...client import Client
+    from ...protocols.models.regions import Verdict
+    from ...protocols.rpc.dry_run import Rehearsal, Span
+    from ...protocols.rpc.status import Job
+
+
+@takes_cube
+@options.takes_bench
+def scan(
+    plan: options.PlanFile = None,
+    bands: options.Bands = None,
+    model: Annotated[
+        Path | None, typer.Option(help="Classify as the bands arrive; with no plan, take its bands.")
+    ] = None,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Stop once the model's map has settled.")
+    ] = False,
+    map_file: Annotated[Path | None, typer.Option("--map", help="Write the final map here, as TIFF.")] = None,
+    regions: Regions = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
+    ] = None,
+    subject: Annotated[str, typer.Option(help="The subject's identifier.")] = "",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Give time, disk and dose, and take nothing.")
+    ] = False,
+    queue: Annotated[bool, typer.Option("--queue", help="Add it to the queue, and do not wait.")] = False,
+    repeats: Annotated[int, typer.Option(min=1, help="Queue this many.")] = 1,
+    interval: Annotated[float, typer.Option(min=0, help="Seconds from one repeat's start to the next.")] = 0,
+    truth: Annotated[
+        Path | None,
+        typer.Option(help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH),
+    ] = None,
+    as_json: Json = False,
+    *,
+    bench: dict[str, Any],
+    cube_options: CubeOptions,
+) -> None:
+    """Scan through the running daemon, or a private one with --sim, and wait for the results."""
+    from ...client.client import Client, ScanArguments
+    from ...store.files import check_free
+
+    choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
+    # Without --sim, it is for the running daemon's bench.
+    phantom = None if "sim" in bench else bench.pop("phantom", None)
+    config = options.bench_config(**bench, cube_options=cube_options)
+    if map_file and not model:
+        raise InputError("--map needs --model.")
+    queue = queue or repeats > 1
+    if queue and (config or map_file):
+        raise InputError(
+            "The queue needs a running daemon, and keeps maps with the scans: drop --sim and --map."
+        )
+    if (truth or phantom is not None or "phantom" in bench) and ("scene" in bench or queue):
+        raise InputError("--phantom and --truth go with neither --scene nor the queue.")
+    if out:
+        check_free(out)
+    if truth:
+        from ...hil.phantoms import check_truth_path
+
+        check_truth_path(truth)
+    if map_file:
+        from ...store.formats.maps import check_map_path
+
+        check_map_path(map_file)
+    if model and model.is_file() and (map_file or regions):
+        check_model_kind(model, map_file, regions)
+    drawn = read_scan_regions(regions) if regions else ()
+    with ExitStack() as stack:
+        if config is None:
+            client = stack.enter_context(Client())
+        else:
+            from ...hil.simulated import private_rig
+
+            simulated, out = stack.enter_context(private_rig(config, choice, out))
+            client = simulated.client
+        request = ScanArguments(
+            bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=drawn, out=out
+        )
+        if dry_run:
+            rehearsal = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
+            return _report_rehearsal(rehearsal, as_json)
+        if queue:
+            added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
+            return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
+        if truth or phantom is not None:
+            _set_up_phantom(client, phantom, truth)
+        job = client.start_scan(choice.plan, **request)
+        job = watch(client, job, "Scanning")
+        if map_file and job.has_map:
+            from ...store.formats.maps import write_map
+
+            write_map(client.map(job), map_file)
+        verdicts = verdicts_among(client.findings(job)) if drawn and job.path else ()
+    report_scan(job, as_json, map_file if job.has_map else None, verdicts)
+
+
+def _set_up_phantom(client: "Client", phantom: int | None, truth: Path | None) -> None:
+    from ...hil import phantoms
+
+    if phantom is not None:
+        phantoms.present_phantom(client, phantom)
+    if truth:
+        phantoms.save_truth(client, truth)
+
+
+def report_scan(
+    job: "Job", as_json: bool, map_file: Path | None = None, verdicts: "Sequence[Verdict]" = ()
+) -> None:
+    quality = job.quality
+    summary = {
+        "Scan": job.path,
+        "State": job.state + (f" ({job.reason})" if job.reason else ""),
+        "Frames": f"{job.frames_stored} stored, {job.frames_exposed} exposed, in {job.seconds:.1f} s",
+        "Quality": quality and "; ".join([quality.verdict, *quality.problems]),
+        "Map": map_file,
+        **verdict_rows(verdicts),
+    }
+    found = {"map": map_file, "verdicts": [each.model_dump() for each in verdicts]}
+    emit(as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), **found}, summary)
+    exit_unless_succeeded(job)
+
+
+def _report_rehearsal(rehearsal: "Rehearsal", as_json: bool) -> None:
+    def span(both: "Span", unit: str) -> str:
+        return " to ".join(dict.fromkeys(f"{each:.3g}" for each in both)) + f" {unit}"
+
+    summary = {
+        "Frames": rehearsal.frames,
+        "Time": span(rehearsal.seconds, "s"),
+        "Disk": f"{rehearsal.disk_bytes / 1e6:.0f} MB",
+        "Dose": span(rehearsal.dose_j_cm2, "J/cm2")
+        if rehearsal.dose_j_cm2
+        else "unknown: no irradiance in the rig",
+        "Problems": " ".join(rehearsal.problems) or "none",
+    }
+    emit(as_json, rehearsal.model_dump(mode="json"), summary)

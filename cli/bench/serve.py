@@ -1,0 +1,77 @@
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...protocols.errors import InputError
+from .. import options
+from ..data.cube_options import CubeOptions, takes_cube
+from ..output import Json, emit, note
+
+SCREEN = "bandloom.cli.screen"
+# An order to end that reaches another thread does not wake a sleeping one.
+WAKE_S = 0.05
+REMOTE = "Other machines, with keys from `bandloom keys`"
+
+
+@takes_cube
+@options.takes_bench
+def serve(
+    rig: Annotated[Path | None, typer.Argument(metavar="[RIG]", help="A TOML or JSON rig file.")] = None,
+    http_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="On loopback; any free port if left out.")
+    ] = 0,
+    screen: Annotated[bool, typer.Option(help="Serve the bench screen.")] = True,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="ZeroMQ, on three ports in a row.", rich_help_panel=REMOTE),
+    ] = None,
+    http_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="HTTPS.", rich_help_panel=REMOTE)
+    ] = None,
+    tls_certificate: Annotated[
+        Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)] = None,
+    as_json: Json = False,
+    *,
+    bench: dict[str, Any],
+    cube_options: CubeOptions,
+) -> None:
+    """Run the daemon until it is stopped."""
+    from ...client import Client
+    from ...client.endpoint import LocalEndpoint, split_address
+    from ...daemon.supervisor.service import Daemon, Serving
+    from ...protocols.home import Home
+    from ...protocols.rpc.children import Tls
+    from ...store.settings import read_rig
+
+    config = options.bench_config(**bench, cube_options=cube_options)
+    if (rig is None) == (config is None):
+        raise InputError("Give either a rig file or --sim.")
+    serving = Serving(
+        http=True,
+        http_port=http_port,
+        screen=SCREEN if screen else None,
+        listen=split_address(listen) if listen else None,
+        http_listen=split_address(http_listen) if http_listen else None,
+        tls=Tls(certificate=str(tls_certificate), key=str(tls_key)) if tls_certificate and tls_key else None,
+    )
+    serving.check(Home.find())
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if rig:
+            stack.enter_context(Daemon(read_rig(rig), serving=serving)).connect()
+        else:
+            from ...hil.simulated import SimulatedRig
+
+            note("Starting the simulated bench and taking its references.")
+            stack.enter_context(SimulatedRig(config, serving=serving))
+        with Client(endpoint=LocalEndpoint(Home.find())) as client:
+            status = client.status()
+        where = f"\nThe bench screen is at {status.url}" if status.url else ""
+        ready = f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon.{where}"
+        emit(as_json, status.model_dump(mode="json"), ready)
+        while True:
+            time.sleep(WAKE_S)

@@ -1,0 +1,138 @@
+"""`bandloom convert`: a cube, or what was found in it, in the format that OUT's ending names."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...protocols.errors import InputError
+from ..output import Json, emit, progress_bar
+from .cube_options import CubeOptions, takes_cube
+
+if TYPE_CHECKING:
+    from ...protocols.data.cube import Cube
+    from ...store.labels import Labels
+
+OUTLINES = (".geojson", ".zip", ".roi")
+MAPS = (".tif", ".tiff")
+OUT_HELP = (
+    "A cube (.hdr for ENVI, .ome.tif, .zarr, .mat), a map (.tif), outlines (.geojson, .zip, .roi), "
+    "region spectra (.csv) or a colour picture (.png)."
+)
+
+
+@takes_cube
+def convert(
+    cube: Annotated[Path, typer.Argument(metavar="CUBE", help="A cube; for outlines, also a map or LABELS.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help=OUT_HELP)],
+    reflectance: Annotated[
+        bool, typer.Option("--reflectance", help="Calibrated and registered, rather than as stored.")
+    ] = False,
+    kept_map: Annotated[
+        bool, typer.Option("--map", help="Export the map that is kept with the scan.")
+    ] = False,
+    model: Annotated[Path | None, typer.Option(help="Export the map that this model makes.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="Export these regions: an annotation or image.")] = None,
+    by_class: Annotated[bool, typer.Option("--by-class", help="One spectrum a class, not a region.")] = False,
+    anonymous: Annotated[bool, typer.Option("--anonymous", help="Leave out who, where and when.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")] = False,
+    as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
+) -> None:
+    """Write a cube, or its map, outlines, spectra or picture, in the format that OUT's ending names."""
+    from ...analysis.cubes import open_image
+    from ...analysis.reports import exports
+    from ...store.labels import read_labels, read_regions
+
+    # Leaving by an exception lets the unfinished draft be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    ending, chosen = out.suffix.lower(), sum(map(bool, (kept_map, model, labels)))
+    inputs = cube, model, labels, cube_options.get("white"), cube_options.get("dark")
+    files = _check_out(out, overwrite, chosen, [path for path in inputs if path])
+    missing: list[int] = []
+    if ending in OUTLINES and not chosen and cube.suffix.lower() in (*MAPS, *OUTLINES, ".png", ".json"):
+        what = "outlines"
+        exports.export_labels(read_labels(cube), out, overwrite=overwrite)
+    elif ending == ".png":
+        what = "a colour picture"
+        exports.export_picture(open_image(cube, **cube_options), out, overwrite)
+    elif ending == ".csv":
+        from ...analysis.spectra import whole_classes
+
+        what, opened = "mean spectra", open_image(cube, **cube_options)
+        if labels and not by_class:
+            regions = read_regions(labels, opened.image.shape[1:])
+        else:
+            regions = whole_classes(_classes(opened, model, labels))
+        exports.export_spectra(opened, regions, out, anonymous, overwrite)
+    elif ending in OUTLINES or chosen:
+        what, opened = "outlines" if ending in OUTLINES else "a map", open_image(cube, **cube_options)
+        exports.export_labels(_classes(opened, model, labels), out, opened.image.pixel_size_um, overwrite)
+    else:
+        opened = open_image(cube, **cube_options, all_bands=True)
+        export = exports.export_calibrated if reflectance else exports.export_raw
+        with progress_bar("Reading") as report:
+            missing = export(opened, out, anonymous, overwrite, report)
+        what = opened.image.mode or ("registered values" if reflectance else "the values as stored")
+        if opened.image.mode and not (reflectance or opened.image.prepared):
+            what = f"raw counts, not {what} (--reflectance calibrates them)"
+    emit(
+        as_json,
+        {
+            "out": out.absolute(),
+            "files": [file.absolute() for file in files],
+            "content": what,
+            "empty_frames": missing,
+        },
+        {
+            "Written": ", ".join(map(str, files)),
+            "Content": what,
+            "NaN frames": ", ".join(map(str, missing)) or None,
+        },
+    )
+
+
+def _check_out(out: Path, overwrite: bool, chosen: int, inputs: list[Path]) -> list[Path]:
+    from ...store.files import check_free, check_not_read
+    from ...store.formats.export import ENDINGS, files_of
+
+    ending, files = out.suffix.lower(), files_of(out)
+    if ending not in (*ENDINGS, *OUTLINES, ".csv", ".png"):
+        raise InputError(f"{out.name} has no ending that Bandloom writes. {OUT_HELP}")
+    if chosen > 1 or (chosen and ending not in (*MAPS, *OUTLINES, ".csv")):
+        raise InputError(
+            "Give one of --map, --model and --labels, with an OUT that is a map, outlines or .csv."
+        )
+    for file in files:
+        check_free(file, overwrite)
+        check_not_read(file, inputs)
+        if file.is_dir() and ending != ".zarr":
+            raise InputError(f"{file} is a folder, and is left as it is: choose another name.")
+    return files
+
+
+def _classes(cube: "Cube", model: Path | None, labels: Path | None) -> "Labels":
+    """From the labels, else from the model, else the map that is kept with the scan."""
+    from ...analysis.reports.exports import labels_of
+    from ...store.labels import read_labels
+    from ...store.scan import is_scan, results
+
+    shape = cube.image.shape[1:]
+    if labels:
+        return read_labels(labels, shape)
+    if model:
+        from ...analysis.apply import classify
+        from ...store.model import load_model
+
+        with progress_bar("Classifying") as report:
+            return labels_of(classify(cube, load_model(model), report), shape)
+    scan = Path(cube.name)
+    if not (is_scan(scan) and results.has_map(scan)):
+        raise InputError(f"{cube.name} has no map kept with it: give --model or --labels.")
+    class_map = results.load_map(scan)
+    if (mapped := class_map.header.acquisition) != cube.image.name:
+        raise InputError(f"The map of {cube.name} belongs to '{mapped}': add --acquisition {mapped}.")
+    return labels_of(class_map, shape)

@@ -1,0 +1,109 @@
+"""Measures how a frame's brightness differs from an earlier exposure of it. It decides nothing."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ....protocols.data.cube import Dark
+from ....protocols.frames import Frame, FrameHeader
+from ..engine.resolution import Route, Step
+
+# A camera's offset wanders by about this share of its range.
+OFFSET_DRIFT = 0.0005
+SAMPLED_PIXELS = 16_000
+BLOCKS = (8, 8)
+STANDARD_ERRORS = 3
+ENOUGH_PRECISION = 100
+
+
+@dataclass(frozen=True)
+class Brightness:
+    """A frame's signal on a subsample, in shares of the usable range for each millisecond."""
+
+    route: Route
+    dark: Dark
+    header: FrameHeader
+    rates: np.ndarray
+
+    @classmethod
+    def of(cls, frame: Frame, route: Route, dark: Dark) -> "Brightness":
+        """`dark` is one offset and rate, as from `averaged`."""
+        # An even stride would see one colour of a mosaic.
+        stride = round(math.sqrt(frame.pixels.size / SAMPLED_PIXELS)) | 1
+        exposure_ms, offset = frame.header.exposure_ms or 1.0, float(dark.offset)
+        rates = frame.pixels[::stride, ::stride].astype(np.float32)
+        rates -= offset + float(dark.rate) * exposure_ms
+        rates /= (route.sensor.saturation - offset) * exposure_ms
+        return cls(route, dark, frame.header, rates)
+
+    @property
+    def step(self) -> Step:
+        header = self.header
+        # A reference's line is taken wherever the stage stands.
+        position_um = header.position_um and self.route.steps[header.index].position_um
+        return Step(header.index, header.lamp, header.wavelength_nm, position_um)
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.rates.mean())
+
+    @property
+    def floor(self) -> float:
+        """How far `mean` may be off, however dim the frame."""
+        return OFFSET_DRIFT / (self.header.exposure_ms or 1.0)
+
+    @property
+    def precision(self) -> float:
+        return self.mean / self.floor
+
+    @property
+    def ceiling(self) -> float:
+        """A pixel above this may have clipped."""
+        return 0.97 / (self.header.exposure_ms or 1.0)
+
+
+@dataclass(frozen=True)
+class Change:
+    gain: float
+    """The later exposure's brightness over the earlier one's."""
+    uncertainty: float
+    """How far noise, or a subject that moved, may have taken `gain` from the light's own."""
+
+    def exceeds(self, limit: float) -> bool:
+        return abs(self.gain - 1) > limit + self.uncertainty
+
+
+def averaged(dark: Dark) -> Dark:
+    return Dark(np.asarray(dark.offset.mean()), np.asarray(dark.rate.mean()))
+
+
+def measure_change(earlier: Brightness, later: Brightness) -> Change:
+    """Light changes the whole view alike, while motion brightens one block and dims the next."""
+    ceiling = min(earlier.ceiling, later.ceiling)
+    # Exposures of different lengths must clip alike.
+    before, after = (
+        cv2.resize(np.minimum(rates, np.float32(ceiling)), BLOCKS, interpolation=cv2.INTER_AREA)
+        for rates in (earlier.rates, later.rates)
+    )
+    floor = max(earlier.floor, later.floor)
+    signal = max(float(before.mean()), floor)
+    gain = 1 + float(after.mean() - before.mean()) / signal
+    scatter = float(np.std(after - gain * before)) / math.sqrt(before.size)
+    return Change(gain, (STANDARD_ERRORS * scatter + floor) / signal)
+
+
+class Baselines(dict[str, tuple[Brightness, int]]):
+    """For each lamp, the job's first frame that shows it well, and how many had been exposed by then."""
+
+    def wants(self, frame: Brightness) -> bool:
+        if (lamp := frame.header.lamp or "") not in self:
+            return True
+        kept = self[lamp][0]
+        return kept.precision < ENOUGH_PRECISION and frame.precision > 2 * kept.precision
+
+    def offer(self, frame: Brightness, exposed: int) -> None:
+        if self.wants(frame):
+            self[frame.header.lamp or ""] = frame, exposed

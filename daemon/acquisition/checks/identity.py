@@ -1,0 +1,125 @@
+"""Before a subject's data are added to: proof that the same subject is in view."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....pipeline.quality import MOST_CLIPPED
+from ....pipeline.registration import likeness
+from ....pipeline.registration.likeness import Detail, Likeness
+from ....protocols.errors import HOW_TO_VOUCH, BandloomError, DamagedError, SubjectError
+from ....protocols.frames import Frame, FrameHeader
+from ....store.scan import ScanCube, StoredScan
+from ..engine.resolution import Route
+from ..engine.sequencer import Sequencer
+from ..exposure.auto_exposure import Exposure
+
+# For each image: so many frames are read, and so many lines exposed again.
+CANDIDATES, LINES = 4, 8
+# A second view is exposed only if the first proves nothing.
+MOST_VIEWS = 2
+
+
+@dataclass(frozen=True)
+class _View:
+    """A stored frame, or a few lines, to expose again."""
+
+    cube: ScanCube
+    route: Route
+    headers: Sequence[FrameHeader]
+    detail: Detail
+    sound: bool
+    """One that is spoilt, or to be retaken, can show that the subject is the same but not that it differs."""
+
+
+def detail_of(cube: ScanCube, frames: Sequence[Frame], longest_side: int = likeness.LONGEST_SIDE) -> Detail:
+    pictures = [likeness.flat_fielded(frame, cube.image, cube.references) for frame in frames]
+    if cube.image.sweep == "lines":
+        return likeness.line_detail(pictures)
+    return likeness.frame_detail(pictures[0], longest_side)
+
+
+def check_subject(
+    scan: StoredScan | str,
+    routes: Sequence[Route],
+    sequencer: Sequencer,
+    vouched: bool,
+    doubted: frozenset[tuple[str, int]] = frozenset(),
+) -> bool:
+    """Raises unless that scan's subject is in view. Gives whether this rests on the operator's word alone."""
+    name, views = scan if isinstance(scan, str) else scan.description.id, []
+    with suppress(BandloomError):
+        scan = StoredScan(scan) if isinstance(scan, str) else scan
+        name = scan.description.id
+        views = _views(scan, routes, doubted | scan.journal.spoilt)
+    differs = False
+    for view in views[:MOST_VIEWS]:
+        if (found := _look_again(view, sequencer)) == "same":
+            return False
+        differs |= found == "different" and view.sound
+    if differs:
+        raise SubjectError(
+            f"What is in view is not the subject of scan {name}, or it has moved too far, so nothing was "
+            "added. Put that subject back as it lay, or start a new scan."
+        )
+    if not vouched:
+        raise SubjectError(
+            f"The frames of scan {name} cannot show whether the same subject is in view, so nothing was "
+            f"added. {HOW_TO_VOUCH}"
+        )
+    return True
+
+
+def _views(scan: StoredScan, routes: Sequence[Route], doubted: frozenset[tuple[str, int]]) -> list[_View]:
+    """Those with structure, the most telling first."""
+    views: list[_View] = []
+    for route in routes:
+        cube = scan.cube(route.acquisition.name)
+        if cube.image.shape != route.image.shape:
+            continue
+        sound = [
+            header
+            for header in cube.headers
+            if (header.acquisition, header.index) not in doubted and (header.clipped or 0) <= MOST_CLIPPED
+        ]
+        lines = cube.image.sweep == "lines"
+        is_sound = len(sound) >= (likeness.LEAST_LINES if lines else 1)
+        for headers in _candidates(sound if is_sound else cube.headers, lines):
+            with suppress(DamagedError):
+                detail = detail_of(cube, [cube.frame(header.index) for header in headers])
+                if detail.tiles():
+                    views.append(_View(cube, route, headers, detail, is_sound))
+        if sum(view.sound for view in views) >= MOST_VIEWS:
+            break
+
+    def worth(view: _View) -> tuple[bool, int, float]:
+        return view.sound, len(view.detail.tiles()), view.detail.contrast / (view.detail.noise.std() + 1e-9)
+
+    return sorted(views, key=worth, reverse=True)
+
+
+def _candidates(headers: Sequence[FrameHeader], lines: bool) -> list[Sequence[FrameHeader]]:
+    """Spread over the image; of bands also the brightest, since a dye may glow in only a few."""
+    if not headers:
+        return []
+    places = np.linspace(0, len(headers) - 1, 2 * LINES if lines else CANDIDATES).round().astype(int)
+    spread = [headers[place] for place in sorted(set(places.tolist()))]
+    if lines:
+        return [spread[0::2], spread[1::2]] if len(spread) > LINES else [spread]
+    brightest = max(headers, key=lambda header: (header.level or 0) / (header.exposure_ms or 1))
+    return [[header] for header in dict.fromkeys((brightest, *spread))]
+
+
+def _look_again(view: _View, sequencer: Sequencer) -> Likeness:
+    """Nothing is stored."""
+    route = view.route
+    dark = view.cube.references and view.cube.references.dark(0)
+    meter = route.meter(float(np.median(dark.offset[::5, ::5])) if dark else 0.0)
+    exposure_ms = min(header.requested_exposure_ms or route.probe_ms for header in view.headers)
+    steps = [route.steps[header.index] for header in view.headers]
+    with closing(sequencer.sweep(route, steps, Exposure(meter, (exposure_ms, exposure_ms)))) as frames:
+        fresh = list(frames)
+    sequencer.witness.confirm()
+    return likeness.likeness(view.detail, detail_of(view.cube, fresh))

@@ -1,0 +1,182 @@
+"""Keeps frames with the wrong light out of a sweep: holds them back, checks, and retakes them."""
+
+import logging
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import zip_longest
+
+from ....protocols.data.cube import Dark
+from ....protocols.frames import Frame
+from ..engine.resolution import Route, Step
+from ..engine.sequencer import Sequencer
+from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
+from .ambient_light import LONGEST_LOOK_MS, LightError, RoomLightError, check_background, looks
+from .brightness import Brightness
+from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
+from .prediction import Predictor
+
+# A surprise also prompts a background frame once in this many frames; without one, it comes this rarely.
+FRAMES_A_PROMPTED_BACKGROUND = 16
+FRAMES_A_BACKGROUND = 250
+# The room has about five seconds to go dark again. A lamp has fewer frames, since those cost dose.
+BACKGROUNDS_WAITED = 50
+LAMP_TRIES = 3
+MOST_RETAKES = 3
+
+
+class _DisturbedError(Exception):
+    """A frame did not come out the same when it was exposed again."""
+
+
+class LightMonitor:
+    """For one sweep. A frame that is not predicted has the frame before it exposed again, which shows light
+    that came or changed between the two, and waits for the next frame, which shows a flash of its own.
+    """
+
+    def __init__(
+        self, sequencer: Sequencer, route: Route, dark: Dark, predictor: Predictor, room_checked: bool
+    ) -> None:
+        """Unless `room_checked`, the first frame and the telling bands each get a background frame."""
+        self._sequencer = sequencer
+        self._route = route
+        self._dark = dark
+        self._predictor = predictor
+        self._looks = [] if room_checked else [step.index for step in looks(route, sequencer.instrument.rig)]
+        self._released: Brightness | None = None
+        self._held: list[tuple[Frame, Brightness]] = []
+        self._since_background = FRAMES_A_PROMPTED_BACKGROUND if room_checked else FRAMES_A_BACKGROUND
+        self._pauses = sequencer.pauses
+
+    def sweep(
+        self, steps: Sequence[Step], exposure: Exposer, averaged: int = 1, triggered: bool = False
+    ) -> Generator[Frame, None, None]:
+        """As `Sequencer.sweep`, but for frames whose light was not the same throughout."""
+        retakes = 0
+        while steps:
+            seen: RoomLightError | None = None
+            left = steps
+            try:
+                with closing(
+                    self._sequencer.sweep(self._route, left, exposure, averaged, triggered)
+                ) as taken:
+                    for frame, following in zip_longest(taken, left[1:]):
+                        for cleared in self._review(frame, following):
+                            steps, retakes = steps[1:], 0
+                            yield cleared
+                continue
+            except _DisturbedError:
+                pass
+            except RoomLightError as error:
+                if error.reached_stored:
+                    raise
+                seen = error
+            if (retakes := retakes + 1) > MOST_RETAKES:
+                raise seen or LightError(
+                    f"The light at camera '{self._route.camera}' keeps changing{steps[0].at_band}. "
+                    "Look for a flickering lamp, room light or something that passes through the beam."
+                )
+            try:
+                self._recover(room_was_lit=seen is not None)
+            except LightError as error:
+                # The light is still wrong, so nothing can show that it had not crept up before.
+                error.reached_stored |= self._released is not None
+                raise
+
+    def _review(self, frame: Frame, following: Step | None) -> Iterator[Frame]:
+        now = Brightness.of(frame, self._route, self._dark)
+        before = self._held[-1][1] if self._held else self._released
+        paused, self._pauses = self._pauses != self._sequencer.pauses, self._sequencer.pauses
+        expected = not paused and self._predictor.expects(now)
+        self._predictor.add(now)
+        self._held.append((frame, now))
+        self._since_background += 1
+        is_alone = before is None and following is None
+        if before and not expected:
+            self._expose_again(before, following)
+        patience = FRAMES_A_BACKGROUND if expected or not before else FRAMES_A_PROMPTED_BACKGROUND
+        # Among dim frames, one that the room has lit would otherwise be chosen to stand for its lamp.
+        is_baseline = self._route.acquisition.mode == "fluorescence" and self._sequencer.baselines.wants(now)
+        if is_alone or is_baseline or self._since_background > patience or frame.header.index in self._looks:
+            try:
+                self._look(now, following)
+            except RoomLightError as error:
+                # It came unnoticed, so nobody knows when.
+                error.reached_stored = self._released is not None
+                raise
+        if not expected and following is None:
+            self._expose_again(now, None)
+        # The step from one lamp to the next is too loosely predicted to clear a frame.
+        waits = following is not None and not (expected and before and before.header.lamp == now.header.lamp)
+        while len(self._held) > waits:
+            cleared, self._released = self._held.pop(0)
+            self._sequencer.baselines.offer(self._released, self._sequencer.frames_exposed)
+            yield cleared
+
+    def _expose_again(self, earlier: Brightness, following: Step | None) -> None:
+        frame = self._sequencer.interject(self._route, earlier.step, repeat_ms(earlier), following)
+        if differs(earlier, frame, self._sequencer.instrument.rig):
+            self._sequencer.witness.confirm()
+            raise _DisturbedError
+
+    def _look(self, lit: Brightness, following: Step | None) -> None:
+        if looks(self._route, self._sequencer.instrument.rig):
+            unlit = lit.step.unlit
+            self._judge(self._sequencer.interject(self._route, unlit, _look_ms(lit), following), lit)
+
+    def _judge(self, background: Frame, lit: Brightness) -> None:
+        level = lit.header.level or 0.0
+        if self._route.acquisition.mode == "fluorescence":
+            level = max(level, DIMMEST_FLUORESCENCE)  # An empty band is no measure.
+        level_per_ms = level / (lit.header.exposure_ms or 1.0)
+        check_background(background, self._route, self._dark, level_per_ms, self._sequencer.instrument.rig)
+        self._since_background = 0
+
+    def _recover(self, room_was_lit: bool) -> None:
+        """Returns once the light is as it was, with the held frames dropped."""
+        sequencer, held = self._sequencer, [brightness for _, brightness in self._held]
+        logging.getLogger(__name__).warning("The light changed at frame %d", held[-1].header.index)
+        self._held.clear()
+        for each in held:
+            self._predictor.forget(each.header.index)
+        # A frame that no other has confirmed stands for its lamp only where the room is not to blame.
+        disturbed = self._released if len(held) == 1 and self._released else held[0]
+        lamp = disturbed.header.lamp or ""
+        for attempt in range(1, LAMP_TRIES + 1):
+            room_was_lit |= self._wait_for_dark(held[-1])
+            try:
+                if baseline := sequencer.baselines.get(lamp):
+                    check_lamp(sequencer, *baseline)
+                elif not room_was_lit:
+                    check_lamp(sequencer, disturbed, sequencer.frames_exposed)
+                break
+            except LampChangeError:
+                if attempt == LAMP_TRIES:
+                    self._wait_for_dark(held[-1])
+                    raise
+        if self._released and differs(
+            self._released,
+            sequencer.expose(self._route, self._released.step, repeat_ms(self._released)),
+            sequencer.instrument.rig,
+        ):
+            raise LightError(
+                f"Frames that camera '{self._route.camera}' took earlier had other light than there is now: "
+                "keep the room dark and the lamp steady."
+            )
+
+    def _wait_for_dark(self, lit: Brightness) -> bool:
+        """Gives whether the room was lit."""
+
+        def look() -> None:
+            self._judge(self._sequencer.expose(self._route, lit.step.unlit, _look_ms(lit)), lit)
+
+        # Room light would age a gain register for as long as one waited.
+        for waited in range(2 if self._route.amplified else BACKGROUNDS_WAITED):
+            with suppress(RoomLightError):
+                look()
+                return waited > 0
+        look()
+        return True
+
+
+def _look_ms(lit: Brightness) -> float:
+    return min(lit.header.requested_exposure_ms or LONGEST_LOOK_MS, LONGEST_LOOK_MS)

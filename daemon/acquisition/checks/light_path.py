@@ -1,0 +1,82 @@
+"""Confirms after a frame that its lamp, shutter and wheels were as they had been set."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from ....protocols.errors import DeviceError
+from ..instrument import Instrument
+
+
+class Witness:
+    """Mostly asked from the recorder's thread, where slow links cost the scan no time.
+
+    One answer covers every frame before it, so the sequencer asks too, before it changes the light path.
+    """
+
+    def __init__(self, instrument: Instrument) -> None:
+        self._instrument = instrument
+        self._wheels: dict[str, int] = {}
+        self._lamp: str | None = None
+        self._exposed = self._confirmed = 0
+        self._failure: DeviceError | None = None
+        self._lock = threading.Lock()
+
+    def turn_wheels(self, positions: Mapping[str, int]) -> None:
+        # Without the lock, which is held for as long as a slow link takes to confirm the last frame.
+        if positions.items() <= self._wheels.items():
+            return
+        with self._lock:
+            for name, position in positions.items():
+                if self._wheels.get(name) != position:
+                    self._instrument.shutters.check()
+                    self._wheels.pop(name, None)
+                    self._instrument.turn_wheel(name, position)
+                    self._wheels[name] = position
+
+    def forget_wheels(self) -> None:
+        with self._lock:
+            self._wheels.clear()
+
+    def exposed(self, lamp: str) -> None:
+        self._lamp = lamp
+        self._exposed += 1
+
+    def confirmation(self) -> Callable[[], None]:
+        """A call that raises unless the frames exposed up to now were lit as meant."""
+        return partial(self._confirm, self._exposed)
+
+    def confirm(self) -> None:
+        self._confirm(self._exposed)
+
+    def _confirm(self, count: int) -> None:
+        with self._lock:
+            if count <= self._confirmed:
+                return
+            if self._failure:
+                raise self._failure
+            covered = self._exposed
+            try:
+                try:
+                    self._ask()
+                except DeviceError:
+                    self._ask()  # A reply may have been lost; a real fault is still there.
+            except DeviceError as error:
+                self._failure = error
+                raise
+            self._confirmed = covered
+
+    def _ask(self) -> None:
+        instrument = self._instrument
+        instrument.shutters.confirm_open()
+        specs = {name: instrument.rig.wheels[name] for name in self._wheels}
+        found = {
+            name: instrument.controllers[name].wheels()
+            for name in {each.controller for each in specs.values()}
+        }
+        for name, spec in specs.items():
+            if found[spec.controller].get(spec.wheel) != self._wheels[name]:
+                raise DeviceError(f"{spec.controller}: wheel '{name}' moved by itself. Was it switched off?")
+        if self._lamp:
+            instrument.lamps.check_still_lit(self._lamp)
+        instrument.lamps.watch()

@@ -1,0 +1,1 @@
+"""Runs a plan's events on the devices, and records the frames."""

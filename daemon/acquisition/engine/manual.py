@@ -1,0 +1,119 @@
+"""What the operator does between jobs: setting a device, and looking through a camera."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....protocols.errors import InputError
+from ....protocols.frames import Frame
+from ....protocols.plan import Acquisition
+from ....protocols.rpc.status import DeviceSetting
+from ..exposure.auto_exposure import Exposure
+from ..instrument import Instrument
+from ..preflight.requirements import cooling_problem
+from ..safety.shutters import LightCutError
+from .resolution import resolve, wheel_position
+from .sequencer import Sequencer
+
+Settings = dict[str, tuple[type, Callable[[Any], object]]]
+"""Each setting's kind of value, and what applies it."""
+
+_SPOKEN = {bool: "true or false", float: "a number", str: "a name"}
+
+# Asking whether the light path is as it was set takes as long as a frame does.
+FRAMES_A_CONFIRMATION = 50
+
+
+def apply(instrument: Instrument, change: DeviceSetting) -> None:
+    name, settings = change.device, _settings(instrument, change.device)
+    if change.setting not in settings:
+        raise InputError(
+            f"The rig has no device '{name}' with a setting '{change.setting}'"
+            + (f"; that device has {', '.join(settings)}." if settings else ".")
+        )
+    kind, setter = settings[change.setting]
+    value = f"{change.value:g}" if kind is str and isinstance(change.value, float) else change.value
+    if not isinstance(value, kind):
+        raise InputError(f"{name}: {change.setting} takes {_SPOKEN[kind]}, not {value!r}.")
+    setter(value)
+
+
+def _settings(instrument: Instrument, name: str) -> Settings:
+    rig, lamps = instrument.rig, instrument.lamps
+
+    def number(low: float, high: float, value: float) -> float:
+        if not low <= value <= high:
+            raise InputError(f"{name}: {value:g} is outside {low:g} to {high:g}.")
+        return value
+
+    def home(wanted: bool) -> None:
+        with instrument.moving(name) as stage:
+            if wanted:
+                stage.home()
+
+    def choose(subject: float) -> None:
+        if not number(0, 1_000_000, subject).is_integer():
+            raise InputError(f"{name}: subjects have whole numbers, not {subject:g}.")
+        instrument.choose_subject(int(subject))
+
+    if name == "holder" and rig.holder:
+        return {"subject": (float, choose)}
+    if name in rig.lamps:
+        return {
+            "on": (bool, lambda on: lamps.light(name) if on else lamps.put_out(name)),
+            "emergency_off": (bool, lambda off: off and lamps.put_out(name, emergency=True)),
+            "level": (float, lambda level: instrument.supplies[name].set_level(number(0, 1, level))),
+            "on_for_min": (float, lambda minutes: lamps.vouch(name, number(0, 10_000, minutes))),
+            "hours": (float, lambda hours: lamps.book.note(name, hours=number(0, 100_000, hours))),
+        }
+    if name in rig.filters:
+        return {"wavelength_nm": (float, lambda nm: instrument.filters[name].tune(nm))}
+    if name in rig.wheels:
+        return {"position": (str, lambda held: instrument.turn_wheel(name, wheel_position(rig, name, held)))}
+    if name in rig.stages:
+        return {"home": (bool, home), "position_um": (float, lambda um: instrument.move_stage(name, um))}
+    return {}
+
+
+def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: float) -> Iterator[Frame]:
+    """The acquisition's first frame, again and again; on a push-broom rig, the line where the stage stands.
+
+    It needs no references and no warm lamp, and nothing is stored.
+    """
+    instrument = sequencer.instrument
+    route = resolve(acquisition, instrument)
+    step = replace(route.steps[0], position_um=None)
+    assert step.lamp
+    problem = instrument.lamps.unready(step.lamp, warm=False)
+    if problem := problem or (route.amplified and cooling_problem(route, instrument)):
+        raise InputError(problem)
+    with suppress(LightCutError), _stopping_after(seconds, sequencer) if frames > 1 else nullcontext():
+        sequencer.tune_ahead(route, step)
+        instrument.present("subject")
+        offset = float(np.median(sequencer.unlit(route, route.camera_spec.min_exposure_ms).pixels))
+        sparing = acquisition.mode == "fluorescence"
+        exposure = Exposure(
+            route.meter(offset), route.exposure_limits_ms, probe_ms=route.probe_ms, sparing=sparing
+        )
+        with closing(sequencer.sweep(route, (step,) * frames, exposure)) as taken:
+            for number, frame in enumerate(taken):
+                if number % FRAMES_A_CONFIRMATION == 0:
+                    sequencer.witness.confirm()
+                known = {"number": number, "saturation": route.sensor.saturation}
+                yield Frame(frame.header.model_copy(update=known), frame.pixels)
+
+
+@contextmanager
+def _stopping_after(seconds: float, sequencer: Sequencer) -> Iterator[None]:
+    """From another thread, since the exposure under way may be long."""
+    timer = threading.Timer(seconds, sequencer.stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

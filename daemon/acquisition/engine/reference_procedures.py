@@ -1,0 +1,222 @@
+"""What is taken for a reference: a dark, a white, a blank, a flat or the wavelengths."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from ....protocols.data.cube import Dark
+from ....protocols.data.image import ImageDescription
+from ....protocols.errors import BandloomError, InputError
+from ....protocols.frames import Frame, FrameHeader
+from ....protocols.scan import ReferenceKind
+from ..checks.ambient_light import check_room
+from ..checks.brightness import OFFSET_DRIFT, averaged
+from ..checks.lamp_check import check_lamp
+from ..checks.light_monitor import LightMonitor
+from ..checks.prediction import BandPredictor
+from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
+from ..instrument import Instrument
+from ..preflight import reference_lookup as matching
+from .procedures import Take, load_dark
+from .resolution import Route, Step, resolve
+from .sequencer import Sequencer
+
+# At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
+FEWEST_FLAT_COUNTS = 64
+DIMMEST_REFERENCE = 0.1
+SHORT_DARK_FRAMES = 16
+LONG_DARK_FRAMES = 4
+LONG_DARK_MS = 1000.0
+# Of an unbinned pixel's range, each second. Dark current stays well below this even in an uncooled camera.
+BRIGHTEST_DARK = 0.02
+# Frames of one dark whose means differ by more, as a share of the range, did not all see the same.
+DARK_SPREAD = 2 * OFFSET_DRIFT
+MOST_TRIES_A_DARK_FRAME = 4
+
+
+class LitTake(Take):
+    """The scan's own bands or, since the target is even, one line wherever the stage stands."""
+
+    kind: ClassVar[ReferenceKind]
+
+    def __init__(self, route: Route, instrument: Instrument) -> None:
+        super().__init__(route, instrument)
+        if route.acquisition.lines:
+            self.steps = (Step(0, route.steps[0].lamp),)
+            self.image = self.image.replace(shape=(self.image.shape[0], 1, self.image.shape[2]))
+
+    @property
+    def limits_ms(self) -> tuple[float, float]:
+        """Automatic, since an exposure that suits the subject would clip here."""
+        route = self.route
+        return route.camera_spec.min_exposure_ms, max(
+            route.acquisition.max_exposure_ms, route.exposure_limits_ms[1]
+        )
+
+    def _averaged(self, sequencer: Sequencer, covered: np.ndarray) -> Generator[Frame, None, None]:
+        route, sparing = self.route, self.kind == "blank"
+        meter = route.meter(float(np.median(covered)))
+        exposure = Exposure(meter, self.limits_ms, probe_ms=route.probe_ms, sparing=sparing)
+        dark, signals = self._dark(covered), {}
+        monitor = LightMonitor(sequencer, route, dark, BandPredictor({}, {}), room_checked=False)
+        sequencer.baselines.clear()  # Each image of a reference stands by itself.
+        with closing(monitor.sweep(self.steps, exposure, self._instrument.rig.white_frames)) as frames:
+            for frame in frames:
+                header = frame.header
+                self._check(header)
+                level = max(header.level or 0, DIMMEST_FLUORESCENCE) if sparing else header.level
+                signals[header.wavelength_nm] = header.exposure_ms, level
+                yield frame
+        if len(self.steps) > 1:  # A lone frame has had both checks.
+            check_room(sequencer, route, dark, lambda step: signals[step.wavelength_nm])
+            for baseline in sequencer.baselines.values():
+                check_lamp(sequencer, *baseline)
+
+    def _dark(self, covered: np.ndarray) -> Dark:
+        try:
+            return load_dark(matching.find("dark", self.route, self._instrument))
+        except InputError:
+            return averaged(Dark(covered, np.zeros(1)))
+
+    def _covered(self, sequencer: Sequencer) -> np.ndarray:
+        return sequencer.unlit(self.route, self.route.camera_spec.min_exposure_ms).pixels.astype(np.float32)
+
+    def _check(self, header: FrameHeader) -> None:
+        what = f"The {self.kind} reference{self.steps[header.index].at_band} for '{self.image.name}'"
+        assert header.level is not None
+        if header.level >= 1:
+            raise BandloomError(f"{what} is clipped even at {header.exposure_ms:g} ms: dim the light.")
+        if header.level < DIMMEST_REFERENCE and self.kind != "blank":
+            raise BandloomError(
+                f"{what} is too dim, {header.level:.0%} of the range at {header.exposure_ms:g} ms: "
+                f"check that lamp '{header.lamp}' is on and the target is in place, or raise max_exposure_ms."
+            )
+
+
+class WhiteTake(LitTake):
+    kind = target = "white"
+
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
+        return self._averaged(sequencer, self._covered(sequencer))
+
+
+class FlatTake(WhiteTake):
+    """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
+
+    kind = target = "flat"
+
+    def _check(self, header: FrameHeader) -> None:
+        super()._check(header)
+        if (header.level or 0) * self.route.sensor.saturation / header.gain < FEWEST_FLAT_COUNTS:
+            raise BandloomError(
+                f"The flat reference for '{self.image.name}' holds too few photons at an em_gain of "
+                f"{header.gain:g} to even out the light: lower the gain, or leave out `flat`."
+            )
+
+
+class BlankTake(LitTake):
+    kind = target = "blank"
+
+    @property
+    def limits_ms(self) -> tuple[float, float]:
+        return self.route.exposure_limits_ms
+
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
+        return self._averaged(sequencer, self._covered(sequencer))
+
+
+class WavelengthTake(LitTake):
+    """The line lamp, without EM gain and with each wheel at its first position."""
+
+    kind, target = "wavelength", "white"
+
+    def __init__(self, route: Route, instrument: Instrument) -> None:
+        assert route.camera_spec.spectrograph
+        self._spectrograph = route.camera_spec.spectrograph
+        settings = route.acquisition.settings.replace(em_gain=1.0)
+        lit = route.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
+        super().__init__(resolve(lit, instrument), instrument)
+        self.image = ImageDescription(name=route.image.name, shape=(1, *route.sensor.shape), dtype="float32")
+
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
+        from ....pipeline.calibration.line_lamp import fit_wavelengths
+
+        range_nm, covered = self._range_nm(), self._covered(sequencer)
+        (frame,) = self._averaged(sequencer, covered)
+        lines_nm = self._instrument.rig.lamps[self.route.lamps[0]].lines_nm
+        yield replace(frame, pixels=fit_wavelengths(frame.pixels - covered, range_nm, lines_nm))
+
+    def _range_nm(self) -> tuple[float, float]:
+        """At the first and the last row of the crop."""
+        settings, rows = self.route.acquisition.settings, self.route.sensor.shape[0]
+        top = settings.crop[1] if settings.crop else 0
+        centres = (np.array([top, top + rows - 1]) + 0.5) * settings.binning - 0.5
+        last_row = self._instrument.sensor_shape(self.route.camera)[0] - 1
+        first, last = np.interp(centres, (0, last_row), self._spectrograph.range_nm).tolist()
+        return first, last
+
+
+class DarkTake(Take):
+    """An offset and a rate for each pixel, from which any exposure's dark follows."""
+
+    target = "cap"
+
+    def __init__(self, route: Route, instrument: Instrument) -> None:
+        super().__init__(route, instrument)
+        self.steps = ()
+        self.image = ImageDescription(name=route.image.name, shape=(2, *route.sensor.shape), dtype="float32")
+
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
+        route = self.route
+        short, short_ms = self._mean(sequencer, route.camera_spec.min_exposure_ms, SHORT_DARK_FRAMES)
+        long, long_ms = self._mean(
+            sequencer, max(LONG_DARK_MS, route.exposure_limits_ms[1]), LONG_DARK_FRAMES
+        )
+        rate = (long - short) / np.float32(long_ms - short_ms)
+        brightest = BRIGHTEST_DARK * route.sensor.saturation * route.acquisition.settings.binning**2 / 1000
+        if np.median(rate) > brightest or np.median(long) >= route.sensor.saturation:
+            raise self._sees_light()
+        for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):
+            yield Frame(FrameHeader(number=0, acquisition=self.image.name, index=index), pixels)
+
+    def _mean(self, sequencer: Sequencer, exposure_ms: float, count: int) -> tuple[np.ndarray, float]:
+        """Of frames that agree with the darkest, since light can only add."""
+        spread = DARK_SPREAD * self.route.sensor.saturation
+        total, kept, darkest = np.zeros(self.route.sensor.shape, np.float32), 0, np.inf
+        for _ in range(MOST_TRIES_A_DARK_FRAME * count):
+            frame = sequencer.unlit(self.route, exposure_ms)
+            if (mean := float(frame.pixels.mean())) < darkest - spread:
+                total[:], kept, darkest = 0, 0, mean
+            if mean <= darkest + spread:
+                total += frame.pixels
+                if (kept := kept + 1) == count:
+                    return total / count, frame.header.exposure_ms or exposure_ms
+        raise self._sees_light()
+
+    def _sees_light(self) -> BandloomError:
+        return BandloomError(f"Camera '{self.route.camera}' sees light during the dark reference: cover it.")
+
+
+_TAKES: dict[ReferenceKind, type[Take]] = {
+    "dark": DarkTake,
+    "wavelength": WavelengthTake,
+    "white": WhiteTake,
+    "blank": BlankTake,
+    "flat": FlatTake,
+}
+
+
+def reference_takes(kind: ReferenceKind, routes: Sequence[Route], instrument: Instrument) -> list[Take]:
+    """One for all the acquisitions that can share it; of those, the one with the longest exposure."""
+    shared: dict[object, Route] = {}
+    for route in routes:
+        if kind in matching.needed(route.acquisition, route.camera_spec):
+            light = (route.acquisition.bands, *route.lamps) if kind in matching.LIT_KINDS else None
+            key = tuple(matching.shared_conditions(kind, route).items()), light
+            shared[key] = max(shared.get(key, route), route, key=lambda each: each.exposure_limits_ms[1])
+    if not shared:
+        raise InputError(f"This plan needs no {kind} reference.")
+    return [_TAKES[kind](route, instrument) for route in shared.values()]

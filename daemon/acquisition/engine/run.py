@@ -1,0 +1,305 @@
+"""One task, from its checks to the last line of its journal."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from ....protocols.errors import BandloomError, DeviceError, InputError, SubjectError
+from ....protocols.frames import Frame, FrameHeader
+from ....protocols.models.model import ModelHeader, PixelHeader
+from ....protocols.scan import Ending, ScanDescription
+from ....store.files import check_free
+from ....store.model import load_model
+from ....store.scan import ScanWriter, results
+from ...messages import Progress, Task
+from ..checks import post_scan as last_look
+from ..checks.ambient_light import looks
+from ..checks.identity import check_subject
+from ..preflight import reference_lookup as matching
+from ..preflight import requirements as readiness
+from ..preflight.ages import steady_time, uptime_at
+from ..preflight.estimate import dose_so_far, estimate, room_checked, stated_pace
+from ..safety import stuck_shutter
+from ..safety.shutters import LightCutError
+from .procedures import SubjectTake, Take
+from .recorder import Recorder
+from .reference_procedures import reference_takes
+from .resolution import Route, resolve
+from .retakes import Retakes
+from .sequencer import Sequencer
+
+
+class Run:
+    """Making one refuses what cannot be done, before any light, or creates the scan's folder."""
+
+    def __init__(self, task: Task, sequencer: Sequencer) -> None:
+        self._task = task
+        self._sequencer = sequencer
+        self._instrument = instrument = sequencer.instrument
+        if not task.continues:
+            check_free(Path(task.path))
+        self._model = load_model(task.model).header if task.model else None
+        stored = ScanWriter(task.path) if task.continues else None
+        self._retakes = Retakes(stored) if stored and task.retake else None
+        self._routes: list[Route] = []
+        self._images: list[SubjectTake] = []
+        self._found_spoilt: tuple[int, ...] = ()
+        self._vouched = False
+        try:
+            self._takes = self._prepare(stored)
+        except DeviceError as error:
+            # A device may have been replugged or reset since the last job.
+            instrument.recover(error)
+            self._takes = self._prepare(stored)
+        description = stored.description if stored else self._describe()
+        started = time.perf_counter()
+        if self._takes:
+            instrument.present(self._takes[0].target)
+        if stored:
+            self._check_room()
+        if earlier := stored or task.follows:
+            self._check_subject(earlier, task.same_subject)
+        if stored:
+            self._found_spoilt = last_look.check_stored(self._images, stored, self._doubted, sequencer)
+        if stored and (self._found_spoilt or not self._retakes):
+            results.forget(stored.path)
+        self._writer = stored or self._create(description)
+        before = self._writer.journal.ending
+        self._ending_before = before or Ending(state="failed", reason="It lacks frames.")
+        self._stored_before = len(self._writer.journal.headers)
+        self._exposed_before = before.frames_exposed if before else self._stored_before
+        self._started = started - (before.seconds if before else 0.0)
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(
+            frames_total=self._writer.description.frame_count,
+            frames_stored=len(self._writer.journal.current),
+            frames_written=len(self._writer.journal.headers),
+            frames_exposed=self._exposed_before + self._sequencer.frames_exposed,
+            seconds=time.perf_counter() - self._started,
+        )
+
+    @property
+    def _of_subject(self) -> list[SubjectTake]:
+        return [take for take in self._takes if isinstance(take, SubjectTake)]
+
+    @property
+    def _doubted(self) -> frozenset[tuple[str, int]]:
+        return frozenset((place.acquisition, place.index) for place in self._task.retake)
+
+    @property
+    def _taken(self) -> list[FrameHeader]:
+        """In this sitting."""
+        return self._writer.journal.headers[self._stored_before :]
+
+    def take(
+        self,
+        announce: Callable[[Frame], None] = lambda frame: None,
+        after_pause: Callable[[SubjectError | None], None] = lambda refusal: None,
+    ) -> Ending:
+        """`after_pause` hears whether the scan goes on, or why it stays paused."""
+        self._sequencer.after_pause = partial(self._after_pause, after_pause)
+        ending = self._attempt(announce)
+        self._instrument.rest()
+        ending = ending.replace(declined=self._retakes and self._retakes.declined)
+        if self._retakes:
+            self._retakes.close()
+            if ending.state != "complete" and self._ending_before.state == "complete" and not self._taken:
+                why = f"The retake stopped, and the scan is as it was. {ending.reason or 'It was aborted.'}"
+                ending = self._ending_before.replace(declined=why)
+        progress = self.progress
+        ending = ending.replace(frames_exposed=progress.frames_exposed, seconds=progress.seconds)
+        # On a full disk the scan stays without an ending, which reads as incomplete.
+        with suppress(OSError):
+            self._writer.end(ending)
+        return ending
+
+    def _check_subject(self, scan: ScanWriter | str, vouched: bool) -> None:
+        self._vouched |= check_subject(scan, self._routes, self._sequencer, vouched, self._doubted)
+
+    def _after_pause(self, answer: Callable[[SubjectError | None], None], vouched: bool) -> None:
+        sequencer = self._sequencer
+        try:
+            if self._task.kind == "scan" and sequencer.frames_exposed:
+                self._check_subject(self._writer, vouched)
+        except SubjectError as refusal:
+            sequencer.pause()
+            answer(refusal)
+        else:
+            answer(None)
+
+    def _prepare(self, stored: ScanWriter | None) -> Sequence[Take]:
+        task, instrument = self._task, self._instrument
+        instrument.connect()
+        stuck_shutter.look_again(instrument)
+        if stuck := instrument.shutters.stuck:
+            _refuse(stuck.message)
+        routes = self._routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
+        if task.kind != "scan":
+            takes = reference_takes(task.kind, routes, instrument)
+            _refuse(*readiness.device_problems(takes, instrument))
+        else:
+            takes = self._subject_takes(routes, stored)
+        _refuse(*readiness.disk_problems(takes, Path(task.path).parent))
+        return takes
+
+    def _subject_takes(self, routes: Sequence[Route], stored: ScanWriter | None) -> list[SubjectTake]:
+        instrument = self._instrument
+        if first_looks := looks(routes[0], instrument.rig):
+            self._sequencer.tune_ahead(routes[0], first_looks[0])
+        # First, since a lamp that is out or cold also spoils every white.
+        unmatched = [SubjectTake(route, instrument, {}) for route in routes]
+        _refuse(*readiness.device_problems(unmatched, instrument))
+        takes = self._images = [self._subject_take(route, stored) for route in routes]
+        takes = [take for take in takes if take.steps]
+        if self._retakes:
+            takes = self._retakes.choose_exposures(takes)
+        model = self._model
+        if isinstance(model, PixelHeader) and model.brightest and model.wavelengths_nm:
+            for take in takes:
+                if (take.image.mode, take.image.wavelengths_nm) == (model.mode, model.wavelengths_nm):
+                    take.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
+        earlier = dose_so_far(stored.journal.headers, routes, instrument.rig) if stored else 0.0
+        _, (least, _) = estimate(takes, [stated_pace(take.route) for take in takes], instrument)
+        _refuse(*readiness.dose_problems(earlier + least, instrument))
+        instrument.shutters.count_earlier_dose(earlier)
+        return takes
+
+    def _subject_take(self, route: Route, stored: ScanWriter | None) -> SubjectTake:
+        instrument, name = self._instrument, route.acquisition.name
+        kinds = matching.needed(route.acquisition, route.camera_spec)
+        if stored is None:
+            return SubjectTake(
+                route, instrument, {kind: matching.find(kind, route, instrument) for kind in kinds}
+            )
+        take = SubjectTake(
+            route, instrument, {kind: matching.kept(kind, route, instrument, stored) for kind in kinds}
+        )
+        matching.check_unchanged(stored.description.conditions[name], route)
+        retake = {place.index for place in self._task.retake if place.acquisition == name}
+        take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
+        return take
+
+    def _create(self, description: ScanDescription) -> ScanWriter:
+        """The folder is made while the room is checked, and taken away again if that fails."""
+        with ThreadPoolExecutor(1) as pool:
+            created = pool.submit(ScanWriter.create, Path(self._task.path), description, self._furnish)
+            try:
+                self._check_room()
+            except BaseException:
+                if created.exception() is None:
+                    shutil.rmtree(created.result().path)
+                raise
+            return created.result()
+
+    def _check_room(self) -> None:
+        with stuck_shutter.blamed(self._sequencer):
+            for take in room_checked(self._of_subject or self._images):
+                take.check_room(self._sequencer, is_next=take in self._takes[:1])
+
+    def _describe(self) -> ScanDescription:
+        task = self._task
+        description = ScanDescription(
+            id=task.id,
+            kind=task.kind,
+            subject=task.subject,
+            started=datetime.now(UTC),
+            uptime=uptime_at(steady_time()),
+            rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
+            plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
+            images=tuple(take.image for take in self._takes),
+            conditions={take.image.name: take.route.conditions for take in self._takes},
+            regions=task.regions,
+        )
+        if self._model:
+            description = description.replace(classified=_image_for_model(self._model, description))
+        return description
+
+    def _attempt(self, announce: Callable[[Frame], None]) -> Ending:
+        if self._found_spoilt:
+            return Ending(state="failed", reason=last_look.FOUND_SPOILT, spoilt=self._found_spoilt)
+        try:
+            with stuck_shutter.blamed(self._sequencer):
+                enough = self._record(announce)
+        except LightCutError:
+            return Ending(state="aborted")
+        except Exception as error:
+            self._instrument.shutters.cut()
+            self._instrument.recover(error)
+            if not isinstance(error, BandloomError):
+                logging.getLogger(__name__).exception("Job %s failed", self._task.id)
+            spoilt = last_look.spoilt_by(error, self._taken, self._sequencer)
+            return Ending(state="failed", reason=last_look.reason(error, spoilt), spoilt=spoilt)
+        if self._writer.journal.spoilt:
+            return Ending(state="failed", reason="Some frames are still spoilt: `resume` takes them again.")
+        if not enough and len(self._writer.journal.current) < self._writer.description.frame_count:
+            return self._ending_before
+        return Ending(state="complete", reason=enough)
+
+    def _record(self, announce: Callable[[Frame], None]) -> str | None:
+        """Gives the reason why fewer frames than planned were enough, if they were."""
+        sequencer = self._sequencer
+        try:
+            with Recorder(self._writer, announce) as recorder:
+                for take in self._takes:
+                    with closing(take.frames(sequencer)) as frames:
+                        for frame in frames:
+                            self._store(frame, recorder)
+            last_look.check_end(self._of_subject, sequencer)
+            if self._retakes:
+                sequencer.witness.confirm()
+                for frame in self._retakes.better():
+                    results.forget(self._writer.path)
+                    announce(self._writer.add(frame))
+        except LightCutError:
+            if not (enough := sequencer.enough):
+                raise
+            last_look.check_early_end(self._of_subject, sequencer)
+            return enough
+        return None
+
+    def _store(self, frame: Frame, recorder: Recorder) -> None:
+        if self._vouched:
+            frame = Frame(frame.header.replace(vouched=True), frame.pixels)
+        if self._retakes:
+            if self._retakes.holds(frame):
+                return
+            results.forget(self._writer.path)
+        recorder.add(frame, self._sequencer.witness.confirmation())
+
+    def _furnish(self, writer: ScanWriter) -> None:
+        for take in self._takes:
+            for match in take.matches.values():
+                writer.keep_reference(take.image.name, match.cube, match.indices)
+        if self._task.model:
+            shutil.copyfile(self._task.model, writer.model_file)
+
+
+def _refuse(*problems: str) -> None:
+    if problems:
+        raise InputError(" ".join(problems))
+
+
+def _image_for_model(header: ModelHeader, description: ScanDescription) -> str:
+    """The first image that the model fits, as calibration passes it on; the joined one comes last."""
+    if header.kind == "regions":
+        header.check_scan(description)
+        return header.needed[0].name
+    if header.leads(description.images[-1]):
+        return description.images[-1].name
+    misfits = []
+    for image in filter(None, (*description.images, description.joined)):
+        try:
+            header.check_fits(image.calibrated())
+        except InputError as misfit:
+            misfits.append(misfit)
+        else:
+            return image.name
+    raise misfits[-1 if description.joined else 0]

@@ -1,0 +1,121 @@
+"""A scan's time and light dose, before it is taken."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....protocols.frames import FrameHeader
+from ....protocols.rig import Rig
+from ....protocols.rpc.dry_run import Span
+from ..checks.ambient_light import LONGEST_LOOK_MS, looks
+from ..engine.actuators import steps_by_trigger
+from ..engine.procedures import SubjectTake
+from ..engine.resolution import Route
+from ..engine.sequencer import Sequencer
+from ..exposure.auto_exposure import AIM
+from ..instrument import Instrument, reported_nm
+
+# Under auto-exposure a subject lies between the white target and this share of it.
+DARKEST_SUBJECT = 0.03
+MOST_EXPOSURES_A_BAND = 1.5
+TIMED_FRAMES = 3
+SOFTWARE_S = 0.002
+SHUTTER_S = 0.02
+# Until a move has been timed.
+WHEEL_S, STAGE_S = 0.3, 0.02
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds besides the exposure."""
+
+    between_frames: float
+    lone_frame: float
+    """For a frame whose move is not hidden behind a readout."""
+
+
+def stated_pace(route: Route) -> Pace:
+    """From the rig file alone, and on the quick side."""
+    return Pace(route.camera_spec.readout_ms / 1000, route.camera_spec.readout_ms / 1000)
+
+
+def measure_pace(route: Route, sequencer: Sequencer) -> Pace:
+    """Times a few frames with the shutters closed. Nothing moves."""
+    instrument, spec = sequencer.instrument, route.camera_spec
+    timings = []
+    for _ in range(TIMED_FRAMES):
+        sequencer.unlit(route, spec.min_exposure_ms)
+        timings.append(sequencer.last_frame_s)
+    snap_s, readout_s = np.min(timings, axis=0).tolist()
+    move_s = 0.0
+    if spec.filter:
+        tunable, asked = instrument.filters[spec.filter], time.perf_counter()
+        reported_nm(tunable)
+        command_s = 0.0 if steps_by_trigger(route) else time.perf_counter() - asked
+        stated_s = (instrument.rig.filters[spec.filter].settle_ms or 0) / 1000
+        move_s = command_s + getattr(tunable, "settle_s", stated_s)
+    elif spec.spectrograph:
+        stage = spec.spectrograph.stage
+        move_s = instrument.move_seconds.get(stage, STAGE_S + instrument.rig.stages[stage].settle_ms / 1000)
+    if steps_by_trigger(route):
+        between_s = max(readout_s, move_s)
+    elif spec.overlap_margin_ms is not None:
+        between_s = max(readout_s, snap_s + spec.overlap_margin_ms / 1000 + move_s)
+    else:
+        between_s = readout_s + move_s
+    return Pace(between_s + SOFTWARE_S, readout_s + move_s + SOFTWARE_S)
+
+
+def estimate(
+    takes: Sequence[SubjectTake], paces: Sequence[Pace], instrument: Instrument
+) -> tuple[Span, Span]:
+    """Seconds, and J/cm² from the lamps whose irradiance is known."""
+    rig = instrument.rig
+    seconds, dose = np.zeros(2), np.zeros(2)
+    wheels: dict[str, int] = {}
+    for take, pace in zip(takes, paces, strict=True):
+        shortest, longest = take.limits_ms
+        exposures = np.array([1.0, 1.0])
+        if shortest < longest and not take.surveyed:
+            exposures[1] = MOST_EXPOSURES_A_BAND + 2 / len(take.steps)
+        if len(take.steps) == 1:  # It is exposed again, after a background frame.
+            exposures += (0.25, 1.0)
+            seconds += pace.lone_frame
+        for step in (*take.surveyed, *take.steps):
+            white_ms = AIM / take.white[step.band] if step.band in take.white else None
+            span_ms = (white_ms / 2, white_ms / DARKEST_SUBJECT) if white_ms else (shortest, longest)
+            lit_s = exposures * (np.clip(span_ms, shortest, longest) / 1000 + pace.between_frames)
+            lit_s += (exposures - 1) * pace.lone_frame
+            seconds += lit_s
+            dose += lit_s * _watts_cm2(rig, step.lamp)
+        seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(take.route.lamps)
+        seconds[1] += len(take.surveyed) * 2 * (longest / 1000 + pace.lone_frame)
+        for name, position in take.route.wheels.items():
+            seconds += instrument.move_seconds.get(name, WHEEL_S) * (wheels.get(name, position) != position)
+            wheels[name] = position
+        if take in room_checked(takes):
+            untriggered_s = pace.lone_frame if steps_by_trigger(take.route) else pace.between_frames
+            look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + untriggered_s
+            seconds += 2 * len(looks(take.route, rig)) * look_s  # Before the scan, and after it.
+    last_paces = {lamp: pace for take, pace in zip(takes, paces, strict=True) for lamp in take.route.lamps}
+    seconds += sum(pace.lone_frame for pace in last_paces.values())  # Each lamp is checked at the end.
+    return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
+
+
+def room_checked(takes: Sequence[SubjectTake]) -> list[SubjectTake]:
+    """The first of each camera and mode."""
+    return list({(take.route.camera, take.route.acquisition.mode): take for take in reversed(takes)}.values())
+
+
+def dose_so_far(stored: Iterable[FrameHeader], routes: Sequence[Route], rig: Rig) -> float:
+    readouts_ms = {route.acquisition.name: route.camera_spec.readout_ms for route in routes}
+    return sum(
+        ((header.exposure_ms or 0) + readouts_ms[header.acquisition]) / 1000 * _watts_cm2(rig, header.lamp)
+        for header in stored
+    )
+
+
+def _watts_cm2(rig: Rig, lamp: str | None) -> float:
+    return (rig.lamps[lamp].irradiance_mw_cm2 or 0) / 1000 if lamp in rig.lamps else 0.0

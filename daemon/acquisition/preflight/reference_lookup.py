@@ -1,0 +1,136 @@
+"""Finding the references that fit an acquisition, or saying why none does."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....protocols.data.image import WAVELENGTH_TOLERANCE_NM
+from ....protocols.errors import BandloomError, InputError
+from ....protocols.plan import Acquisition
+from ....protocols.rig import CameraSpec
+from ....protocols.scan import ReferenceKind, ScanDescription, needed_references
+from ....store.scan import ScanCube, StoredScan
+from ..engine.resolution import Route
+from ..instrument import Instrument
+from .ages import recall, steady_time
+
+# A supply's measured power wanders a little; beyond this, someone has turned its knob.
+WATTS_TOLERANCE = 0.02
+# Those taken band by band, under the scan's own light.
+LIT_KINDS = ("white", "blank", "flat")
+
+
+@dataclass(frozen=True)
+class Match:
+    cube: ScanCube
+    indices: tuple[int, ...]
+    """The reference's frames that the acquisition needs, in its order."""
+
+
+def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind, ...]:
+    return needed_references(acquisition, bool(camera.spectrograph and camera.spectrograph.line_lamp))
+
+
+def shared_conditions(kind: ReferenceKind, route: Route) -> dict[str, str]:
+    return {"dark": route.camera_conditions, "wavelength": route.frame_conditions}.get(kind, route.conditions)
+
+
+def find(kind: ReferenceKind, route: Route, instrument: Instrument) -> Match:
+    """The newest reference of that kind that fits. Ids rise, whatever the clock does."""
+    first_misfit = None
+    for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
+        try:
+            scan = StoredScan(path)
+        except BandloomError:
+            continue
+        for name in _likeliest_first(scan.description, route) if scan.complete else ():
+            try:
+                return _match(kind, scan.cube(name), route, instrument)
+            except InputError as misfit:
+                first_misfit = first_misfit or f"the newest does not fit, as {misfit}"
+        if _staleness(kind, scan.description, route, instrument) and first_misfit:
+            break  # The rest are older still.
+    raise InputError(
+        f"'{route.acquisition.name}' needs a {kind} reference, and {first_misfit or 'there is none'}. "
+        f"Take one with `bandloom reference {kind}`, giving it the same plan or bands."
+    )
+
+
+def kept(kind: ReferenceKind, route: Route, instrument: Instrument, scan: StoredScan) -> Match:
+    """New frames are calibrated by the references that their scan holds, so those must still fit."""
+    try:
+        return _match(kind, scan.reference(route.acquisition.name, kind), route, instrument)
+    except InputError as misfit:
+        raise InputError(
+            f"The scan cannot be continued: its {kind} reference no longer fits, as {misfit}."
+        ) from None
+
+
+def check_unchanged(taken: dict[str, str], route: Route) -> None:
+    """A fluorescence image may have no reference that would tell of another lamp level or filter."""
+    try:
+        _check_conditions(taken, route.conditions)
+    except InputError as misfit:
+        raise InputError(f"The scan cannot be continued, as {misfit}.") from None
+
+
+def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
+    """So that the reason for a misfit is about the image that was meant."""
+
+    def differences(name: str) -> int:
+        return len(route.conditions.items() - description.conditions[name].items())
+
+    return sorted((image.name for image in description.images), key=differences)
+
+
+def _match(kind: ReferenceKind, reference: ScanCube, route: Route, instrument: Instrument) -> Match:
+    description = reference.scan.description
+    taken = description.conditions[reference.image.name]
+    indices = _lit_frames(reference, route, taken) if kind in LIT_KINDS else None
+    _check_conditions(taken, shared_conditions(kind, route))
+    if stale := _staleness(kind, description, route, instrument):
+        raise InputError(stale)
+    return Match(reference, indices or tuple(range(reference.image.frame_count)))
+
+
+def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
+    for field, value in wanted.items():
+        wanders = field.startswith("watts of") and field in taken
+        if wanders and math.isclose(float(taken[field]), float(value), rel_tol=WATTS_TOLERANCE):
+            continue
+        if taken.get(field) != value:
+            raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
+
+
+def _lit_frames(reference: ScanCube, route: Route, taken: dict[str, str]) -> tuple[int, ...]:
+    _check_conditions(taken, route.camera_conditions)
+    headers = reference.headers
+    bands = np.array([header.wavelength_nm or 0.0 for header in headers])
+    indices = []
+    for step in route.steps[:1] if route.acquisition.lines else route.steps:
+        nearest = int(np.abs(bands - step.band).argmin())
+        if abs(bands[nearest] - step.band) > WAVELENGTH_TOLERANCE_NM:
+            raise InputError(f"its bands lack {step.band:g} nm")
+        if (lamp := headers[nearest].lamp) != step.lamp:
+            raise InputError(f"its lamp{step.at_band} was {lamp}, not {step.lamp}")
+        indices.append(headers[nearest].index)
+    return tuple(indices)
+
+
+def _staleness(
+    kind: ReferenceKind, taken: ScanDescription, route: Route, instrument: Instrument
+) -> str | None:
+    if kind == "wavelength":
+        return None
+    if (started := recall(taken.started.timestamp(), taken.uptime)) is None:
+        return "the computer's clock has been set back since, so its age is not known"
+    field = "dark_max_age_h" if kind == "dark" else "white_max_age_h"
+    age_h, limit_h = (steady_time() - started) / 3600, getattr(instrument.rig.safety, field)
+    if age_h > limit_h:
+        return f"it is {age_h:.1f} h old, and safety.{field} is {limit_h:g}"
+    for lamp in route.lamps if kind != "dark" else ():
+        record = instrument.lamps.book[lamp]
+        if started < max(record.lit_at or 0, record.out_at or 0):
+            return f"it was taken before lamp '{lamp}' was restarted"
+    return None

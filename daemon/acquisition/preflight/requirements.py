@@ -1,0 +1,66 @@
+"""What must hold before a job may start. Each check gives sentences for the operator."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.procedures import Take
+from ..engine.resolution import Route, lamps_of
+from ..instrument import Instrument
+
+SPARE_DISK_BYTES = 100 << 20
+COOLING_TOLERANCE_C = 2.0
+
+
+def device_problems(takes: Sequence[Take], instrument: Instrument) -> Iterator[str]:
+    for lamp in lamps_of([step for take in takes for step in take.steps]):
+        if problem := instrument.lamps.unready(lamp, warm=True):
+            yield problem
+    for route in {take.route.camera: take.route for take in takes}.values():
+        if problem := cooling_problem(route, instrument):
+            yield problem
+    stages = {
+        spectrograph.stage
+        for take in takes
+        if (spectrograph := take.route.camera_spec.spectrograph)
+        and any(step.position_um is not None for step in take.steps)
+    }
+    for stage in stages:
+        if not instrument.stages[stage].is_homed():
+            yield f"Stage '{stage}' is not homed: clear its path, then set its `home`."
+
+
+def cooling_problem(route: Route, instrument: Instrument) -> str | None:
+    """Dark current and EM gain both change with the sensor's temperature."""
+    wanted = route.camera_spec.temperature_c
+    found = None if wanted is None else instrument.temperature_c(route.camera)
+    if wanted is None or found is None or abs(found - wanted) <= COOLING_TOLERANCE_C:
+        return None
+    return f"Camera '{route.camera}' is at {found:g} °C, not its {wanted:g} °C: wait for its cooler."
+
+
+def dose_problems(least_j_cm2: float, instrument: Instrument) -> Iterator[str]:
+    limit = instrument.rig.safety.max_dose_j_cm2
+    if least_j_cm2 > limit:
+        yield (
+            f"The dose would be {least_j_cm2:.3g} J/cm² or more, and safety.max_dose_j_cm2 is {limit:g}: "
+            "take fewer frames, or shorter ones."
+        )
+
+
+def disk_bytes(takes: Sequence[Take]) -> int:
+    return sum(
+        take.frame_count * int(np.prod(take.image.frame_shape)) * np.dtype(take.image.dtype).itemsize
+        for take in takes
+    )
+
+
+def disk_problems(takes: Sequence[Take], folder: Path) -> Iterator[str]:
+    needed, free = disk_bytes(takes), shutil.disk_usage(folder).free
+    if needed + SPARE_DISK_BYTES > free:
+        yield (
+            f"The scan needs {needed / 1e9:.2f} GB, and {folder} has {free / 1e9:.2f} GB free: "
+            "make room, or scan to another disk."
+        )

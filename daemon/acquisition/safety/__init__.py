@@ -1,0 +1,1 @@
+"""Shutters, lamps and dose."""

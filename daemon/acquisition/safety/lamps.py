@@ -1,0 +1,222 @@
+"""Each lamp's history, kept in the home, and the rules that follow from it."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import JsonValue, TypeAdapter
+
+from ....drivers.interfaces import Lamp
+from ....protocols.base import Frozen
+from ....protocols.errors import DamagedError, DeviceError, InputError
+from ....protocols.rig import LampSpec
+from ....protocols.scan import Uptime
+from ....store.files import write_durably
+from ..preflight.ages import recall, steady_time, uptime_at
+
+NOTE_EVERY_S = 60.0
+# Unwatched for longer, a lamp may have been put out and lit again.
+UNWATCHED_S = 600.0
+WORN = 0.9
+
+
+class LampRecord(Frozen):
+    """Times are seconds since 1970: by the wall clock on disk, and `steady_time()` in memory."""
+
+    lit_at: float | None = None
+    out_at: float | None = None
+    seen_at: float = 0.0
+    hours: float = 0.0
+    """Up to `seen_at`."""
+    uptime: Uptime | None = None
+    """At `seen_at`."""
+
+    def shifted(self, seconds: float) -> "LampRecord":
+        times = self.model_dump(include={"lit_at", "out_at", "seen_at"}, exclude_none=True)
+        return self.replace(**{name: each + seconds for name, each in times.items()})
+
+    def as_stored(self) -> "LampRecord":
+        return self.shifted(time.time() - steady_time()).replace(uptime=uptime_at(self.seen_at))
+
+    def as_recalled(self) -> "LampRecord":
+        if (seen_at := recall(self.seen_at, self.uptime)) is None:
+            # For all that is known it was just now, and also so long ago that it has not been watched.
+            return self.shifted(steady_time() - self.seen_at).replace(seen_at=0.0)
+        return self.shifted(seen_at - self.seen_at)
+
+
+class LampBook:
+    def __init__(self, home: Path) -> None:
+        self._path = home / "lamps.json"
+        self._format = TypeAdapter(dict[str, LampRecord])
+        try:
+            stored = self._format.validate_json(self._path.read_bytes() if self._path.exists() else "{}")
+        except (OSError, ValueError):
+            raise DamagedError(
+                f"{self._path} is damaged: restore it, or delete it and set each lamp's hours again."
+            ) from None
+        self._records = {lamp: record.as_recalled() for lamp, record in stored.items()}
+
+    def __getitem__(self, lamp: str) -> LampRecord:
+        return self._records.get(lamp) or LampRecord()
+
+    def note(self, lamp: str, **changes: float | None) -> None:
+        record, now = self[lamp], steady_time()
+        unseen_s = min(max(now - record.seen_at, 0), UNWATCHED_S)
+        burnt_h = unseen_s / 3600 if record.lit_at is not None else 0
+        self._records[lamp] = record.replace(**{"seen_at": now, "hours": record.hours + burnt_h, **changes})
+        stored = {lamp: record.as_stored() for lamp, record in self._records.items()}
+        try:
+            write_durably(self._path, self._format.dump_json(stored, indent=1))
+        except OSError as error:
+            # A full disk must not stop a scan that goes elsewhere, or keep a lamp from being put out.
+            logging.getLogger(__name__).warning("%s is out of date: %s", self._path, error)
+
+
+class Lamps:
+    """A lamp that cannot tell whether it is lit is taken at the operator's word."""
+
+    def __init__(self, specs: Mapping[str, LampSpec], supplies: Mapping[str, Lamp], home: Path) -> None:
+        self._specs = specs
+        self._supplies = supplies
+        self._home = home
+        self._book: LampBook | None = None
+        self._sensing: set[str] = set()
+        self._outputs: dict[str, Mapping[str, float]] = {}
+
+    @property
+    def book(self) -> LampBook:
+        self._book = self._book or LampBook(self._home)
+        return self._book
+
+    def tells(self, lamp: str) -> bool:
+        """Whether its supply would report a failure, as one that measures the lamp's power does."""
+        return lamp in self._sensing
+
+    def is_lit(self, lamp: str) -> bool:
+        """Asks the supply, and brings the record up to date."""
+        told = self._supplies[lamp].is_on()
+        record, now = self.book[lamp], steady_time()
+        if record.lit_at is not None and told is False:
+            self.went_out(lamp)
+        elif record.lit_at is not None and now - record.seen_at > UNWATCHED_S:
+            self.book.note(lamp, lit_at=now if told else None)
+        elif record.lit_at is None and told:
+            self.book.note(lamp, lit_at=now)
+        elif record.lit_at is not None and now - record.seen_at > NOTE_EVERY_S:
+            self.book.note(lamp)
+        return self.book[lamp].lit_at is not None
+
+    def watch(self) -> None:
+        """During a long job, so that no lamp counts as unwatched."""
+        for lamp in list(self._supplies):
+            if self.book[lamp].lit_at is not None and steady_time() - self.book[lamp].seen_at > NOTE_EVERY_S:
+                with suppress(DeviceError):
+                    self.is_lit(lamp)
+
+    def went_out(self, lamp: str) -> None:
+        self.book.note(lamp, lit_at=None, out_at=steady_time())
+
+    def check_still_lit(self, lamp: str) -> None:
+        if not self.is_lit(lamp):
+            raise DeviceError(f"{lamp}: the lamp went out. Check its supply, housing and interlock.")
+
+    def unready(self, lamp: str, warm: bool) -> str | None:
+        """Why it cannot be used now."""
+        if not self.is_lit(lamp):
+            how = "switch it on and then " if self._specs[lamp].driver == "manual" else ""
+            return f"Lamp '{lamp}' is not on: {how}set its `on` to true."
+        if warm and (left := self._warm_up_left_s(lamp)):
+            return f"Lamp '{lamp}' is warming up: wait {_minutes(left)} more."
+        return None
+
+    def output(self, lamp: str) -> Mapping[str, float]:
+        """Whichever of `level` and `watts` its supply knows; asked once, until `forget_outputs`."""
+        if lamp not in self._outputs:
+            self._outputs[lamp] = self._supplies[lamp].readings()
+            if "watts" in self._outputs[lamp]:
+                self._sensing.add(lamp)
+        return {name: value for name, value in self._outputs[lamp].items() if name in ("level", "watts")}
+
+    def forget_outputs(self) -> None:
+        self._outputs.clear()
+
+    def light(self, lamp: str) -> None:
+        if self.is_lit(lamp):
+            return
+        spec = self._specs[lamp]
+        # For a hand-switched lamp this is news of what has been done, which no refusal would undo.
+        if spec.driver != "manual":
+            if left := self._restrike_left_s(lamp):
+                raise InputError(f"{lamp}: it is too hot to be lit again: wait {_minutes(left)}.")
+            hours = self._hours(lamp)
+            if spec.rated_hours and hours >= spec.rated_hours:
+                raise InputError(
+                    f"{lamp}: it has burnt {hours:.0f} of its rated {spec.rated_hours:g} hours, "
+                    "and may burst: change the bulb, then set its `hours` to 0."
+                )
+            try:
+                self._supplies[lamp].switch(True)
+            except DeviceError:
+                self.went_out(lamp)  # A failed ignition is not tried again at once either.
+                raise
+        self.book.note(lamp, lit_at=steady_time())
+
+    def put_out(self, lamp: str, emergency: bool = False) -> None:
+        by_hand = self._specs[lamp].driver == "manual"
+        if not (emergency or by_hand) and self.is_lit(lamp) and (left := self._burn_left_s(lamp)):
+            raise InputError(
+                f"{lamp}: short burns wear it, so leave it on for {_minutes(left)} more, "
+                "or set its `emergency_off`."
+            )
+        if not by_hand:
+            self._supplies[lamp].switch(False)
+        if self.book[lamp].lit_at is not None:
+            self.went_out(lamp)
+
+    def vouch(self, lamp: str, minutes: float) -> None:
+        """The operator knows that it has been lit for this long, as when it was lit before the daemon."""
+        if not self.is_lit(lamp) and self._specs[lamp].driver != "manual":
+            raise InputError(f"{lamp}: it is not on.")
+        lit_at = steady_time() - 60 * minutes
+        if lit_at < (self.book[lamp].out_at or -math.inf):
+            raise InputError(f"{lamp}: it was out less than {minutes:g} min ago.")
+        self.book.note(lamp, lit_at=lit_at)
+
+    def readings(self, lamp: str) -> dict[str, JsonValue]:
+        on, told, rated = self.is_lit(lamp), self._supplies[lamp].readings(), self._specs[lamp].rated_hours
+        hours = self._hours(lamp)
+        return {
+            **told,
+            "on": on,
+            "by_hand": self._specs[lamp].driver == "manual",
+            "warm_up_left_s": math.ceil(self._warm_up_left_s(lamp)),
+            "burn_left_s": math.ceil(self._burn_left_s(lamp)),
+            "restrike_left_s": 0 if on else math.ceil(self._restrike_left_s(lamp)),
+            "hours": round(hours, 2),
+            "worn": bool(rated and hours >= WORN * rated),
+        }
+
+    def _hours(self, lamp: str) -> float:
+        counter = getattr(self._supplies[lamp], "hours", None)
+        return max(self.book[lamp].hours, counter() if counter else 0.0)
+
+    def _warm_up_left_s(self, lamp: str) -> float:
+        return _left_s(self.book[lamp].lit_at, self._specs[lamp].times.warm_up_min)
+
+    def _burn_left_s(self, lamp: str) -> float:
+        return _left_s(self.book[lamp].lit_at, self._specs[lamp].times.min_burn_min)
+
+    def _restrike_left_s(self, lamp: str) -> float:
+        return _left_s(self.book[lamp].out_at, self._specs[lamp].times.restrike_min)
+
+
+def _left_s(since: float | None, minutes: float) -> float:
+    return 0.0 if since is None else max(since + 60 * minutes - steady_time(), 0.0)
+
+
+def _minutes(seconds: float) -> str:
+    return f"{math.ceil(seconds / 60)} min"

@@ -1,0 +1,212 @@
+"""Gives acquisition one thing to do at a time, and follows what becomes of it."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+
+from ...protocols.errors import BandloomError, BusyError
+from ...protocols.rpc.status import Job
+from ...protocols.scan import Ending
+from ...store.scan import ScanWriter
+from ..messages import ByHand, Order, Report, Setup, Task
+from .broadcast import Broadcast
+from .jobs import Jobs
+from .watchdog import Keeper
+
+END_VIEW_S = 15.0
+REMEMBERED_WITHDRAWALS = 256
+
+
+class Orders:
+    """`asked` is the `time.perf_counter()` of a request. An abort also cancels those still on their way."""
+
+    def __init__(self, setup: Setup, jobs: Jobs, broadcast: Broadcast) -> None:
+        self.keeper = Keeper(setup, broadcast, self)
+        self._jobs = jobs
+        self._broadcast = broadcast
+        self._heard = self.keeper.heard
+        self._answer: Future[Report] = Future()
+        self._by_hand: ByHand | None = None
+        self._carrying_on: Future[None] | None = None
+        self._before: Job | None = None
+        """Of a scan that is being continued."""
+        self._aborted_at = float("-inf")
+        self._request = ""
+        """The id of the request that last set the devices going."""
+        self._withdrawn: deque[str] = deque(maxlen=REMEMBERED_WITHDRAWALS)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs.running or self._by_hand)
+
+    @property
+    def viewing(self) -> bool:
+        by_hand = self._by_hand
+        return by_hand is not None and by_hand.frames > 1
+
+    def run(self, task: Task, job: Job, asked: float, before: Job | None = None, request: str = "") -> None:
+        """Returns once the task has passed its checks, and raises if it has not."""
+        with self._claim(asked, request):
+            self._jobs.admit(job)
+            self._before = before
+            answer = self._order(task)
+        answer.result()
+
+    def by_hand(self, task: ByHand, asked: float, request: str = "") -> Report:
+        """Returns once it is done or, for live view, once it shows its first frame."""
+        with self._claim(asked, request):
+            self._by_hand = task
+            answer = self._order(task)
+        return answer.result()
+
+    def end_view(self) -> None:
+        with self._heard:
+            view = self._by_hand
+            if self.viewing:
+                self.keeper.send(Order(do="stop"))
+                self._heard.wait_for(lambda: self._by_hand is not view, END_VIEW_S)
+
+    def pause(self) -> None:
+        with self._heard:
+            job = self._steered()
+            self.keeper.send(Order(do="pause"))
+            self._jobs.update(job.id, state="paused")
+
+    def carry_on(self, same_subject: bool, request: str) -> None:
+        """Returns once the subject is recognised. If it is not, this raises and the scan stays paused."""
+        with self._heard:
+            if self._steered().state != "paused":
+                return
+            if request in self._withdrawn:
+                raise BandloomError("It was aborted.")
+            self._request = request
+            answer = self._carrying_on = Future()
+            self.keeper.send(Order(do="continue", same_subject=same_subject))
+        answer.result()
+
+    def stop_early(self, job_id: str, reason: str) -> None:
+        """The scan has all that it needs."""
+        with self._heard:
+            if (job := self._jobs.running) and job.id == job_id and not self.keeper.stop_asked:
+                self.keeper.send(Order(do="stop", reason=reason))
+
+    def abort(self) -> None:
+        with self._heard:
+            self._aborted_at = time.perf_counter()
+            self.keeper.stop()
+
+    def withdraw(self, request: str) -> bool:
+        """The request will start nothing from now on. Gives whether it has the devices already."""
+        with self._heard:
+            self._withdrawn.append(request)
+            return self.busy and request == self._request
+
+    def on_report(self, report: Report) -> None:
+        if job := self._jobs.running:
+            self._follow(job, report)
+        elif self._by_hand:
+            self._follow_by_hand(report)
+
+    def on_death(self, error: BandloomError) -> None:
+        if (job := self._jobs.running) and job.state == "preparing":
+            self._refuse(job, error)
+        elif job:
+            self._end_orphan(job, error)
+            self._settle_pause(error)
+        elif self._by_hand:
+            self._fail_by_hand(error)
+
+    @contextmanager
+    def _claim(self, asked: float, request: str) -> Iterator[None]:
+        """Live view gives way to anything else."""
+        self.keeper.ready.wait()
+        with self._heard:
+            # The bench screen makes dry runs by itself, which must not turn another client away.
+            self._heard.wait_for(lambda: not (self._by_hand and self._by_hand.rehearse), END_VIEW_S)
+            self.end_view()
+            if asked < self._aborted_at or request in self._withdrawn:
+                raise BandloomError("It was aborted.")
+            if job := self._jobs.running:
+                raise BusyError(f"The rig is busy with {job.kind} {job.id}: wait for it, or abort it.")
+            if self._by_hand:
+                raise BusyError("The rig is busy with another command: try again.")
+            self.keeper.check_alive()
+            self._request = request
+            yield
+
+    def _steered(self) -> Job:
+        self._heard.wait_for(lambda: self._carrying_on is None, END_VIEW_S)
+        job = self._jobs.running
+        if job is None or job.state == "preparing" or self._carrying_on:
+            raise BusyError("No scan is taking frames just now.")
+        return job
+
+    def _settle_pause(self, refusal: BandloomError | None = None) -> None:
+        answer, self._carrying_on = self._carrying_on, None
+        if answer and refusal:
+            answer.set_exception(refusal)
+        elif answer:
+            answer.set_result(None)
+
+    def _order(self, task: Task | ByHand) -> Future[Report]:
+        self._answer = Future()
+        self.keeper.send(Order(do="run", task=task))
+        return self._answer
+
+    def _follow(self, job: Job, report: Report) -> None:
+        if report.refusal and job.state == "preparing":
+            self._refuse(job, report.refusal.error())
+        elif report.refusal:
+            self._settle_pause(report.refusal.error())
+        elif report.carries_on:
+            self._jobs.update(job.id, state="scanning")
+            self._settle_pause()
+        if report.progress:
+            if job.state == "preparing":
+                self._jobs.on_started(job)
+            state = "scanning" if job.state == "preparing" else job.state
+            self._jobs.update(job.id, state=state, **dict(report.progress))
+            if not self._answer.done():
+                self._answer.set_result(report)
+        if report.ending:
+            self._jobs.end(job.id, report.ending)
+            self._settle_pause()
+
+    def _follow_by_hand(self, report: Report) -> None:
+        if report.refusal:
+            self._fail_by_hand(report.refusal.error())
+        elif report.done or (report.progress and self.viewing):
+            self._by_hand = None if report.done else self._by_hand
+            if not self._answer.done():
+                self._answer.set_result(report)
+
+    def _fail_by_hand(self, error: BandloomError) -> None:
+        self._by_hand = None
+        if self._answer.done():
+            self._broadcast.event("fault", text=f"Live view ended: {error}")
+        else:
+            self._answer.set_exception(error)
+
+    def _refuse(self, job: Job, error: BandloomError) -> None:
+        if self._before:
+            self._jobs.update(job.id, **dict(self._before))
+        else:
+            self._jobs.update(job.id, state="failed", error=str(error), path=None)
+        self._answer.set_exception(error)
+
+    def _end_orphan(self, job: Job, error: BandloomError) -> None:
+        state = "aborted" if self.keeper.stop_asked else "failed"
+        ending = Ending(
+            state=state, reason=str(error), frames_exposed=job.frames_exposed, seconds=job.seconds
+        )
+        with suppress(BandloomError, OSError):
+            writer = ScanWriter(job.path or "")
+            written = len(writer.journal.headers)
+            self._jobs.update(job.id, frames_stored=len(writer.journal.current), frames_written=written)
+            if writer.journal.ending is None:
+                writer.end(ending)
+            elif not self._before or written > self._before.frames_written:  # Or it is an older ending.
+                ending = writer.journal.ending
+        self._jobs.end(job.id, ending)

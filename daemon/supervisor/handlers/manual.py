@@ -1,0 +1,71 @@
+"""Commands for what the operator does between scans."""
+
+import threading
+
+import numpy as np
+
+from ....protocols.commands import DryRun, GetStatus, Live, SetDevice, Snap, StopLive, ViewChoice
+from ....protocols.errors import BandloomError, InputError
+from ....protocols.plan import Acquisition
+from ....protocols.rpc.dry_run import Rehearsal
+from ....protocols.rpc.status import DeviceSetting, Status
+from ...messages import ByHand
+from ..server import Call, Result
+from .scanning import status
+from .table import Parts, handler
+
+MOST_LIVE_FRAMES = 1_000_000
+# There is one file for the last view's pixels.
+_snapping = threading.Lock()
+
+
+@handler
+def set_device(parts: Parts, command: SetDevice, call: Call) -> Status:
+    parts.orders.by_hand(ByHand(setting=DeviceSetting(**dict(command))), call.asked, call.request)
+    return status(parts, GetStatus(), call)
+
+
+@handler
+def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
+    plan = parts.library.plan(command, parts.rig, call.caller)
+    rehearsal = parts.orders.by_hand(ByHand(rehearse=plan), call.asked).rehearsal
+    assert rehearsal
+    return rehearsal
+
+
+@handler
+def snap(parts: Parts, command: Snap, call: Call) -> Result:
+    with _snapping:
+        header = parts.orders.by_hand(ByHand(view=_viewed(parts, command)), call.asked, call.request).snapped
+        if header is None:
+            raise BandloomError("The snap was aborted.")
+        return header, [np.load(parts.home.last_view, allow_pickle=False)]
+
+
+@handler
+def live(parts: Parts, command: Live, call: Call) -> Status:
+    parts.orders.by_hand(
+        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
+        call.asked,
+        call.request,
+    )
+    return status(parts, GetStatus(), call)
+
+
+@handler
+def stop_live(parts: Parts, command: StopLive, call: Call) -> Status:
+    parts.orders.end_view()
+    return status(parts, GetStatus(), call)
+
+
+def _viewed(parts: Parts, choice: ViewChoice) -> Acquisition:
+    plan = choice.plan or parts.rig.plan
+    acquisitions = plan.acquisitions if plan else (Acquisition(),)
+    named = [each for each in acquisitions if choice.acquisition in (None, each.name)]
+    if not named:
+        raise InputError(f"The plan has no acquisition '{choice.acquisition}'.")
+    nm = choice.wavelength_nm
+    covering = [each for each in named if nm and each.bands and min(each.bands) <= nm <= max(each.bands)]
+    acquisition = (covering or named)[0]
+    bands = (nm,) if nm else acquisition.bands and acquisition.bands[:1]
+    return acquisition.replace(bands=bands, exposure_ms=choice.exposure_ms or acquisition.exposure_ms)

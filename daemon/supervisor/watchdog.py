@@ -1,0 +1,171 @@
+"""Keeps the acquisition process alive, and closes the light itself when that process cannot."""
+
+import math
+import threading
+import time
+from typing import Protocol
+
+from ...protocols.errors import BandloomError
+from ...protocols.home import Home
+from ...protocols.rpc.status import DeviceState, Light
+from .. import failsafe
+from ..children import Child
+from ..heartbeat import HEARTBEAT_S, PATIENCE_S
+from ..messages import Order, Report, Setup
+from .broadcast import Broadcast
+
+# Any live process acknowledges a stop within this time.
+ACKNOWLEDGE_S = 0.35
+CONFIRM_S = 3.0
+LEAVE_S = 1.8
+RESTART_PAUSE_S = 1.0
+
+
+class Work(Protocol):
+    """What the process has been told to do. It is told the news while `Keeper.heard` is held."""
+
+    @property
+    def busy(self) -> bool: ...
+
+    def on_report(self, report: Report) -> None: ...
+
+    def on_death(self, error: BandloomError) -> None: ...
+
+
+class Keeper:
+    def __init__(self, setup: Setup, broadcast: Broadcast, work: Work) -> None:
+        self.light: Light = "unknown"
+        self.devices: dict[str, DeviceState] = {}
+        self.fault: BandloomError | None = None
+        self.stuck: str | None = None
+        self.stop_asked = False
+        self.ready = threading.Event()
+        self.heard = threading.Condition()
+        """Notified after each report, and after the process's death."""
+        self._setup = setup
+        self._broadcast = broadcast
+        self._work = work
+        self._log = Home.find(setup.home).logs / "acquisition.log"
+        self._child: Child | None = None
+        self._reports = 0
+        self._closing = threading.Event()
+        self._closed = False
+
+    def start(self) -> None:
+        """Closes the light before anything else, then waits for the devices. Raises if one is absent."""
+        self._close_light_directly()
+        self._spawn()
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        self.ready.wait()
+        if self.fault:
+            raise self.fault
+
+    def check_alive(self) -> None:
+        if self._closing.is_set() or not self.ready.is_set():
+            raise self.fault or BandloomError("The daemon is stopping.")
+
+    def send(self, order: Order) -> None:
+        if order.task:
+            self.stop_asked = False
+        if self._child:
+            self._child.send(order)
+
+    def stop(self) -> None:
+        """Returns once the light is confirmed closed, or it is clear that it will not be soon."""
+        with self.heard:
+            child, reports = self._child, self._reports
+            self.stop_asked = True
+            self.send(Order(do="stop"))
+            answered = self.heard.wait_for(lambda: self._reports > reports, ACKNOWLEDGE_S)
+            if child and not answered and self.light != "closed":
+                child.kill()
+            self.heard.wait_for(lambda: self.light == "closed", CONFIRM_S)
+
+    def close(self) -> None:
+        with self.heard:
+            self._closing.set()
+            self.stop_asked = True
+        if self._child:
+            self._child.stop(LEAVE_S)
+        self._closed = True
+        self.ready.set()
+
+    def _spawn(self) -> None:
+        with self.heard:
+            if not self._closing.is_set():
+                self._child = Child(
+                    "bandloom.daemon.acquisition", self._setup, self._log, self._on_line, self._on_exit
+                )
+
+    def _watch(self) -> None:
+        ended = None
+        while not self._closed:
+            time.sleep(HEARTBEAT_S)
+            # In the dark a silent process may only be waiting for a camera's library.
+            urgent = self.ready.is_set() and self._work.busy and (self.light != "closed" or self.stop_asked)
+            child = self._child
+            if child and child is not ended and child.pulse.is_frozen(PATIENCE_S if urgent else math.inf):
+                self._set_fault(BandloomError("Acquisition froze, and was ended."))
+                child.kill()
+                ended = child
+
+    def _on_line(self, line: bytes) -> None:
+        report = Report.model_validate_json(line)
+        with self.heard:
+            self._reports += 1
+            # Until it has connected, the new process knows less about the light than its keeper.
+            if report.ready or self.ready.is_set():
+                if report.stuck and report.stuck != self.stuck:
+                    self._broadcast.event("fault", text=report.stuck)
+                self.stuck = report.stuck
+                self._set_light(report.light)
+            if report.devices is not None:
+                self.devices, self.fault = report.devices, None
+            if report.fault:
+                self._set_fault(report.fault.error())
+            if report.ready and not self.ready.is_set():
+                self.ready.set()
+                self._broadcast.event("ready")
+            self._work.on_report(report)
+            self.heard.notify_all()
+
+    def _on_exit(self) -> None:
+        with self.heard:
+            was_ready = self.ready.is_set()
+            self.ready.clear()
+            # Its last report may be out of date, unless it left when asked.
+            needs_closing = self.light != "closed" or self._work.busy or not self._closing.is_set()
+            if needs_closing:
+                self._set_light("unknown")
+        if needs_closing:
+            self._close_light_directly()
+        if self._work.busy:
+            failsafe.stop_stages(self._setup.rig)
+        with self.heard:
+            if not self._closing.is_set():
+                self._set_fault(self.fault or BandloomError(f"Acquisition died; {self._log} may say why."))
+            self._work.on_death(self.fault or BandloomError("The daemon was stopped."))
+            self.heard.notify_all()
+        if not was_ready:
+            # Whoever waits for the devices hears of the fault.
+            self.ready.set()
+            self.ready.clear()
+            self._closing.wait(RESTART_PAUSE_S)
+        self._spawn()
+
+    def _close_light_directly(self) -> None:
+        light: Light = "closed" if failsafe.close_light(self._setup.rig) else "unknown"
+        with self.heard:
+            self._set_light(light)
+            self.heard.notify_all()
+
+    def _set_light(self, light: Light) -> None:
+        light = "open" if self.stuck else light
+        if light != self.light:
+            self.light = light
+            self._broadcast.event("light", text=light)
+
+    def _set_fault(self, fault: BandloomError) -> None:
+        if str(fault) != str(self.fault):
+            self._broadcast.event("fault", text=str(fault))
+        self.fault = fault

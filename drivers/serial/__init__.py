@@ -1,0 +1,1 @@
+"""Serial lines: deadlines, dialogues, shared ports, discovery and recording."""

@@ -1,0 +1,1 @@
+"""The parts of calibration that depend on the sensor."""

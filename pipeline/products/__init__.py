@@ -1,0 +1,1 @@
+"""Stages whose result is an image to keep."""

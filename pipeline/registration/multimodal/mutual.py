@@ -1,0 +1,105 @@
+"""Affine registration by mutual information, coarse to fine, with a verdict."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....protocols.data.registration import Alignment, as_affine
+from .information import Information
+from .picture import FINEST_SIDE, Picture
+from .search import THUMBNAIL_SIDE, best_shifts, turned
+
+SMALLEST_SIDE = 32
+LEAST_PROMINENCE = 10.0
+# The best of many tries is likelier to be chance, so a wide search must show more.
+LEAST_PROMINENCE_OF_A_SEARCH = 20.0
+LEAST_OVERLAP = 0.25
+# The standard error allowed at the worst corner: a pixel, but within these shares of the longer side.
+MOST_ERROR_SHARES = 0.002, 0.005
+STILL_PX = 0.2
+SCALES = 1.06 ** np.arange(-7, 8)
+TURNS_DEGREES = range(-12, 13, 4)
+
+_AFFINE = np.eye(6)
+
+
+def match(fixed: Picture, moving: Picture, guesses: Sequence[np.ndarray] = ()) -> Alignment:
+    """The transform from the fixed picture's x, y to the moving one's.
+
+    A guess needs to be right only in size and angle. Without one, both are taken to show the same field.
+    """
+    if min(*fixed.shape, *moving.shape) < SMALLEST_SIDE:
+        return Alignment(method="mi", problem=f"it is under {SMALLEST_SIDE} pixels on a side")
+    result = Alignment(method="mi", problem="the two show nothing in common")
+    for start, least_prominence in _starts(fixed, moving, guesses or [same_field(fixed, moving)]):
+        if found := _refine(fixed, moving, start, least_prominence):
+            if found.transform:
+                return found
+            result = found
+    return result
+
+
+def same_field(
+    fixed: Picture, moving: Picture, across: float | None = None, down: float | None = None
+) -> np.ndarray:
+    """Centre on centre, with this many of the moving picture's pixels to one of the fixed one's."""
+    across = across or moving.shape[1] / fixed.shape[1]
+    transform = np.diag([across, down or across, 1.0])
+    transform[:2, 2] = (moving.centre - transform @ fixed.centre)[:2]
+    return transform
+
+
+def _starts(
+    fixed: Picture, moving: Picture, guesses: Sequence[np.ndarray]
+) -> Iterator[tuple[np.ndarray, float]]:
+    yield best_shifts(fixed, moving, guesses)[0], LEAST_PROMINENCE
+    yield guesses[0], LEAST_PROMINENCE
+    wide = (turned(fixed, guesses[0], scale, turn) for scale in SCALES for turn in TURNS_DEGREES)
+    for start in best_shifts(fixed, moving, wide)[:2]:
+        yield start, LEAST_PROMINENCE_OF_A_SEARCH
+
+
+def _refine(
+    fixed: Picture, moving: Picture, transform: np.ndarray, least_prominence: float
+) -> Alignment | None:
+    """None if the match is no better than chance."""
+    side = max(fixed.shape)
+    coarsest, finest = max(1, side / THUMBNAIL_SIDE), max(1, side / FINEST_SIDE)
+    most_error = float(np.clip(1.0, *np.multiply(MOST_ERROR_SHARES, side)))
+    # Zoom, turn and shift. Steps act on places within -1 to 1, so the aspect ratio enters.
+    aspect = fixed.shape[0] / fixed.shape[1]
+    rigid = np.array([[1, 0, 0, 0, aspect, 0], [0, -aspect, 0, 1, 0, 0], _AFFINE[2], _AFFINE[5]])
+    fits: list[tuple[float, np.ndarray]] = []
+    for reduction in np.geomspace(coarsest, finest, 1 + int(np.ceil(np.log2(coarsest / finest) - 0.2))):
+        information = Information(fixed, moving, transform, reduction)
+        for basis in (_AFFINE, rigid):
+            step = information.maximise(basis)
+            if (
+                information.measure(step, False)[2] < LEAST_OVERLAP
+                or information.prominence(step) < least_prominence
+            ):
+                break
+            fits.append((information.standard_error(step, basis), information.transform(step)))
+            if fits[-1][0] <= most_error * reduction / finest:
+                break
+        # Noise may drown the finest detail, so the most certain size wins, not the last.
+        transform = (
+            min(fits, key=lambda fit: fit[0])[1]
+            if fits
+            else information.transform(information.maximise(rigid))
+        )
+    if not fits:
+        return None
+    error, transform = min(fits, key=lambda fit: fit[0])
+    if error > most_error:
+        return Alignment(method="mi", problem="the two share too little detail to place the whole view")
+    # Resampling blurs, which a shift this small does not repay.
+    if np.hypot(*((transform - np.eye(3)) @ fixed.corners)[:2]).max() < STILL_PX:
+        transform = np.eye(3)
+    return Alignment(method="mi", transform=as_affine(transform), error_px=error)
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from the cache."""
+    picture = Picture(np.random.default_rng(0).random((32, 32)))
+    Information(picture, picture, np.eye(3), 1).measure(np.zeros(6))

@@ -1,0 +1,140 @@
+"""Lays each image of a scan on the first one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...protocols.data.image import ImageDescription
+from ...protocols.data.registration import Alignment, as_affine
+from ...protocols.frames import IDENTITY, Frame
+from ...protocols.plan import Acquisition
+from ...protocols.scan import ScanDescription
+from .multimodal.mutual import match, same_field
+from .multimodal.picture import Picture
+from .multimodal.warp import carry, square
+
+MOST_SUMMED_BANDS = 24
+MOST_HELD_BANDS = 8
+
+
+class Portrait:
+    """One picture that stands for an image: the sum of some of its registered bands."""
+
+    def __init__(self, image: ImageDescription) -> None:
+        self.image = image
+        self._sum: np.ndarray | None = None
+        self._tail: np.ndarray | None = None
+        glowing = image.wavelengths_nm if image.mode == "fluorescence" else None
+        self._tail_nm = (min(glowing) + max(glowing)) / 2 if glowing and len(glowing) > 1 else np.inf
+
+    def add(self, frame: Frame) -> None:
+        pixels, step = frame.pixels, -(-self.image.shape[0] // MOST_SUMMED_BANDS)
+        if self.image.sweep == "lines":
+            if self._sum is None:
+                self._sum = np.full(self.image.shape[1:], np.nan, np.float32)
+            self._sum[frame.header.index] = np.nansum(pixels[::step], axis=0)
+        # A colour that the light does not reach is all NaN, and would blot out the others.
+        elif (
+            frame.header.usable
+            and frame.header.index % step == 0
+            and np.isfinite(pixels[::7, ::7]).mean() > 0.5
+        ):
+            self._sum = pixels if self._sum is None else self._sum + pixels
+            if (frame.header.wavelength_nm or 0) >= self._tail_nm:
+                self._tail = pixels if self._tail is None else self._tail + pixels
+
+    def pictures(self) -> list[Picture]:
+        """A label such as GFP outshines the tissue's own detail, which a sweep's longer half still shows."""
+        return [self.picture(), *([] if self._tail is None else [Picture(self._tail)])]
+
+    def picture(self) -> Picture:
+        return Picture(np.full(self.image.shape[1:], np.nan, np.float32) if self._sum is None else self._sum)
+
+
+class Overlay:
+    """An image is aligned when it ends or, if its bands are waited for, once the first few have come."""
+
+    def __init__(self, description: ScanDescription, known: Mapping[str, Alignment]) -> None:
+        self.alignments = dict(known)
+        """By image, for all but the first."""
+        self._description = description
+        self._first = description.image()
+        self._reference = Portrait(self._first.calibrated())
+        self._fixed: Picture | None = None
+
+    def start(self, image: ImageDescription, wanted: bool) -> None:
+        self._name, self._wanted = image.name, wanted
+        self._portrait = self._reference if image.name == self._first.name else Portrait(image)
+        self._held: list[Frame] = []
+
+    def push(self, frame: Frame) -> list[Frame]:
+        """If the image is wanted, those of its bands that can now be given on the first image's pixels."""
+        if self._name not in self.alignments and len(self._description.images) > 1:
+            self._portrait.add(frame)
+        if not self._wanted:
+            return []
+        if self._name == self._first.name:
+            return [frame]
+        self._held.append(frame)
+        return self.finish() if self._name in self.alignments or len(self._held) == MOST_HELD_BANDS else []
+
+    def finish(self) -> list[Frame]:
+        if self._name == self._first.name:
+            return []
+        if self._name not in self.alignments:
+            self.alignments[self._name] = self._align(self._portrait)
+        held, self._held = self._held, []
+        return [moved(frame, self.alignments[self._name], self._first) for frame in held]
+
+    def _align(self, portrait: Portrait) -> Alignment:
+        first, other = (_acquisition(self._description, each.name) for each in (self._first, portrait.image))
+        # A slide is clamped to its stage, which repeats its steps.
+        same = ("camera", "lines")
+        if (
+            first
+            and other
+            and first.lines
+            and all(getattr(first, key) == getattr(other, key) for key in same)
+            and (first.settings.crop, first.settings.binning) == (other.settings.crop, other.settings.binning)
+        ):
+            return Alignment(method="same-sweep", transform=IDENTITY)
+        self._fixed = self._fixed or self._reference.picture()
+        found = [
+            align(self._description, self._first, self._fixed, portrait.image, picture)
+            for picture in portrait.pictures()
+        ]
+        return min(found, key=lambda each: np.inf if each.error_px is None else each.error_px)
+
+
+def align(
+    description: ScanDescription,
+    first: ImageDescription,
+    fixed: Picture,
+    other: ImageDescription,
+    moving: Picture,
+) -> Alignment:
+    """By mutual information, starting from what the scan says about the size of their pixels."""
+    scale = None
+    taken = [each for image in (first, other) if (each := _acquisition(description, image.name))]
+    if len(taken) == 2 and taken[0].camera == taken[1].camera:
+        scale = taken[0].settings.binning / taken[1].settings.binning
+    guesses = [same_field(fixed, moving, scale)]
+    if first.pixel_size_um and other.pixel_size_um:
+        down, across = np.divide(first.pixel_size_um, other.pixel_size_um)
+        guesses.insert(0, same_field(fixed, moving, across, down))
+    return match(fixed, moving, guesses)
+
+
+def moved(frame: Frame, alignment: Alignment, onto: ImageDescription) -> Frame:
+    """On the pixels of `onto`. Its header's transform then takes that image's x, y to the raw frame's."""
+    header = frame.header
+    if alignment.transform is None or not header.usable:
+        return Frame(header.replace(usable=False, transform=None), frame.pixels)
+    between = square(alignment.transform)
+    transform = as_affine(square(header.transform or IDENTITY) @ between)
+    return Frame(header.replace(transform=transform), carry(frame.pixels, between, onto.shape[1:]))
+
+
+def _acquisition(description: ScanDescription, name: str) -> Acquisition | None:
+    acquisitions = description.plan.acquisitions if description.plan else ()
+    return next((each for each in acquisitions if each.name == name), None)

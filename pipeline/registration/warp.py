@@ -1,0 +1,85 @@
+"""Resamples a band onto the reference band's pixels."""
+
+import cv2
+import numpy as np
+
+from ..compute.buffers import kernel_input
+from ..compute.kernels import compiled
+from ..compute.parallel import in_halves
+from ..compute.prefetch import prefetch
+
+# Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
+MOST_PIXELS_FOR_LANCZOS = 300_000
+
+_VECTOR = 16
+_ROWS_AHEAD = 4
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
+    """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN."""
+    source = kernel_input(pixels)
+    in_halves(lambda rows: _bilinear(source, transform, out, rows.start, rows.stop), len(out), out.size)
+    if pixels.size <= MOST_PIXELS_FOR_LANCZOS:
+        sharp = _resample(pixels, transform, cv2.INTER_LANCZOS4)
+        # Held within the nearest pixels' range, so that it cannot ring beside glare.
+        lowest = _resample(cv2.erode(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
+        highest = _resample(cv2.dilate(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
+        np.minimum(np.maximum(sharp, lowest, out=sharp), highest, out=sharp)
+        np.copyto(out, sharp, where=(sharp == sharp) & (out == out))
+
+
+def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndarray:
+    flags = method | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+
+
+@compiled(error_model="numpy")
+def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_row: int, end_row: int) -> None:
+    """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
+    rows, columns = out.shape
+    source, target, one = pixels.reshape(-1), out.reshape(-1), np.uint64(1)
+    creep_x, creep_y = transform[0, 0] - 1, transform[1, 0]
+    step_x, step_y = np.float32(creep_x), np.float32(creep_y)
+    for row in range(top_row, end_row):
+        column = 0
+        while column < columns:
+            x = transform[0, 0] * column + transform[0, 1] * row + transform[0, 2]
+            y = transform[1, 0] * column + transform[1, 1] * row + transform[1, 2]
+            if not (-0.5 <= x <= columns - 0.5 and -0.5 <= y <= rows - 0.5):
+                out[row, column] = np.nan
+                column += 1
+                continue
+            # The outer half of an edge pixel is in view, and has that pixel's value.
+            inner_x, inner_y = min(max(x, 0.0), columns - 1.0), min(max(y, 0.0), rows - 1.0)
+            j, i = min(int(inner_x), columns - 2), min(int(inner_y), rows - 2)
+            first_x, first_y = inner_x - j, inner_y - i
+            run = 1
+            if inner_x == x and inner_y == y:
+                room = min(_room(first_x, creep_x), _room(first_y, creep_y))
+                run = min(1 + int(room), columns - column, columns - 1 - j)
+            # Whole vectors are quicker than a remainder; the next run overwrites the excess.
+            whole = (run + _VECTOR - 1) // _VECTOR * _VECTOR if run > 1 else 1
+            count = min(whole, columns - column, columns - 1 - j)
+            upper, lower = np.uint64(i * columns + j), np.uint64((i + 1) * columns + j)
+            first, start_x, start_y = (
+                np.uint64(row * columns + column),
+                np.float32(first_x),
+                np.float32(first_y),
+            )
+            # A turn takes each run from another row, which makes memory the limit.
+            for ahead in range(j, j + count, _VECTOR):
+                prefetch(pixels, i + _ROWS_AHEAD, ahead)
+            for step in range(np.int32(count)):
+                k, along = np.uint64(step), np.float32(np.int32(step))
+                across, down = start_x + along * step_x, start_y + along * step_y
+                top = source[upper + k] + across * (source[upper + k + one] - source[upper + k])
+                bottom = source[lower + k] + across * (source[lower + k + one] - source[lower + k])
+                target[first + k] = top + down * (bottom - top)
+            column += run
+
+
+@compiled(error_model="numpy")
+def _room(fraction: float, creep: float) -> float:
+    """For how many steps of `creep` a fraction stays within 0 to 1."""
+    return (1 - fraction if creep >= 0 else fraction) / (abs(creep) + 1e-12)

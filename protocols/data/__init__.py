@@ -1,0 +1,1 @@
+"""What describes images, frames and results."""

@@ -1,0 +1,29 @@
+"""The verdict that ends a scan, while the subject is still there."""
+
+from typing import Literal
+
+from ..base import Frozen
+
+
+class Retake(Frozen):
+    acquisition: str
+    index: int
+    wavelength_nm: float | None = None
+    why: str
+
+
+class Quality(Frozen):
+    """Of one image or, taking the worst of each figure, of a whole scan. Shares run from 0 to 1."""
+
+    verdict: Literal["good", "doubtful", "poor"]
+    problems: tuple[str, ...] = ()
+    motion_px: float = 0.0
+    """The furthest that any point strayed from where the first band saw it."""
+    saturation: float = 0.0
+    """The largest share of a frame that clipped, glare aside."""
+    glare: float = 0.0
+    noise: float | None = None
+    """Pixel noise over signal, in the median frame."""
+    missing_frames: int = 0
+    retake: tuple[Retake, ...] = ()
+    """The frames worth taking again."""

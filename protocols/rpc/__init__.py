@@ -1,0 +1,1 @@
+"""What the daemon's processes and its clients send each other."""

@@ -1,0 +1,109 @@
+"""What a daemon says about itself and its jobs."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, JsonValue
+
+from ..base import Frozen, Name, Written
+from ..data.quality import Quality
+from ..scan import Kind
+
+Light = Literal["open", "closed", "unknown"]
+JobState = Literal["queued", "preparing", "scanning", "paused", "processing", "complete", "aborted", "failed"]
+
+
+class Job(Frozen):
+    """A scan or a reference, from its request to its results."""
+
+    id: str
+    kind: Kind = "scan"
+    state: JobState
+    subject: str = ""
+    started_by: str | None = None
+    """`owner`, or the name of a key."""
+    retaking: bool = False
+    path: str | None = None
+    """The scan's folder on the daemon's machine, once it exists."""
+    started: AwareDatetime | None = None
+    """By the wall clock. For the order of scans, ask `scans`."""
+    frames_total: int = 0
+    frames_stored: int = 0
+    """The bands or lines that it holds; one that was retaken counts once."""
+    frames_written: int = 0
+    """With those that retakes have replaced: the frames' numbers run up to this."""
+    frames_exposed: int = 0
+    seconds: float = 0.0
+    """Spent acquiring."""
+    error: str | None = None
+    """Why it failed or, for a complete scan, why a stage gave no result or a retake changed nothing."""
+    reason: str | None = None
+    """Why it stopped early, if it did so without failing."""
+    quality: Quality | None = None
+    has_map: bool = False
+    """Whether its final map is ready."""
+
+    @property
+    def acquiring(self) -> bool:
+        """Whether more frames may come."""
+        return self.state in ("queued", "preparing", "scanning", "paused")
+
+    @property
+    def finished(self) -> bool:
+        return not self.acquiring and self.state != "processing"
+
+
+class QueueState(Frozen):
+    jobs: tuple[Job, ...]
+    held: str | None
+    """Why the queue waits for `resume`, if it does."""
+
+
+class DeviceSetting(Written):
+    device: Name
+    setting: str = Field(max_length=100)
+    """Such as a lamp's `on`, a filter's `wavelength_nm` or a stage's `home`."""
+    value: bool | float | str = True
+
+
+class DeviceState(Frozen):
+    kind: str
+    identity: str = ""
+    readings: dict[str, JsonValue] = Field(default_factory=dict)
+    """What the device last reported, such as its range, temperature or hours."""
+
+
+class Status(Frozen):
+    state: Literal["starting", "idle", "scanning", "paused", "live", "fault"]
+    frames_stored: int
+    """Of the running or the last job."""
+    light: Light
+    """`unknown` until the shutters have confirmed their state."""
+    rig: str
+    job: Job | None = None
+    """The running or the last job."""
+    queued: int = 0
+    devices: dict[str, DeviceState] = Field(default_factory=dict)
+    fault: str | None = None
+    url: str | None = None
+    """The bench screen, ready to open."""
+    http: str | None = None
+    """The base address of the HTTP commands."""
+
+
+class Event(Frozen):
+    number: int
+    """Counts from 0 at the daemon's start, without gaps."""
+    time: float
+    kind: Literal["job", "light", "fault", "ready", "map", "finding"]
+    job: Job | None = None
+    text: str | None = None
+
+
+class Address(Frozen):
+    """Where a running daemon listens, and the secret of this run."""
+
+    commands: str
+    stream: str
+    inlet: str
+    """Where acquisition and stage hosts hand in what goes out on the stream."""
+    secret: str = Field(repr=False)

@@ -1,0 +1,306 @@
+"""The state of a running bench. Each public method is a command that a link may call."""
+
+import itertools
+import threading
+import time
+import zlib
+from collections import deque
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+import cv2
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from ..protocols.clock import sleep_until
+from ..protocols.errors import BandloomError, InputError
+from ..protocols.scan import Target
+from .cameras.camera_model import Request, Station
+from .cameras.sensor import Electronics, Window
+from .injection import Faults
+from .optics.render import Renderer, chain
+from .optics.spectra import GRID_NM, ROOM, Beam
+from .optics.spectrograph import Spectrograph
+from .phantom import CLASS_NAMES
+from .records import BenchConfig, Exposure, Fault, FrameFault, RigName
+from .rigs.base import LightPath, SimulatedRig
+from .rigs.description import describe
+from .rigs.dual_lctf import DualLctfRig
+from .rigs.lctf import LctfRig
+from .rigs.pushbroom import PushbroomRig
+from .rigs.widefield import WidefieldRig
+from .scenes.sample_stage import Table, View
+
+RIGS: dict[RigName, type[SimulatedRig]] = {
+    "lctf": LctfRig,
+    "dual-lctf": DualLctfRig,
+    "pushbroom": PushbroomRig,
+    "widefield": WidefieldRig,
+}
+_LOGGED_EXPOSURES = 100_000
+_WHEEL_CHANGE_S = 1.0
+# Of the readout. A move's command comes as the exposure ends, and no real camera takes a filter's processor.
+_RENDER_AFTER = 0.1
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass(frozen=True)
+class _Begun:
+    ticket: int
+    start: float
+    end: float
+    exposure_ms: float
+    window: Window
+    electronics: Electronics
+    view: View
+    room_light: float
+    lamp_gains: dict[str, float]
+    faults: set[str]
+
+
+class World:
+    def __init__(self, config: BenchConfig, port: int) -> None:
+        self._config, self._port = config, port
+        kind = RIGS[config.rig]
+        self._table = Table(
+            config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
+        )
+        self._rig = kind(config, self._table.scene.shape)
+        self._faults = Faults(self._rig)
+        self._room_light = config.room_light
+        self._lock = threading.Lock()
+        self._tickets = itertools.count()
+        self._begun: dict[str, _Begun] = {}
+        self._wheels_last_lit: dict[str, str | None] | None = None
+        self._exposures: deque[Exposure] = deque(maxlen=_LOGGED_EXPOSURES)
+        self._warm_up()
+        for fault in config.faults:
+            self.inject(fault)
+
+    def rig(self) -> dict[str, Any]:
+        return describe(self._rig, self._port).model_dump(mode="json")
+
+    def set_time_scale(self, scale: Amount) -> None:
+        self._rig.set_time_scale(scale)
+
+    def set_subject(self, subject: NonNegativeInt, seed: NonNegativeInt | None) -> None:
+        with self._lock:
+            self._table.set_subject(subject, seed)
+            self._wheels_last_lit = None
+
+    def choose(self, subject: NonNegativeInt) -> None:
+        if self._config.scene:
+            raise InputError("The simulated bench replays a --scene, and has no other subjects.")
+        self.set_subject(subject, None)
+
+    def set_room_light(self, level: Amount) -> None:
+        self._room_light = level
+
+    def present(self, target: Target) -> None:
+        with self._lock:
+            self._table.present(target)
+
+    def dim(self, lamp: str, level: Annotated[float, Field(ge=0, le=1)] | None) -> float:
+        output = self._rig.lamps[lamp].output
+        if level is not None:
+            output.record(time.perf_counter(), level)
+        return output.latest
+
+    def inject(self, fault: Fault) -> None:
+        with self._lock:
+            self._faults.inject(fault)
+
+    def clear_faults(self) -> None:
+        with self._lock:
+            self._faults.clear()
+
+    def open_shutters(self) -> list[str]:
+        return sorted(self._rig.open_shutters(time.perf_counter()))
+
+    def light_log(self) -> list[dict[str, Any]]:
+        return [
+            {"time": moment, "shutter": shutter, "is_open": is_open}
+            for moment, shutter, is_open in self._rig.shutter_moves()
+        ]
+
+    def frame_count(self) -> int:
+        return self._faults.frames
+
+    def exposures(self) -> list[dict[str, Any]]:
+        return [exposure.model_dump() for exposure in self._exposures.copy()]
+
+    def truth(self, camera: str | None) -> np.ndarray:
+        scene = self._table.scene
+        return np.stack([self._placed(camera, scene.labels), self._placed(camera, scene.specular) > 0])
+
+    def class_names(self) -> tuple[str, ...]:
+        return CLASS_NAMES
+
+    def regions(self) -> np.ndarray:
+        """As a clinician would draw them: 1 well within the lesion, 2 well clear of it."""
+        scene = self._table.scene
+        drawn = np.zeros(scene.shape, np.uint8)
+        if not self._config.scene:
+            for value, region in enumerate(self._rig.regions(self._table.subject), 1):
+                cv2.fillPoly(drawn, [np.rint(region.outline).astype(np.int32)], value)
+        return self._placed(None, drawn)
+
+    def region_names(self) -> tuple[str, str]:
+        return self._rig.diagnosis(self._table.subject), "reference"
+
+    def reflectance(
+        self, wavelength_nm: Annotated[float, Field(ge=GRID_NM[0], le=GRID_NM[-1])], camera: str | None
+    ) -> np.ndarray:
+        optics = self._station(camera).optics
+        if isinstance(optics, Spectrograph):
+            return optics.reflectance(self._table.scene, wavelength_nm)
+        beam = self._rig.ideal_beam(camera or next(iter(self._rig.stations)), wavelength_nm)
+        return optics.reflectance(self._table.scene, beam)
+
+    def fluorophores(self) -> tuple[str, ...]:
+        return self._table.scene.glow.names
+
+    def glow(self, camera: str | None) -> np.ndarray:
+        return np.stack([self._placed(camera, amount) for amount in self._table.scene.glow.maps])
+
+    def wavelength_map(self) -> np.ndarray:
+        if not isinstance(optics := self._station(None).optics, Spectrograph):
+            raise InputError(f"The simulated {self._config.rig} rig has no spectrograph.")
+        return optics.wavelengths_nm
+
+    def camera_transform(self, source: str, target: str) -> np.ndarray:
+        first, second = self._station(source).optics, self._station(target).optics
+        if not (isinstance(first, Renderer) and isinstance(second, Renderer)):
+            return np.eye(2, 3)
+        return chain(cv2.invertAffineTransform(first.placement), second.placement)
+
+    def describe_camera(self, camera: str) -> dict[str, Any]:
+        station = self._station(camera)
+        return {
+            "shape": station.sensor.shape,
+            "bit_depth": station.sensor.bit_depth,
+            "early_snap": station.early_snap,
+            "family": station.family,
+            "resets": station.resets,
+        }
+
+    def sync_camera(self, camera: str, set_point_c: float | None, em_gain: float) -> tuple[int, float]:
+        station = self._station(camera)
+        with self._lock:
+            temperature_c = station.temperature_c(self._rig.time_scale)
+            station.set_point_c = set_point_c
+            station.set_em_gain(em_gain, self._rig.time_scale)
+        return station.resets, temperature_c
+
+    def begin_exposure(self, camera: str, request: Request) -> dict[str, Any]:
+        """The camera's own timestamp counts: when this runs has no bearing on what the frame shows."""
+        config, scale, station = self._config, self._rig.time_scale, self._station(camera)
+        with self._lock:
+            if request.resets == station.resets and station.struck_by("camera_reset"):
+                station.resets += 1
+            if request.resets != station.resets:
+                return {"outcome": "reset"}
+            self._faults.frames += 1
+            faults = station.struck_by(*(kind for kind in get_args(FrameFault) if kind != "camera_reset"))
+            if "hung_camera" in faults:
+                self._faults.start_due()
+                return {"outcome": "hung"}
+            exposure_ms, electronics = station.applied(request, config.stale_frames, scale)
+            latency = station.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
+            start = request.start + latency
+            end = start + exposure_ms / 1000 * scale
+            view = self._look(camera, self._rig.light_path(camera, start, start), exposure_ms)
+            ticket, (room, gains) = next(self._tickets), self._faults.light()
+            room += self._room_light
+            self._begun[camera] = _Begun(
+                ticket, start, end, exposure_ms, request.window, electronics, view, room, gains, faults
+            )
+        ready = end + config.readout_ms / 1000 * scale
+        return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
+
+    def read_frame(self, camera: str, ticket: int) -> np.ndarray:
+        """Renders while the camera waits out its readout."""
+        begun, station = self._begun[camera], self._station(camera)
+        if begun.ticket != ticket:
+            raise BandloomError(f"{camera}: another program is using this simulated camera.")
+        sleep_until(begun.end)
+        path = self._rig.light_path(camera, begun.start, begun.end)
+        if self._config.triggered and camera in self._rig.filters and "lost_pulse" not in begun.faults:
+            # Stamped with the exposure's end, however late this thread is.
+            for _ in range(1 + ("doubled_pulse" in begun.faults)):
+                self._rig.filters[camera].firmware.pulse(begun.end)
+        with self._lock:
+            self._faults.start_due()
+        sleep_until(begun.end + _RENDER_AFTER * self._config.readout_ms / 1000 * self._rig.time_scale)
+        pixels = self._render(station, begun, path)
+        previous, dropped = station.last_pixels, "dropped_frame" in begun.faults
+        fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)
+        repeated = fits and "repeated_frame" in begun.faults
+        self._log(camera, begun, path, pixels, delivered=not (dropped or repeated))
+        if dropped:
+            raise BandloomError("timed out waiting for the frame")
+        station.last_pixels = previous if repeated and previous is not None else pixels
+        return station.last_pixels
+
+    def _station(self, camera: str | None) -> Station:
+        stations = self._rig.stations
+        if camera is not None and camera not in stations:
+            raise InputError(f"The simulated bench has no camera '{camera}'; it has {', '.join(stations)}.")
+        return stations[camera or next(iter(stations))]
+
+    def _placed(self, camera: str | None, image: np.ndarray) -> np.ndarray:
+        optics = self._station(camera).optics
+        return optics.placed(image) if isinstance(optics, Renderer) else image
+
+    def _look(self, camera: str, path: LightPath, exposure_ms: float) -> View:
+        seconds = (exposure_ms + max(self._config.readout_ms, self._config.settle_ms)) / 1000
+        if path.lamps:
+            seconds += _WHEEL_CHANGE_S * (self._wheels_last_lit not in (None, path.wheels))
+            self._wheels_last_lit = path.wheels
+        return self._table.look((camera, path.wavelength_nm, path.wheels), bool(path.lamps), seconds)
+
+    def _render(self, station: Station, begun: _Begun, path: LightPath) -> np.ndarray:
+        view, optics = begun.view, station.optics
+        room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
+        gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}
+        beams = [beam.times(begun.exposure_ms * gains.get(beam.source, 1)) for beam in (*path.beams, *room)]
+        if isinstance(optics, Spectrograph):
+            electrons = optics.electrons(
+                view.surface, beams, path.positions_um, view.target in ("subject", "blank")
+            )
+        else:
+            electrons = optics.electrons(view.surface, beams, view.pose)
+        return station.sensor.read_out(
+            electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
+        )
+
+    def _log(self, camera: str, begun: _Begun, path: LightPath, pixels: np.ndarray, delivered: bool) -> None:
+        self._exposures.append(
+            Exposure(
+                camera=camera,
+                time=begun.start,
+                end_time=begun.end,
+                exposure_ms=begun.exposure_ms,
+                em_gain=begun.electronics.em_gain,
+                wavelength_nm=path.wavelength_nm,
+                wavelengths_nm=tuple(path.shares.items()),
+                settled=path.settled,
+                lamps=path.lamps,
+                shone=path.shone,
+                wheels=path.wheels,
+                position_um=float(np.mean(path.positions_um)) if path.positions_um else None,
+                smeared=path.smeared,
+                target=begun.view.target,
+                pose=begun.view.pose.tolist(),
+                room_light=begun.room_light,
+                lamp_gains=begun.lamp_gains,
+                crc32=zlib.crc32(pixels.data),
+                delivered=delivered,
+            )
+        )
+
+    def _warm_up(self) -> None:
+        """Makes the noise banks now, so that the first frame is on time."""
+        for station in self._rig.stations.values():
+            station.sensor.read_out(np.zeros(station.sensor.shape, np.float32), 0, np.random.default_rng(0))

@@ -1,0 +1,1 @@
+"""Sensors, and the cameras around them."""

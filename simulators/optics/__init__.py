@@ -1,0 +1,1 @@
+"""Lamps, filters and the image that they form."""

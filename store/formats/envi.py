@@ -1,0 +1,243 @@
+"""ENVI cubes, and ESRI's older kin: a text header beside a flat data file. GDAL reads both."""
+
+import contextlib
+import io
+import math
+import re
+import urllib.parse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from ..text import read_text
+from .notes import Notes
+from .rasters import open_raster, read_window
+from .source import Hints, Source, Window, check_length
+from .wavelengths import MAX_BANDS, from_names, to_nm
+
+DATA_ENDINGS = (
+    "",
+    ".img",
+    ".dat",
+    ".raw",
+    ".bin",
+    ".bsq",
+    ".bil",
+    ".bip",
+    ".cube",
+    ".envi",
+    ".spec",
+    ".hyspex",
+)
+MAX_HEADER_BYTES = 10 << 20
+# What writers fill a last block with, or end a file with; and how much of it is looked at.
+PADDING, PADDING_READ = b"\0 \r\n\x1a", 1 << 20
+# GDAL silently stops reading a header at a line of 10,000 characters.
+LONG_LINE = re.compile(r"^.{9000,}$", re.MULTILINE)
+UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
+
+
+def read(path: Path, hints: Hints) -> Source:
+    """By its header or by its data file."""
+    header, data = header_and_data(path)
+    text = read_text(header, MAX_HEADER_BYTES).lstrip()
+    is_envi = text[:4].upper() == "ENVI"
+    if not is_envi and not re.search(r"^ncols\s", text, re.IGNORECASE | re.MULTILINE):
+        raise InputError(f"{header} is not an ENVI header: it does not start with the word ENVI.")
+    tidied = _for_gdal(text)
+
+    def serve(name: str, mode: str = "rb") -> Any:
+        if name not in ("cube.hdr", "cube.bil"):
+            raise FileNotFoundError(name)
+        return io.BytesIO(tidied) if name == "cube.hdr" else data.open("rb")
+
+    def opened() -> contextlib.AbstractContextManager[Any]:
+        return open_raster(
+            header,
+            ["ENVI" if is_envi else "EHdr"],
+            "an ENVI cube",
+            served=("cube.bil", serve),
+            RAW_CHECK_FILE_SIZE="NO",
+            GDAL_MAX_BAND_COUNT=MAX_BANDS,
+            GDAL_DISABLE_READDIR_ON_OPEN="TRUE",
+        )
+
+    def read_pixels(window: Window) -> np.ndarray:
+        # The file is closed between reads: GDAL's settings must not stay in force while the caller runs.
+        with opened() as dataset:
+            return read_window(dataset, window, by_pixel=interleave == "bip")
+
+    try:
+        with opened() as dataset:
+            tags = dataset.tags(ns="ENVI") if is_envi else _esri_tags(text)
+            shape, dtype = (dataset.count, *dataset.shape), np.dtype(dataset.dtypes[0])
+            no_data = dataset.nodata
+    except InputError as error:
+        sizes = ", ".join(re.findall(r"(?im)^ *((?:samples|lines|bands) *=.{0,20})", text)[:3]) or "no size"
+        raise InputError(
+            f"{str(error).rstrip('.')}. It gives {sizes}, and {data.name} has {data.stat().st_size:,} bytes: "
+            "correct the header."
+        ) from None
+    fields = _Fields(header, tags, shape[0])
+    interleave = fields.text("interleave").lower()
+    if is_envi:
+        fields.check_layout(interleave, dtype)
+    around_lines = sum(fields.numbers("major_frame_offsets")) * shape[1]
+    needed = int((fields.number("header_offset") or 0) + around_lines) + math.prod(shape) * dtype.itemsize
+    check_length(data, needed, header.name)
+    _check_surplus(header, data, needed, shape, dtype.itemsize)
+    return Source(
+        shape,
+        "byx",
+        dtype,
+        read_pixels,
+        strips=1 if interleave == "bip" else 0,
+        wavelengths_nm=hints.wavelengths_nm or fields.wavelengths_nm(hints.unit),
+        pixel_size_um=fields.pixel_size_um(),
+        scale=fields.scale(),
+        no_data=None if no_data is None or math.isnan(no_data) else no_data,
+        bad_bands=[band for band, good in enumerate(fields.by_band("bbl")) if not good],
+        gains=fields.by_band("data_reflectance_gain_values", 1) or fields.by_band("data_gain_values", 1),
+        offsets=fields.by_band("data_reflectance_offset_values", 0)
+        if fields.by_band("data_reflectance_gain_values", 1)
+        else fields.by_band("data_offset_values", 0),
+        exposure_ms=fields.number("tint"),
+        notes=Notes.model_validate_json(urllib.parse.unquote(fields.text("bandloom")) or "{}"),
+    )
+
+
+def header_and_data(path: Path) -> tuple[Path, Path]:
+    return (path, _data_file(path)) if path.suffix.lower() == ".hdr" else (_header_file(path), path)
+
+
+def _check_surplus(header: Path, data: Path, needed: int, shape: tuple[int, ...], itemsize: int) -> None:
+    """A header that describes too little gives a cube that is sheared or cut, yet may look right."""
+    size = data.stat().st_size
+    with data.open("rb") as file:
+        file.seek(needed - itemsize)
+        last, rest = file.read(itemsize), file.read(PADDING_READ)
+    # Where the pixels end in zeros anyway, more zeros may be another band, line or sample.
+    fits_another = any((size - needed) * count % (math.prod(shape) * itemsize) == 0 for count in shape)
+    if rest.strip(PADDING) or (rest and fits_another and not any(last)):
+        raise InputError(
+            f"{data} is too long: it has {size:,} bytes, and {header.name} describes {needed:,}. Correct its "
+            "samples, lines, bands, data type or header offset; or, if the rest is not pixels, cut it off."
+        )
+
+
+def _for_gdal(text: str) -> bytes:
+    def broken(line: re.Match[str]) -> str:
+        # Only what is in braces may run over several lines; GDAL joins them again.
+        key, _, value = line[0].partition("=")
+        braced = f"{key}= {{{value.strip()}}}" if value and "{" not in value[:4] else line[0]
+        return re.sub(r"(.{0,4000},|.{4000})", "\\1\n", braced)
+
+    text = re.sub(r"(?m)^ *;.*\n?|^ +", "", re.sub(r"[^\S\n]+", " ", text))
+    # GDAL drops a value that holds an equals sign, and joins lines with nothing between them.
+    text = re.sub(r"(?i),\s*units *=", ", units ", text)
+    text = re.sub(r"\{[^{}]*\}", lambda listed: re.sub(r"(?<=\d)\n(?=\d)", ",\n", listed[0]), text)
+    return LONG_LINE.sub(broken, text).encode() + b"\n"
+
+
+def _esri_tags(text: str) -> dict[str, str]:
+    patterns = {
+        "wavelength": r"wavelengths\s([\d.\s]+)",
+        "interleave": r"layout +(\w+)",
+        "header_offset": r"skipbytes +(\d+)",
+    }
+    found = {
+        key: re.search(f"^{pattern}", text, re.IGNORECASE | re.MULTILINE) for key, pattern in patterns.items()
+    }
+    return {key: match[1] for key, match in found.items() if match}
+
+
+class _Fields:
+    def __init__(self, header: Path, tags: dict[str, str], bands: int) -> None:
+        self._header, self._bands = header, bands
+        self._tags = {key.lower(): value for key, value in tags.items()}
+
+    def text(self, key: str) -> str:
+        return self._tags.get(key, "").strip("{} ")
+
+    def numbers(self, key: str) -> list[float]:
+        with contextlib.suppress(ValueError):
+            numbers = [float(word) for word in self.text(key).replace(",", " ").split()]
+            if all(map(math.isfinite, numbers)):
+                return numbers
+        raise self._fault(key, "must hold only numbers")
+
+    def number(self, key: str) -> float | None:
+        numbers = self.numbers(key)
+        if len(numbers) > 1:
+            raise self._fault(key, "must be one number, with a decimal point rather than a comma")
+        return numbers[0] if numbers else None
+
+    def by_band(self, key: str, neutral: float | None = None) -> list[float]:
+        numbers = self.numbers(key)
+        if numbers and len(numbers) != self._bands:
+            raise self._fault(key, f"lists {len(numbers)} values for {self._bands} bands")
+        return [] if set(numbers) == {neutral} else numbers
+
+    def scale(self) -> float:
+        factor = self.number("reflectance_scale_factor")
+        if factor is not None and factor <= 0:
+            raise self._fault("reflectance_scale_factor", "must be above 0")
+        return 1 / (factor or 1)
+
+    def wavelengths_nm(self, unit: str | None) -> tuple[float, ...] | None:
+        values = self.numbers("wavelength") or self.numbers("wavelengths")
+        if values:
+            return to_nm(values, unit or self.text("wavelength_units"))
+        return from_names(self.text("band_names").split(","))
+
+    def pixel_size_um(self) -> tuple[float, float] | None:
+        found = re.fullmatch(r"([\d.e+-]+) *, *([\d.e+-]+) *, *units +(\w+)", self.text("pixel_size").lower())
+        if not found or found[3] not in UM_PER_UNIT:
+            return None
+        x, y = (round(float(found[axis]) * UM_PER_UNIT[found[3]], 9) for axis in (1, 2))
+        return (y, x) if min(x, y) > 0 else None
+
+    def check_layout(self, interleave: str, dtype: np.dtype) -> None:
+        """Refuses what GDAL would fill in with a guess."""
+        if not (self.text("file_type") or "envi").lower().startswith(("envi", "other")):
+            raise InputError(
+                f"{self._header} has file type '{self.text('file_type')}': save the cube as ENVI Standard."
+            )
+        if self._bands > 1 and interleave not in ("bsq", "bil", "bip"):
+            raise self._fault("interleave", "must be bsq, bil or bip")
+        if not self.text("data_type"):
+            raise self._fault("data_type", "is missing")
+        if dtype.itemsize > 1 and self.text("byte_order") not in ("", "0", "1"):
+            raise self._fault("byte_order", "must be 0 or 1")
+
+    def _fault(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self._header}: '{key.replace('_', ' ')}' {problem}.")
+
+
+def _siblings(path: Path, names: set[str]) -> list[Path]:
+    names = {name.lower() for name in names}
+    return sorted(file for file in path.parent.iterdir() if file.name.lower() in names and file.is_file())
+
+
+def _header_file(data: Path) -> Path:
+    found = _siblings(data, {f"{data.name}.hdr"}) or _siblings(data, {f"{data.stem}.hdr"})
+    if not found:
+        raise InputError(
+            f"{data} has no ENVI header ({data.stem}.hdr), and does not end in .tif, .lsm, .mat or .npy."
+        )
+    return found[0]
+
+
+def _data_file(header: Path) -> Path:
+    found = _siblings(header, {header.stem + ending for ending in DATA_ENDINGS})
+    if not found:
+        raise InputError(
+            f"{header} has no data file beside it, such as {header.stem}.img or .raw: "
+            "copy it there, or give the data file's own path."
+        )
+    if len(found) > 1:
+        names = " and ".join(file.name for file in found)
+        raise InputError(f"{header} could describe {names}: give the data file's own path.")
+    return found[0]

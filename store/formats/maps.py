@@ -1,0 +1,45 @@
+"""A class map on disk, as an image that any viewer opens."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from ...protocols.frames import ClassMap
+from ..files import check_free, new_path
+
+
+def check_map_path(path: Path, overwrite: bool = False) -> None:
+    """Refuses a name that `write_map` would refuse, before the work starts."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"A map is a TIFF image: end its name in .tif, not {path.name}.")
+    check_free(path, overwrite)
+
+
+def write_map(class_map: ClassMap, path: Path | str, overwrite: bool = False) -> None:
+    """Writes the labels, 0 for unclassified, with the map's header as JSON in the description."""
+    write_label_image(class_map.labels, class_map.header.model_dump(mode="json"), Path(path), overwrite)
+
+
+def write_label_image(
+    values: np.ndarray,
+    facts: dict[str, Any],
+    path: Path,
+    overwrite: bool = False,
+    pixel_size_um: tuple[float, float] | None = None,
+) -> None:
+    import tifffile
+
+    check_map_path(path, overwrite)
+    with new_path(path, overwrite) as draft:
+        tifffile.imwrite(
+            draft,
+            values,
+            photometric="minisblack",
+            compression="zlib",
+            metadata=facts,
+            ome=False,  # Under a name in .ome.tif, tifffile would add an id with the MAC address.
+            resolution=pixel_size_um and (1e4 / pixel_size_um[1], 1e4 / pixel_size_um[0]),
+            resolutionunit=pixel_size_um and "centimeter",
+        )

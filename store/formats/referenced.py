@@ -1,0 +1,114 @@
+"""Another instrument's raw cube with its white and dark, made ready for Bandloom's calibration."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ...protocols.data.cube import Dark, clipped_at
+from ...protocols.errors import InputError
+from ...protocols.frames import Frame
+from .cube import ForeignCube
+
+# References from the same spectrograph, but written by another program or on another day.
+SAME_BAND_NM = 0.5
+# Calibration takes a white of a few counts for no light, so values that were normalised are scaled up.
+WHITE_COUNTS = 4096.0
+
+
+class ReferencedCube:
+    """It is its own references. The dark is taken to fit the exposures of both the cube and the white."""
+
+    def __init__(
+        self, cube: ForeignCube, white: ForeignCube, dark: ForeignCube | None, saturation: float | None
+    ) -> None:
+        self.raw, self._white, self._dark = cube, white, dark
+        self.name, self.references = cube.name, self
+        self.parts = [each for each in (cube, white, dark) if each]
+        for reference in self.parts[1:]:
+            _check_fit(cube, reference, may_be_one_frame=reference is dark)
+        self._timed = bool(cube.header(0).exposure_ms and white.header(0).exposure_ms)
+        self._zeros = np.zeros(cube.image.frame_shape, np.float32)
+        source, self._factor = cube.source, 1.0
+        self._depth_unknown = saturation is None and not source.gains
+        if source.dtype.kind == "f" or source.gains:
+            middle = white.band(cube.places[len(cube.places) // 2]) * white.image.scale / cube.image.scale
+            brightest = float(np.max(middle, initial=0, where=np.isfinite(middle)))
+            self._factor = max(1.0, WHITE_COUNTS / brightest) if 0 < brightest < 256 else 1.0
+        elif saturation is None:
+            saturation = cube.image.saturation or np.iinfo(source.dtype).max
+        self.image = cube.image.replace(
+            mode="reflectance",
+            prepared=False,
+            scale=1.0,
+            saturation=saturation and saturation * self._factor,
+        )
+
+    def frames(self) -> Iterator[Frame]:
+        for frame in self.raw.frames():
+            exposure = frame.header.exposure_ms if self._timed else 1.0
+            pixels = self._counts(self._clipping_shown(frame.pixels))
+            yield Frame(frame.header.replace(exposure_ms=exposure), pixels)
+
+    def band(self, index: int) -> np.ndarray:
+        return self._counts(self.raw.band(index))
+
+    def spectrum(self, x: int, y: int) -> np.ndarray:
+        return self._counts(self.raw.spectrum(x, y))
+
+    def dark(self, index: int) -> Dark:
+        return Dark(self._reference(self._dark, index) if self._dark else self._zeros, self._zeros)
+
+    def white(self, index: int) -> Frame:
+        exposure = self._white.header(self.raw.places[index]).exposure_ms if self._timed else 1.0
+        return Frame(
+            self.raw.header(index).replace(exposure_ms=exposure), self._reference(self._white, index)
+        )
+
+    def blank(self, index: int) -> None:
+        return None
+
+    def wavelengths_nm(self) -> None:
+        return None
+
+    def _counts(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self._factor == 1 else pixels * self._factor
+
+    def _clipping_shown(self, pixels: np.ndarray) -> np.ndarray:
+        if not self._depth_unknown or (top := clipped_at(pixels)) is None or top < self._white_top:
+            return pixels
+        return np.where(
+            pixels == top, np.inf if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max, pixels
+        )
+
+    @cached_property
+    def _white_top(self) -> float:
+        middle = self._white.band(self.raw.places[len(self.raw.places) // 2])
+        return np.fmax.reduce(middle, axis=None).item()
+
+    def _reference(self, reference: ForeignCube, index: int) -> np.ndarray:
+        pixels = reference.band(self.raw.places[index] if reference.image.shape[0] > 1 else 0)
+        factor = np.float32(self._factor * reference.image.scale / self.raw.image.scale)
+        pixels = pixels.astype(np.float32)
+        pixels = (self._clipping_shown(pixels) if reference is self._white else pixels) * factor
+        if pixels.shape == self._zeros.shape:
+            return pixels
+        # A push-broom reference: every row is the same line of the sensor, and one that clipped spoils it.
+        pixels[pixels >= (self.image.saturation or np.inf)] = np.inf
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            return np.broadcast_to(np.nanmean(pixels, axis=0), self._zeros.shape).copy()
+
+
+def _check_fit(cube: ForeignCube, reference: ForeignCube, may_be_one_frame: bool) -> None:
+    bands, columns = cube.source.size("b"), cube.image.shape[2]
+    its_bands, _, its_columns = reference.image.shape
+    if its_columns != columns or its_bands not in (bands, 1 if may_be_one_frame else bands):
+        raise InputError(
+            f"{reference.name} has {its_bands} bands and {its_columns} columns, but {cube.name} has {bands} "
+            f"and {columns}: give the reference that was taken with the same settings."
+        )
+    ours, its = cube.source.wavelengths_nm, reference.source.wavelengths_nm
+    if ours and its and len(its) == bands and not np.allclose(ours, its, rtol=0, atol=SAME_BAND_NM):
+        raise InputError(f"{reference.name} has other wavelengths than {cube.name}: give its own reference.")

@@ -1,0 +1,119 @@
+"""Wavelengths in nm, from a file's own numbers and names, or from the user."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...protocols.errors import InputError
+from ..text import read_text
+
+MAX_BANDS = 100_000
+# No filter passes less: a smaller number is a band's, or is in another unit.
+SHORTEST_NM = 100
+NM_PER_UNIT = {
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1.0),
+    **dict.fromkeys(("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer", "micrometre"), 1e3),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e6),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e7),
+    **dict.fromkeys(("m", "meter", "metre"), 1e9),
+    **dict.fromkeys(("angstrom", "å"), 0.1),
+}
+# Wavenumbers and frequencies: the wavelength is this over the number.
+NM_TIMES_UNIT = {"wavenumber": 1e7, "cm-1": 1e7, "1/cm": 1e7, "ghz": 299_792_458.0, "mhz": 299_792_458e3}
+_WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?)[ _-]?(nm|nanomet(?:er|re)s?|[uµμ]m)(?![a-z])", re.IGNORECASE)
+
+
+def is_unit(text: str) -> bool:
+    return _unit(text) in NM_PER_UNIT | NM_TIMES_UNIT
+
+
+def to_nm(values: Iterable[float], unit: str | None) -> tuple[float, ...] | None:
+    """None where the numbers may be something else."""
+    values, unit = [float(value) for value in values], _unit(unit or "")
+    if not values or not all(0 < value < math.inf for value in values):
+        return None
+    if unit in NM_TIMES_UNIT:
+        return tuple(round(NM_TIMES_UNIT[unit] / value, 6) for value in values)
+    factor = _evident_factor(values) if unit in ("", "unknown") else NM_PER_UNIT.get(unit)
+    return None if factor is None else tuple(round(value * factor, 6) for value in values)
+
+
+def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
+    """Band or file names count only if each has one number with a unit, and they differ."""
+    found = [_WITH_UNIT.findall(name) for name in names]
+    if not found or any(len(each) != 1 for each in found):
+        return None
+    values = tuple(round(float(n.replace(",", ".")) * NM_PER_UNIT[_unit(unit)], 6) for ((n, unit),) in found)
+    return values if len(set(values)) > 1 or len(values) == 1 else None
+
+
+def from_user(given: str | Path | Sequence[float]) -> tuple[float, ...]:
+    """Numbers, FIRST:LAST:STEP, a list, or a file that lists them; in nm unless a unit follows."""
+    if not isinstance(given, str | Path):
+        values, unit = list(given), None
+    elif Path(given).suffix.lower() in (".txt", ".csv", ".tsv", ".xlsx", ".npy"):
+        values, unit = _listed_in(Path(given))
+    else:
+        values, unit = _typed(str(given))
+    wavelengths = to_nm(values, unit) or to_nm(values, "nm")
+    if not wavelengths or min(wavelengths) < SHORTEST_NM:
+        raise InputError("--wavelengths must be 100 nm or more; name any other unit, as in 3:5:0.1um.")
+    return wavelengths
+
+
+def _typed(text: str) -> tuple[list[float], str | None]:
+    unit = next((u for u in ("nm", "um", "µm", "cm-1") if text.lower().endswith(u)), None)
+    numbers = text[: len(text) - len(unit or "")]
+    try:
+        if ":" not in numbers:
+            return [float(word) for word in re.split(r"[,;\s]+", numbers.strip(",; \n"))], unit
+        first, last, step = map(float, numbers.split(":"))
+        count = math.floor((last - first) / step + 1e-6) + 1
+        if 0 < count <= MAX_BANDS:
+            return [first + step * index for index in range(count)], unit
+    except (ValueError, ArithmeticError):
+        pass
+    raise InputError(
+        f"--wavelengths takes FIRST:LAST:STEP, a list, a .txt, .csv or .npy file or a unit, not '{text}'."
+    )
+
+
+def _listed_in(path: Path) -> tuple[list[float], str | None]:
+    from ..tables.table import read_table
+    from .source import reading
+
+    if path.suffix.lower() == ".npy":
+        with reading(path, "a list of wavelengths"):
+            return np.load(path, mmap_mode="r").ravel()[: MAX_BANDS + 1].astype(float).tolist(), None
+    if path.suffix.lower() != ".xlsx":
+        text = read_text(path, 4 << 20).strip()
+        if text[:1].isdigit() and not re.search("[a-df-z]", text, re.IGNORECASE):
+            # Where line ends or semicolons part the numbers, a comma is a decimal one.
+            parted = re.fullmatch(r"\d+(,\d+)?([;\s]+\d+(,\d+)?)+;?", text)
+            return _typed(text.replace(",", ".") if parted else text)
+    table = read_table(path)
+    headed = [place for place, name in enumerate(table.header) if re.search(r"wave|nm\b", name.lower())]
+    if len(headed) != 1:
+        raise InputError(f"{path} needs one column headed 'wavelength', or only the numbers.")
+    unit = re.search(r"[(\[](.+)[)\]]", table.header[headed[0]])
+    return table.numbers(headed[0]).tolist(), unit[1] if unit else None
+
+
+def _unit(text: str) -> str:
+    return text.strip("{} ").casefold().removesuffix("s")
+
+
+def _evident_factor(values: list[float]) -> float | None:
+    """Numbers without a unit count only if they span a camera's range, in nm, micrometres or metres.
+
+    Others may be band numbers, or an infrared instrument's wavenumbers.
+    """
+    if values == [1, 2][: len(values)]:
+        return None
+    for factor in (1.0, 1e3, 1e9):
+        if 180 <= min(values) * factor <= 1300 and max(values) * factor <= 2600:
+            return factor
+    return None
