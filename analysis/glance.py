@@ -7,7 +7,7 @@ import numpy as np
 
 from ..pipeline import calibrate, register
 from ..pipeline.quality import displacement_px
-from ..pipeline.runner import Processor
+from ..pipeline.runner import PipelineRunner
 from ..protocols.data.image import ImageDescription
 from ..protocols.frames import Frame
 from ..store.labels import LabelRegion
@@ -84,7 +84,7 @@ def prepared_frames(scan: StoredScan, arriving: Iterable[Frame] | None = None) -
     if arriving is None:
         outputs = process_scan(scan, stages=PREPARING)
     else:
-        processor = Processor(None, PREPARING)
+        processor = PipelineRunner(None, PREPARING)
         outputs = processor.run(scan.description, arriving, lambda name: scan.cube(name).references)
     return (
         output for topic, output in outputs if topic == register.Register.topic and isinstance(output, Frame)

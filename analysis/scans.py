@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from ..pipeline.registration.multimodal import warp as carrying
-from ..pipeline.runner import Processor
+from ..pipeline.runner import PipelineRunner
 from ..pipeline.stage import Outputs
 from ..protocols.data.registration import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment
 from ..protocols.errors import InputError
@@ -39,7 +39,7 @@ def process_scan(
             classified=description.image(classified or description.classified).name
         )
     cubes = [scan.cube(image.name) for image in description.images if only is None or image.name in only]
-    return Processor(model, stages).run(
+    return PipelineRunner(model, stages).run(
         description,
         (frame for cube in cubes for frame in cube.frames()),
         lambda name: scan.cube(name).references,

@@ -15,7 +15,7 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.home import Home
 from bandloom.simulators.bench import BenchConfig
-from bandloom.ui.state.annotations import Drawn, labels_folder
+from bandloom.ui.state.annotations import Annotations, labels_folder
 from benchmarks.browser import CHROMIUM, SCREEN, Screen, chromium
 from benchmarks.rows import Row
 
@@ -64,7 +64,7 @@ def fill(home: Home, stock: Stock) -> None:
         for subject in (3, 2, 1):
             rig.bench.set_subject(subject)
             job = rig.client.scan(bands=stock.bands, subject=f"mouse-{subject}")
-            drawn = Drawn(labels_folder(home) / job.id / "reflectance.geojson", stock.shape)
+            drawn = Annotations(labels_folder(home) / job.id / "reflectance.geojson", stock.shape)
             for value, name in enumerate(("healthy", "tumour"), 1):
                 depth = scipy.ndimage.distance_transform_edt(np.pad(rig.bench.truth().labels == value, 1))
                 y, x = np.unravel_index(depth.argmax(), depth.shape)

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from bandloom.analysis.selection.estimators import VotingSelector
 from bandloom.analysis.selection.search import Subset, forward_search
-from bandloom.analysis.selection.voting import POSITIVE_VOTES, SETS, VotingJudge
+from bandloom.analysis.selection.voting import POSITIVE_VOTES, SETS, VotingScorer
 from benchmarks.rows import Row
 
 BANDS, MOST, PEER_MOST = 55, 9, 2
@@ -68,14 +68,14 @@ def peer(values: np.ndarray, positive: np.ndarray, most: int) -> tuple[tuple[int
 
 def our_hits(values: np.ndarray, positive: np.ndarray, most: int, sets: list[np.ndarray]) -> tuple[int, int]:
     """Of the subset that our search finds on the peer's SMOTE sets, since other sets give other hits."""
-    judge = VotingJudge(values, positive, list(LeaveOneOut().split(values)), 0)
+    judge = VotingScorer(values, positive, list(LeaveOneOut().split(values)), 0)
     for own, theirs in zip((each for fold in judge.folds for each in fold[0]), sets, strict=True):
         own[:, :-1] = theirs.T
     return forward_search(partial(judge, cost=COST, gamma=GAMMA), BANDS, most)[most][1]
 
 
 def subsets_judged(values: np.ndarray, positive: np.ndarray, most: int) -> int:
-    judge, judged = VotingJudge(values, positive, list(LeaveOneOut().split(values)), 0), []
+    judge, judged = VotingScorer(values, positive, list(LeaveOneOut().split(values)), 0), []
 
     def counting(subsets: list[Subset]) -> list[tuple[int, int]]:
         judged.extend(subsets)

@@ -14,7 +14,7 @@ from ..protocols.errors import BandloomError, NoDaemonError
 from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
 from ..protocols.rig import Rig
-from ..protocols.rpc.dry_run import Rehearsal
+from ..protocols.rpc.dry_run import DryRunReport
 from ..protocols.rpc.status import Event, Job, QueueState, Status
 from ..protocols.scan import FramePlace, ReferenceKind, Region
 from . import stream
@@ -104,7 +104,7 @@ class Client:
     def stop_live(self) -> Status:
         return self.call(commands.StopLive())
 
-    def dry_run(self, plan: Plan | None = None, **choice: Unpack[PlanArguments]) -> Rehearsal:
+    def dry_run(self, plan: Plan | None = None, **choice: Unpack[PlanArguments]) -> DryRunReport:
         return self._ask(commands.DryRun, plan=plan, **self._with_paths(choice))
 
     def start_scan(self, plan: Plan | None = None, **request: Unpack[ScanArguments]) -> Job:

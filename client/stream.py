@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import zmq
 
-from ..protocols.base import Frozen
+from ..protocols.base import FrozenModel
 from ..protocols.commands import GetEvents, GetFrame, GetJob
 from ..protocols.errors import BandloomError, InputError, NoDaemonError
 from ..protocols.frames import Frame, FrameHeader
@@ -112,7 +112,7 @@ class Publisher:
     def __init__(self, endpoint: Endpoint) -> None:
         self._socket = endpoint.connect(zmq.PUB, "inlet")
 
-    def publish(self, topic: str, header: Frozen, arrays: wire.Arrays = ()) -> None:
+    def publish(self, topic: str, header: FrozenModel, arrays: wire.Arrays = ()) -> None:
         parts = wire.encode(header.model_dump(mode="json"), arrays)
         self._socket.send_multipart([topic.encode(), *parts], copy=False)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from ..protocols.base import Frozen
+from ..protocols.base import FrozenModel
 from ..protocols.rpc.pipes import take_pipes
 from .heartbeat import SLOW_HEARTBEAT_S, Pulse, heartbeat
 
@@ -33,7 +33,7 @@ class Child:
     def __init__(
         self,
         module: str,
-        setup: Frozen,
+        setup: FrozenModel,
         log: Path,
         on_line: Callable[[bytes], None],
         on_exit: Callable[[], None],
@@ -56,7 +56,7 @@ class Child:
         self.send(setup)
         self._reader.start()
 
-    def send(self, message: Frozen) -> None:
+    def send(self, message: FrozenModel) -> None:
         self._write(_line(message))
 
     def kill(self) -> None:
@@ -121,7 +121,7 @@ class Parent:
     def lines(self) -> Iterator[bytes]:
         return (line for line in self._orders if not self.pulse.hear(line) and line.endswith(b"\n"))
 
-    def send(self, message: Frozen) -> None:
+    def send(self, message: FrozenModel) -> None:
         self._outbox.put(_line(message))
 
     def beat(self) -> None:
@@ -161,5 +161,5 @@ class Parent:
                 self._pipe.flush()
 
 
-def _line(message: Frozen) -> bytes:
+def _line(message: FrozenModel) -> bytes:
     return message.model_dump_json().encode() + b"\n"

@@ -2,23 +2,23 @@
 
 from typing import Literal
 
-from ..protocols.base import Frozen
+from ..protocols.base import FrozenModel
 from ..protocols.frames import FrameHeader
 from ..protocols.plan import Acquisition, Plan
 from ..protocols.rig import Rig
-from ..protocols.rpc.dry_run import Rehearsal
+from ..protocols.rpc.dry_run import DryRunReport
 from ..protocols.rpc.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
 from ..protocols.rpc.wire import Failure
-from ..protocols.scan import Ending, FramePlace, Kind, Region
+from ..protocols.scan import FinishStatus, FramePlace, Kind, Region
 
 
-class Setup(Frozen):
+class Setup(FrozenModel):
     rig: Rig
     home: str
     address: Address
 
 
-class Task(Frozen):
+class AcquisitionTask(FrozenModel):
     """A scan or a reference to take."""
 
     id: str
@@ -42,7 +42,7 @@ class Task(Frozen):
         return Job(**facts, state=state, started_by=started_by, retaking=bool(self.retake))
 
 
-class ByHand(Frozen):
+class ManualCommand(FrozenModel):
     """One thing that the operator does between jobs."""
 
     setting: DeviceSetting | None = None
@@ -54,16 +54,16 @@ class ByHand(Frozen):
     """A view ends after this many frames, or this long."""
 
 
-class Order(Frozen):
+class Order(FrozenModel):
     do: Literal["run", "stop", "pause", "continue"]
-    task: Task | ByHand | None = None
+    task: AcquisitionTask | ManualCommand | None = None
     reason: str | None = None
     """With `stop`: why the frames so far make a whole scan."""
     same_subject: bool = False
     """With `continue`: the operator vouches for it."""
 
 
-class Progress(Frozen):
+class Progress(FrozenModel):
     frames_total: int
     frames_stored: int
     frames_written: int = 0
@@ -71,7 +71,7 @@ class Progress(Frozen):
     seconds: float = 0.0
 
 
-class Report(Frozen):
+class Report(FrozenModel):
     light: Light
     stuck: str | None = None
     """What to do about a shutter that a camera has seen open while its controller says closed."""
@@ -80,10 +80,10 @@ class Report(Frozen):
     devices: dict[str, DeviceState] | None = None
     progress: Progress | None = None
     """The first of a task says that it passed its checks and that its folder exists."""
-    ending: Ending | None = None
+    ending: FinishStatus | None = None
     done: bool = False
     """What was asked by hand has been done."""
-    rehearsal: Rehearsal | None = None
+    rehearsal: DryRunReport | None = None
     snapped: FrameHeader | None = None
     """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
     refusal: Failure | None = None

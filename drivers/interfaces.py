@@ -106,7 +106,7 @@ class LinearStage(Device, Protocol):
         ...
 
 
-class Controller(Device, Protocol):
+class ShutterController(Device, Protocol):
     """Shutters in front of lamps. Safe to call from two threads; connecting closes every shutter."""
 
     def set_shutter(self, shutter: str, is_open: bool) -> None:
@@ -163,7 +163,7 @@ class Camera(Device, Protocol):
         ...
 
 
-class Holder(Device, Protocol):
+class SampleChanger(Device, Protocol):
     def present(self, target: Target) -> None:
         """Puts the target under the lens."""
         ...

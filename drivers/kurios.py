@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import FilterSpec
 from .filters import READ_BACK_NM, Filter
@@ -44,7 +44,7 @@ SLOWEST_MS = 250.0
 STEP_INTERVAL_MS = 50  # Required, but unused under a trigger.
 
 
-class Options(Written):
+class Options(UserConfig):
     bandwidth: Literal["wide", "medium", "narrow"] | None = None
     """Left out, the widest that the head has."""
     warm_up_s: NonNegativeFloat = 900.0

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import SerialSpec
 from .options import read_options
@@ -52,7 +52,7 @@ BAUDS = (128000, 9600)
 MOVE_SECONDS = 5.0
 
 
-class Options(Written):
+class Options(UserConfig):
     speed: Annotated[int, Field(ge=0, le=7)] = 6
     """Of the wheels; 0 is the fastest. A loaded wheel that turns too fast loses its place."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import StageSpec
 from .options import read_options
@@ -38,7 +38,7 @@ def decode_positions(status: re.Match[bytes]) -> list[int]:
 BAUDS = (9600, 38400)
 
 
-class Options(Written):
+class Options(UserConfig):
     axis: Literal[1, 2] = 1
     acknowledges: bool = True
     """False for a controller that is set to send no `OK`."""

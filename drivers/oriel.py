@@ -3,7 +3,7 @@
 import re
 import time
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import DeviceError, InputError
 from ..protocols.rig import LampSpec, Range
 from .lamps import from_level, to_level
@@ -26,7 +26,7 @@ BAUDS = (9600,)
 SWITCH_REPLY_SECONDS, IGNITION_SECONDS = 10.0, 15.0
 
 
-class Options(Written):
+class Options(UserConfig):
     range_w: Range | None = None
     """The lamp's rated range, for a supply in power mode."""
     range_a: Range | None = None

@@ -17,7 +17,7 @@ SPARE_SECONDS = 5.0
 SLOWEST_UM_PER_SECOND = 100.0
 
 
-class Reading(NamedTuple):
+class StageReading(NamedTuple):
     steps: int
     moving: bool
     doubt: str = ""
@@ -104,7 +104,7 @@ class Stage(ABC):
         self._interrupted.set()
 
     @abstractmethod
-    def _read(self) -> Reading: ...
+    def _read(self) -> StageReading: ...
 
     @abstractmethod
     def _go(self, steps: int) -> None: ...
@@ -147,7 +147,7 @@ class Stage(ABC):
                 "less room to back off by backlash_um."
             )
 
-    def _trusted(self, reading: Reading) -> int:
+    def _trusted(self, reading: StageReading) -> int:
         if reading.doubt:
             raise DeviceError(f"{self._name}: {reading.doubt}. Clear its path, and home it.")
         return reading.steps
@@ -160,7 +160,7 @@ class Stage(ABC):
             )
         return here
 
-    def _wait(self) -> Reading:
+    def _wait(self) -> StageReading:
         started = time.perf_counter()
         while (reading := self._read()).moving:
             if time.perf_counter() - started > self.timeout_s:
@@ -211,13 +211,13 @@ class ForgetfulStage(Stage):
         """Holds a controller that moves one axis at a time, while a motion is started."""
         return contextlib.nullcontext()
 
-    def _read(self) -> Reading:
+    def _read(self) -> StageReading:
         steps, moving = self._poll()
         self._under_way &= moving
         if self._places and not moving and not any(self._near(steps, place) for place in self._places):
             self._places = frozenset()
             self._doubt = "it lost its place: it hit a limit, was moved by hand or was switched off"
-        return Reading(steps, moving, "" if self._places else self._doubt)
+        return StageReading(steps, moving, "" if self._places else self._doubt)
 
     def _go(self, steps: int) -> None:
         if steps == self._home_steps == 0:

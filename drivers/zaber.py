@@ -5,12 +5,12 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import DeviceError
 from ..protocols.rig import StageSpec
 from .options import read_options
 from .serial.bus import BusDevice
-from .stage import Reading, Stage
+from .stage import Stage, StageReading
 
 # The codec. Requests carry an id and a checksum, and the id comes back.
 
@@ -60,7 +60,7 @@ def decode(line: bytes) -> Reply | None:
 BAUDS = (115200,)
 
 
-class Options(Written):
+class Options(UserConfig):
     address: Annotated[int, Field(ge=1, le=99)] = 1
     axis: Annotated[int, Field(ge=1, le=9)] = 1
 
@@ -83,12 +83,12 @@ class Zaber(Stage, BusDevice):
             firmware = self._ask("get version", whole_device=True).data
         self.identity = f"Zaber, serial {self._serial_number}, firmware {firmware}"
 
-    def _read(self) -> Reading:
+    def _read(self) -> StageReading:
         reply = self._ask("get pos")
         # A reply shows only the most urgent flag, which may hide one that matters more here.
         flags = [] if reply.flag in ("--", "NI") else [reply.flag, *self._ask("warnings").data.split()[1:]]
         doubts = [f"{DOUBTS.get(flag, 'it has a fault')} ({flag})" for flag in flags if _is_doubt(flag)]
-        return Reading(self._number(reply), reply.busy, next(iter(doubts), ""))
+        return StageReading(self._number(reply), reply.busy, next(iter(doubts), ""))
 
     def _go(self, steps: int) -> None:
         self._ask(f"move abs {steps}")

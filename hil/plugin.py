@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..client import Client
     from ..protocols.rig import Rig
     from ..simulators.bench import Bench
-    from .conformance.results import Result
+    from .conformance.results import CheckResult
     from .mixing import RigChoice
     from .under_test import RigUnderTest
 
@@ -100,7 +100,7 @@ def bandloom_device(_bandloom: "RigUnderTest") -> Iterator[Callable[[str], Any]]
 def bandloom_check(request: pytest.FixtureRequest, _bandloom: "RigUnderTest") -> Callable[[], "Result"]:
     """Repeats the test for each conformance check. Calling it makes the check, and may fail or skip."""
 
-    def run() -> "Result":
+    def run() -> "CheckResult":
         result = request.param.run(_bandloom.session)
         request.node.user_properties += result.figures.items()
         if result.outcome == "failed":

@@ -15,8 +15,8 @@ from ..daemon.acquisition.instrument import Instrument
 from ..daemon.acquisition.preflight.ages import steady_time
 from ..daemon.acquisition.preflight.reference_lookup import needed
 from ..daemon.acquisition.safety.lamps import LampBook
-from ..daemon.messages import Task
-from ..daemon.supervisor.catalogue import Library
+from ..daemon.messages import AcquisitionTask
+from ..daemon.supervisor.catalogue import ScanCatalogue
 from ..daemon.supervisor.service import Daemon, Serving
 from ..drivers.registry import connect
 from ..protocols.commands import PlanChoice
@@ -120,12 +120,14 @@ def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> Non
     for kind in get_args(ReferenceKind):
         if not any(kind in needed(route.acquisition, route.camera_spec) for route in routes):
             continue
-        library = Library(instrument.home)
+        library = ScanCatalogue(instrument.home)
         job_id = library.new_id()
         path = library.place(job_id, kind)
         # They are of no use without this bench, and each scan keeps its own.
         taken.callback(shutil.rmtree, path, ignore_errors=True)
-        ending = Run(Task(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)).take()
+        ending = Run(
+            AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)
+        ).take()
         if ending.state != "complete":
             raise BandloomError(ending.reason)
 
@@ -164,5 +166,5 @@ def private_rig(
         tempfile.TemporaryDirectory(prefix="private-daemon-", dir=home.root) as private,
         SimulatedRig(config, private, [choice]) as simulated,
     ):
-        library = Library(home)
+        library = ScanCatalogue(home)
         yield simulated, out or library.place(library.new_id(), "scan")

@@ -8,27 +8,31 @@ import numpy as np
 from ..protocols.data.cube import References
 from ..protocols.data.image import ImageDescription
 from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
-from ..protocols.models.hyperparameters import PaperRecipe, Recipe
-from ..protocols.models.model import SETTLED, Checkpoint, Model, PixelHeader, Preprocessing
-from .classification.accumulators import BandSweep, LineSweep, Result
+from ..protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
+from ..protocols.models.model import SETTLED, Model, PartialModel, PixelHeader, Preprocessing
+from .classification.accumulators import BandAccumulator, LineAccumulator, PartialMap
 from .classification.bands import BandStream
 from .classification.classifiers import blas, kernel_values
-from .classification.early_stop import Settling
+from .classification.early_stop import EarlyStop
 from .classification.inference import Arrays, Predictor, familiar, labels_of, to_probabilities
 from .classification.projection import Projection
-from .classification.published import PaperPredictor
+from .classification.published import PublishedPredictor
 from .classification.smoothed import SmoothedPredictor
 from .classification.smoothing import EdgeSmoother
 from .classification.spectra import sums_of
 from .stage import Output, Stage
 
-SWEEPS = {"bands": BandSweep, "lines": LineSweep}
+SWEEPS = {"bands": BandAccumulator, "lines": LineAccumulator}
 # Picked bands say little about each other: only one this near may stand in for a lost one.
 STAND_IN_NM = 20.0
 
 
-def predictor(recipe: Recipe | PaperRecipe, arrays: Arrays) -> Predictor:
-    return SmoothedPredictor(recipe, arrays) if isinstance(recipe, Recipe) else PaperPredictor(recipe, arrays)
+def predictor(recipe: Hyperparameters | PublishedHyperparameters, arrays: Arrays) -> Predictor:
+    return (
+        SmoothedPredictor(recipe, arrays)
+        if isinstance(recipe, Hyperparameters)
+        else PublishedPredictor(recipe, arrays)
+    )
 
 
 class Classify(Stage):
@@ -43,10 +47,10 @@ class Classify(Stage):
         ]
         stops = model.header.stopping.stops if model.header.stopping else ()
         self._stop_predictors = [predictor(each.recipe, model.stop_arrays(n)) for n, each in enumerate(stops)]
-        self._settling: Settling | None = None
+        self._settling: EarlyStop | None = None
         self._settled = False
         self._values = np.array(self._header.classes, np.min_scalar_type(max(self._header.classes)))
-        self._sweep: BandSweep | LineSweep | None = None
+        self._sweep: BandAccumulator | LineAccumulator | None = None
         self.shortfall: str | None = None
         """Why the last image gave no final map, if it gave none."""
         warm_up()
@@ -56,7 +60,7 @@ class Classify(Stage):
         self._sweep = SWEEPS[image.sweep](self._header, self._predictors, image)
         self._acquisition, self._scan_id = image.name, ""
         self._image, self._lost = image, set[int]()
-        self._settling = Settling(self._header) if self._header.leads(image) else None
+        self._settling = EarlyStop(self._header) if self._header.leads(image) else None
         self._settled = False
 
     def push(self, frame: Frame) -> Iterable[Output]:
@@ -88,7 +92,7 @@ class Classify(Stage):
         else:
             yield self._map(result, self._header.checkpoints[-1], False)
 
-    def _stop(self, position: int, settling: Settling) -> Iterator[Output]:
+    def _stop(self, position: int, settling: EarlyStop) -> Iterator[Output]:
         """Says so first, so that the light closes while the final map is made."""
         header = self._header.at_stop(position)
         reason = (
@@ -97,7 +101,7 @@ class Classify(Stage):
         )
         value = {"bands": header.band_count, "change": settling.change, "reason": reason}
         yield Finding(acquisition=self._acquisition, name=SETTLED, value=value)
-        sweep = BandSweep(header, [self._stop_predictors[position]], self._image)
+        sweep = BandAccumulator(header, [self._stop_predictors[position]], self._image)
         for frame in settling.frames:
             list(sweep.push(frame))
         result = sweep.finish()
@@ -118,7 +122,7 @@ class Classify(Stage):
                 )
         return None
 
-    def _map(self, result: Result, checkpoint: Checkpoint, provisional: bool) -> ClassMap:
+    def _map(self, result: PartialMap, checkpoint: PartialModel, provisional: bool) -> ClassMap:
         probabilities, best, valid = result.prediction
         labels = labels_of(best, valid, self._values)
         np.copyto(probabilities, np.nan, where=~valid)

@@ -15,7 +15,7 @@ from .registry import StageMaker
 from .stage import Chain, Outputs
 
 
-class Processor:
+class PipelineRunner:
     """Keep one for as long as the model stays the same, since preparing its stages takes time."""
 
     def __init__(self, model: Model | None, stages: Sequence[str] = DEFAULT_STAGES) -> None:

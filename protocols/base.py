@@ -11,7 +11,7 @@ from .errors import InputError
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=80)]
 
 
-class Frozen(BaseModel):
+class FrozenModel(BaseModel):
     """An immutable value that refuses unknown fields, so that a typo is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -32,7 +32,7 @@ class Frozen(BaseModel):
         return self.parse({**dict(self), **changes}, type(self).__name__.lower())
 
 
-class Written(Frozen):
+class UserConfig(FrozenModel):
     """A value that people write by hand: a mistyped field is answered with the likely one."""
 
     @model_validator(mode="before")

@@ -4,28 +4,28 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from .base import Frozen, Name, Written
+from .base import FrozenModel, Name, UserConfig
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .models.model import ModelHeader
 from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
 from .plan import Bands, Plan
 from .rig import Rig
-from .rpc.dry_run import Rehearsal
+from .rpc.dry_run import DryRunReport
 from .rpc.status import DeviceSetting, Event, Job, QueueState, Status
 from .rpc.wire import Failure
 from .scan import FramePlace, ReferenceKind, Region, ScanDescription
 
-R = TypeVar("R", bound=Frozen)
+R = TypeVar("R", bound=FrozenModel)
 
 COMMANDS: dict[str, type["Command[Any]"]] = {}
 
 
-class Command(Written, Generic[R]):
+class Command(UserConfig, Generic[R]):
     """Its fields are the arguments, and `R` is the result."""
 
     command: ClassVar[str]
-    result: ClassVar[type[Frozen]]
+    result: ClassVar[type[FrozenModel]]
     writes: ClassVar[bool]
     """Whether it changes anything. A read-only key may not send it, and a retry of it runs once."""
     gives_arrays: ClassVar[bool] = False
@@ -39,11 +39,11 @@ class Command(Written, Generic[R]):
             COMMANDS[command] = cls
 
 
-class Nothing(Frozen):
+class Nothing(FrozenModel):
     pass
 
 
-class PlanChoice(Written):
+class PlanChoice(UserConfig):
     plan: Plan | None = None
     """Left out, the model's own plan, or else the rig's default."""
     bands: Bands | None = None
@@ -65,7 +65,7 @@ class PlanChoice(Written):
         return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan
 
 
-class ScanChoice(Written):
+class ScanChoice(UserConfig):
     scan: str = Field(max_length=4096)
     """A scan's id, or its folder on the daemon's machine."""
 
@@ -83,7 +83,7 @@ class GetRig(Command[Rig], command="rig"):
     """The rig's description, with its default plan."""
 
 
-class Events(Frozen):
+class Events(FrozenModel):
     events: tuple[Event, ...]
 
 
@@ -97,7 +97,7 @@ class SetDevice(Command[Status], DeviceSetting, command="set_device", writes=Tru
     """Changes one setting of one device, and answers once the device has confirmed it."""
 
 
-class ViewChoice(Written):
+class ViewChoice(UserConfig):
     plan: Plan | None = None
     """Whose light path and camera settings to use. Left out, the rig's default plan."""
     acquisition: Name | None = None
@@ -123,7 +123,7 @@ class StopLive(Command[Status], command="stop_live", writes=True):
     """Ends live view, and closes the light."""
 
 
-class DryRun(Command[Rehearsal], PlanChoice, command="dry_run", writes=True):
+class DryRun(Command[DryRunReport], PlanChoice, command="dry_run", writes=True):
     """A plan's time, disk and dose, and all that would stop it. It sets up the camera, but uses no light."""
 
 
@@ -162,7 +162,7 @@ class Pause(Command[Status], command="pause", writes=True):
     """Closes the light after the present frame and holds the scan; with none running, holds the queue."""
 
 
-class Vouching(Written):
+class Vouching(UserConfig):
     same_subject: bool = False
     """The operator's word, which counts only where the frames cannot tell, and is recorded in those added."""
 
@@ -202,7 +202,7 @@ class GetJob(Command[Job], ScanChoice, command="job"):
     """The state of a scan or a reference."""
 
 
-class Scans(Frozen):
+class Scans(FrozenModel):
     scans: tuple[Job, ...]
 
 
@@ -213,7 +213,7 @@ class GetScans(Command[Scans], command="scans"):
     count: int = Field(50, ge=1, le=1000)
 
 
-class ScanContents(Frozen):
+class ScanContents(FrozenModel):
     description: ScanDescription
     frames: tuple[FrameHeader, ...]
     references: dict[str, tuple[ReferenceKind, ...]]
@@ -239,7 +239,7 @@ class GetReferenceFrame(Command[FrameHeader], ImageChoice, command="reference_fr
     index: NonNegativeInt
 
 
-class Spectrum(Frozen):
+class Spectrum(FrozenModel):
     wavelengths_nm: tuple[float, ...] | None
     values: tuple[float | None, ...]
     """Null where there is no true value."""
@@ -256,7 +256,7 @@ class GetSpectrum(Command[Spectrum], ImageChoice, command="spectrum"):
     """The mean is taken of the pixels this near along both axes."""
 
 
-class Findings(Frozen):
+class Findings(FrozenModel):
     findings: tuple[Finding, ...]
 
 
@@ -264,13 +264,13 @@ class GetFindings(Command[Findings], ScanChoice, command="findings"):
     """All results of a scan's stages other than its map."""
 
 
-class ModelEntry(Frozen):
+class ModelEntry(FrozenModel):
     name: str
     header: dict[str, JsonValue] | None = None
     problem: str | None = None
 
 
-class Models(Frozen):
+class Models(FrozenModel):
     models: tuple[ModelEntry, ...]
 
 
@@ -296,7 +296,7 @@ class GetModel(Command[Nothing], ScanChoice, command="model"):
     gives_arrays = True
 
 
-class Assignment(Frozen):
+class Assignment(FrozenModel):
     job: Job | None
 
 
@@ -329,7 +329,7 @@ class FinishWork(Command[Nothing], ScanChoice, command="work_done", writes=True)
     failure: Failure | None = None
 
 
-class Request(Written):
+class Request(UserConfig):
     protocol: Literal[1] = 1
     id: str = Field("", max_length=100)
     """Comes back in the reply. A command that changes something runs once for each id."""

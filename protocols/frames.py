@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue, NonNegativeInt, field_validator
 from pydantic_core import to_jsonable_python
 
-from .base import Frozen, Name
+from .base import FrozenModel, Name
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,7 +15,7 @@ Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 IDENTITY: Affine = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
 
 
-class FrameHeader(Frozen):
+class FrameHeader(FrozenModel):
     scan_id: str = ""
     number: NonNegativeInt
     """Counts a scan's stored frames from 0, without gaps."""
@@ -57,7 +57,7 @@ class Frame:
     pixels: "np.ndarray"
 
 
-class MapHeader(Frozen):
+class MapHeader(FrozenModel):
     scan_id: str = ""
     acquisition: Name
     provisional: bool
@@ -80,7 +80,7 @@ class ClassMap:
     """Classes, rows, columns; float32, NaN where a pixel cannot be classified."""
 
 
-class Finding(Frozen):
+class Finding(FrozenModel):
     """Any other result of a stage, as JSON. The last one of each name is kept with the scan."""
 
     scan_id: str = ""

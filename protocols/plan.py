@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from .base import Name, Written
+from .base import Name, UserConfig
 
 MAX_BANDS = 10_000
 MAX_LINES = 20_000
@@ -51,7 +51,7 @@ Bands = Annotated[
 ]
 
 
-class CameraSettings(Written):
+class CameraSettings(UserConfig):
     """What a reference must share with the scans that it calibrates."""
 
     binning: PositiveInt = 1
@@ -60,7 +60,7 @@ class CameraSettings(Written):
     em_gain: Annotated[float, Field(ge=1)] = 1.0
 
 
-class Lines(Written):
+class Lines(UserConfig):
     """A push-broom sweep: one line at each position of the stage."""
 
     start_um: float = 0.0
@@ -72,7 +72,7 @@ class Lines(Written):
         return self.start_um + index * self.step_um
 
 
-class Acquisition(Written):
+class Acquisition(UserConfig):
     """One image of a scan: a light path, a camera and a sweep."""
 
     name: Name = "reflectance"
@@ -107,7 +107,7 @@ class Acquisition(Written):
         return self
 
 
-class Plan(Written):
+class Plan(UserConfig):
     name: str = Field(default="", max_length=200)
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
     join: tuple[Name, Name] | None = None

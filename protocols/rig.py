@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from .base import Name, Written
+from .base import Name, UserConfig
 from .data.image import Bayer
 from .plan import Plan
 
@@ -23,7 +23,7 @@ Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]
 
 
-class DeviceSpec(Written):
+class DeviceSpec(UserConfig):
     driver: str
     """A registered driver's name, or `package.module:Class`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -46,7 +46,7 @@ class FilterSpec(SerialSpec):
     """Optical settling after a move. Left out, the worst case known for the model."""
 
 
-class Spectrograph(Written):
+class Spectrograph(UserConfig):
     """In front of a push-broom camera: the sensor's rows are wavelengths, and its columns the slit."""
 
     stage: Name
@@ -145,7 +145,7 @@ class LampSpec(DeviceSpec):
         return CAUTIOUS_LAMP_TIMES[self.kind]._replace(**given)
 
 
-class WheelSpec(Written):
+class WheelSpec(UserConfig):
     controller: Name
     wheel: str = "A"
     positions: tuple[Name, ...] = Field(min_length=1, max_length=10)
@@ -164,7 +164,7 @@ class StageSpec(DeviceSpec):
     settle_ms: NonNegativeFloat = 20.0
 
 
-class Safety(Written):
+class Safety(UserConfig):
     max_dose_j_cm2: PositiveFloat = 50.0
     """For one scan or one live view: open-shutter time by each lamp's irradiance."""
     max_room_light: Annotated[float, Field(gt=0, le=1)] = 0.01
@@ -175,7 +175,7 @@ class Safety(Written):
     dark_max_age_h: PositiveFloat = 24.0
 
 
-class HostSpec(Written):
+class HostSpec(UserConfig):
     """A process that runs stages on every scan."""
 
     stages: tuple[str, ...] = Field(min_length=1)
@@ -188,7 +188,7 @@ class HostSpec(Written):
     """Its stages are given up when they take no frame and give no output for this long."""
 
 
-class Rig(Written):
+class Rig(UserConfig):
     name: str = "rig"
     cameras: dict[Name, CameraSpec] = Field(min_length=1)
     filters: dict[Name, FilterSpec] = Field(default_factory=dict)

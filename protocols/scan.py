@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 
-from .base import Frozen, Name, Written
+from .base import FrozenModel, Name, UserConfig
 from .data.image import ImageDescription
 from .errors import InputError
 from .plan import JOINED, Acquisition, Plan
@@ -42,13 +42,13 @@ def needed_references(acquisition: Acquisition, has_line_lamp: bool) -> tuple[Re
     return tuple(kind for kind, is_needed in needs.items() if is_needed)
 
 
-class FramePlace(Written):
+class FramePlace(UserConfig):
     acquisition: Name
     index: NonNegativeInt
     """The band, or line."""
 
 
-class Region(Written):
+class Region(UserConfig):
     """A named outline on a scan's first image."""
 
     name: str = Field(max_length=200)
@@ -58,14 +58,14 @@ class Region(Written):
     """The scan's normal tissue, against which other regions are judged."""
 
 
-class Uptime(Frozen):
+class Uptime(FrozenModel):
     """A moment by the computer's time since it booted, which setting the clock does not change."""
 
     boot: str
     seconds: float
 
 
-class ScanDescription(Frozen):
+class ScanDescription(FrozenModel):
     """Written before the first frame, and never changed. References are stored as scans too."""
 
     format_version: int = FORMAT_VERSION
@@ -136,7 +136,7 @@ class ScanDescription(Frozen):
         return sum(image.frame_count for image in self.images)
 
 
-class Ending(Frozen):
+class FinishStatus(FrozenModel):
     """How acquisition ended. A scan without one was cut off, or is still being taken."""
 
     state: EndState

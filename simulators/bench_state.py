@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt
 from ..protocols.clock import sleep_until
 from ..protocols.errors import BandloomError, InputError
 from ..protocols.scan import Target
-from .cameras.camera_model import Request, Station
+from .cameras.camera_model import CameraModel, Request
 from .cameras.sensor import Electronics, Window
 from .injection import Faults
 from .optics.render import Renderer, chain
@@ -23,15 +23,15 @@ from .optics.spectra import GRID_NM, ROOM, Beam
 from .optics.spectrograph import Spectrograph
 from .phantom import CLASS_NAMES
 from .records import BenchConfig, Exposure, Fault, FrameFault, RigName
-from .rigs.base import LightPath, SimulatedRig
+from .rigs.base import LightPath, RigModel
 from .rigs.description import describe
 from .rigs.dual_lctf import DualLctfRig
 from .rigs.lctf import LctfRig
 from .rigs.pushbroom import PushbroomRig
 from .rigs.widefield import WidefieldRig
-from .scenes.sample_stage import Table, View
+from .scenes.sample_stage import SampleStage, View
 
-RIGS: dict[RigName, type[SimulatedRig]] = {
+RIGS: dict[RigName, type[RigModel]] = {
     "lctf": LctfRig,
     "dual-lctf": DualLctfRig,
     "pushbroom": PushbroomRig,
@@ -59,11 +59,11 @@ class _Begun:
     faults: set[str]
 
 
-class World:
+class BenchState:
     def __init__(self, config: BenchConfig, port: int) -> None:
         self._config, self._port = config, port
         kind = RIGS[config.rig]
-        self._table = Table(
+        self._table = SampleStage(
             config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
         )
         self._rig = kind(config, self._table.scene.shape)
@@ -243,7 +243,7 @@ class World:
         station.last_pixels = previous if repeated and previous is not None else pixels
         return station.last_pixels
 
-    def _station(self, camera: str | None) -> Station:
+    def _station(self, camera: str | None) -> CameraModel:
         stations = self._rig.stations
         if camera is not None and camera not in stations:
             raise InputError(f"The simulated bench has no camera '{camera}'; it has {', '.join(stations)}.")
@@ -260,7 +260,7 @@ class World:
             self._wheels_last_lit = path.wheels
         return self._table.look((camera, path.wavelength_nm, path.wheels), bool(path.lamps), seconds)
 
-    def _render(self, station: Station, begun: _Begun, path: LightPath) -> np.ndarray:
+    def _render(self, station: CameraModel, begun: _Begun, path: LightPath) -> np.ndarray:
         view, optics = begun.view, station.optics
         room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
         gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 
 FaultKind = Literal[
     "late", "split", "lost", "doubled", "unsolicited", "unplug", "power_cycle", "stall", "lamp_failure"
 ]
 
 
-class FaultSchedule(Written):
+class FaultSchedule(UserConfig):
     """A request is one write by the host. They count from 0, from when the port was given the schedule."""
 
     seed: int = 0

@@ -7,7 +7,7 @@ from typing import cast, get_args
 from ..protocols.errors import InputError
 from .faults import FaultKind, FaultSchedule
 from .records import CameraFault, Fault, FrameFault, LightFault
-from .rigs.base import SimulatedRig
+from .rigs.base import RigModel
 
 _USUAL_AMOUNT = {
     "nonlinear_camera": 0.15,
@@ -21,7 +21,7 @@ _USUAL_AMOUNT = {
 
 
 class Faults:
-    def __init__(self, rig: SimulatedRig) -> None:
+    def __init__(self, rig: RigModel) -> None:
         self.frames = 0
         """How many the bench has exposed."""
         self._rig = rig

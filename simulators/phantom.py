@@ -7,7 +7,7 @@ import numpy as np
 from ..protocols.errors import InputError
 from .optics.spectra import GRID_NM
 from .scenes.canvas import FULL_SHAPE, Canvas, inside
-from .scenes.fluorophores import Glow
+from .scenes.fluorophores import Emission
 from .scenes.scene import Scene
 from .scenes.tissue import Tissue
 
@@ -55,12 +55,12 @@ def _patch(subject: int, shape: tuple[int, int], severity: float, is_mucosa: boo
     maps *= _shading(canvas, distance, radius)
     labels = np.where(distance < 1, TUMOUR, HEALTHY).astype(np.uint8)
 
-    def make_glow() -> Glow:
+    def make_glow() -> Emission:
         layer = Canvas(subject, canvas.shape, layer=1)
         amounts = (_mucosa_glow if is_mucosa else _skin_glow)(layer, severity * inside(distance))
         # Blood and pigment dim the glow as they dim reflected green light.
         escaping = np.sqrt(maps[_ANCHORS_NM.index(542.0)].clip(min=0) / 0.3)
-        return Glow.of(**{name: amount * escaping for name, amount in amounts.items()})
+        return Emission.of(**{name: amount * escaping for name, amount in amounts.items()})
 
     return Scene(maps, spectra, labels, _glare(canvas, centre, radius), make_glow)
 

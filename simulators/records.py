@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from ..protocols.base import Frozen, Written
+from ..protocols.base import FrozenModel, UserConfig
 from ..protocols.frames import Affine
 from ..protocols.scan import Target
 from . import faults
@@ -28,7 +28,7 @@ SENSOR_SHAPES: dict[RigName, tuple[int, int]] = {
 }
 
 
-class Fault(Written):
+class Fault(UserConfig):
     kind: FaultKind
     device: str | None = None
     """Its name in the rig. Left out, the first that can have this fault."""
@@ -53,7 +53,7 @@ class Fault(Written):
         return self
 
 
-class BenchConfig(Frozen):
+class BenchConfig(FrozenModel):
     rig: RigName = "lctf"
     seed: NonNegativeInt = 0
     """Changes the motion and the noise, and nothing else."""
@@ -94,7 +94,7 @@ class BenchConfig(Frozen):
         return self.shape or SENSOR_SHAPES[self.rig]
 
 
-class Exposure(Frozen):
+class Exposure(FrozenModel):
     """What truly happened to one frame."""
 
     camera: str
@@ -131,7 +131,7 @@ class Exposure(Frozen):
     """False if a fault dropped these pixels, or sent the previous frame in their place."""
 
 
-class ShutterMove(Frozen):
+class ShutterMove(FrozenModel):
     time: float
     """By `time.perf_counter()`."""
     shutter: str

@@ -8,7 +8,7 @@ from .link import Link
 DRIVER = f"{__name__}:Operator"
 
 
-class Operator:
+class SimulatedSampleChanger:
     identity = "Simulated operator"
 
     def __init__(self, name: str, spec: DeviceSpec) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from .optics.spectra import GRID_NM, passband
 from .phantom import HEALTHY, TUMOUR
 from .scenes.canvas import Canvas, inside
-from .scenes.fluorophores import Glow
+from .scenes.fluorophores import Emission
 from .scenes.scene import Scene
 
 SLIDE_TRANSMITTANCE = 0.92
@@ -19,7 +19,7 @@ def make_section(subject: int, shape: tuple[int, int] = (1000, 1000)) -> Scene:
     tumour, between = inside(distance), canvas.new_rng().uniform
     fibres = canvas.vessels(10, 0.008)
     cells = canvas.mottle(0.35, 32)
-    glow = Glow.of(
+    glow = Emission.of(
         collagen=between(0.08, 0.14) * canvas.mottle(0.4, 8) * (1 - between(0.5, 0.75) * tumour),
         elastin=between(0.04, 0.08) * fibres * (1 - 0.5 * tumour),
         NADH=between(0.03, 0.05) * cells * (1 + between(0.7, 1.3) * tumour),

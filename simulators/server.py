@@ -16,7 +16,7 @@ from pydantic import ValidationError, validate_call
 
 from ..protocols.errors import BandloomError, InputError
 from ..protocols.rpc.pipes import take_pipes
-from .bench_state import World
+from .bench_state import BenchState
 from .link import HOST, failure, write_line, write_result
 from .records import BenchConfig
 
@@ -63,11 +63,13 @@ def main() -> None:
     server = _Server((HOST, 0), socketserver.BaseRequestHandler)
     port = server.server_address[1]
     try:
-        world = World(BenchConfig.model_validate_json(from_parent.readline()), port)
+        world = BenchState(BenchConfig.model_validate_json(from_parent.readline()), port)
     except BandloomError as error:
         answer(failure(error))
         return
-    server.commands = {name: validate_call(getattr(world, name)) for name in vars(World) if name[0] != "_"}
+    server.commands = {
+        name: validate_call(getattr(world, name)) for name in vars(BenchState) if name[0] != "_"
+    }
     threading.Thread(target=server.serve_forever, daemon=True).start()
     answer({"result": port})
     from_parent.read()

@@ -12,7 +12,7 @@ from ..protocols.frames import Frame
 from .formats import wavelengths as given_wavelengths
 from .formats.cube import ForeignCube
 from .formats.referenced import ReferencedCube
-from .formats.source import Hints, Source, parse_axes, reading
+from .formats.source import ArraySource, Hints, parse_axes, reading
 
 if TYPE_CHECKING:
     from .scan import StoredScan
@@ -126,7 +126,7 @@ def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
     return ForeignCube(str(path), source, all_bands=True)
 
 
-def _source(path: Path, hints: Hints) -> Source:
+def _source(path: Path, hints: Hints) -> ArraySource:
     ending = path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path} does not exist: check the path.")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..protocols.base import Written
+from ..protocols.base import UserConfig
 from ..protocols.errors import InputError
 from ..protocols.plan import Plan
 from ..protocols.rig import Rig
@@ -26,7 +26,7 @@ HINTS = {
     r"=\s*[A-Za-z]|=\s*\d+:": "Put text in quotation marks.",
 }
 
-Settings = TypeVar("Settings", bound=Written)
+Settings = TypeVar("Settings", bound=UserConfig)
 
 
 def read_plan(path: str | Path) -> Plan:

@@ -8,7 +8,7 @@ import numpy as np
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.protocols.plan import Acquisition, Plan
-from bandloom.protocols.scan import Ending, ScanDescription
+from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.scan import ScanWriter, StoredScan
 
 OFFSET, WHITE = 100, 3000
@@ -62,7 +62,7 @@ def write_scan(path, images, join=None, exposures_ms=None):
             reference = _create(writer.reference_path(image.name, kind), kind, [flat])
             for index, level in enumerate(levels):
                 _add(reference, flat, index, np.full(image.frame_shape, level), 10)
-    writer.end(Ending(state="complete"))
+    writer.end(FinishStatus(state="complete"))
     return StoredScan(path)
 
 

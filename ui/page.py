@@ -6,7 +6,7 @@ from nicegui import ui
 
 from . import words
 from .panels import learn, references, review, scan, setup
-from .state.app_state import Desk
+from .state.app_state import AppState
 from .state.bench import Bench
 from .vouching import go_on
 from .widgets import act, box, button, facts, icon_button, keys, on_change, rebuilt, tag, text
@@ -41,7 +41,7 @@ LOST = (
 )
 
 
-def build_page(desk: Desk, panel: str) -> None:
+def build_page(desk: AppState, panel: str) -> None:
     bench = desk.bench
     ui.add_css(Path(__file__).with_name("screen.css"))
     ui.add_body_html(LOST)

@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse
 
 from ..protocols.rpc.children import WebSetup
 from .access import RequireToken
-from .state.app_state import Desk
+from .state.app_state import AppState
 
 LONGEST_WAIT_S = 1.5
 POLL_S = 0.008
@@ -33,7 +33,7 @@ def serve(listener: socket.socket, token: str, setup: WebSetup) -> None:
 
     from .page import build_page
 
-    desk, prefix = Desk(setup), f"/k/{token}"
+    desk, prefix = AppState(setup), f"/k/{token}"
     app = FastAPI(openapi_url=None)
 
     @app.get(prefix + "/picture/{name}")

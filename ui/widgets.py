@@ -7,7 +7,7 @@ from typing import Any
 from nicegui import events, ui
 
 from . import words
-from .state.work import Task, explain
+from .state.work import BackgroundTask, explain
 
 TICK_S = 0.1
 FIELD = "dense outlined stack-label"
@@ -102,7 +102,7 @@ def progress(fraction: Callable[[], float]) -> None:
     on_change(fraction, lambda: bar.set_value(fraction()))
 
 
-def task_progress(task: Task[Any] | None) -> None:
+def task_progress(task: BackgroundTask[Any] | None) -> None:
     """For a block that is rebuilt when the task starts or ends."""
     if task and task.running:
         with box("line"):

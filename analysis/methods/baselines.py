@@ -6,19 +6,21 @@ from functools import partial
 import numpy as np
 from sklearn.decomposition import PCA
 
-from ...protocols.models.hyperparameters import PaperRecipe
+from ...protocols.models.hyperparameters import PublishedHyperparameters
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
-from .pixels import Fitted, PixelMethod, Task
+from .pixels import Fitted, PixelMethod, TrainingTask
 from .published import Fold, tensor_paper_steps
 
 COMPONENTS = 100
 
 
-def _fit(features: str, classifier: str, task: Task) -> Fitted:
+def _fit(features: str, classifier: str, task: TrainingTask) -> Fitted:
     recipe, cleaner = tensor_paper_steps(task, features=features, classifier=classifier)
 
-    def learn(patches: Sequence[Patch], pixels: Pixels) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
+    def learn(
+        patches: Sequence[Patch], pixels: Pixels
+    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
         fold = Fold(recipe, patches, pixels)
         spectra = cleaner.fit_transform(fold.spectra()).astype(float)
         axes = np.eye(spectra.shape[1])

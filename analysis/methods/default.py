@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from ...protocols.models.hyperparameters import MAX_FEATURES, Recipe
-from .pixels import PROVISIONAL, Fitted, PixelMethod, Task
+from ...protocols.models.hyperparameters import MAX_FEATURES, Hyperparameters
+from .pixels import PROVISIONAL, Fitted, PixelMethod, TrainingTask
 
-_LINEAR = Recipe(
+_LINEAR = Hyperparameters(
     projection="discriminant",
     max_features=MAX_FEATURES,
     gain_noise=0.02,
@@ -42,7 +42,7 @@ _ALL = (
 )
 
 
-def _choose(recipes: tuple[Recipe, ...], task: Task) -> Fitted:
+def _choose(recipes: tuple[Hyperparameters, ...], task: TrainingTask) -> Fitted:
     return Fitted(*task.validation.fit(task.bands.band_count, recipes, task.report))
 
 

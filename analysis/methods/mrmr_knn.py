@@ -8,12 +8,12 @@ from ...pipeline.classification.bands import untransformed
 from ...pipeline.classification.glare import glare_limit
 from ...pipeline.classification.spectra import ROUGHNESS, sums_of
 from ...protocols.errors import InputError
-from ...protocols.models.hyperparameters import PaperRecipe
+from ...protocols.models.hyperparameters import PublishedHyperparameters
 from ..estimators.mrmr import Mrmr, binned, pairwise_information
 from ..estimators.spectra import FEATURE_TYPES, SpectralFeatures
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
-from .pixels import Fitted, PixelMethod, Task
+from .pixels import Fitted, PixelMethod, TrainingTask
 from .published import Fold, paper_recipe
 
 GLARE_PEAK_SHARE = 0.05
@@ -21,13 +21,15 @@ GLARE_PEAK_SHARE = 0.05
 PLOTTED_FEATURES, PLOTTED_PIXELS = 1024, 2000
 
 
-def _fit(task: Task) -> Fitted:
+def _fit(task: TrainingTask) -> Fitted:
     recipe = paper_recipe(task, features="mrmr", classifier="knn", glare_peak_share=GLARE_PEAK_SHARE)
     extractor, glare = SpectralFeatures(), []
     selectors: list[Mrmr] = []
     plotted: dict[str, np.ndarray] = {}
 
-    def learn(patches: Sequence[Patch], pixels: Pixels) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
+    def learn(
+        patches: Sequence[Patch], pixels: Pixels
+    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
         # Glare is found in each image alone, so every fold has the same.
         glare.extend(_glare(patch, recipe) for patch in patches[len(glare) :])
         clear = pixels.select(
@@ -61,7 +63,7 @@ def _fit(task: Task) -> Fitted:
     return Fitted(checkpoint, arrays, {name: each.astype(np.float32) for name, each in notes.items()})
 
 
-def _glare(patch: Patch, recipe: PaperRecipe) -> np.ndarray:
+def _glare(patch: Patch, recipe: PublishedHyperparameters) -> np.ndarray:
     bands = len(patch.bands)
     spectra = untransformed(patch.bands.reshape(bands, -1)).T
     roughness = sums_of(spectra, np.zeros((1, bands)))[ROUGHNESS]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.models.hyperparameters import Recipe
-from ...protocols.models.model import NOTES, Bands, Checkpoint, Model, PixelHeader, Preprocessing
+from ...protocols.models.hyperparameters import Hyperparameters
+from ...protocols.models.model import NOTES, Bands, Model, PartialModel, PixelHeader, Preprocessing
 from ...protocols.models.model_plans import narrowed
 from ..training.budget import Budget, pick_bands
 from ..training.early_stop import HeldOut, calibrate_stopping
@@ -22,7 +22,7 @@ from ..validation.model_selection import Validation
 MIN_PIXELS_PER_CLASS = 5
 MIN_PROVISIONAL_PIXELS_PER_CLASS = 50
 
-PROVISIONAL = Recipe(
+PROVISIONAL = Hyperparameters(
     projection="principal",
     max_features=8,
     whitening=0.5,
@@ -37,7 +37,7 @@ PROVISIONAL = Recipe(
 )
 
 
-class Task(NamedTuple):
+class TrainingTask(NamedTuple):
     validation: Validation
     bands: Bands
     preprocessing: Preprocessing
@@ -48,14 +48,14 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    checkpoint: Checkpoint
+    checkpoint: PartialModel
     arrays: dict[str, np.ndarray]
     notes: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class PixelMethod:
-    fit_final: Callable[[Task], Fitted]
+    fit_final: Callable[[TrainingTask], Fitted]
     final_only: bool = False
     """Gives the same final map sooner, without provisional maps, and perhaps with no stated accuracy."""
     picks_bands: bool = False
@@ -95,7 +95,7 @@ class PixelMethod:
             if bands.wavelengths_nm and bands.mode in ("reflectance", "transmittance"):
                 brightest = brightest_spectrum([each[-1] for each in patches], order, preprocessing)
         field_px = min(max(sample.image.shape[1:]) for sample in samples)
-        task = Task(full, bands, preprocessing, field_px, lambda done: report(0.8 * done))
+        task = TrainingTask(full, bands, preprocessing, field_px, lambda done: report(0.8 * done))
         (*stops, final), finals_held_out = zip(*self._fit_finals(task, rounds[1:] or rounds), strict=True)
         # A push-broom rig takes every band at once.
         by_band = any(len(each) > 1 for each in patches)
@@ -126,7 +126,7 @@ class PixelMethod:
         arrays = {f"{n}.{key}": array for n, each in named for key, array in each.arrays.items()}
         return Model(header, arrays | {NOTES + key: array for key, array in final.notes.items()})
 
-    def _fit_finals(self, task: Task, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
+    def _fit_finals(self, task: TrainingTask, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
         """A full-size classifier for each of these numbers of bands."""
         for position, count in enumerate(counts):
 

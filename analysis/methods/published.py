@@ -7,13 +7,13 @@ import numpy as np
 
 from ...pipeline.classification.bands import untransformed
 from ...protocols.errors import InputError
-from ...protocols.models.hyperparameters import PaperRecipe
+from ...protocols.models.hyperparameters import PublishedHyperparameters
 from ..estimators.spectra import CleanSpectra
 from ..estimators.svm import TunedSvm
 from ..training.fitting import fit_screen
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
-from .pixels import Task
+from .pixels import TrainingTask
 
 GFP_NM = (508.0, 510.0)
 # Half of the paper's step.
@@ -26,7 +26,7 @@ CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
 class Fold:
     """The labelled pixels that a checkpoint may be fitted on."""
 
-    recipe: PaperRecipe
+    recipe: PublishedHyperparameters
     patches: Sequence[Patch]
     pixels: Pixels
 
@@ -39,7 +39,7 @@ class Fold:
 
     def finish(
         self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool
-    ) -> tuple[PaperRecipe, dict[str, np.ndarray]]:
+    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
         """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
         pixels, recipe = self.pixels, self.recipe
         means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
@@ -71,7 +71,7 @@ class Fold:
         return np.concatenate(parts)
 
 
-def tensor_paper_steps(task: Task, **steps: object) -> tuple[PaperRecipe, CleanSpectra]:
+def tensor_paper_steps(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
     """A recipe with the first paper's preprocessing, and that preprocessing for training."""
     wavelengths = np.array(task.bands.wavelengths_nm or ())
     dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
@@ -79,7 +79,7 @@ def tensor_paper_steps(task: Task, **steps: object) -> tuple[PaperRecipe, CleanS
     return recipe, CleanSpectra(dropped=tuple(dropped.tolist()))
 
 
-def paper_recipe(task: Task, **steps: object) -> PaperRecipe:
+def paper_recipe(task: TrainingTask, **steps: object) -> PublishedHyperparameters:
     if task.bands.band_count < 3:
         raise InputError(f"The papers' methods need at least 3 bands, not {task.bands.band_count}.")
     if task.preprocessing.transform != "log":
@@ -87,7 +87,7 @@ def paper_recipe(task: Task, **steps: object) -> PaperRecipe:
             "The papers' methods divide each spectrum by its total, which means nothing when so many values "
             "are negative. Use the default method."
         )
-    return PaperRecipe.model_validate(steps)
+    return PublishedHyperparameters.model_validate(steps)
 
 
 def _evenly(target: np.ndarray, count: int) -> np.ndarray:

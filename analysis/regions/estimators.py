@@ -15,7 +15,7 @@ from ...pipeline.regions.features import ColourImage
 from ...pipeline.regions.inference import class_scores
 from ...pipeline.regions.masks import Patch
 from ...protocols.models.regions import FEATURES
-from .scorers import LEAST_LEAF, RIDGE, LinearJudge, TreeJudge, deal_folds
+from .scorers import LEAST_LEAF, RIDGE, LinearScorer, TreeScorer, deal_folds
 
 FOLDS, REPEATS = 5, 25
 SIGNIFICANCE = 0.05
@@ -73,7 +73,7 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
         rows, rng = np.ascontiguousarray(rows[:, order]), np.random.default_rng(self.random_state)
         most = min(self.max_features, len(order))
         paths, criteria = np.full((self.repeats, most), -1), np.zeros((self.repeats, most))
-        kind = {"linear": LinearJudge, "tree": TreeJudge}[self.classifier]
+        kind = {"linear": LinearScorer, "tree": TreeScorer}[self.classifier]
         for path, criterion in zip(paths, criteria, strict=True):
             judge, chosen = kind(rows, target, deal_folds(target, groups, self.folds, rng)), list[int]()
             while len(chosen) < most and criterion[-1] < 1:

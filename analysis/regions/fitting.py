@@ -24,14 +24,14 @@ CALIBRATION_REPEATS = 3
 MOST_MISSING = 0.25
 
 
-class Table(NamedTuple):
+class FeatureTable(NamedTuple):
     rows: np.ndarray
     """A site's features, image after image; NaN where it has none."""
     target: np.ndarray
     subjects: np.ndarray
 
-    def part(self, chosen: np.ndarray | np.bool) -> "Table":
-        return Table(*(each[chosen] for each in self))
+    def part(self, chosen: np.ndarray | np.bool) -> "FeatureTable":
+        return FeatureTable(*(each[chosen] for each in self))
 
 
 class Found(NamedTuple):
@@ -49,7 +49,7 @@ def fit(
     kind, sites = CLASSIFIERS[method], averaged(samples)
     classes = common_classes([(each.name, each.classes) for each in samples])
     images = [as_mostly_lit(each, sites) for each in common_images([(s.name, s.images) for s in samples])]
-    table = Table(
+    table = FeatureTable(
         np.array([_row(site, images) for site in sites]),
         np.searchsorted(list(classes), [site.value for site in sites]),
         np.array([site.subject for site in sites]),
@@ -97,7 +97,7 @@ def _named(columns: np.ndarray, images: Sequence[ImageType]) -> tuple[tuple[str,
     return tuple((images[at // len(FEATURES)].name, FEATURES[at % len(FEATURES)]) for at in columns.tolist())
 
 
-def _check_enough(table: Table, classes: Mapping[int, str], sites: Sequence[Site]) -> None:
+def _check_enough(table: FeatureTable, classes: Mapping[int, str], sites: Sequence[Site]) -> None:
     lost = len(sites) - len(table.rows)
     cause = f" {lost} of {len(sites)} regions cannot be used: {_first_reason(sites)}." if lost else ""
     if (count := len(set(table.subjects))) < LEAST_SUBJECTS:
@@ -132,7 +132,7 @@ def _filled(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _search(table: Table, modalities: np.ndarray, kind: Kind, repeats: int, seed: int) -> list[Found]:
+def _search(table: FeatureTable, modalities: np.ndarray, kind: Kind, repeats: int, seed: int) -> list[Found]:
     varied = np.fmax.reduce(table.rows) > np.fmin.reduce(table.rows)
     columns = np.flatnonzero(varied & (np.isnan(table.rows).mean(axis=0) <= MOST_MISSING))
     rows, found = _filled(table.rows[:, columns]), list[Found]()
@@ -150,7 +150,7 @@ def _best(found: Sequence[Found]) -> int:
     return max(range(len(found)), key=lambda at: (found[at].criterion, -len(found[at].columns), at))
 
 
-def _classifier(table: Table, columns: np.ndarray, kind: Kind, seed: int) -> dict[str, np.ndarray]:
+def _classifier(table: FeatureTable, columns: np.ndarray, kind: Kind, seed: int) -> dict[str, np.ndarray]:
     table = table._replace(rows=table.rows[:, columns])
     whole = table.part(np.isfinite(table.rows).all(axis=1))
     if set(whole.target) != set(table.target) or len(set(whole.subjects)) < 2:
@@ -160,7 +160,7 @@ def _classifier(table: Table, columns: np.ndarray, kind: Kind, seed: int) -> dic
     return classifier.fit(*whole).arrays_ | {"range": extent}
 
 
-def _held_out(table: Table, modalities: np.ndarray, kind: Kind, seed: int) -> Outcome:
+def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int) -> Outcome:
     """Each fold's scores, by all the searching, choosing and fitting done without it."""
     classes, count = table.target.max() + 1, len(table.rows)
     scores, valid = np.zeros((classes, count)), np.zeros(count, bool)

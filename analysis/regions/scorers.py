@@ -18,7 +18,7 @@ def deal_folds(target: np.ndarray, groups: np.ndarray, folds: int, rng: np.rando
     return (np.argsort(order) % folds)[groups]
 
 
-class LinearJudge:
+class LinearScorer:
     """The AUC of the linear classifier; with more classes, the mean of each against the rest."""
 
     def __init__(self, standardised: np.ndarray, target: np.ndarray, folds: np.ndarray) -> None:
@@ -50,7 +50,7 @@ class LinearJudge:
         return np.mean(areas, axis=0)
 
 
-class TreeJudge:
+class TreeScorer:
     """The mean of sensitivity and specificity, or of all classes' recalls, of a Gini tree.
 
     In place of pruning, it has a level for each feature, up to three, and enough for every class.

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import stats
 
 from ...protocols.models.regions import FEATURES
-from ..studies.metrics import Figures
-from ..studies.results import Evaluation, Result
+from ..studies.metrics import StudyMetrics
+from ..studies.results import Evaluation, MethodResult
 from .sites import Site
 from .unit import RegionsTested
 
@@ -87,15 +87,15 @@ def _anova(groups: Sequence[Sequence[float]]) -> float | None:
     return float(result.pvalue)
 
 
-def _tested(result: Result) -> dict[str, RegionsTested]:
+def _tested(result: MethodResult) -> dict[str, RegionsTested]:
     return {subject: each for subject, each in result.tested.items() if isinstance(each, RegionsTested)}
 
 
-def _modalities(result: Result, seed: int) -> Iterator[Row]:
+def _modalities(result: MethodResult, seed: int) -> Iterator[Row]:
     tested, positive = _tested(result).values(), np.isin(list(result.classes), result.positive)
     for modality in dict.fromkeys(name for each in tested for name in each.modalities):
         own = [each.modalities[modality] for each in tested if modality in each.modalities]
-        figures = Figures([outcome for outcome, _ in own], positive, seed)
+        figures = StudyMetrics([outcome for outcome, _ in own], positive, seed)
         image, feature = Counter(pair for _, features in own for pair in features).most_common(1)[0][0]
         yield {
             "modality": modality,
@@ -112,7 +112,7 @@ def _modalities(result: Result, seed: int) -> Iterator[Row]:
         }
 
 
-def _regions(result: Result, evaluation: Evaluation) -> Iterator[Row]:
+def _regions(result: MethodResult, evaluation: Evaluation) -> Iterator[Row]:
     for subject, tested in _tested(result).items():
         for number, (site, verdict) in enumerate(tested.sites, 1):
             yield {

@@ -18,7 +18,7 @@ from ...store.labels.scan_regions import outlined, with_normal
 from ...store.scan import StoredScan
 from ...store.tables.study import Entry, Study, name_key
 from ..studies.scans import blaming, open_scan
-from ..studies.units import Calls, Case, Outcome, Reading, Tested
+from ..studies.units import Calls, Case, CaseReading, Outcome, Tested
 from ..training.examples import Example
 from . import fitting
 from .scans import measure_regions, scan_of
@@ -63,7 +63,7 @@ class RegionUnit:
             cases.append(Case(entry, dict(classes), marked))
         return cases
 
-    def read(self, case: Case, cubes: int, seed: int) -> Reading:
+    def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
         entry, (path, regions, values) = case.entry, case.data
         scan, names = StoredScan(path), [each.name for each in regions if not each.normal]
         sites = [
@@ -71,7 +71,9 @@ class RegionUnit:
             for each in zip(names, values, measure_regions(scan, regions), strict=True)
         ]
         place = entry.site if entry.site or entry.repeat else None
-        return Reading(RegionSample(str(path), colour_images(scan.description), case.classes, sites, place))
+        return CaseReading(
+            RegionSample(str(path), colour_images(scan.description), case.classes, sites, place)
+        )
 
     def fit(self, samples: Sequence[RegionSample], method: str, seed: int) -> Model:
         return fitting.fit(samples, method, seed)

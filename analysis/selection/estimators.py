@@ -21,7 +21,7 @@ from ..estimators.inputs import checked, checked_pair
 from .nested import check_subjects, subject_folds
 from .search import Subset, forward_search
 from .smote import balanced_sets
-from .voting import POSITIVE_VOTES, SETS, VotingJudge
+from .voting import POSITIVE_VOTES, SETS, VotingScorer
 
 MAX_BANDS = 64
 COSTS = (1.0, 10.0, 100.0)
@@ -106,7 +106,7 @@ class VotingSelector(_BandSelector):
         else:
             folds = subject_folds(positive, groups, 5, seed)
         judge = partial(
-            VotingJudge(values, positive, folds, seed, self.n_jobs), cost=self.C_, gamma=self.gamma_
+            VotingScorer(values, positive, folds, seed, self.n_jobs), cost=self.C_, gamma=self.gamma_
         )
         self.path_ = forward_search(judge, values.shape[1], self.max_bands, positions=self.wavelengths)
         self.bands_ = list(max(self.path_.values(), key=lambda found: found[1])[0])
@@ -115,7 +115,7 @@ class VotingSelector(_BandSelector):
 
     def _tune(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         bands, seed = values.shape[1], self.random_state
-        judge = VotingJudge(values, positive, subject_folds(positive, groups, 3, seed), seed)
+        judge = VotingScorer(values, positive, subject_folds(positive, groups, 3, seed), seed)
 
         def balanced_accuracy(setting: tuple[float, float]) -> float:
             ((found, cleared),) = judge([tuple(range(bands))], *setting)

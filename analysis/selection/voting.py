@@ -18,7 +18,7 @@ BENIGN_SHARE = 0.7
 POSITIVE_VOTES = SETS - math.floor(BENIGN_SHARE * SETS)
 
 
-class VotingJudge:
+class VotingScorer:
     """Scores a subset by the positives that it finds over the folds, then by the negatives."""
 
     def __init__(

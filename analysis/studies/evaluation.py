@@ -15,11 +15,11 @@ from ..methods import find_method
 from ..training.examples import Progress
 from .folders import check_folder
 from .folds import make_folds, positive_classes
-from .metrics import Figures
+from .metrics import StudyMetrics
 from .pixels import PIXELS
-from .results import Evaluation, Result
+from .results import Evaluation, MethodResult
 from .scans import blaming, survey
-from .units import Case, Reading, Tested, Unit
+from .units import Case, CaseReading, Tested, Unit
 from .workers import workers
 
 # A fold takes about as long as reading this many scans.
@@ -81,7 +81,7 @@ def evaluate(
     tell = progress or (lambda done, total, label: None)
     with workers(study, jobs, scheduler) as pool:
         tell(0, total, "Reading scans")
-        readings: dict[Unit, list[Reading]] = {unit: [] for unit in designs}
+        readings: dict[Unit, list[CaseReading]] = {unit: [] for unit in designs}
         for unit, design in designs.items():
             # The samples' size must not depend on the validation cohort.
             cubes = sum(case.entry.subject not in validation for case in design.cases)
@@ -116,7 +116,7 @@ def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
     return getattr(find_method(method), "unit", pixels)
 
 
-def read_case(unit: Unit, case: Case, cubes: int, seed: int) -> Reading:
+def read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
     with blaming(case.entry):
         return unit.read(case, cubes, seed)
 
@@ -149,7 +149,7 @@ def _run_fold(
     held: dict[int, Case],
     positive: Sequence[int],
     seed: int,
-    *readings: Reading,
+    *readings: CaseReading,
 ) -> Fold:
     try:
         model = unit.fit([readings[row].sample for row in trained], split.method, seed)
@@ -176,18 +176,18 @@ def _result(
     folds: Sequence[Fold],
     two_kinds: bool,
     seed: int,
-) -> Result:
+) -> MethodResult:
     found = {subject: each for fold in folds for subject, each in fold.tested.items()}
     tested = {subject: found[subject] for subject in study.subjects if subject in found}
     positive = np.isin(list(design.classes), design.positive)
-    return Result(
+    return MethodResult(
         method=method,
         unit=unit.name,
         cohort=cohort,
         classes=design.classes,
         positive=design.positive,
         tested=tested,
-        figures=Figures([each.outcome for each in tested.values()], positive, seed),
+        figures=StudyMetrics([each.outcome for each in tested.values()], positive, seed),
         choices=[fold.choice for fold in folds],
         selection=_over_folds([fold.selection for fold in folds if fold.selection]),
         title=f"{method}, {'validation cohort' if cohort else 'folds'}" if two_kinds else method,

@@ -29,7 +29,7 @@ class QPoint(NamedTuple):
     threshold: float
 
 
-class Figures:
+class StudyMetrics:
     def __init__(self, outcomes: Sequence[Outcome], positive: np.ndarray, seed: int = 0) -> None:
         confusions, ranks = np.array([o.confusion for o in outcomes]), np.array([o.ranks for o in outcomes])
         self.confusion: np.ndarray = confusions.sum(axis=0)
@@ -55,7 +55,7 @@ class Figures:
             return Estimate(value, low, high)
         return Estimate(value, *not_certain(low, high, self._subjects_behind(name)))
 
-    def difference(self, other: "Figures", name: str) -> Estimate:
+    def difference(self, other: "StudyMetrics", name: str) -> Estimate:
         """This less the other, which has the same subjects."""
         return _estimate(self._resampled[name] - other._resampled[name])
 

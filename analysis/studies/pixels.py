@@ -22,7 +22,7 @@ from ..training.examples import Example, common_bands, common_classes, own_class
 from ..training.samples import Sample, extract_pixels
 from . import thumbnails
 from .scans import blaming, open_scan
-from .units import Calls, Case, Outcome, Reading, Tested
+from .units import Calls, Case, CaseReading, Outcome, Tested
 
 
 class Marked(NamedTuple):
@@ -73,7 +73,7 @@ class PixelUnit:
             for entry, each, own in zip(study.entries, examples, marked, strict=True)
         ]
 
-    def read(self, case: Case, cubes: int, seed: int) -> Reading:
+    def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
         cube = open_scan(case.entry, case.data.cube_options)
         example = Example(cube, case.data.labels, case.entry.subject, case.classes)
         mix = thumbnails.colour_mix(cube.image.calibrated())
@@ -85,8 +85,8 @@ class PixelUnit:
                 "or out of view."
             )
         if not self.final_only:
-            return Reading(sample)
-        return Reading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(mix))
+            return CaseReading(sample)
+        return CaseReading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(mix))
 
     def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
         chosen = find_method(method)

@@ -13,7 +13,7 @@ from ...store.tables.table import write_csv
 from . import plots, tables, thumbnails
 from .folders import new_folder
 from .metrics import NAMES
-from .results import Evaluation, Result
+from .results import Evaluation, MethodResult
 
 PAGE = "report.html"
 HEADINGS = {name: name.capitalize() for name in NAMES} | {"auc": "AUC", "f_score": "F-score"}
@@ -68,9 +68,9 @@ def _page(
     )
 
 
-def _comparisons(evaluation: Evaluation) -> list[tuple[Result, Result]]:
+def _comparisons(evaluation: Evaluation) -> list[tuple[MethodResult, MethodResult]]:
     """Each result, with the first one on the same subjects."""
-    firsts: dict[bool, Result] = {}
+    firsts: dict[bool, MethodResult] = {}
     pairs = [(result, firsts.setdefault(result.cohort, result)) for result in evaluation.results]
     return [(result, first) for result, first in pairs if result is not first]
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from ...protocols.models.model import Model
 from ...store.tables.study import Entry, Study
-from .metrics import NAMES, Figures
+from .metrics import NAMES, StudyMetrics
 from .scans import ScanFacts
-from .units import Reading, Tested
+from .units import CaseReading, Tested
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class MethodResult:
     """One method, on subjects that no step of its fitting saw."""
 
     method: str
@@ -27,7 +27,7 @@ class Result:
     positive: Sequence[int]
     tested: Mapping[str, Tested]
     """By subject, in the order of the figures."""
-    figures: Figures
+    figures: StudyMetrics
     choices: Sequence[str]
     """What fitting chose, in each fold."""
     selection: Model | None
@@ -42,9 +42,9 @@ class Evaluation:
     folds: Sequence[Sequence[str]]
     validation: Sequence[str]
     """The subjects of the validation cohort."""
-    readings: Sequence[Reading]
+    readings: Sequence[CaseReading]
     """For each entry, without its sample."""
-    results: Sequence[Result]
+    results: Sequence[MethodResult]
     """The first is the headline: the first method, on the validation cohort if there is one."""
     seed: int
     anonymous: bool = False
@@ -65,7 +65,7 @@ class Evaluation:
     def entries_of(self, subject: str) -> list[Entry]:
         return [entry for entry in self.study.entries if entry.subject == subject]
 
-    def subject_rows(self, result: Result) -> list[dict[str, Any]]:
+    def subject_rows(self, result: MethodResult) -> list[dict[str, Any]]:
         rows = []
         for place, subject in enumerate(result.tested):
             entries = self.entries_of(subject)
@@ -105,7 +105,7 @@ class Evaluation:
             "methods": methods,
         }
 
-    def _summary(self, result: Result) -> dict[str, Any]:
+    def _summary(self, result: MethodResult) -> dict[str, Any]:
         estimates = {name: [*map(_number, result.figures.estimate(name))] for name in NAMES}
         return {
             "subjects": len(result.tested),

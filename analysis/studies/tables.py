@@ -7,7 +7,7 @@ from typing import Any
 from ...protocols.models.model import Bands
 from .metrics import NAMES, RESAMPLES
 from .plots import class_spectra
-from .results import Evaluation, Result
+from .results import Evaluation, MethodResult
 
 Rows = list[dict[str, Any]]
 LIBRARIES = ("bandloom", "numpy", "scipy", "scikit-learn", "tensorly")
@@ -82,7 +82,7 @@ def settings(evaluation: Evaluation) -> dict[str, str]:
     return {name: text for name, text in found.items() if text}
 
 
-def _methods(evaluation: Evaluation, result: Result) -> Rows:
+def _methods(evaluation: Evaluation, result: MethodResult) -> Rows:
     figures, row = result.figures, {"unit": result.unit, "subjects": len(result.tested)}
     for name in NAMES:
         row |= zip((name, f"{name}_low", f"{name}_high"), figures.estimate(name), strict=True)
@@ -91,7 +91,7 @@ def _methods(evaluation: Evaluation, result: Result) -> Rows:
     return [row | {f"q_{name}": value for name, value in figures.q_point._asdict().items()}]
 
 
-def _confusion(evaluation: Evaluation, result: Result) -> Rows:
+def _confusion(evaluation: Evaluation, result: MethodResult) -> Rows:
     called = [*(f"called {name}" for name in result.classes.values()), "unclassified"]
     return [
         {"truth": name, **dict(zip(called, counts, strict=True))}
@@ -99,7 +99,7 @@ def _confusion(evaluation: Evaluation, result: Result) -> Rows:
     ]
 
 
-def _roc(evaluation: Evaluation, result: Result) -> Rows:
+def _roc(evaluation: Evaluation, result: MethodResult) -> Rows:
     names = result.figures.q_point._fields
     return [dict(zip(names, point, strict=True)) for point in result.figures.roc.tolist()]
 

@@ -30,7 +30,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class CaseReading:
     sample: Any
     """What `fit` needs of one case. It depends on no other case."""
     spectra: Mapping[int, np.ndarray] = field(default_factory=dict)
@@ -91,7 +91,7 @@ class Unit(Protocol):
         """One for each entry. Raises `InputError` for whatever can be refused before the scans are read."""
         ...
 
-    def read(self, case: Case, cubes: int, seed: int) -> Reading:
+    def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
         """Reads one scan. About `cubes` will be fitted together."""
         ...
 

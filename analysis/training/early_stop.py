@@ -8,7 +8,7 @@ import numpy as np
 from ...pipeline.classification.early_stop import map_change
 from ...pipeline.classification.inference import best_class
 from ...protocols.errors import InputError
-from ...protocols.models.model import Checkpoint, Stopping
+from ...protocols.models.model import PartialModel, Stopping
 from ..validation.held_out import Outcome
 
 LEAST_SUBJECTS = 3
@@ -22,7 +22,7 @@ HeldOut = Mapping[int, Outcome]
 
 
 def calibrate_stopping(
-    stops: Sequence[Checkpoint], provisional: Sequence[HeldOut], full_size: Sequence[HeldOut]
+    stops: Sequence[PartialModel], provisional: Sequence[HeldOut], full_size: Sequence[HeldOut]
 ) -> Stopping:
     """The loosest limit that, like every tighter one, would have cost the held-out scans next to nothing.
 

@@ -13,7 +13,7 @@ from ...pipeline.classification.projection import Projection
 from ...pipeline.classification.score_normalisation import class_levels
 from ...pipeline.classification.smoothed import FEATURES, smooth_features
 from ...pipeline.classification.smoothing import EdgeSmoother
-from ...protocols.models.hyperparameters import MAX_FEATURES, NOVELTY_COMPONENTS, Recipe
+from ...protocols.models.hyperparameters import MAX_FEATURES, NOVELTY_COMPONENTS, Hyperparameters
 from .patches import Patch
 from .pixel_sample import Pixels
 
@@ -39,7 +39,7 @@ class Features:
 class Projected:
     """A recipe's projection of the first `bands` bands, fitted on `pixels` and applied to every patch."""
 
-    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, recipe: Recipe) -> None:
+    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, recipe: Hyperparameters) -> None:
         self._pixels = pixels
         mean, projection = _fit_projection(pixels, bands, recipe)
         self._planes = [_project(patch.bands, projection, mean) for patch in patches]
@@ -55,7 +55,7 @@ class Projected:
             for patch, planes in zip(patches, self._planes, strict=True)
         ]
 
-    def fit(self, recipe: Recipe) -> tuple[dict[str, np.ndarray], list[Features]]:
+    def fit(self, recipe: Hyperparameters) -> tuple[dict[str, np.ndarray], list[Features]]:
         """All the checkpoint's arrays but its calibration, and each patch's features."""
         features = []
         for planes, valid in zip(self._planes, self._valid, strict=True):
@@ -111,7 +111,7 @@ def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndar
     return mean, between, novelty
 
 
-def _fit_projection(pixels: Pixels, bands: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+def _fit_projection(pixels: Pixels, bands: int, recipe: Hyperparameters) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum; and the novelty components above the features, one a row."""
     mean, between, novelty = _leading_components(pixels, bands)
     within = pixels.within_classes[:bands, :bands]
@@ -182,7 +182,7 @@ def _edge_weights(steps: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Recipe) -> dict[str, np.ndarray]:
+def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Hyperparameters) -> dict[str, np.ndarray]:
     """Linear discriminant analysis, with every class equally likely."""
     means = pixels.class_means(features)
     within = pixels.scatter(features - means[pixels.target])
@@ -191,7 +191,7 @@ def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Recipe) -> dict[st
     return {"class_weights": np.column_stack([slopes, -(slopes * means).sum(axis=1) / 2]).astype(np.float32)}
 
 
-def _fit_rbf(features: np.ndarray, pixels: Pixels, recipe: Recipe) -> dict[str, np.ndarray]:
+def _fit_rbf(features: np.ndarray, pixels: Pixels, recipe: Hyperparameters) -> dict[str, np.ndarray]:
     """Ridge regression of class membership on Gaussians around some of the pixels."""
     count = min(recipe.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
     chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...pipeline.chains import calibrated_frames, registered_frames
 from ...pipeline.classification.covariance import well_covered
-from ...pipeline.classification.downsample import Halve
+from ...pipeline.classification.downsample import Downsample
 from ...pipeline.stage import Chain
 from ...protocols.data.cube import Cube
 from ...protocols.errors import InputError
@@ -37,7 +37,7 @@ class Pixels:
         self.cube, self.halvings, self.progress = cube, halvings, progress
         self.image = cube.image.calibrated()
         for _ in range(halvings):
-            self.image = Halve().passes_on(self.image)
+            self.image = Downsample().passes_on(self.image)
         self.bands, self.rows, self.columns = self.image.shape
         self._whole: np.ndarray | None = None
 
@@ -92,7 +92,7 @@ class Pixels:
 
     def _frames(self) -> Iterator[tuple[int, np.ndarray]]:
         cube, image = self.cube, self.cube.image.calibrated()
-        halvers = [Halve() for _ in range(self.halvings)]
+        halvers = [Downsample() for _ in range(self.halvings)]
         Chain(halvers, image, None)  # Starts each on the image that it gets.
         for frame in frames_to_unmix(cube):
             if self.progress:

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import Arrays, read
-from ...pipeline.classification.published import PaperPredictor
+from ...pipeline.classification.published import PublishedPredictor
 from ...pipeline.classification.score_normalisation import level
-from ...protocols.models.hyperparameters import PaperRecipe, Recipe
-from ...protocols.models.model import Checkpoint
+from ...protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
+from ...protocols.models.model import PartialModel
 from ..training.fitting import Features, Projected
 from ..training.patches import FOLDS, Patch
 from ..training.pixel_sample import Pixels
@@ -28,7 +28,7 @@ Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
 EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
 
-Learner = Callable[[Sequence[Patch], Pixels], tuple[PaperRecipe, dict[str, np.ndarray]]]
+Learner = Callable[[Sequence[Patch], Pixels], tuple[PublishedHyperparameters, dict[str, np.ndarray]]]
 """Fits all of a checkpoint, its tuning and probabilities included, on nothing but the given pixels."""
 
 
@@ -51,8 +51,8 @@ class Validation:
         return self._order(EVERY_CELL)
 
     def fit(
-        self, bands: int, recipes: Sequence[Recipe], report: Callable[[float], None]
-    ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
+        self, bands: int, recipes: Sequence[Hyperparameters], report: Callable[[float], None]
+    ) -> tuple[PartialModel, dict[str, np.ndarray]]:
         """The best of the recipes, fitted on everything. `report` is told the fraction done."""
         outer = self._splits(self._all)
         inner = {rest: self._splits(rest) for rest, _ in outer}
@@ -60,13 +60,13 @@ class Validation:
         wanted: dict[Cells, list[Cells]] = {}
         for rest, held in [*outer, *(split for splits in inner.values() for split in splits)]:
             wanted.setdefault(rest, []).append(held)
-        outcomes: dict[tuple[Cells, Cells, Recipe], Outcome] = {}
+        outcomes: dict[tuple[Cells, Cells, Hyperparameters], Outcome] = {}
         for done, (rest, parts) in enumerate(wanted.items(), 1):
             for held, recipe, outcome in self._try(rest, parts, bands, recipes):
                 outcomes[rest, held, recipe] = outcome
             report(done / (len(wanted) + 1))
 
-        def choose(cells: Cells, splits: Sequence[tuple[Cells, Cells]]) -> tuple[Recipe, Arrays]:
+        def choose(cells: Cells, splits: Sequence[tuple[Cells, Cells]]) -> tuple[Hyperparameters, Arrays]:
             """The recipe that does best on these splits of `cells`, and its calibration."""
             by_subject = _several_subjects(cells)
             pooled = [Outcome.joined(outcomes[*split, recipe] for split in splits) for recipe in recipes]
@@ -98,16 +98,16 @@ class Validation:
         arrays, _ = Projected(*self._narrowed(self._all, bands), bands, recipe).fit(recipe)
         arrays |= calibration
         features = len(arrays["edge_weights"])
-        return Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
+        return PartialModel(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
 
     def fit_with(
         self, learn: Learner, report: Callable[[float], None]
-    ) -> tuple[Checkpoint, dict[str, np.ndarray]]:
+    ) -> tuple[PartialModel, dict[str, np.ndarray]]:
         """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
         splits, tested = self._splits(self._all) if self.states_accuracy else [], []
         for done, (rest, held) in enumerate(splits, 1):
             recipe, arrays = learn(self._patches, self._subset(rest))
-            predictor = PaperPredictor(recipe, arrays)
+            predictor = PublishedPredictor(recipe, arrays)
             for number, patch in enumerate(self._patches):
                 if (scored := self._scored(number, held)).any():
                     planes = read(predictor.reader(scored.shape), patch.bands)
@@ -117,7 +117,7 @@ class Validation:
             report(done / (len(splits) + 1))
         recipe, arrays = learn(self._patches, self._pixels)
         bands, features = len(arrays["mean_spectrum"]), len(arrays["feature_means"])
-        checkpoint = Checkpoint(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
+        checkpoint = PartialModel(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
         return checkpoint, arrays
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
@@ -162,8 +162,8 @@ class Validation:
         return scored & (patch.target >= 0) & (scored.all() | patch.inside_block)
 
     def _try(
-        self, rest: Cells, parts: Sequence[Cells], bands: int, recipes: Sequence[Recipe]
-    ) -> Iterator[tuple[Cells, Recipe, Outcome]]:
+        self, rest: Cells, parts: Sequence[Cells], bands: int, recipes: Sequence[Hyperparameters]
+    ) -> Iterator[tuple[Cells, Hyperparameters, Outcome]]:
         masks = {held: [self._scored(n, held) for n in range(len(self._patches))] for held in parts}
         needed = [n for n in range(len(self._patches)) if any(each[n].any() for each in masks.values())]
         patches, pixels = self._narrowed(rest, bands)

@@ -15,7 +15,7 @@ from .watch import exit_unless_succeeded, watch
 if TYPE_CHECKING:
     from ...client import Client
     from ...protocols.models.regions import Verdict
-    from ...protocols.rpc.dry_run import Rehearsal, Span
+    from ...protocols.rpc.dry_run import DryRunReport, Span
     from ...protocols.rpc.status import Job
 
 
@@ -136,7 +136,7 @@ def report_scan(
     exit_unless_succeeded(job)
 
 
-def _report_rehearsal(rehearsal: "Rehearsal", as_json: bool) -> None:
+def _report_rehearsal(rehearsal: "DryRunReport", as_json: bool) -> None:
     def span(both: "Span", unit: str) -> str:
         return " to ".join(dict.fromkeys(f"{each:.3g}" for each in both)) + f" {unit}"
 

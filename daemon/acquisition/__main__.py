@@ -20,13 +20,13 @@ from ...protocols.rpc.status import Light
 from ...protocols.rpc.wire import Failure
 from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
-from ..messages import ByHand, Order, Progress, Report, Setup, Task
+from ..messages import AcquisitionTask, ManualCommand, Order, Progress, Report, Setup
 from ..termination import on_termination
 from .engine import manual as by_hand
 from .engine.run import Run
 from .engine.sequencer import Sequencer
 from .instrument import Instrument
-from .preflight.dry_run import rehearse
+from .preflight.dry_run import dry_run
 from .safety import stuck_shutter
 from .safety.power import staying_awake
 from .safety.shutters import SLEPT, LightCutError
@@ -48,7 +48,9 @@ class AcquisitionProcess:
         self._home = Home.find(setup.home)
         self._publisher = Publisher(LocalEndpoint(setup.address))
         self._instrument = Instrument(setup.rig, self._home, self._on_light)
-        self._tasks: queue.SimpleQueue[tuple[Task | ByHand, Sequencer] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[AcquisitionTask | ManualCommand, Sequencer] | None] = (
+            queue.SimpleQueue()
+        )
         self._sequencer: Sequencer | None = None
         self._reporting = threading.Lock()
         self._leaving = threading.Event()
@@ -124,7 +126,7 @@ class AcquisitionProcess:
             if job is None:
                 return self._instrument.disconnect()
             task, sequencer = job
-            with staying_awake() if isinstance(task, Task) or not task.rehearse else nullcontext():
+            with staying_awake() if isinstance(task, AcquisitionTask) or not task.rehearse else nullcontext():
                 self._carry_out(task, sequencer)
 
     def _connect(self) -> None:
@@ -136,9 +138,9 @@ class AcquisitionProcess:
             stuck_shutter.look_again(self._instrument)
             self._report(ready=True, devices=self._instrument.states())
 
-    def _carry_out(self, task: Task | ByHand, sequencer: Sequencer) -> None:
+    def _carry_out(self, task: AcquisitionTask | ManualCommand, sequencer: Sequencer) -> None:
         try:
-            if isinstance(task, ByHand):
+            if isinstance(task, ManualCommand):
                 return self._by_hand(task, sequencer)
             run = Run(task, sequencer)
         except LightCutError:
@@ -162,7 +164,7 @@ class AcquisitionProcess:
         ending = run.take(announce, after_pause)
         self._report(progress=run.progress, ending=ending)
 
-    def _by_hand(self, task: ByHand, sequencer: Sequencer) -> None:
+    def _by_hand(self, task: ManualCommand, sequencer: Sequencer) -> None:
         try:
             self._instrument.connect()
         except DeviceError:
@@ -170,7 +172,7 @@ class AcquisitionProcess:
             if not (task.setting and task.setting.device in self._instrument.supplies):
                 raise
         last = None
-        rehearsal = task.rehearse and rehearse(task.rehearse, sequencer)
+        rehearsal = task.rehearse and dry_run(task.rehearse, sequencer)
         if task.setting:
             by_hand.apply(self._instrument, task.setting)
         if task.view:

@@ -7,7 +7,15 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ...drivers.interfaces import Camera, Controller, Holder, Lamp, LinearStage, Sensor, TunableFilter
+from ...drivers.interfaces import (
+    Camera,
+    Lamp,
+    LinearStage,
+    SampleChanger,
+    Sensor,
+    ShutterController,
+    TunableFilter,
+)
 from ...drivers.registry import connect, warm_up_s
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
@@ -29,12 +37,12 @@ class Instrument:
     def __init__(self, rig: Rig, home: Home, on_light: Callable[[Light], None] = lambda light: None) -> None:
         self.rig = rig
         self.home = home
-        self.controllers: dict[str, Controller] = {}
+        self.controllers: dict[str, ShutterController] = {}
         self.supplies: dict[str, Lamp] = {}
         self.filters: dict[str, TunableFilter] = {}
         self.stages: dict[str, LinearStage] = {}
         self.cameras: dict[str, Camera] = {}
-        self._holders: dict[str, Holder] = {}
+        self._holders: dict[str, SampleChanger] = {}
         self._kinds: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "controller": (rig.controllers, self.controllers),
             "lamp": (rig.lamps, self.supplies),

@@ -13,7 +13,7 @@ from itertools import repeat
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
 from ...pipeline.registry import stage_class
-from ...pipeline.runner import Processor
+from ...pipeline.runner import PipelineRunner
 from ...pipeline.stage import Output
 from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, ScanContents
 from ...protocols.data.cube import KeptReferences
@@ -24,7 +24,7 @@ from ...protocols.rpc.status import Job
 from ...protocols.rpc.wire import Failure
 from ...store.model import model_from_bytes
 from .sources import GapError, Upstream, current_frames
-from .watchdog import Watchdog
+from .watchdog import StageWatchdog
 
 ALIVE_S = 5.0
 
@@ -45,9 +45,9 @@ class StageHost:
         self._upstream = Upstream(client, stage_class(self._earlier[-1]).topic) if self._earlier else None
         self._publisher = Publisher(client.connection.endpoint)
         self._model_file = b""
-        self._processors: dict[tuple[str, ...], Processor] = {}
+        self._processors: dict[tuple[str, ...], PipelineRunner] = {}
         self._timeout_s = hosts[name].timeout_s
-        self._watchdog = Watchdog(self._timeout_s, self._give_up)
+        self._watchdog = StageWatchdog(self._timeout_s, self._give_up)
         self._scan = ""
 
     def serve(self) -> None:
@@ -121,7 +121,7 @@ class StageHost:
             if topic not in self._earlier_topics:
                 self._hand_in(scan, topic, output)
 
-    def _processor(self, contents: ScanContents, stages: tuple[str, ...]) -> Processor:
+    def _processor(self, contents: ScanContents, stages: tuple[str, ...]) -> PipelineRunner:
         """Preparing a model takes time, and the next scan mostly uses the same one."""
         if contents.description.classified and "classify" in stages:
             _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
@@ -129,7 +129,7 @@ class StageHost:
                 self._model_file, self._processors = file.tobytes(), {}
         if stages not in self._processors:
             model = model_from_bytes(self._model_file) if self._model_file else None
-            self._processors[stages] = Processor(model, stages)
+            self._processors[stages] = PipelineRunner(model, stages)
         return self._processors[stages]
 
     def _hand_in(self, scan: str, topic: str, output: Output) -> None:

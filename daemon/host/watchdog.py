@@ -12,7 +12,7 @@ TICK_S = 0.25
 Item = TypeVar("Item")
 
 
-class Watchdog(event.Listener):
+class StageWatchdog(event.Listener):
     """Taking a frame, giving an output and each pass of numba's compiler count as progress."""
 
     def __init__(self, timeout_s: float, on_stuck: Callable[[], None]) -> None:

@@ -37,7 +37,7 @@ class Caller:
         return self.name == OWNER
 
 
-class Gate:
+class Authenticator:
     def __init__(self, home: Home, listen: tuple[str, int] | None = None) -> None:
         """`listen` is a further address, and the first of three ports in a row."""
         self._home = home

@@ -9,17 +9,17 @@ from typing import Any
 import zmq
 
 from ...client.stream import EVENT
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.rpc import wire
 from ...protocols.rpc.status import Event
-from .authenticator import Gate
+from .authenticator import Authenticator
 
 KEPT_EVENTS = 1000
 LARGEST_SUBSCRIPTION = 1024
 
 
 class Broadcast:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Authenticator) -> None:
         inlet = gate.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
         inlet.bind("inproc://inlet")
         try:
@@ -44,7 +44,7 @@ class Broadcast:
             target=_forward, args=(gate, inlet, stream, control), name="stream", daemon=True
         ).start()
 
-    def publish(self, topic: str, header: Frozen, arrays: wire.Arrays = ()) -> None:
+    def publish(self, topic: str, header: FrozenModel, arrays: wire.Arrays = ()) -> None:
         parts = wire.encode(header.model_dump(mode="json"), arrays)
         with self._lock:
             if not self._own.closed:
@@ -71,7 +71,7 @@ class Broadcast:
                 self._control.send(b"TERMINATE")
 
 
-def _forward(gate: Gate, inlet: zmq.Socket, stream: zmq.Socket, control: zmq.Socket) -> None:
+def _forward(gate: Authenticator, inlet: zmq.Socket, stream: zmq.Socket, control: zmq.Socket) -> None:
     with inlet, stream, control, suppress(zmq.ContextTerminated):
         while True:
             zmq.proxy_steerable(inlet, stream, None, control)  # pyright: ignore[reportArgumentType]

@@ -37,7 +37,7 @@ def new_id(after: str = "") -> str:
     return moment.strftime(ID_TIME)[:-3] + secrets.token_hex(3)[:5]
 
 
-class Library:
+class ScanCatalogue:
     def __init__(self, home: Home) -> None:
         self._home = home
         home.data.mkdir(parents=True, exist_ok=True)

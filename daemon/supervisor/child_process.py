@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.errors import BandloomError
 from ...protocols.rpc.children import Greeting
 from ..children import Child
@@ -16,13 +16,13 @@ RESTART_PAUSE_S = 0.5
 PATIENCE_S = 60.0
 
 
-class Helper:
+class ChildProcess:
     """Its first line says that it is ready."""
 
     def __init__(
         self,
         module: str,
-        setup: Frozen,
+        setup: FrozenModel,
         log: Path,
         on_death: Callable[[], None] = lambda: None,
         patience_s: float = PATIENCE_S,

@@ -8,27 +8,27 @@ from contextlib import contextmanager, suppress
 
 from ...protocols.errors import BandloomError, BusyError
 from ...protocols.rpc.status import Job
-from ...protocols.scan import Ending
+from ...protocols.scan import FinishStatus
 from ...store.scan import ScanWriter
-from ..messages import ByHand, Order, Report, Setup, Task
+from ..messages import AcquisitionTask, ManualCommand, Order, Report, Setup
 from .broadcast import Broadcast
 from .jobs import Jobs
-from .watchdog import Keeper
+from .watchdog import Watchdog
 
 END_VIEW_S = 15.0
 REMEMBERED_WITHDRAWALS = 256
 
 
-class Orders:
+class Dispatcher:
     """`asked` is the `time.perf_counter()` of a request. An abort also cancels those still on their way."""
 
     def __init__(self, setup: Setup, jobs: Jobs, broadcast: Broadcast) -> None:
-        self.keeper = Keeper(setup, broadcast, self)
+        self.keeper = Watchdog(setup, broadcast, self)
         self._jobs = jobs
         self._broadcast = broadcast
         self._heard = self.keeper.heard
         self._answer: Future[Report] = Future()
-        self._by_hand: ByHand | None = None
+        self._by_hand: ManualCommand | None = None
         self._carrying_on: Future[None] | None = None
         self._before: Job | None = None
         """Of a scan that is being continued."""
@@ -46,7 +46,9 @@ class Orders:
         by_hand = self._by_hand
         return by_hand is not None and by_hand.frames > 1
 
-    def run(self, task: Task, job: Job, asked: float, before: Job | None = None, request: str = "") -> None:
+    def run(
+        self, task: AcquisitionTask, job: Job, asked: float, before: Job | None = None, request: str = ""
+    ) -> None:
         """Returns once the task has passed its checks, and raises if it has not."""
         with self._claim(asked, request):
             self._jobs.admit(job)
@@ -54,7 +56,7 @@ class Orders:
             answer = self._order(task)
         answer.result()
 
-    def by_hand(self, task: ByHand, asked: float, request: str = "") -> Report:
+    def by_hand(self, task: ManualCommand, asked: float, request: str = "") -> Report:
         """Returns once it is done or, for live view, once it shows its first frame."""
         with self._claim(asked, request):
             self._by_hand = task
@@ -150,7 +152,7 @@ class Orders:
         elif answer:
             answer.set_result(None)
 
-    def _order(self, task: Task | ByHand) -> Future[Report]:
+    def _order(self, task: AcquisitionTask | ManualCommand) -> Future[Report]:
         self._answer = Future()
         self.keeper.send(Order(do="run", task=task))
         return self._answer
@@ -198,7 +200,7 @@ class Orders:
 
     def _end_orphan(self, job: Job, error: BandloomError) -> None:
         state = "aborted" if self.keeper.stop_asked else "failed"
-        ending = Ending(
+        ending = FinishStatus(
             state=state, reason=str(error), frames_exposed=job.frames_exposed, seconds=job.seconds
         )
         with suppress(BandloomError, OSError):

@@ -9,7 +9,7 @@ from typing import Any
 from ...protocols.errors import BusyError
 from ...protocols.frames import ClassMap
 from ...protocols.rpc.status import Job
-from ...protocols.scan import Ending
+from ...protocols.scan import FinishStatus
 from .broadcast import Broadcast
 
 # Older jobs are read back from their folders.
@@ -64,7 +64,7 @@ class Jobs:
                 self._broadcast.event("job", job=job)
             self.changed.notify_all()
 
-    def end(self, job_id: str, ending: Ending) -> None:
+    def end(self, job_id: str, ending: FinishStatus) -> None:
         """Acquisition is over. A whole scan is `processing` until every host has finished it."""
         if ending.declined:
             self.update(job_id, error=ending.declined)

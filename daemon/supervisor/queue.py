@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.errors import BandloomError, BusyError, DamagedError, InputError
 from ...protocols.home import Home
 from ...protocols.rpc.status import Job, QueueState
 from ...store.files import write_durably
-from ..messages import Task
-from .catalogue import Library
+from ..messages import AcquisitionTask
+from .catalogue import ScanCatalogue
 from .jobs import Jobs
 
 MOST_QUEUED = 1000
@@ -20,8 +20,8 @@ TICK_S = 0.05
 NEVER = float("-inf")
 
 
-class Entry(Frozen):
-    task: Task
+class Entry(FrozenModel):
+    task: AcquisitionTask
     started_by: str
     interval_s: float = 0.0
     """It starts no sooner than this after the entry before it did."""
@@ -32,13 +32,17 @@ class Entry(Frozen):
         return self.task.job("queued", self.started_by)
 
 
-class _Saved(Frozen):
+class _Saved(FrozenModel):
     entries: tuple[Entry, ...] = ()
 
 
 class ScanQueue:
     def __init__(
-        self, home: Home, jobs: Jobs, library: Library, start: Callable[[Task, Job, float], None]
+        self,
+        home: Home,
+        jobs: Jobs,
+        library: ScanCatalogue,
+        start: Callable[[AcquisitionTask, Job, float], None],
     ) -> None:
         self._file = home.root / "queue.json"
         self._jobs = jobs

@@ -14,11 +14,11 @@ from typing import Any
 
 import zmq
 
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request, Snap
 from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
 from ...protocols.rpc import wire
-from .authenticator import Caller, Gate
+from .authenticator import Authenticator, Caller
 from .peer import MOST_UNREAD, MOST_WAITING, Peer, split_envelope
 from .rate import RateLimit
 
@@ -40,12 +40,12 @@ class Call:
     """Its id."""
 
 
-Result = Frozen | tuple[Frozen, wire.Arrays]
+Result = FrozenModel | tuple[FrozenModel, wire.Arrays]
 Handle = Callable[[Command[Any], Call], Result]
 
 
 class CommandServer:
-    def __init__(self, gate: Gate, handle: Handle) -> None:
+    def __init__(self, gate: Authenticator, handle: Handle) -> None:
         self._handle = handle
         self._gate = gate
         self._rate = RateLimit()

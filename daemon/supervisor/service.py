@@ -13,16 +13,16 @@ from ...protocols.rig import Rig
 from ...protocols.rpc.children import Tls, WebSetup
 from ..keyring import Keyring, private_folder
 from ..messages import Setup
-from .authenticator import Gate
+from .authenticator import Authenticator
 from .broadcast import Broadcast
-from .catalogue import Library
-from .child_process import Helper
-from .dispatcher import Orders
+from .catalogue import ScanCatalogue
+from .child_process import ChildProcess
+from .dispatcher import Dispatcher
 from .handlers import Parts, dispatch
 from .jobs import Jobs
 from .queue import ScanQueue
 from .server import CommandServer
-from .worker_pool import Staff
+from .worker_pool import WorkerPool
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Daemon:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(lock_home(self.home))
-            self._gate = Gate(self.home, self._serving.listen)
+            self._gate = Authenticator(self.home, self._serving.listen)
             stack.callback(self._gate.close)
             broadcast = Broadcast(self._gate)
             stack.callback(broadcast.close)
@@ -67,10 +67,12 @@ class Daemon:
             stack.callback(server.close)
             address, hosts = self._gate.address, self.rig.stage_hosts
             jobs = Jobs(broadcast, hosts)
-            orders = Orders(Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast)
-            library = Library(self.home)
+            orders = Dispatcher(
+                Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast
+            )
+            library = ScanCatalogue(self.home)
             queue = ScanQueue(self.home, jobs, library, orders.run)
-            staff = Staff(hosts, address, self.home, jobs)
+            staff = WorkerPool(hosts, address, self.home, jobs)
             stack.callback(staff.close)
             self.parts = Parts(self.rig, self.home, orders, jobs, queue, staff, library, broadcast)
             self._start_web(stack)
@@ -103,7 +105,7 @@ class Daemon:
             ("screen", serving.screen, setup),
         ):
             if module:
-                self.parts.web[name] = Helper(module, its_setup, self.home.logs / f"{name}.log")
+                self.parts.web[name] = ChildProcess(module, its_setup, self.home.logs / f"{name}.log")
                 stack.callback(self.parts.web[name].close)
 
 

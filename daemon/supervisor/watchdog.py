@@ -22,7 +22,7 @@ RESTART_PAUSE_S = 1.0
 
 
 class Work(Protocol):
-    """What the process has been told to do. It is told the news while `Keeper.heard` is held."""
+    """What the process has been told to do. It is told the news while `Watchdog.heard` is held."""
 
     @property
     def busy(self) -> bool: ...
@@ -32,7 +32,7 @@ class Work(Protocol):
     def on_death(self, error: BandloomError) -> None: ...
 
 
-class Keeper:
+class Watchdog:
     def __init__(self, setup: Setup, broadcast: Broadcast, work: Work) -> None:
         self.light: Light = "unknown"
         self.devices: dict[str, DeviceState] = {}

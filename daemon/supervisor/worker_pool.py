@@ -9,7 +9,7 @@ from ...protocols.home import Home
 from ...protocols.rig import HostSpec
 from ...protocols.rpc.children import HostSetup
 from ...protocols.rpc.status import Address
-from .child_process import Helper
+from .child_process import ChildProcess
 from .jobs import Jobs
 
 DEATHS_FOR_ONE_SCAN = 3
@@ -17,7 +17,7 @@ DEATHS_FOR_ONE_SCAN = 3
 REMOTE_SILENCE_S = 120.0
 
 
-class Staff:
+class WorkerPool:
     def __init__(self, hosts: dict[str, HostSpec], address: Address, home: Home, jobs: Jobs) -> None:
         self._jobs = jobs
         self._home = home
@@ -25,7 +25,7 @@ class Staff:
         self._heard = {name: time.perf_counter() for name, host in hosts.items() if host.remote}
         self._closing = threading.Event()
         self.local = {
-            name: Helper(
+            name: ChildProcess(
                 "bandloom.daemon.host",
                 HostSetup(name=name, hosts=hosts, address=address),
                 home.logs / f"host-{name}.log",

@@ -8,13 +8,13 @@ from ...protocols.errors import DeviceError, InputError
 from ...protocols.rig import LampSpec
 from ..lamps import from_level, to_level
 from ..options import read_options
-from .device import MicroManagerDevice, Source
+from .device import DeviceSource, MicroManagerDevice
 
 # One step of an 8-bit output.
 TOLERANCE = 1 / 255
 
 
-class Options(Source):
+class Options(DeviceSource):
     property: str = "Volts"
     range: tuple[float, float] = (0.0, 5.0)
     """The property's values for off and for full power."""

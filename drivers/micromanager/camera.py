@@ -10,7 +10,7 @@ from ...protocols.errors import DeviceError, InputError
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import CameraSpec
 from ..interfaces import Sensor
-from .device import MicroManagerDevice, Source, same
+from .device import DeviceSource, MicroManagerDevice, same
 from .families import ADAPTERS, FAMILIES, RAW_COLOUR, STANDARD
 
 # Settings that change the counts, under the names that the common adapters give them.
@@ -37,7 +37,7 @@ class MicroManagerCamera(MicroManagerDevice):
         self._exposure_ms: float | None = None
         self._last_sample = np.empty(0)
         where = spec.model_dump(include={"config", "adapter", "device", "python_device"})
-        super().__init__(name, Source(**where, arguments=spec.options), "camera")
+        super().__init__(name, DeviceSource(**where, arguments=spec.options), "camera")
         with self._connecting():
             self._core.setCameraDevice(self._label)
             self._core.setAutoShutter(False)

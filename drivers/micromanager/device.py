@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
-from ...protocols.base import Written
+from ...protocols.base import UserConfig
 from ...protocols.errors import BandloomError, DeviceError, InputError
 from ..registry import load_class
 from .core import Core
@@ -18,7 +18,7 @@ from .core import Core
 INTEGER_TYPE = 3  # Micro-Manager's PropertyType.Integer
 
 
-class Source(Written):
+class DeviceSource(UserConfig):
     """A `.cfg` with a label in it, an adapter with a device, or a Python device with its arguments."""
 
     config: str | None = None
@@ -31,7 +31,7 @@ class Source(Written):
 class MicroManagerDevice:
     """One thread at a time may use it."""
 
-    def __init__(self, name: str, source: Source, kind: str) -> None:
+    def __init__(self, name: str, source: DeviceSource, kind: str) -> None:
         self._name = name
         given = [each for each in (source.config, source.adapter, source.python_device) if each]
         if len(given) != 1 or (source.adapter and not source.device):
@@ -55,7 +55,7 @@ class MicroManagerDevice:
         """The device of this kind that a `.cfg` chose."""
         return ""
 
-    def _load_device(self, source: Source, kind: str) -> None:
+    def _load_device(self, source: DeviceSource, kind: str) -> None:
         core, self._label = self._core, kind.title()
         if source.config:
             core.loadSystemConfiguration(str(Path(source.config).expanduser()))

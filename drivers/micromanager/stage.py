@@ -6,12 +6,12 @@ from ...protocols.errors import DeviceError, InputError
 from ...protocols.rig import StageSpec
 from ..options import read_options
 from ..stage import ForgetfulStage
-from .device import MicroManagerDevice, Source
+from .device import DeviceSource, MicroManagerDevice
 
 FINEST_UM = 0.001
 
 
-class Options(Source):
+class Options(DeviceSource):
     tolerance_um: PositiveFloat = 0.5
     """How far from its target it may come to rest."""
     homes: bool = True

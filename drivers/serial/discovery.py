@@ -45,7 +45,7 @@ PROBES = (
 )  # fmt: skip
 
 
-class Finding(NamedTuple):
+class FoundDevice(NamedTuple):
     port: str
     driver: str | None
     baud: int | None
@@ -56,20 +56,20 @@ def system_ports() -> list[str]:
     return sorted(port.device for port in list_ports.comports())
 
 
-def survey(ports: Iterable[str]) -> list[Finding]:
+def survey(ports: Iterable[str]) -> list[FoundDevice]:
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(identify, dict.fromkeys(ports)))
 
 
-def identify(port: str) -> Finding:
+def identify(port: str) -> FoundDevice:
     try:
         with contextlib.closing(Link(port, SerialSpec(driver="", port=port), lambda10.BAUDS)) as link:
-            return _find_echoing(link) or _find_others(link) or Finding(port, None, None, "no answer")
+            return _find_echoing(link) or _find_others(link) or FoundDevice(port, None, None, "no answer")
     except DeviceError as error:
-        return Finding(port, None, None, str(error).removeprefix(f"{port}: "))
+        return FoundDevice(port, None, None, str(error).removeprefix(f"{port}: "))
 
 
-def _find_echoing(link: Link) -> Finding | None:
+def _find_echoing(link: Link) -> FoundDevice | None:
     for baud in dict.fromkeys((*lambda10.BAUDS, *varispec.BAUDS)):
         link.set_baud(baud)
         if not _ask(link, LAMBDA_PROBE, re.compile(lambda10.ASK_CONFIGURATION)):
@@ -89,7 +89,7 @@ def _find_echoing(link: Link) -> Finding | None:
     return None
 
 
-def _find_others(link: Link) -> Finding | None:
+def _find_others(link: Link) -> FoundDevice | None:
     for probe in PROBES:
         for baud in probe.bauds:
             link.set_baud(baud)
@@ -100,8 +100,8 @@ def _find_others(link: Link) -> Finding | None:
     return None
 
 
-def _found(link: Link, driver: str | None, baud: int | None, description: str) -> Finding:
-    return Finding(link.port, driver, baud if link.has_baud else None, description)
+def _found(link: Link, driver: str | None, baud: int | None, description: str) -> FoundDevice:
+    return FoundDevice(link.port, driver, baud if link.has_baud else None, description)
 
 
 def _ask(link: Link, request: bytes, reply: re.Pattern[bytes]) -> re.Match[bytes] | None:

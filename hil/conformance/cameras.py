@@ -10,7 +10,7 @@ from ...daemon.acquisition.preflight.requirements import COOLING_TOLERANCE_C
 from ...protocols.clock import sleep_until
 from .light import LONGEST_MS, Light, broadband_light
 from .probe import Probe
-from .results import FailError, Finding, NotApplicableError, SkipError, require
+from .results import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_NONLINEARITY = 0.03
@@ -20,7 +20,7 @@ TIMED_EXPOSURE_MS = 60.0
 MARGIN_TOLERANCE_MS = 2.0
 
 
-def frames(session: Session, name: str) -> Finding:
+def frames(session: Session, name: str) -> CheckFinding:
     probe: Probe = session.device(name)
     sensor = probe.whole()
     probe.expose_for(max(10.0, probe.spec.min_exposure_ms), discard=False)
@@ -39,13 +39,13 @@ def frames(session: Session, name: str) -> Finding:
         )
     require(not any(np.array_equal(*pair) for pair in pairwise(taken)), "It gave the same frame twice.")
     probe.crop()
-    return Finding(
+    return CheckFinding(
         "{1} x {0} pixels".format(*sensor.shape) + f" of up to {sensor.saturation} counts, each frame new.",
         advice=[] if probe.cropped else ["It refused a small crop, so its checks use whole frames."],
     )
 
 
-def cooling(session: Session, name: str) -> Finding:
+def cooling(session: Session, name: str) -> CheckFinding:
     """Waits for as long as the sensor keeps getting nearer to its set point."""
     probe: Probe = session.device(name)
     wanted, nearest, since = probe.spec.temperature_c or 0.0, math.inf, time.perf_counter()
@@ -53,7 +53,7 @@ def cooling(session: Session, name: str) -> Finding:
         if (found := probe.call(probe.camera.temperature_c)) is None:
             raise NotApplicableError("It tells no temperature.")
         if (gap := abs(found - wanted)) <= COOLING_TOLERANCE_C:
-            return Finding(f"It is at {found:g} C.", {"temperature_c": found})
+            return CheckFinding(f"It is at {found:g} C.", {"temperature_c": found})
         if gap < nearest:
             nearest, since = gap, time.perf_counter()
         require(
@@ -63,7 +63,7 @@ def cooling(session: Session, name: str) -> Finding:
         time.sleep(0.25)
 
 
-def readout(session: Session, name: str) -> Finding:
+def readout(session: Session, name: str) -> CheckFinding:
     probe: Probe = session.device(name)
     probe.whole()
     exposure_ms = probe.expose_for(max(10.0, probe.spec.min_exposure_ms))
@@ -72,7 +72,7 @@ def readout(session: Session, name: str) -> Finding:
     readout_ms = max(0.0, 1000 * min(shot.read - shot.called for shot in shots) - exposure_ms)
     snap_ms = 1000 * min(shot.returned - shot.called for shot in shots) - exposure_ms
     early = snap_ms < readout_ms / 2
-    return Finding(
+    return CheckFinding(
         f"A whole frame reads out in {readout_ms:.0f} ms, and the snap returns "
         + ("before that." if early else "after that, so only a trigger can overlap tuning with readout."),
         {"readout_ms": round(readout_ms, 1), "early_snap": early},
@@ -80,10 +80,10 @@ def readout(session: Session, name: str) -> Finding:
     )
 
 
-def stale_frames(session: Session, name: str) -> Finding:
+def stale_frames(session: Session, name: str) -> CheckFinding:
     probe = broadband_light(session, name).probe
     stale, stated = probe.stale_frames or 0, probe.spec.discard_after_change
-    return Finding(
+    return CheckFinding(
         f"{stale} frames show the old exposure after a change.",
         {"stale_frames": stale},
         {"discard_after_change": stale},
@@ -91,11 +91,11 @@ def stale_frames(session: Session, name: str) -> Finding:
     )
 
 
-def clipping(session: Session, name: str) -> Finding:
+def clipping(session: Session, name: str) -> CheckFinding:
     light = broadband_light(session, name)
     level, stated = _clipping_level(light), light.probe.spec.saturation or light.full_scale
     require(level <= light.full_scale, f"It gives {level} counts, beyond its full scale: check bit_depth.")
-    return Finding(
+    return CheckFinding(
         f"It clips at {level} counts, {level / light.full_scale:.0%} of full scale.",
         {"clips_at": level},
         {"saturation": int(0.99 * level)} if level < light.full_scale else {},
@@ -103,7 +103,7 @@ def clipping(session: Session, name: str) -> Finding:
     )
 
 
-def linearity(session: Session, name: str) -> Finding:
+def linearity(session: Session, name: str) -> CheckFinding:
     """Calibration takes counts to be proportional to exposure."""
     light = broadband_light(session, name)
     usable = min(_clipping_level(light), light.ceiling) - light.offset
@@ -117,7 +117,7 @@ def linearity(session: Session, name: str) -> Finding:
     )
     rates = np.add(up, down[::-1])
     spread = float(np.ptp(rates) / rates.max())
-    return Finding(
+    return CheckFinding(
         f"Counts for each ms vary by {spread:.1%} from 10 to 90 % of its range.",
         {"nonlinearity": round(spread, 4)},
         unsafe=f"That is over {MOST_NONLINEARITY:.0%}: check its gain and gamma, or lower saturation."
@@ -126,12 +126,12 @@ def linearity(session: Session, name: str) -> Finding:
     )
 
 
-def overlap_margin(session: Session, name: str) -> Finding:
+def overlap_margin(session: Session, name: str) -> CheckFinding:
     light = broadband_light(session, name)
     stated = light.probe.spec.overlap_margin_ms
     late_ms = _exposing_after_snap_ms(light, math.inf if stated is None else stated + MARGIN_TOLERANCE_MS)
     unsafe = stated is not None and late_ms > stated + MARGIN_TOLERANCE_MS
-    return Finding(
+    return CheckFinding(
         f"The exposure ends at most {late_ms:.1f} ms after the snap returns."
         if late_ms > 0
         else "The exposure is over when the snap returns.",

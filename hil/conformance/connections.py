@@ -2,7 +2,7 @@
 
 from ...daemon.acquisition.instrument import reported_nm
 from ..mixing import sections, spec_of
-from .results import Finding, NotApplicableError, require
+from .results import CheckFinding, NotApplicableError, require
 from .session import Session
 
 SLOW_BAUD = 19200
@@ -16,13 +16,13 @@ QUESTIONS = {
 }
 
 
-def connects(session: Session, name: str) -> Finding:
+def connects(session: Session, name: str) -> CheckFinding:
     identity = session.device(name).identity
     require(identity, "It tells no identity, so its references could be taken for another's.")
-    return Finding(f"{identity}.")
+    return CheckFinding(f"{identity}.")
 
 
-def line(session: Session, name: str) -> Finding:
+def line(session: Session, name: str) -> CheckFinding:
     device, section = session.device(name), sections(session.rig)[name]
     exchanges = session.stopwatches[name].exchanges
     exchanges.clear()
@@ -34,7 +34,7 @@ def line(session: Session, name: str) -> Finding:
     byte_s = 10 / baud if baud else 0.0
     # The second quickest: the first request may meet an adapter's timer just as it runs out.
     latency_ms = max(0.0, 1000 * sorted(seconds - count * byte_s for count, seconds in exchanges)[1])
-    finding = Finding(
+    finding = CheckFinding(
         f"It answers alike each time, {latency_ms:.1f} ms after a request"
         + (f" at {baud} baud." if baud else "."),
         {"latency_ms": round(latency_ms, 1), **({"baud": baud} if baud else {})},

@@ -2,11 +2,11 @@
 
 import time
 
-from .results import Finding, NotApplicableError, require
+from .results import CheckFinding, NotApplicableError, require
 from .session import Session
 
 
-def shutters(session: Session, name: str) -> Finding:
+def shutters(session: Session, name: str) -> CheckFinding:
     controller = session.device(name)
     require(not any(controller.shutters().values()), "A shutter is open, though connecting must close all.")
     lamps = {lamp: spec.shutter for lamp, spec in session.rig.lamps.items() if spec.controller == name}
@@ -22,13 +22,13 @@ def shutters(session: Session, name: str) -> Finding:
         session.shutters.close()
         slowest_ms = max(slowest_ms, 1000 * (time.perf_counter() - started))
         require(not any(controller.shutters().values()), f"Shutter {shutter} does not close.")
-    return Finding(
+    return CheckFinding(
         f"Each shutter opens alone, and closes within {slowest_ms:.0f} ms.",
         {"closing_ms": round(slowest_ms, 1)},
     )
 
 
-def wheels(session: Session, name: str) -> Finding:
+def wheels(session: Session, name: str) -> CheckFinding:
     controller, visited = session.device(name), 0
     for wheel, spec in session.rig.wheels.items():
         if spec.controller != name:
@@ -41,4 +41,4 @@ def wheels(session: Session, name: str) -> Finding:
                 f"With '{wheel}' turned to {position}, its wheels read back {found}, not {wanted}.",
             )
         visited += len(spec.positions)
-    return Finding(f"All {visited} positions were reached, and read back.")
+    return CheckFinding(f"All {visited} positions were reached, and read back.")

@@ -10,13 +10,13 @@ from ...protocols.clock import checked_moment, sleep_until
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
 from .probe import Probe
-from .results import FailError, Finding, NotApplicableError, require
+from .results import CheckFinding, FailError, NotApplicableError, require
 from .session import Session
 
 BANDS = 6
 
 
-def tunes(session: Session, name: str) -> Finding:
+def tunes(session: Session, name: str) -> CheckFinding:
     tunable = session.tunable(name)
     low, high = tunable.range_nm
     for nm in (low, high, *spread_over((low, high))[1:-1]):
@@ -31,14 +31,14 @@ def tunes(session: Session, name: str) -> Finding:
             continue
         raise FailError(f"It accepts {nm:g} nm, which is outside its range.")
     if reported_nm(tunable) is None:
-        return Finding(
+        return CheckFinding(
             f"It accepts {low:g} to {high:g} nm and no more, but cannot be asked where it is.",
             advice=["Scans will not notice a move that it ignores: give its driver `wavelength_nm`."],
         )
-    return Finding(f"It tunes from {low:g} to {high:g} nm, and refuses to go beyond.")
+    return CheckFinding(f"It tunes from {low:g} to {high:g} nm, and refuses to go beyond.")
 
 
-def trigger(session: Session, name: str) -> Finding:
+def trigger(session: Session, name: str) -> CheckFinding:
     camera = next(
         key for key, spec in session.rig.cameras.items() if spec.filter == name and spec.triggers_filter
     )
@@ -57,7 +57,7 @@ def trigger(session: Session, name: str) -> Finding:
             _require_at(tunable.wavelength_nm(), nm, "Stepped by an exposure")
     finally:
         tunable.disarm()
-    return Finding(f"Each of {len(bands) - 1} exposures stepped it by one band.")
+    return CheckFinding(f"Each of {len(bands) - 1} exposures stepped it by one band.")
 
 
 def spread_over(range_nm: tuple[float, float]) -> list[float]:

@@ -4,7 +4,7 @@ from typing import cast
 
 from ...protocols.errors import InputError
 from .light import Light, light_between
-from .results import FailError, Finding, SkipError, require
+from .results import CheckFinding, FailError, SkipError, require
 from .session import Session
 
 MOST_FLICKER = 0.02
@@ -12,7 +12,7 @@ MOST_LEAK = 0.1
 LEVEL_TOLERANCE = 0.05
 
 
-def burns(session: Session, name: str) -> Finding:
+def burns(session: Session, name: str) -> CheckFinding:
     supply, spec = session.device(name), session.rig.lamps[name]
     was_lit = session.lamps.is_lit(name)
     if not was_lit:
@@ -27,14 +27,14 @@ def burns(session: Session, name: str) -> Finding:
     advice = ["It has burnt over 90 % of its rated hours."] if told["worn"] else []
     if told["warm_up_left_s"]:
         advice.append("It is not known to be warm, so figures measured by its light may drift.")
-    return Finding(
+    return CheckFinding(
         f"It {'burns' if was_lit else 'ignited, and stays on'}, at {told['hours']:g} hours.",
         {**supply.readings(), "hours": cast(float, told["hours"])},
         advice=advice,
     )
 
 
-def shines(session: Session, name: str) -> Finding:
+def shines(session: Session, name: str) -> CheckFinding:
     """A controller confirms the moves of a shutter that is stuck, so only light proves them."""
     light = _light(session, name)
     dark = light.dark(light.exposure_ms)
@@ -50,14 +50,14 @@ def shines(session: Session, name: str) -> Finding:
         f"{leak:.0%} as much light arrives with every shutter closed. Check them, and darken the room.",
     )
     flicker = 1 - min(lit) / max(lit)
-    return Finding(
+    return CheckFinding(
         f"Its shutter passes and stops its light, which varies by {flicker:.1%}.",
         {"flicker": round(flicker, 4)},
         unsafe=f"That is over {MOST_FLICKER:.0%}: let it warm up." if flicker > MOST_FLICKER else None,
     )
 
 
-def dims(session: Session, name: str) -> Finding:
+def dims(session: Session, name: str) -> CheckFinding:
     supply = session.device(name)
     session.consent(f"dim lamp '{name}' for a moment", name)
     level = supply.readings().get("level")
@@ -65,7 +65,7 @@ def dims(session: Session, name: str) -> Finding:
         try:
             supply.set_level(-1)
         except InputError:
-            return Finding("It is not set up for dimming, and refuses a level.")
+            return CheckFinding("It is not set up for dimming, and refuses a level.")
         raise FailError("It accepts a level, but tells none: references could not be matched to it.")
     if not (supply.is_on() and 0 <= level <= 1):
         raise SkipError("It is not burning within its range of levels.")
@@ -76,7 +76,7 @@ def dims(session: Session, name: str) -> Finding:
     finally:
         supply.set_level(level)
     require(abs(found - other) <= LEVEL_TOLERANCE, f"Set to a level of {other:g}, it reads back {found:g}.")
-    return Finding(f"It went to a level of {found:.2f}, and back to {level:.2f}.")
+    return CheckFinding(f"It went to a level of {found:.2f}, and back to {level:.2f}.")
 
 
 def _light(session: Session, name: str) -> Light:

@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ..mixing import ReadyRig, sections
-from .results import Outcome, Result
+from .results import CheckResult, Outcome
 
 _MARKS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -17,7 +17,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 @dataclass(frozen=True)
 class Report:
     ready: ReadyRig
-    results: list[Result]
+    results: list[CheckResult]
 
     def count(self, outcome: Outcome) -> int:
         return sum(result.outcome == outcome for result in self.results)
@@ -99,6 +99,6 @@ class Report:
     def _title(self, device: str) -> str:
         return device if device in self.ready.real else f"{device} (simulated)"
 
-    def _by_device(self) -> dict[str, list[Result]]:
+    def _by_device(self) -> dict[str, list[CheckResult]]:
         devices = dict.fromkeys(result.device for result in self.results)
         return {name: [result for result in self.results if result.device == name] for name in devices}

@@ -24,7 +24,7 @@ def require(condition: object, otherwise: str) -> None:
 
 
 @dataclass
-class Finding:
+class CheckFinding:
     message: str
     figures: dict[str, float | bool] = field(default_factory=dict)
     settings: dict[str, float] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     device: str
     name: str
     outcome: Outcome

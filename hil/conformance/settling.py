@@ -9,7 +9,7 @@ import numpy as np
 from ...protocols.clock import checked_moment, sleep_until
 from .filters import spread_over
 from .light import Light, broadband_light
-from .results import FailError, Finding, SkipError, require
+from .results import CheckFinding, FailError, SkipError, require
 from .session import Session
 
 # A frame is settled when it holds no more than this share of the band before.
@@ -19,7 +19,7 @@ SLOWEST_MS = 5000.0
 HEADROOM = 1.3
 
 
-def settling(session: Session, name: str) -> Finding:
+def settling(session: Session, name: str) -> CheckFinding:
     cameras = [key for key, spec in session.rig.cameras.items() if spec.filter == name]
     timer = _SettlingTimer(broadband_light(session, *cameras), name)
     up_ms = down_ms = 0.0
@@ -29,7 +29,7 @@ def settling(session: Session, name: str) -> Finding:
     # Delays count from the filter's reply. A trigger pulse, or a quicker adapter, gives no such head start.
     reply_ms = 1000 * min((seconds for _, seconds in session.stopwatches[name].exchanges), default=0)
     triggered = any(session.rig.cameras[camera].triggers_filter for camera in cameras)
-    return Finding(
+    return CheckFinding(
         f"It settles in {up_ms:.0f} ms going up, and {down_ms:.0f} ms going down.",
         {"up_ms": round(up_ms, 1), "down_ms": round(down_ms, 1)},
         {"settle_ms": math.ceil(reply_ms + max(HEADROOM * worst_ms + 2, timer.proven_ms))},

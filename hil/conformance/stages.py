@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from ...daemon.acquisition.engine.actuators import POSITION_TOLERANCE_UM
 from ...drivers.interfaces import LinearStage
 from ...protocols.errors import DeviceError, InputError
-from .results import FailError, Finding, require
+from .results import CheckFinding, FailError, require
 from .session import Session
 
 REACH_UM = 2000.0
@@ -17,13 +17,13 @@ STEP_UM = 3.37
 BRAKING_S = 0.1
 
 
-def homes(session: Session, name: str) -> Finding:
+def homes(session: Session, name: str) -> CheckFinding:
     with _moving(session, name) as stage:
         require(stage.is_homed(), "It does not count as homed after homing.")
-    return Finding("It homed.")
+    return CheckFinding("It homed.")
 
 
-def moves(session: Session, name: str) -> Finding:
+def moves(session: Session, name: str) -> CheckFinding:
     spec = session.rig.stages[name]
     low, reach = _span(session, name)
     steps = [low + reach / 4 + count * min(STEP_UM, reach / 40) for count in range(20)]
@@ -36,7 +36,7 @@ def moves(session: Session, name: str) -> Finding:
             with suppress(InputError):
                 stage.start_move(target)
                 raise FailError(f"It accepts {target:g} um, which is outside its limits.")
-    return Finding(
+    return CheckFinding(
         f"It arrives from both sides, and after {len(steps)} small steps, to within {worst_um:.2f} um.",
         {"error_um": round(worst_um, 3)},
         unsafe="That is more than a step."
@@ -45,7 +45,7 @@ def moves(session: Session, name: str) -> Finding:
     )
 
 
-def stops(session: Session, name: str) -> Finding:
+def stops(session: Session, name: str) -> CheckFinding:
     low, reach = _span(session, name)
     settle_s, stop_s, moves_s = session.rig.stages[name].settle_ms / 1000, math.inf, []
     with _moving(session, name) as stage:
@@ -64,9 +64,9 @@ def stops(session: Session, name: str) -> Finding:
             stage.start_move(low)
             moves_s.append(_seconds(stage.finish_move) - settle_s)
             if stopped_um < low + 0.95 * reach:
-                return Finding("It stops in mid-move, and still knows where it is.")
+                return CheckFinding("It stops in mid-move, and still knows where it is.")
     require(min(moves_s) < 3 * stop_s + BRAKING_S, "It ignores a stop, and runs on to its target.")
-    return Finding("It arrives before a stop can take effect, and still knows where it is after one.")
+    return CheckFinding("It arrives before a stop can take effect, and still knows where it is after one.")
 
 
 def _seconds(action: Callable[[], object]) -> float:

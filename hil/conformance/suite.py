@@ -8,11 +8,11 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.rig import Rig
 from ..mixing import sections, spec_of
 from . import cameras, connections, controllers, filters, lamps, stages
-from .results import FailError, Finding, NotApplicableError, Result, SkipError
+from .results import CheckFinding, CheckResult, FailError, NotApplicableError, SkipError
 from .session import Session
 from .settling import settling
 
-Check = Callable[[Session, str], Finding]
+Check = Callable[[Session, str], CheckFinding]
 
 # These come last: a lamp's ignition can upset a camera that is already open.
 NEED_A_CAMERA = (lamps.shines, filters.trigger, settling)
@@ -30,7 +30,7 @@ class Case:
     def __str__(self) -> str:
         return f"{self.device}:{self.name}"
 
-    def run(self, session: Session) -> Result:
+    def run(self, session: Session) -> CheckResult:
         """The light is closed when this returns or raises."""
         started = time.perf_counter()
         try:
@@ -40,12 +40,12 @@ class Case:
                 session.close_light()
         except SkipError as reason:
             applies = not isinstance(reason, NotApplicableError)
-            return Result(self.device, self.name, "skipped", str(reason), applies=applies)
+            return CheckResult(self.device, self.name, "skipped", str(reason), applies=applies)
         except (FailError, BandloomError) as error:
-            found = Finding("", unsafe=str(error))
+            found = CheckFinding("", unsafe=str(error))
         except Exception as error:  # A user's own driver may raise anything.
-            found = Finding("", unsafe=f"It raised {type(error).__name__}: {error}")
-        return Result(
+            found = CheckFinding("", unsafe=f"It raised {type(error).__name__}: {error}")
+        return CheckResult(
             self.device,
             self.name,
             "failed" if found.unsafe else "passed",

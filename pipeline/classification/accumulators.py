@@ -20,7 +20,7 @@ MAX_PROVISIONAL_PIXELS = 40_000
 MAX_PLANE_VALUES = 46_000_000
 
 
-class Result(NamedTuple):
+class PartialMap(NamedTuple):
     checkpoint: int
     prediction: Prediction
     reduction: int
@@ -36,7 +36,7 @@ def provisional_grid(shape: tuple[int, ...]) -> tuple[int, tuple[slice, slice]]:
     return reduction, (rows, columns)
 
 
-class _Sweep:
+class _Accumulator:
     def __init__(self, header: PixelHeader, predictors: Sequence[Predictor], image: ImageDescription) -> None:
         self._header, self._predictors, self._final = header, predictors, len(predictors) - 1
         self._indices, self._shape = header.band_indices(image), image.shape[1:]
@@ -58,7 +58,7 @@ class _Sweep:
         return Prediction(probabilities, best, valid & seen)
 
 
-class BandSweep(_Sweep):
+class BandAccumulator(_Accumulator):
     def __init__(self, header: PixelHeader, predictors: Sequence[Predictor], image: ImageDescription) -> None:
         super().__init__(header, predictors, image)
         self._stream = BandStream(self._indices, self._shape, header.preprocessing)
@@ -66,16 +66,16 @@ class BandSweep(_Sweep):
         self._early = {position: each.reader(small) for position, each in enumerate(predictors[:-1])}
         self._readers = [predictors[-1].reader(self._working_shape)]
 
-    def push(self, frame: Frame) -> Iterator[Result]:
+    def push(self, frame: Frame) -> Iterator[PartialMap]:
         for band in self._stream.push(frame):
             self._add(band)
         for position in [position for position, reader in self._early.items() if reader.complete]:
             planes, bands = self._early.pop(position).planes(), self._header.checkpoints[position].bands
             if sum(lost < bands for lost in self._stream.lost) <= max(1, tolerated_losses(bands)):
                 prediction = self._predictors[position].predict(planes, self._stream.seen_enough(self._grid))
-                yield Result(position, prediction, self._reduction)
+                yield PartialMap(position, prediction, self._reduction)
 
-    def finish(self) -> Result | str:
+    def finish(self) -> PartialMap | str:
         """The final map, or why there is none."""
         for band in self._stream.finish():
             self._add(band)
@@ -86,7 +86,7 @@ class BandSweep(_Sweep):
         seen = self._stream.seen_enough()
         prediction = self._predict(planes, seen | self._stream.glimpsed())
         strike_unconfirmed(*prediction, seen)
-        return Result(self._final, prediction, 1)
+        return PartialMap(self._final, prediction, 1)
 
     def _add(self, band: Band) -> None:
         self._readers[0].add(_thinned(band, np.s_[:: self._step, :: self._step]))
@@ -96,7 +96,7 @@ class BandSweep(_Sweep):
                 reader.add(small)
 
 
-class LineSweep(_Sweep):
+class LineAccumulator(_Accumulator):
     """Provisional maps show the lines so far, at every tenth of them, by the final checkpoint."""
 
     def __init__(self, header: PixelHeader, predictors: Sequence[Predictor], image: ImageDescription) -> None:
@@ -106,7 +106,7 @@ class LineSweep(_Sweep):
         self._seen = np.zeros(self._shape, bool)
         self._shown = 0
 
-    def push(self, frame: Frame) -> Iterator[Result]:
+    def push(self, frame: Frame) -> Iterator[PartialMap]:
         rows, step = self._shape[0], self._step
         for strip in self._strips.push(frame):
             end = strip.top + len(strip.stream.seen_enough())
@@ -121,11 +121,11 @@ class LineSweep(_Sweep):
             self._seen[strip.top : end] = strip.stream.seen_enough()
             if end < rows and end + self._strips.height > self._shown + rows / 10:
                 self._shown = end
-                yield Result(self._final, self._so_far(end), self._reduction)
+                yield PartialMap(self._final, self._so_far(end), self._reduction)
 
-    def finish(self) -> Result | str:
+    def finish(self) -> PartialMap | str:
         """The final map, or why there is none."""
-        return self._strips.shortfall() or Result(self._final, self._predict(self._planes, self._seen), 1)
+        return self._strips.shortfall() or PartialMap(self._final, self._predict(self._planes, self._seen), 1)
 
     def _so_far(self, end: int) -> Prediction:
         prediction = self._predict(self._planes[:, : -(-end // self._step)].copy(), self._seen[:end])

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.data.cube import References
 from ...protocols.data.image import ImageDescription
 from ...protocols.frames import Finding, Frame
 from ..stage import Output, Stage
-from .downsample import Halve
+from .downsample import Downsample
 
 FINDING = "covariance"
 MAX_BANDS = 2048
@@ -19,7 +19,7 @@ KEPT_VALUES = 20_000
 LEAST_COVERAGE = 0.8
 
 
-class PrincipalAxes(Frozen):
+class PrincipalAxes(FrozenModel):
     """The leading eigenvectors of a covariance, which is itself too large for a finding."""
 
     bands: tuple[int, ...]
@@ -80,7 +80,7 @@ class Covariance(Stage):
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._image = image
         self._active = image.sweep == "lines" and image.shape[0] <= MAX_BANDS
-        self._halve = Halve()
+        self._halve = Downsample()
         self._halve.start(image, references)
         self._coverage = np.zeros(image.shape[0], int)
         self._bands = np.empty(0, int)

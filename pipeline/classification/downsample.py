@@ -15,7 +15,7 @@ _WEIGHTS = 0.5 ** (np.arange(-REACH, REACH + 1) ** 2)
 GAUSSIAN = (_WEIGHTS / _WEIGHTS.sum()).astype(np.float32)
 
 
-class Halve(Stage):
+class Downsample(Stage):
     """Takes calibrated frames. Pixel x, y that it gives is centred on 2x, 2y; NaN spreads to its neighbours.
 
     A line comes once its neighbours have, and not at all if one of them is missing or unusable.

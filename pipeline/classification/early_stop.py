@@ -24,7 +24,7 @@ def map_change(before: np.ndarray, after: np.ndarray, weight: np.ndarray | None 
     return float(((areas - 2 * both) / np.maximum(areas, 2 * LEAST_SHARE * whole)).max())
 
 
-class Settling:
+class EarlyStop:
     """Compares each provisional map with the one before, and holds the frames that a stop would need."""
 
     def __init__(self, header: PixelHeader) -> None:

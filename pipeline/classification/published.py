@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...protocols.models.hyperparameters import NOVELTY_COMPONENTS, PaperRecipe
+from ...protocols.models.hyperparameters import NOVELTY_COMPONENTS, PublishedHyperparameters
 from ..compute.buffers import FramePool, kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
@@ -17,10 +17,10 @@ from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, to_features
 SCREEN_PLANES = NOVELTY_COMPONENTS + 1
 
 
-class PaperReader:
+class PublishedReader:
     """The planes that tell unfamiliar spectra, then those of `SpectrumSums`."""
 
-    def __init__(self, recipe: PaperRecipe, arrays: Arrays, planes: np.ndarray) -> None:
+    def __init__(self, recipe: PublishedHyperparameters, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes
         self._screen = GainCheckedProjection(arrays, planes[:SCREEN_PLANES], SLIGHT_GAIN_ERROR)
         self._sums = SpectrumSums(
@@ -49,8 +49,8 @@ class PaperReader:
         return self._planes
 
 
-class PaperPredictor:
-    def __init__(self, recipe: PaperRecipe, arrays: Arrays) -> None:
+class PublishedPredictor:
+    def __init__(self, recipe: PublishedHyperparameters, arrays: Arrays) -> None:
         self._recipe, self._arrays = recipe, arrays
         self._classifier = Classifier(recipe.classifier, arrays, recipe.neighbours)
         self.plane_count = SCREEN_PLANES + len(arrays["band_weights"]) + EXTRA_PLANES
@@ -62,8 +62,8 @@ class PaperPredictor:
         self.predict(trial, np.ones((8, 8), bool))
         self._classifier.prepare(pixels)
 
-    def reader(self, shape: tuple[int, ...]) -> PaperReader:
-        return PaperReader(self._recipe, self._arrays, np.zeros((self.plane_count, *shape), np.float32))
+    def reader(self, shape: tuple[int, ...]) -> PublishedReader:
+        return PublishedReader(self._recipe, self._arrays, np.zeros((self.plane_count, *shape), np.float32))
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
         recipe, arrays = self._recipe, self._arrays

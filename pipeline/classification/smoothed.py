@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...protocols.models.hyperparameters import NOVELTY_COMPONENTS, Recipe
+from ...protocols.models.hyperparameters import NOVELTY_COMPONENTS, Hyperparameters
 from .classifiers import Classifier
 from .gains import GainCheckedProjection, typical
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
@@ -13,7 +13,7 @@ FEATURES = slice(NOVELTY_COMPONENTS, -1)
 
 
 class SmoothedPredictor:
-    def __init__(self, recipe: Recipe, arrays: Arrays) -> None:
+    def __init__(self, recipe: Hyperparameters, arrays: Arrays) -> None:
         self._recipe, self._arrays = recipe, arrays
         self._classifier = Classifier(recipe.classifier, arrays)
         self.plane_count = len(arrays["projection"]) + 1
@@ -39,7 +39,9 @@ class SmoothedPredictor:
         return Prediction(probabilities, best_class(probabilities), valid)
 
 
-def smooth_features(features: np.ndarray, valid: np.ndarray, recipe: Recipe, arrays: Arrays) -> EdgeSmoother:
+def smooth_features(
+    features: np.ndarray, valid: np.ndarray, recipe: Hyperparameters, arrays: Arrays
+) -> EdgeSmoother:
     """In place; gives the smoother, which also serves the map."""
     if not valid.all():
         # An absurd value could overflow, and even a link of zero passes infinity on.

@@ -17,7 +17,7 @@ MOST_SUMMED_BANDS = 24
 MOST_HELD_BANDS = 8
 
 
-class Portrait:
+class ReferenceImage:
     """One picture that stands for an image: the sum of some of its registered bands."""
 
     def __init__(self, image: ImageDescription) -> None:
@@ -59,12 +59,12 @@ class Overlay:
         """By image, for all but the first."""
         self._description = description
         self._first = description.image()
-        self._reference = Portrait(self._first.calibrated())
+        self._reference = ReferenceImage(self._first.calibrated())
         self._fixed: Picture | None = None
 
     def start(self, image: ImageDescription, wanted: bool) -> None:
         self._name, self._wanted = image.name, wanted
-        self._portrait = self._reference if image.name == self._first.name else Portrait(image)
+        self._portrait = self._reference if image.name == self._first.name else ReferenceImage(image)
         self._held: list[Frame] = []
 
     def push(self, frame: Frame) -> list[Frame]:
@@ -86,7 +86,7 @@ class Overlay:
         held, self._held = self._held, []
         return [moved(frame, self.alignments[self._name], self._first) for frame in held]
 
-    def _align(self, portrait: Portrait) -> Alignment:
+    def _align(self, portrait: ReferenceImage) -> Alignment:
         first, other = (_acquisition(self._description, each.name) for each in (self._first, portrait.image))
         # A slide is clamped to its stage, which repeats its steps.
         same = ("camera", "lines")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from ..base import Frozen, Name
+from ..base import FrozenModel, Name
 from ..errors import InputError
 from ..plan import Mode
 
@@ -15,7 +15,7 @@ Bayer = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 COLOURS = ("red", "green", "blue")
 
 
-class ImageDescription(Frozen):
+class ImageDescription(FrozenModel):
     """One acquisition of a scan, or another program's cube."""
 
     name: Name

@@ -2,17 +2,17 @@
 
 from typing import Literal
 
-from ..base import Frozen
+from ..base import FrozenModel
 
 
-class Retake(Frozen):
+class Retake(FrozenModel):
     acquisition: str
     index: int
     wavelength_nm: float | None = None
     why: str
 
 
-class Quality(Frozen):
+class Quality(FrozenModel):
     """Of one image or, taking the worst of each figure, of a whole scan. Shares run from 0 to 1."""
 
     verdict: Literal["good", "doubtful", "poor"]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from ..base import Frozen
+from ..base import FrozenModel
 from ..frames import Affine
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ ALIGNMENT = "alignment"
 LANDMARK_ALIGNMENT = "landmark-alignment"
 
 
-class Alignment(Frozen):
+class Alignment(FrozenModel):
     method: Literal["mi", "landmarks", "same-sweep"]
     transform: Affine | None = None
     """Takes the reference's x, y to this picture's. None if it could not be found."""

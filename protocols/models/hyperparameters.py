@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from ..base import Frozen
+from ..base import FrozenModel
 
 # Each feature and each class is a plane in memory while a scan runs.
 MAX_FEATURES = 24
@@ -20,7 +20,7 @@ Length = Callable[[str], int]
 """Gives the length of a named array, for the sizes that only training decides."""
 
 
-class Recipe(Frozen):
+class Hyperparameters(FrozenModel):
     """Linear features of the transformed spectrum, smoothed up to edges."""
 
     family: Literal["smoothed"] = "smoothed"
@@ -62,7 +62,7 @@ class Recipe(Frozen):
         )
 
 
-class PaperRecipe(Frozen):
+class PublishedHyperparameters(FrozenModel):
     """Features of the spectrum divided by its total, as the papers take them.
 
     Gaps are bridged in the logarithms, as for any model; these steps then undo the logarithm.
@@ -117,7 +117,7 @@ class PaperRecipe(Frozen):
         )
 
 
-AnyRecipe = Annotated[Recipe | PaperRecipe, Field(discriminator="family")]
+AnyRecipe = Annotated[Hyperparameters | PublishedHyperparameters, Field(discriminator="family")]
 
 
 def _shared_shapes(classifier: str, bands: int, features: int, classes: int, length: Length) -> Shapes:

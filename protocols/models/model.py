@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from ..base import Frozen
+from ..base import FrozenModel
 from ..data.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
 from ..errors import InputError
 from ..plan import Mode, Plan
-from .hyperparameters import MAX_WIDE_FEATURES, AnyRecipe, Length, PaperRecipe, Rate, Shapes
-from .regions import RegionRecipe
+from .hyperparameters import MAX_WIDE_FEATURES, AnyRecipe, Length, PublishedHyperparameters, Rate, Shapes
+from .regions import RegionHyperparameters
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +29,7 @@ NOTES = "notes."
 SETTLED = "settled"
 
 
-class Preprocessing(Frozen):
+class Preprocessing(FrozenModel):
     """What is done to each calibrated, registered value."""
 
     transform: Literal["log", "linear"]
@@ -37,7 +37,7 @@ class Preprocessing(Frozen):
     """The values' typical size, which they are divided by."""
 
 
-class Checkpoint(Frozen):
+class PartialModel(FrozenModel):
     """A classifier for the model's first `bands` bands."""
 
     bands: PositiveInt
@@ -47,10 +47,10 @@ class Checkpoint(Frozen):
     """Balanced, with unclassified pixels as errors, on data that neither fitting nor choosing saw."""
 
 
-class Stopping(Frozen):
+class Stopping(FrozenModel):
     """Where an adaptive scan may end. Each stop's arrays are `stop<its position>.<name>`."""
 
-    stops: tuple[Checkpoint, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
+    stops: tuple[PartialModel, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
     """Classifiers for full-size final maps, each for as many bands as a provisional map."""
     most_change: Rate | None
     """Between two provisional maps in a row. None: no limit was safe, and a scan takes every band."""
@@ -58,7 +58,7 @@ class Stopping(Frozen):
     """The held-out scans that the limit was calibrated on."""
 
 
-class Bands(Frozen):
+class Bands(FrozenModel):
     """The kind of image that a model works on."""
 
     wavelengths_nm: tuple[float, ...] | None
@@ -106,7 +106,7 @@ class Bands(Frozen):
         return _match(self.wavelengths_nm, image)
 
 
-class Header(Frozen):
+class Header(FrozenModel):
     """What every kind of model says of itself."""
 
     format_version: Literal[1] = FORMAT_VERSION
@@ -133,7 +133,7 @@ class PixelHeader(Header, Bands):
 
     kind: Literal["pixels"] = "pixels"
     preprocessing: Preprocessing
-    checkpoints: tuple[Checkpoint, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
+    checkpoints: tuple[PartialModel, ...] = Field(min_length=1, max_length=MAX_CHECKPOINTS)
     """By rising number of bands. The last uses them all, and gives the final map."""
     validation: Literal["subjects", "blocks"]
     """What was held out to choose recipes and to measure accuracy."""
@@ -168,7 +168,9 @@ class PixelHeader(Header, Bands):
             return list(range(self.band_count))
         indices = super().band_indices(image)
         recipes = (checkpoint.recipe for checkpoint in self.checkpoints)
-        ordered = any(isinstance(recipe, PaperRecipe) and recipe.needs_order for recipe in recipes)
+        ordered = any(
+            isinstance(recipe, PublishedHyperparameters) and recipe.needs_order for recipe in recipes
+        )
         if ordered and image.sweep == "bands" and indices != sorted(indices):
             raise InputError(
                 f"A {self.method} model compares each band with the one before, but '{image.name}' has "
@@ -201,7 +203,7 @@ class PixelHeader(Header, Bands):
         return self
 
 
-class RegionHeader(Header, RegionRecipe):
+class RegionHeader(Header, RegionHyperparameters):
     """A model that gives each outlined region of a scan a verdict."""
 
     kind: Literal["regions"] = "regions"

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from ..base import Frozen, Name
+from ..base import FrozenModel, Name
 from ..data.image import COLOURS, ImageDescription
 from ..errors import InputError
 from ..plan import Mode
@@ -29,7 +29,7 @@ FEATURES = (
 """Of one region in one image. A difference or ratio is to the normal region."""
 
 
-class ImageType(Frozen):
+class ImageType(FrozenModel):
     """A colour image, as a model knows it."""
 
     name: Name
@@ -76,7 +76,7 @@ def colour_images(scan: ScanDescription) -> dict[str, ImageType]:
     return {each.name: ImageType.of(each, scan) for each in scan.images if each.bayer or each.colour}
 
 
-class Subset(Frozen):
+class Subset(FrozenModel):
     """The classifier for one subset of the modalities."""
 
     modality: Modality
@@ -87,7 +87,7 @@ class Subset(Frozen):
         return "; ".join(f"{feature} of {image}" for image, feature in self.features)
 
 
-class RegionRecipe(Frozen):
+class RegionHyperparameters(FrozenModel):
     classifier: Literal["linear", "tree"]
     images: tuple[ImageType, ...] = Field(min_length=1, max_length=64)
     subsets: tuple[Subset, ...] = Field(min_length=1, max_length=5)
@@ -138,7 +138,7 @@ class RegionRecipe(Frozen):
         return self
 
 
-class Verdict(Frozen):
+class Verdict(FrozenModel):
     """The finding `verdicts` is a list of these, one for each region but the normal ones."""
 
     region: str

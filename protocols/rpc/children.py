@@ -1,22 +1,22 @@
 """What the supervisor tells the processes that own no device, and what they answer."""
 
-from ..base import Frozen
+from ..base import FrozenModel
 from ..rig import HostSpec
 from .status import Address
 
 
-class HostSetup(Frozen):
+class HostSetup(FrozenModel):
     name: str
     hosts: dict[str, HostSpec]
     address: Address
 
 
-class Tls(Frozen):
+class Tls(FrozenModel):
     certificate: str
     key: str
 
 
-class WebSetup(Frozen):
+class WebSetup(FrozenModel):
     """For the HTTP server and for the bench screen."""
 
     home: str
@@ -28,7 +28,7 @@ class WebSetup(Frozen):
     tls: Tls | None = None
 
 
-class Greeting(Frozen):
+class Greeting(FrozenModel):
     """A helper's first line, once it is ready."""
 
     url: str | None = None

@@ -1,13 +1,13 @@
 """What a dry run says about a plan."""
 
-from ..base import Frozen
+from ..base import FrozenModel
 from ..scan import ReferenceKind
 
 Span = tuple[float, float]
 """Least and most; the same where every exposure is known."""
 
 
-class ReferenceFit(Frozen):
+class ReferenceFit(FrozenModel):
     acquisition: str
     kind: ReferenceKind
     reference: str | None
@@ -16,7 +16,7 @@ class ReferenceFit(Frozen):
     """Why none fits."""
 
 
-class Rehearsal(Frozen):
+class DryRunReport(FrozenModel):
     frames: int
     seconds: Span
     disk_bytes: int

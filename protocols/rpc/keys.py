@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from ..base import Frozen, Name
+from ..base import FrozenModel, Name
 
 
-class ClientKey(Frozen):
+class ClientKey(FrozenModel):
     """The file that a client keeps. Whoever has it can do what the key allows."""
 
     name: Name
@@ -16,7 +16,7 @@ class ClientKey(Frozen):
     """For HTTP."""
 
 
-class KnownKey(Frozen):
+class KnownKey(FrozenModel):
     """What the daemon keeps of a key: enough to recognise it, not to use it."""
 
     name: Name

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import DEFAULT_REF_TEMPLATE, GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core.core_schema import ModelSchema
 
-from ..base import Frozen
+from ..base import FrozenModel
 
 
 class _Described(GenerateJsonSchema):
@@ -18,7 +18,7 @@ class _Described(GenerateJsonSchema):
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)
-        for owner in reversed([each for each in schema["cls"].__mro__ if issubclass(each, Frozen)]):
+        for owner in reversed([each for each in schema["cls"].__mro__ if issubclass(each, FrozenModel)]):
             for name, text in _notes(owner).items():
                 described["properties"].get(name, {})["description"] = text
         return described
@@ -30,7 +30,7 @@ def schemas_of(models: Iterable[type[BaseModel]], ref_template: str = DEFAULT_RE
     return models_json_schema(wanted, ref_template=ref_template, schema_generator=_Described)[1]["$defs"]
 
 
-def _notes(model: type[Frozen]) -> dict[str, str]:
+def _notes(model: type[FrozenModel]) -> dict[str, str]:
     if model.__pydantic_generic_metadata__["origin"]:
         return {}
     (definition,) = ast.parse(inspect.getsource(model)).body

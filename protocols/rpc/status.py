@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from ..base import Frozen, Name, Written
+from ..base import FrozenModel, Name, UserConfig
 from ..data.quality import Quality
 from ..scan import Kind
 
@@ -12,7 +12,7 @@ Light = Literal["open", "closed", "unknown"]
 JobState = Literal["queued", "preparing", "scanning", "paused", "processing", "complete", "aborted", "failed"]
 
 
-class Job(Frozen):
+class Job(FrozenModel):
     """A scan or a reference, from its request to its results."""
 
     id: str
@@ -52,27 +52,27 @@ class Job(Frozen):
         return not self.acquiring and self.state != "processing"
 
 
-class QueueState(Frozen):
+class QueueState(FrozenModel):
     jobs: tuple[Job, ...]
     held: str | None
     """Why the queue waits for `resume`, if it does."""
 
 
-class DeviceSetting(Written):
+class DeviceSetting(UserConfig):
     device: Name
     setting: str = Field(max_length=100)
     """Such as a lamp's `on`, a filter's `wavelength_nm` or a stage's `home`."""
     value: bool | float | str = True
 
 
-class DeviceState(Frozen):
+class DeviceState(FrozenModel):
     kind: str
     identity: str = ""
     readings: dict[str, JsonValue] = Field(default_factory=dict)
     """What the device last reported, such as its range, temperature or hours."""
 
 
-class Status(Frozen):
+class Status(FrozenModel):
     state: Literal["starting", "idle", "scanning", "paused", "live", "fault"]
     frames_stored: int
     """Of the running or the last job."""
@@ -90,7 +90,7 @@ class Status(Frozen):
     """The base address of the HTTP commands."""
 
 
-class Event(Frozen):
+class Event(FrozenModel):
     number: int
     """Counts from 0 at the daemon's start, without gaps."""
     time: float
@@ -99,7 +99,7 @@ class Event(Frozen):
     text: str | None = None
 
 
-class Address(Frozen):
+class Address(FrozenModel):
     """Where a running daemon listens, and the secret of this run."""
 
     commands: str

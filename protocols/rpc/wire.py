@@ -8,7 +8,7 @@ import pydantic_core
 from pydantic import Field, NonNegativeInt
 
 from .. import errors
-from ..base import Frozen
+from ..base import FrozenModel
 from ..errors import BandloomError, InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ OWNER = "owner"
 Arrays = Sequence["np.ndarray"]
 
 
-class ArrayLayout(Frozen):
+class ArrayLayout(FrozenModel):
     """Little-endian, in C order."""
 
     dtype: Literal["uint8", "uint16", "int16", "uint32", "int32", "int64", "float32", "float64"]
@@ -68,7 +68,7 @@ def _array(layout: ArrayLayout, part: Any) -> "np.ndarray":
     return raw.view(dtype).reshape(layout.shape)
 
 
-class Failure(Frozen):
+class Failure(FrozenModel):
     """An error on its way to another process."""
 
     type: str

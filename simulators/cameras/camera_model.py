@@ -44,7 +44,7 @@ class _Armed:
 
 
 @dataclass
-class Station:
+class CameraModel:
     optics: Renderer | Spectrograph
     family: Literal["andor", "qcam", "iidc"] | None = None
     early_snap: bool = False

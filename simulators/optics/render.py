@@ -10,7 +10,7 @@ import numpy as np
 from ..cameras.sensor import Ccd
 from ..scenes.fluorophores import emitted
 from ..scenes.scene import Scene, blend
-from .spectra import Beam, Source
+from .spectra import Beam, LightSource
 
 WHITE_REFLECTANCE = 0.99
 STILL = np.eye(2, 3)
@@ -26,7 +26,7 @@ class Renderer:
 
     def __init__(self, sensor: Ccd, placement: np.ndarray = STILL) -> None:
         self.sensor, self.placement = sensor, placement
-        self._flats: dict[Source, np.ndarray] = {}
+        self._flats: dict[LightSource, np.ndarray] = {}
         self._speculars = WeakKeyDictionary[Scene, np.ndarray]()
 
     def electrons(self, target: Scene | float, beams: Sequence[Beam], pose: np.ndarray = STILL) -> np.ndarray:

@@ -75,7 +75,7 @@ def _lines(lines: tuple[tuple[float, float], ...], fwhm_nm: float = 5.0) -> np.n
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LightSource:
     """A light, and the pool that it throws on the field."""
 
     photons: np.ndarray
@@ -93,15 +93,15 @@ class Source:
         return 1 / (1 + self.falloff * (x[None, :] ** 2 + y[:, None] ** 2)) ** 2
 
 
-XENON = Source(480 * _black_body(6000, 600) * (1 + _lines(_XENON_LINES)), (0.45, 0.46), 0.5)
-HALOGEN = Source(1400 * _black_body(3100, 850), (0.57, 0.54), 0.6)
-ROOM = Source(100 * (passband(570, 220) + _lines(_FLUORESCENT_TUBE_LINES)), (0.2, 0.0), 0.1)
-LINE_LAMP = Source(600 * _lines(STRONG_LINES + _WEAK_LINES, 1.5), falloff=0.3)
+XENON = LightSource(480 * _black_body(6000, 600) * (1 + _lines(_XENON_LINES)), (0.45, 0.46), 0.5)
+HALOGEN = LightSource(1400 * _black_body(3100, 850), (0.57, 0.54), 0.6)
+ROOM = LightSource(100 * (passband(570, 220) + _lines(_FLUORESCENT_TUBE_LINES)), (0.2, 0.0), 0.1)
+LINE_LAMP = LightSource(600 * _lines(STRONG_LINES + _WEAK_LINES, 1.5), falloff=0.3)
 
 SOURCE_CHANGE_NM = 800.0
 
 
-def usual_source(wavelength_nm: float) -> Source:
+def usual_source(wavelength_nm: float) -> LightSource:
     """The lamp that lights this band in the `lctf` rig."""
     return XENON if wavelength_nm <= SOURCE_CHANGE_NM else HALOGEN
 
@@ -110,7 +110,7 @@ def usual_source(wavelength_nm: float) -> Source:
 class Beam:
     """One source's light on its way to a sensor. The optic's `after` includes the ms for which it shone."""
 
-    source: Source
+    source: LightSource
     optic: Optic
 
     @property

@@ -13,14 +13,23 @@ import numpy as np
 from ...protocols.plan import Plan
 from ...protocols.rig import LampSpec, StageSpec
 from ...protocols.scan import Region
-from ..cameras.camera_model import Station
+from ..cameras.camera_model import CameraModel
 from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
 from ..firmware.slipping import SlippingAxis
 from ..firmware.tuning import FilterFirmware
 from ..optics.settling import passed_wavelengths
-from ..optics.spectra import GRID_NM, OPEN, PASSBAND_FWHM_NM, XENON, Beam, Optic, Source, filter_transmission
+from ..optics.spectra import (
+    GRID_NM,
+    OPEN,
+    PASSBAND_FWHM_NM,
+    XENON,
+    Beam,
+    LightSource,
+    Optic,
+    filter_transmission,
+)
 from ..optics.wheels import Wheels, in_the_way
 from ..phantom import make_phantom
 from ..ports import SocketPort
@@ -37,7 +46,7 @@ _SAMPLES_OF_A_MOVE = 33
 
 @dataclass(frozen=True)
 class Lamp:
-    source: Source
+    source: LightSource
     shutter: str
     output: History[float]
     """As a share of full power."""
@@ -74,7 +83,7 @@ class LightPath:
     """For light that no shutter stops."""
 
 
-class SimulatedRig(ABC):
+class RigModel(ABC):
     """A subclass adds its devices when it is made, which opens their ports."""
 
     wheels: ClassVar[Wheels] = {}
@@ -84,7 +93,7 @@ class SimulatedRig(ABC):
     def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
         self.config, self.scene_shape = config, scene_shape
         self.ports: dict[str, SocketPort] = {}
-        self.stations: dict[str, Station] = {}
+        self.stations: dict[str, CameraModel] = {}
         self.lamps: dict[str, Lamp] = {}
         self.filters: dict[str, Filter] = {}
         """By the camera behind each."""
@@ -100,7 +109,7 @@ class SimulatedRig(ABC):
     @abstractmethod
     def plan(self) -> Plan: ...
 
-    def ideal_source(self, wavelength_nm: float) -> Source:
+    def ideal_source(self, wavelength_nm: float) -> LightSource:
         """The lamp of a band that is taken as it should be."""
         return next(iter(self.lamps.values())).source
 
@@ -122,7 +131,7 @@ class SimulatedRig(ABC):
         )
         return {"port": port.url, "baud": baud or config.baud}
 
-    def add_camera(self, name: str, station: Station, tunable: Filter | None = None, **spec: Any) -> None:
+    def add_camera(self, name: str, station: CameraModel, tunable: Filter | None = None, **spec: Any) -> None:
         config = self.config
         if config.early_snap is not None:
             station.early_snap = config.early_snap

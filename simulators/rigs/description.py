@@ -4,10 +4,10 @@ from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, Rig, SerialSpec
 from ..cameras.camera_model import GAIN_SETTLE_S
 from ..optics.render import WHITE_REFLECTANCE
 from ..sample_changer import DRIVER as OPERATOR
-from .base import CONTROLLER, SimulatedRig
+from .base import CONTROLLER, RigModel
 
 
-def describe(rig: SimulatedRig, port: int) -> Rig:
+def describe(rig: RigModel, port: int) -> Rig:
     baud = rig.config.baud
     return Rig(
         name=f"simulated {rig.config.rig}",
@@ -34,7 +34,7 @@ def describe(rig: SimulatedRig, port: int) -> Rig:
     )
 
 
-def _describe_camera(rig: SimulatedRig, name: str, port: int) -> CameraSpec:
+def _describe_camera(rig: RigModel, name: str, port: int) -> CameraSpec:
     config, station = rig.config, rig.stations[name]
     sensor = station.sensor
     return CameraSpec(

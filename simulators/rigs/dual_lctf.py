@@ -5,7 +5,7 @@ import numpy as np
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
 from ...protocols.rig import LampSpec
-from ..cameras.camera_model import Station
+from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import ICX204, Ccd
 from ..firmware.base import History
 from ..firmware.kurios import BLACK, WIDE, Kurios
@@ -13,7 +13,7 @@ from ..firmware.varispec import NIR_NM, VIS_NM, VariSpec
 from ..optics.render import Renderer
 from ..optics.spectra import HALOGEN
 from ..records import SENSOR_SHAPES, BenchConfig
-from .base import Filter, Lamp, SimulatedRig
+from .base import Filter, Lamp, RigModel
 
 _FIELD_WIDTH_UM = 30_000
 _NIR_SHAPE = (1036, 1360)
@@ -22,13 +22,13 @@ _NIR_FIELD, _NIR_DEGREES, _NIR_OFFSET = 1.08, 1.2, (0.018, -0.011)
 _KURIOS_SLOWNESS = 5
 
 
-class DualLctfRig(SimulatedRig):
+class DualLctfRig(RigModel):
     def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
         super().__init__(config, scene_shape)
         clip, pixel_um = config.clip_fraction or 1, _FIELD_WIDTH_UM / max(scene_shape)
         self.add_camera(
             "vis",
-            Station(Renderer(Ccd(scene_shape, 10, clip, ICX204)), "iidc"),
+            CameraModel(Renderer(Ccd(scene_shape, 10, clip, ICX204)), "iidc"),
             Filter("vis-filter", "varispec", VariSpec(VIS_NM), config.settle_ms),
             pixel_size_um=round(pixel_um, 2),
             properties={"Video mode": "Y16", "Right-shift 16-bit samples": "Yes"},
@@ -43,7 +43,7 @@ class DualLctfRig(SimulatedRig):
         kurios = Kurios(NIR_NM, modes=BLACK | WIDE)
         self.add_camera(
             "nir",
-            Station(Renderer(Ccd((rows, columns), config.bit_depth, clip), placement), "qcam"),
+            CameraModel(Renderer(Ccd((rows, columns), config.bit_depth, clip), placement), "qcam"),
             Filter("nir-filter", "kurios", kurios, _KURIOS_SLOWNESS * config.settle_ms, fwhm_nm=17),
             pixel_size_um=round(pixel_um / zoom, 2),
             properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},

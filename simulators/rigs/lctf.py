@@ -1,27 +1,29 @@
 """One CCD behind a liquid-crystal tunable filter, two lamps behind shutters, and wheels for GFP."""
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
-from ..cameras.camera_model import Station
+from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import Ccd
 from ..firmware.base import History
 from ..firmware.varispec import VariSpec
 from ..optics import wheels
 from ..optics.render import Renderer
-from ..optics.spectra import FILTER_RANGE_NM, HALOGEN, SOURCE_CHANGE_NM, Source, usual_source
+from ..optics.spectra import FILTER_RANGE_NM, HALOGEN, SOURCE_CHANGE_NM, LightSource, usual_source
 from ..records import BenchConfig
-from .base import Filter, Lamp, SimulatedRig
+from .base import Filter, Lamp, RigModel
 
 _FIELD_WIDTH_UM = 36_000
 
 
-class LctfRig(SimulatedRig):
+class LctfRig(RigModel):
     wheels = wheels.LCTF
 
     def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
         super().__init__(config, scene_shape)
         self.add_camera(
             "camera",
-            Station(Renderer(Ccd(scene_shape, config.bit_depth, config.clip_fraction or 1)), early_snap=True),
+            CameraModel(
+                Renderer(Ccd(scene_shape, config.bit_depth, config.clip_fraction or 1)), early_snap=True
+            ),
             Filter("lctf", "varispec", VariSpec(FILTER_RANGE_NM), config.settle_ms),
             pixel_size_um=round(_FIELD_WIDTH_UM / max(scene_shape), 2),
         )
@@ -37,5 +39,5 @@ class LctfRig(SimulatedRig):
     def plan(self) -> Plan:
         return Plan(name="", acquisitions=(Acquisition(bands=expand_bands("450:900:2")),))
 
-    def ideal_source(self, wavelength_nm: float) -> Source:
+    def ideal_source(self, wavelength_nm: float) -> LightSource:
         return usual_source(wavelength_nm)

@@ -2,7 +2,7 @@
 
 from ...protocols import rig as described
 from ...protocols.plan import Acquisition, CameraSettings, Lines, Plan
-from ..cameras.camera_model import Station
+from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
 from ..firmware.base import History
 from ..firmware.optosigma import OptoSigma
@@ -14,7 +14,7 @@ from ..optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, RANGE_N
 from ..records import BenchConfig
 from ..scenes.scene import Scene
 from ..section import make_section
-from .base import Lamp, SimulatedRig
+from .base import Lamp, RigModel
 
 _COOLED_C = -70
 _EM_GAIN = 50
@@ -25,7 +25,7 @@ def _square_section(subject: int, sensor_shape: tuple[int, int]) -> Scene:
     return make_section(subject, (sensor_shape[1], sensor_shape[1]))
 
 
-class PushbroomRig(SimulatedRig):
+class PushbroomRig(RigModel):
     """The sensor's rows are wavelengths. The scene has its columns, and a row for each line of the plan."""
 
     wheels = wheels.PUSHBROOM
@@ -38,7 +38,7 @@ class PushbroomRig(SimulatedRig):
         sensor = Ccd(shape, 16, config.clip_fraction or EMCCD_CLIP_FRACTION, EMCCD)
         self.add_camera(
             "camera",
-            Station(Spectrograph(sensor), "andor", early_snap=True, set_point_c=_COOLED_C),
+            CameraModel(Spectrograph(sensor), "andor", early_snap=True, set_point_c=_COOLED_C),
             pixel_size_um=PIXEL_UM / MAGNIFICATION,
             temperature_c=_COOLED_C,
             spectrograph=described.Spectrograph(

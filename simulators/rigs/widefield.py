@@ -1,18 +1,18 @@
 """A surgical microscope with a colour CCD, and wheels for nine types of image."""
 
 from ...protocols.plan import Plan
-from ..cameras.camera_model import Station
+from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import COLOUR_ICX285, Ccd
 from ..optics import wheels
 from ..optics.render import Renderer
 from ..phantom import make_mucosa, usual_grade
 from ..records import BenchConfig
-from .base import SimulatedRig
+from .base import RigModel
 
 _FIELD_WIDTH_UM = 70_000
 
 
-class WidefieldRig(SimulatedRig):
+class WidefieldRig(RigModel):
     wheels = wheels.WIDEFIELD
     phantom = staticmethod(make_mucosa)
 
@@ -21,7 +21,7 @@ class WidefieldRig(SimulatedRig):
         sensor = Ccd(scene_shape, config.bit_depth, config.clip_fraction or 1, COLOUR_ICX285)
         self.add_camera(
             "camera",
-            Station(Renderer(sensor), "qcam"),
+            CameraModel(Renderer(sensor), "qcam"),
             pixel_size_um=round(_FIELD_WIDTH_UM / max(scene_shape), 2),
             properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},
         )

@@ -36,11 +36,11 @@ def emitted(names: tuple[str, ...], incident: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Glow:
+class Emission:
     names: tuple[str, ...]
     maps: np.ndarray
     """Fluorophores, rows, columns: photons given off for each that arrives at the excitation peak."""
 
     @classmethod
-    def of(cls, **maps: np.ndarray) -> "Glow":
+    def of(cls, **maps: np.ndarray) -> "Emission":
         return cls(tuple(maps), np.stack(list(maps.values()), dtype=np.float32))

@@ -12,7 +12,7 @@ from ...protocols.scan import Target
 from ..optics.render import STILL, WHITE_REFLECTANCE
 from ..records import BenchConfig
 from ..section import SLIDE_TRANSMITTANCE
-from .fluorophores import Glow
+from .fluorophores import Emission
 from .motion import Motion
 from .replay import load_scene
 from .scene import Scene
@@ -32,7 +32,7 @@ class View:
     noise: np.random.Generator
 
 
-class Table:
+class SampleStage:
     """Its clock counts the frames' nominal durations, so motion is the same however busy the machine is."""
 
     def __init__(self, config: BenchConfig, make_scene: Callable[[int], Scene], holds_slides: bool) -> None:
@@ -82,5 +82,5 @@ class Table:
     def _flat_slide(self) -> Scene:
         """It reflects nothing, and glows evenly over the visible range."""
         none = np.zeros(self.scene.shape, np.float32)
-        glow = Glow.of(slide=none + _FLAT_GLOW)
+        glow = Emission.of(slide=none + _FLAT_GLOW)
         return Scene(none[None], self.scene.spectra[:1], none.astype(np.uint8), none, lambda: glow)

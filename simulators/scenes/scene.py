@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..optics.spectra import passband
-from .fluorophores import Glow
+from .fluorophores import Emission
 
 
 def blend(maps: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -28,12 +28,12 @@ class Scene:
     """uint8: 1 healthy, 2 tumour, 0 unknown."""
     specular: np.ndarray
     """Mirrored lamp light, relative to a white target. It stays put while the subject moves."""
-    make_glow: Callable[[], Glow] | None = None
+    make_glow: Callable[[], Emission] | None = None
     """Left out, the scene has a plain autofluorescence, as bright as it is at 500 nm."""
 
     @cached_property
-    def glow(self) -> Glow:
-        return self.make_glow() if self.make_glow else Glow.of(FAD=0.1 * self.reflectance(500))
+    def glow(self) -> Emission:
+        return self.make_glow() if self.make_glow else Emission.of(FAD=0.1 * self.reflectance(500))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,5 +59,5 @@ class Scene:
             self.spectra,
             self.labels[::step, ::step],
             self.specular[::step, ::step],
-            lambda: Glow(self.glow.names, np.ascontiguousarray(self.glow.maps[:, ::step, ::step])),
+            lambda: Emission(self.glow.names, np.ascontiguousarray(self.glow.maps[:, ::step, ::step])),
         )

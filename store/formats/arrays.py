@@ -10,22 +10,22 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from .notes import Notes
-from .source import Hints, Source, Window, choose, mapped, settle_axes
+from .source import ArraySource, Hints, Window, choose, mapped, settle_axes
 from .wavelengths import MAX_BANDS, to_nm
 
 WAVELENGTH_NAMES = re.compile(r"wav.*|wl.*|wvl.*|lambdas?|bands?|band_?cent.*", re.IGNORECASE)
 NUMERIC = re.compile(r"double|single|u?int\d+")
 
 
-def read_npy(path: Path, hints: Hints) -> Source:
+def read_npy(path: Path, hints: Hints) -> ArraySource:
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     axes = settle_axes(path, array.shape, hints, None)
     order = slice(None, None, 1 if array.flags.c_contiguous else -1)
     shape = array.shape[order]
-    return Source(shape, axes[order], array.dtype, mapped(path, shape, array.dtype, array.offset))
+    return ArraySource(shape, axes[order], array.dtype, mapped(path, shape, array.dtype, array.offset))
 
 
-def read_matlab(path: Path, hints: Hints) -> Source:
+def read_matlab(path: Path, hints: Hints) -> ArraySource:
     file = _MatlabFile(path)
     shapes = file.shapes
     # The unmixing literature keeps one spectrum a column, with the image's size beside it.
@@ -104,14 +104,14 @@ class _MatlabFile:
         stored = self.load(name).ravel()
         return str(stored[0]) if self._hdf5 is None else "".join(map(chr, stored))
 
-    def source(self, name: str, shape: tuple[int, ...], axes: str) -> Source:
+    def source(self, name: str, shape: tuple[int, ...], axes: str) -> ArraySource:
         """MATLAB's first axis varies fastest, so the axes are stored in reverse."""
         dtype = np.dtype(self._classes[name]) if self._hdf5 is None else self._hdf5[name].dtype
         if self._hdf5 is not None and len(self.shapes[name]) == 3:
-            return Source(shape[::-1], axes[::-1], dtype, self._hdf5[name].__getitem__)
+            return ArraySource(shape[::-1], axes[::-1], dtype, self._hdf5[name].__getitem__)
         whole: Callable[[], np.ndarray] = cache(lambda: self.load(name).T.reshape(shape[::-1]))
 
         def read(window: Window) -> np.ndarray:
             return whole()[window].astype(dtype, casting="same_kind")
 
-        return Source(shape[::-1], axes[::-1], dtype, read, strips=axes[::-1].index("b"))
+        return ArraySource(shape[::-1], axes[::-1], dtype, read, strips=axes[::-1].index("b"))

@@ -11,7 +11,7 @@ from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame, FrameHeader
 from .reorder import BandFile
-from .source import Source, reading
+from .source import ArraySource, reading
 from .wavelengths import MAX_BANDS
 
 READ_BYTES = 32 << 20
@@ -25,7 +25,7 @@ class ForeignCube:
     Bad bands are left out. With `all_bands` they keep their places, as frames that do not exist.
     """
 
-    def __init__(self, name: str, source: Source, all_bands: bool = False) -> None:
+    def __init__(self, name: str, source: ArraySource, all_bands: bool = False) -> None:
         self.name, self.source = name, source
         self.references: References | None = None
         bands, rows, columns = map(source.size, "byx")
@@ -140,7 +140,7 @@ class ForeignCube:
         return block.transpose([source.axes.index(axis) for axis in "byx"])
 
 
-def _check(name: str, source: Source) -> None:
+def _check(name: str, source: ArraySource) -> None:
     bands, rows, columns = map(source.size, "byx")
     total = bands * rows * columns * source.dtype.itemsize
     if not (0 < bands <= MAX_BANDS and 0 < rows * columns <= MAX_PIXELS and total <= MAX_BYTES):

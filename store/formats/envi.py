@@ -14,7 +14,7 @@ from ...protocols.errors import InputError
 from ..text import read_text
 from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import Hints, Source, Window, check_length
+from .source import ArraySource, Hints, Window, check_length
 from .wavelengths import MAX_BANDS, from_names, to_nm
 
 DATA_ENDINGS = (
@@ -39,7 +39,7 @@ LONG_LINE = re.compile(r"^.{9000,}$", re.MULTILINE)
 UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 
 
-def read(path: Path, hints: Hints) -> Source:
+def read(path: Path, hints: Hints) -> ArraySource:
     """By its header or by its data file."""
     header, data = header_and_data(path)
     text = read_text(header, MAX_HEADER_BYTES).lstrip()
@@ -88,7 +88,7 @@ def read(path: Path, hints: Hints) -> Source:
     needed = int((fields.number("header_offset") or 0) + around_lines) + math.prod(shape) * dtype.itemsize
     check_length(data, needed, header.name)
     _check_surplus(header, data, needed, shape, dtype.itemsize)
-    return Source(
+    return ArraySource(
         shape,
         "byx",
         dtype,

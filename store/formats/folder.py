@@ -7,13 +7,13 @@ from natsort import natsorted, ns
 
 from ...protocols.errors import InputError
 from .rasters import open_raster
-from .source import Hints, Source, Window
+from .source import ArraySource, Hints, Window
 from .wavelengths import from_names
 
 FORMATS = {".png": "PNG", ".tif": "GTiff", ".tiff": "GTiff", ".pgm": "PNM", ".bmp": "BMP"}
 
 
-def read(path: Path, hints: Hints) -> Source:
+def read(path: Path, hints: Hints) -> ArraySource:
     files = _band_files(path)
     kinds = {}
     for file in files:
@@ -28,7 +28,7 @@ def read(path: Path, hints: Hints) -> Source:
         return np.stack([_grey(file, window[1:]) for file in files[window[0]]])
 
     wavelengths = from_names([file.stem for file in files])
-    return Source(
+    return ArraySource(
         (len(files), rows, columns), "byx", np.dtype(dtype), read_pixels, wavelengths_nm=wavelengths
     )
 

@@ -10,11 +10,11 @@ import tensorstore as ts
 from ...protocols.errors import InputError
 from ..scan.chunks import kvstore
 from ..scan.layout import JOURNAL
-from .source import Hints, Source, choose, settle_axes
+from .source import ArraySource, Hints, choose, settle_axes
 from .wavelengths import from_names, to_nm
 
 
-def read(path: Path, hints: Hints) -> Source:
+def read(path: Path, hints: Hints) -> ArraySource:
     for folder in (path, *path.resolve().parents[:2]):
         # As plain Zarr it would be raw counts, each band with its own exposure, and zeros for lost frames.
         if "bandloom" in _attributes(folder):
@@ -51,12 +51,14 @@ def read(path: Path, hints: Hints) -> Source:
     return source
 
 
-def _source(array: Any, axes: str) -> Source:
+def _source(array: Any, axes: str) -> ArraySource:
     # Pieces are cut across the axis along which a chunk covers the least of the array.
     chunk = array.chunk_layout.read_chunk.shape
     strips = min(range(3), key=lambda axis: ((chunk[axis] or 1) / array.shape[axis], axes[axis] != "b"))
     strips = axes.index("b") if chunk[axes.index("b")] == 1 else strips
-    return Source(array.shape, axes, array.dtype.numpy_dtype, lambda at: array[at].read().result(), strips)
+    return ArraySource(
+        array.shape, axes, array.dtype.numpy_dtype, lambda at: array[at].read().result(), strips
+    )
 
 
 def _open(path: Path) -> Any:

@@ -31,7 +31,7 @@ class Hints:
 
 
 @dataclass
-class Source:
+class ArraySource:
     shape: tuple[int, ...]
     axes: str
     """The letters b, y and x in the order of `shape`."""

@@ -13,13 +13,13 @@ import tifffile
 from ...protocols.errors import InputError
 from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import Hints, Source, Window, check_length, choose, mapped, settle_axes
+from .source import ArraySource, Hints, Window, check_length, choose, mapped, settle_axes
 from .wavelengths import from_names, to_nm
 
 Read = Callable[[Window], np.ndarray]
 
 
-def read(path: Path, hints: Hints) -> Source:
+def read(path: Path, hints: Hints) -> ArraySource:
     tiff = tifffile.TiffFile(path)
     try:
         source = _source(path, tiff, hints)
@@ -30,7 +30,7 @@ def read(path: Path, hints: Hints) -> Source:
     return source
 
 
-def _source(path: Path, tiff: Any, hints: Hints) -> Source:
+def _source(path: Path, tiff: Any, hints: Hints) -> ArraySource:
     _check_whole(path, tiff)
     # An LSM file's second series is its thumbnail.
     found = {str(number): each for number, each in enumerate(tiff.series[: 1 if tiff.is_lsm else None])}
@@ -38,7 +38,7 @@ def _source(path: Path, tiff: Any, hints: Hints) -> Source:
     if tiff.is_shaped and len(found) > len(kinds) == 1 and found["0"].ndim == 2:
         # Pages that were appended one by one.
         pages = [each.keyframe for each in found.values()]
-        return Source((len(pages), *pages[0].shape), "byx", pages[0].dtype, _page_reader(pages))
+        return ArraySource((len(pages), *pages[0].shape), "byx", pages[0].dtype, _page_reader(pages))
     stacks = [name for name, each in found.items() if each.ndim > 2]
     number = choose(path, stacks or list(found), hints.variable, "image")
     series = found[number]
@@ -52,7 +52,7 @@ def _source(path: Path, tiff: Any, hints: Hints) -> Source:
         and "S" not in series.axes
     ):
         raise InputError(f"{path} is too short: some of its images are missing. Copy it again.")
-    source = Source(
+    source = ArraySource(
         shape, "yxb" if series.axes == "YXS" else "byx", series.dtype, _reader(path, tiff, series)
     )
     if tiff.is_lsm:
@@ -111,14 +111,14 @@ def _page_reader(pages: list[Any]) -> Read:
     return lambda window: np.stack([plane(page)[window[1:]].copy() for page in pages[window[0]]])
 
 
-def _describe_lsm(source: Source, metadata: dict[str, Any]) -> None:
+def _describe_lsm(source: ArraySource, metadata: dict[str, Any]) -> None:
     edges = np.reshape(metadata.get("ChannelWavelength", ()), (-1, 2))
     if len(edges) == source.size("b"):
         source.wavelengths_nm = to_nm(edges.mean(axis=1), "m")
     source.pixel_size_um = _micrometres((metadata["VoxelSizeY"], "m"), (metadata["VoxelSizeX"], "m"))
 
 
-def _describe_ome(source: Source, xml: str, number: int) -> None:
+def _describe_ome(source: ArraySource, xml: str, number: int) -> None:
     image = ElementTree.fromstring(xml).findall("{*}Image")[number]
     pixels = image.findall("{*}Pixels")[0]
     channels = pixels.findall("{*}Channel")
@@ -137,7 +137,7 @@ def _describe_ome(source: Source, xml: str, number: int) -> None:
         source.notes = Notes.model_validate_json(description.removeprefix("Bandloom "))
 
 
-def _describe_imagej(source: Source, tiff: Any) -> None:
+def _describe_imagej(source: ArraySource, tiff: Any) -> None:
     labels, unit = tiff.imagej_metadata.get("Labels", []), tiff.imagej_metadata.get("unit", "")
     if isinstance(labels, list) and len(labels) == source.size("b"):
         source.wavelengths_nm = from_names([label.split("\n")[0] for label in labels])
@@ -147,7 +147,7 @@ def _describe_imagej(source: Source, tiff: Any) -> None:
         source.pixel_size_um = _micrometres((1 / down, unit), (1 / across, unit))
 
 
-def _describe_gdal(source: Source, path: Path, unit: str | None) -> None:
+def _describe_gdal(source: ArraySource, path: Path, unit: str | None) -> None:
     with open_raster(path, ["GTiff"], "a TIFF image") as dataset:
         source.no_data = None if dataset.nodata is None or math.isnan(dataset.nodata) else dataset.nodata
         if dataset.count != source.size("b"):

@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 
 from ...protocols.frames import Frame
-from ...protocols.scan import Ending, ScanDescription
+from ...protocols.scan import FinishStatus, ScanDescription
 from ..files import new_path
 from ..formats.export import public_name
 from . import ScanWriter, StoredScan, layout
@@ -55,7 +55,7 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
         spoilt = sorted(
             copy.journal.current[names[name], index].number for name, index in scan.journal.spoilt
         )
-        copy.end((Ending(state=ending.state) if anonymous else ending).replace(spoilt=spoilt))
+        copy.end((FinishStatus(state=ending.state) if anonymous else ending).replace(spoilt=spoilt))
     if not anonymous:
         for extra in scan.path.glob("_*"):
             if not (path / extra.name).exists() and extra.name != layout.SUPERSEDED:

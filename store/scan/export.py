@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...protocols.data.image import ImageDescription
 from ...protocols.frames import Frame
-from ...protocols.scan import Ending, ScanDescription
+from ...protocols.scan import FinishStatus, ScanDescription
 from .writer import ScanWriter
 
 NO_DATE = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,7 +21,9 @@ def write_scan(
             writer.add(frame)
         whole = len(writer.journal.current) == image.frame_count
         writer.end(
-            Ending(state="complete") if whole else Ending(state="aborted", reason="Its source lacks frames.")
+            FinishStatus(state="complete")
+            if whole
+            else FinishStatus(state="aborted", reason="Its source lacks frames.")
         )
 
     description = ScanDescription(

@@ -5,16 +5,16 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...protocols.base import Frozen
+from ...protocols.base import FrozenModel
 from ...protocols.errors import DamagedError
 from ...protocols.frames import FrameHeader
-from ...protocols.scan import Ending
+from ...protocols.scan import FinishStatus
 from ..windows import patiently
 
 
-class _Line(Frozen):
+class _Line(FrozenModel):
     frame: FrameHeader | None = None
-    end: Ending | None = None
+    end: FinishStatus | None = None
 
 
 class Journal:
@@ -22,7 +22,7 @@ class Journal:
         self.headers: list[FrameHeader] = []
         self.current: dict[tuple[str, int], FrameHeader] = {}
         """The newest frame for each acquisition and index."""
-        self.ending: Ending | None = None
+        self.ending: FinishStatus | None = None
         self._spoilt_numbers: set[int] = set()
         self._path = path
         self._bytes_read = 0
@@ -46,9 +46,9 @@ class Journal:
                 else:
                     break
 
-    def append(self, entries: Sequence[FrameHeader | Ending]) -> None:
+    def append(self, entries: Sequence[FrameHeader | FinishStatus]) -> None:
         """For the scan's one writer; returns once the lines are on the disk."""
-        lines = [_Line(end=each) if isinstance(each, Ending) else _Line(frame=each) for each in entries]
+        lines = [_Line(end=each) if isinstance(each, FinishStatus) else _Line(frame=each) for each in entries]
         text = "".join(line.model_dump_json(exclude_none=True) + "\n" for line in lines)
         self.refresh()
         with patiently(self._path.open, "r+b") as file:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...protocols.errors import BandloomError, DamagedError
 from ...protocols.frames import Frame, FrameHeader
-from ...protocols.scan import Ending, ScanDescription
+from ...protocols.scan import FinishStatus, ScanDescription
 from ..files import make_folder, new_path, share
 from . import layout
 from .chunks import FrameArray
@@ -48,7 +48,7 @@ class ScanWriter(StoredScan):
             ) from error
         return Frame(header, frame.pixels)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: FinishStatus) -> None:
         self.journal.append([ending])
 
     def keep_reference(self, acquisition: str, reference: ScanCube, indices: Sequence[int]) -> None:
@@ -70,7 +70,7 @@ class ScanWriter(StoredScan):
             share(source.array(image.name).file(index), kept.array(image.name).file(position))
             header = source.journal.current[image.name, index]
             headers.append(header.model_copy(update={"number": position, "index": position}))
-        kept.journal.append([*headers, Ending(state="complete")])
+        kept.journal.append([*headers, FinishStatus(state="complete")])
 
     def _set_aside(self, header: FrameHeader) -> None:
         path = self.set_aside_path(header)

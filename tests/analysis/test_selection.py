@@ -18,7 +18,7 @@ from bandloom.analysis.selection.search import forward_search
 from bandloom.analysis.selection.select import select_bands, write_plan
 from bandloom.analysis.selection.smote import balanced_sets
 from bandloom.analysis.selection.svm import decisions
-from bandloom.analysis.selection.voting import VotingJudge
+from bandloom.analysis.selection.voting import VotingScorer
 from bandloom.protocols.errors import InputError
 from bandloom.store.settings import read_plan
 from tests.rigs import bandloom
@@ -83,7 +83,7 @@ def test_smote_points_lie_between_near_neighbours():
 
 def test_two_of_five_votes_make_a_case_positive():
     cases = lesions(subjects=20, signal=1)
-    judge = VotingJudge(cases.spectra, cases.positive, list(LeaveOneOut().split(cases.spectra)), 0)
+    judge = VotingScorer(cases.spectra, cases.positive, list(LeaveOneOut().split(cases.spectra)), 0)
     subsets, tallies = [(0, 1), (2, 7), (3, 7)], set()
     for subset, hits in zip(subsets, judge(subsets, 10, 0.5), strict=True):
         votes = np.array(

@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 from bandloom.analysis.metrics import rates, score
 from bandloom.analysis.studies.folds import make_folds
-from bandloom.analysis.studies.metrics import Figures
+from bandloom.analysis.studies.metrics import StudyMetrics
 from bandloom.analysis.studies.units import Calls, Outcome
 
 SECOND = np.array([False, True])
@@ -29,7 +29,7 @@ def test_twelve_mice_give_their_published_means_with_nobody_left_out():
         outcome_of(size * np.array([[right, 1000 - right], [1000 - found, found]]), [1, 2], [2])
         for size, (found, right) in enumerate(np.rint(MICE.T * 10).astype(int), 1)
     ]
-    figures = Figures(outcomes, SECOND)
+    figures = StudyMetrics(outcomes, SECOND)
     for name, published, values in zip(
         ("sensitivity", "specificity"), ((86.8, 17.6), (90.4, 8.9)), MICE, strict=True
     ):
@@ -48,7 +48,9 @@ def test_twelve_mice_give_their_published_means_with_nobody_left_out():
 )
 def test_three_classes_of_oral_sites(by_call, sensitivity, specificity, accuracy):
     """Table 3 of the wide-field paper: dysplasia called cancer is found, though not correct."""
-    figures = Figures([outcome_of(np.transpose(by_call), [1, 2, 3], [2, 3])], np.array([False, True, True]))
+    figures = StudyMetrics(
+        [outcome_of(np.transpose(by_call), [1, 2, 3], [2, 3])], np.array([False, True, True])
+    )
     found = [figures.pooled[name] for name in ("sensitivity", "specificity", "accuracy")]
     assert found == pytest.approx([sensitivity, specificity, accuracy], abs=0.001)
     assert figures.confusion[:, :3].T.tolist() == by_call
@@ -59,7 +61,7 @@ def test_the_roc_agrees_with_scikit_learn_when_subjects_weigh_alike():
     truths = [rng.integers(1, 3, size) for size in (40, 900, 200)] + [np.full(30, 2), np.full(70, 1)]
     chances = [np.clip(rng.normal(0.2 * t + rng.random() / 3, 0.2), 0, 1).round(2) for t in truths]
     calls = [Calls(t, 1 + (p > 0.5), p) for t, p in zip(truths, chances, strict=True)]
-    figures = Figures([Outcome.of(each, [1, 2], [2]) for each in calls], SECOND)
+    figures = StudyMetrics([Outcome.of(each, [1, 2], [2]) for each in calls], SECOND)
     truth, chance = np.concatenate(truths) == 2, np.concatenate(chances)
     weight = np.concatenate([1 / np.bincount(t)[t] for t in truths])
     assert figures.estimate("auc").value == pytest.approx(roc_auc_score(truth, chance, sample_weight=weight))
@@ -79,7 +81,7 @@ def test_the_unclassified_are_errors_in_every_rate_and_in_the_auc():
     for name, value in rates(outcome.confusion, positive).items():
         assert value == pytest.approx(getattr(expected, name, expected.dice))
     classified = [(called[own] != 0).mean() for own in (truth == 3, np.isin(truth, (1, 2)))]
-    assert Figures([outcome], positive).estimate("auc").value == pytest.approx(np.prod(classified))
+    assert StudyMetrics([outcome], positive).estimate("auc").value == pytest.approx(np.prod(classified))
 
 
 @pytest.mark.parametrize("seed", range(5))

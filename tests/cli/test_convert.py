@@ -19,7 +19,7 @@ from bandloom.cli.main import main
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import ClassMap, Frame, FrameHeader, MapHeader
 from bandloom.protocols.plan import Acquisition, Plan
-from bandloom.protocols.scan import Ending, ScanDescription
+from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.formats.export import public_name, write_cube
 from bandloom.store.labels import read_labels
 from bandloom.store.scan import ScanWriter, results
@@ -56,7 +56,9 @@ def stored(path, kind, planes, exposures):
         writer.add(
             Frame(FrameHeader(number=0, acquisition=NAME, index=index, exposure_ms=exposures[index]), pixels)
         )
-    writer.end(Ending(state="complete" if len(planes) == count else "aborted", reason=f"{SUBJECT} moved"))
+    writer.end(
+        FinishStatus(state="complete" if len(planes) == count else "aborted", reason=f"{SUBJECT} moved")
+    )
     return writer
 
 

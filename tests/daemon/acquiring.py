@@ -9,9 +9,9 @@ from bandloom.daemon.acquisition.engine import manual as by_hand
 from bandloom.daemon.acquisition.engine.run import Run
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.instrument import Instrument
-from bandloom.daemon.acquisition.preflight.dry_run import rehearse
-from bandloom.daemon.messages import Task
-from bandloom.daemon.supervisor.catalogue import Library, new_id
+from bandloom.daemon.acquisition.preflight.dry_run import dry_run
+from bandloom.daemon.messages import AcquisitionTask
+from bandloom.daemon.supervisor.catalogue import ScanCatalogue, new_id
 from bandloom.hil.simulated import take_references, warm_lamps
 from bandloom.protocols.home import Home
 from bandloom.protocols.plan import Plan
@@ -48,15 +48,17 @@ class Acquiring:
         by_hand.apply(self.instrument, DeviceSetting(device=device, setting=setting, value=value))
         return self.instrument.states()[device].readings
 
-    def rehearse(self, plan):
-        return rehearse(plan, Sequencer(self.instrument))
+    def dry_run(self, plan):
+        return dry_run(plan, Sequencer(self.instrument))
 
     def run(self, plan, kind="scan", on_frame=lambda frame: None, **task):
         job_id = new_id()
-        path = task.pop("path", None) or Library(self.home).place(job_id, kind)
+        path = task.pop("path", None) or ScanCatalogue(self.home).place(job_id, kind)
         self.sequencer = Sequencer(self.instrument)
         try:
-            Run(Task(id=job_id, kind=kind, plan=plan, path=str(path), **task), self.sequencer).take(on_frame)
+            Run(
+                AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path), **task), self.sequencer
+            ).take(on_frame)
         finally:
             self.instrument.rest()
         return StoredScan(Path(path))

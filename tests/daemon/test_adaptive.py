@@ -19,7 +19,7 @@ from bandloom.store.cubes import open_cube
 from bandloom.store.model import load_model, save_model
 from bandloom.store.scan import StoredScan
 from bandloom.store.summary import summarise
-from bandloom.ui.state.app_state import Desk
+from bandloom.ui.state.app_state import AppState
 from bandloom.ui.state.planning import ADAPTIVE_PLAN, MODELS_PLAN
 from tests.rigs import bandloom, plan, simulated
 
@@ -66,7 +66,7 @@ def test_a_budget_model_takes_only_its_bands_and_also_reads_a_full_scan(rig, mod
 
 def test_the_screen_offers_a_models_own_plans(rig, models):
     home = rig.daemon.home
-    planning = Desk(WebSetup(home=str(home.root), address=LocalEndpoint(home).address())).planning
+    planning = AppState(WebSetup(home=str(home.root), address=LocalEndpoint(home).address())).planning
     assert MODELS_PLAN not in planning.plan_names()
     planning.model, planning.plan_name = rig.client.load_model(models / "short").name, MODELS_PLAN
     assert MODELS_PLAN in planning.plan_names() and len(planning.plan().acquisitions[0].bands) == 7

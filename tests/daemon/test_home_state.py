@@ -10,7 +10,7 @@ from bandloom.daemon.acquisition.preflight import ages
 from bandloom.daemon.acquisition.safety.lamps import LampBook
 from bandloom.daemon.keyring import Keyring, private_folder
 from bandloom.daemon.supervisor import catalogue as library
-from bandloom.daemon.supervisor.catalogue import Library
+from bandloom.daemon.supervisor.catalogue import ScanCatalogue
 from bandloom.daemon.supervisor.jobs import Jobs
 from bandloom.daemon.supervisor.queue import ScanQueue
 from bandloom.protocols.errors import BandloomError, DamagedError, InputError
@@ -74,17 +74,17 @@ def test_a_step_forward_does_not_warm_a_lamp(home, set_clock):
 
 
 def test_ids_rise_though_the_clock_goes_back_between_daemons(home, set_clock):
-    before = Library(home)
+    before = ScanCatalogue(home)
     before.place(first := before.new_id(), "white").mkdir()
     set_clock(-600)
-    after = Library(home)
+    after = ScanCatalogue(home)
     ids = [first, *(after.new_id() for _ in range(5))]
     assert ids == sorted(set(ids))
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff\x00\xfe", b'{"entries": 3}'])
 def test_a_damaged_state_file_is_set_aside_or_named(home, damage):
-    scans = Library(home)
+    scans = ScanCatalogue(home)
     note = home.root / "scans-elsewhere" / scans.new_id()
     key = private_folder(home) / "keys/lab.json"
     files = home.root / "queue.json", home.root / "lamps.json", home.private / "server.key"

@@ -6,7 +6,7 @@ import time
 
 import numba
 
-from bandloom.daemon.host.watchdog import Watchdog
+from bandloom.daemon.host.watchdog import StageWatchdog
 from tests.rigs import simulated
 
 STAGE = """
@@ -47,7 +47,7 @@ def test_compiling_counts_as_progress():
 
     stuck = threading.Event()
     next(compile_for(0.01))  # The first compilation imports much of numba.
-    watchdog = Watchdog(1.0, stuck.set)
+    watchdog = StageWatchdog(1.0, stuck.set)
     list(watchdog.timing(compile_for(2)))
     assert not stuck.is_set()
     assert all(watchdog.timing(stuck.wait(30) for _ in range(1)))

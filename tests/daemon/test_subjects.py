@@ -12,8 +12,8 @@ import pytest
 from bandloom.daemon.acquisition.engine.retakes import Retakes
 from bandloom.daemon.acquisition.engine.run import Run
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
-from bandloom.daemon.messages import Task
-from bandloom.daemon.supervisor.catalogue import Library
+from bandloom.daemon.messages import AcquisitionTask
+from bandloom.daemon.supervisor.catalogue import ScanCatalogue
 from bandloom.protocols.errors import InputError, SubjectError
 from bandloom.protocols.frames import Frame
 from bandloom.protocols.scan import FramePlace
@@ -153,9 +153,9 @@ def test_a_retake_that_no_exposure_could_mend_is_refused_in_the_dark(rigs):
 def test_after_a_pause_the_scan_waits_for_its_subject_and_goes_on_in_step(rigs, case):
     rig, plan = rigs(case)
     rig.bench.set_subject(11)
-    library, sequencer, answers = Library(rig.home), Sequencer(rig.instrument), []
+    library, sequencer, answers = ScanCatalogue(rig.home), Sequencer(rig.instrument), []
     path = library.place(job_id := library.new_id(), "scan")
-    run = Run(Task(id=job_id, kind="scan", plan=plan, path=str(path)), sequencer)
+    run = Run(AcquisitionTask(id=job_id, kind="scan", plan=plan, path=str(path)), sequencer)
     paused = threading.Event()
 
     def pause_once(frame):

@@ -15,7 +15,7 @@ from bandloom.client import Client
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.client.stream import Publisher
 from bandloom.daemon.keyring import Keyring
-from bandloom.daemon.supervisor.authenticator import Gate
+from bandloom.daemon.supervisor.authenticator import Authenticator
 from bandloom.daemon.supervisor.broadcast import KEPT_EVENTS, Broadcast
 from bandloom.daemon.supervisor.server import CommandServer
 from bandloom.protocols import commands
@@ -41,7 +41,7 @@ class Ports:
 
     def start(self):
         self._stack = ExitStack()
-        gate = Gate(self.home, ("127.0.0.1", self.port))
+        gate = Authenticator(self.home, ("127.0.0.1", self.port))
         self._stack.callback(gate.close)
         self.broadcast = Broadcast(gate)
         self._stack.callback(self.broadcast.close)

@@ -8,7 +8,7 @@ import numpy as np
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.protocols.plan import Plan
-from bandloom.protocols.scan import Ending, ScanDescription
+from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.simulators.offline import WidefieldSubject
 from bandloom.simulators.optics import wheels
 from bandloom.store.scan import ScanWriter
@@ -30,7 +30,7 @@ def store(subject: WidefieldSubject, path, names=None):
             for index, (pixels, ms) in enumerate(frames):
                 header = FrameHeader(number=0, acquisition=kind, index=index, exposure_ms=ms)
                 reference.add(Frame(header, np.float32(pixels)))
-    writer.end(Ending(state="complete"))
+    writer.end(FinishStatus(state="complete"))
     return path
 
 

@@ -14,7 +14,7 @@ from bandloom.analysis.regions.estimators import (
     enough_features,
     pruned_predictions,
 )
-from bandloom.analysis.regions.scorers import LinearJudge, TreeJudge, deal_folds
+from bandloom.analysis.regions.scorers import LinearScorer, TreeScorer, deal_folds
 
 
 def table(classes=2, count=90, width=8, seed=0):
@@ -40,7 +40,7 @@ def test_the_linear_classifier_and_its_judge_agree_with_scikit_learn(classes):
         )
         leads = [chances[:, c] / np.delete(chances, c, axis=1).max(axis=1) for c in range(classes)]
         expected.append(np.mean([roc_auc_score(target == c, lead) for c, lead in enumerate(leads)]))
-    np.testing.assert_allclose(LinearJudge(rows, target, folds)([1, 2])[3:], expected, atol=1e-3)
+    np.testing.assert_allclose(LinearScorer(rows, target, folds)([1, 2])[3:], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_tree_judge_agrees_with_scikit_learn(classes, chosen, depth):
     ]
     expected = [balanced_accuracy_score(target, each) for each in called]
     # Equally good splits may be taken in another order.
-    np.testing.assert_allclose(TreeJudge(rows, target, folds)(chosen)[4:6], expected, atol=0.004)
+    np.testing.assert_allclose(TreeScorer(rows, target, folds)(chosen)[4:6], expected, atol=0.004)
 
 
 def test_pruning_leaves_the_one_true_split_in_any_unit():

@@ -10,7 +10,7 @@ from bandloom.analysis.regions.sites import RegionSample, Site, averaged
 from bandloom.analysis.regions.tables import contrast_table
 from bandloom.analysis.regions.unit import RegionUnit
 from bandloom.analysis.studies.folds import make_folds
-from bandloom.analysis.studies.metrics import Figures
+from bandloom.analysis.studies.metrics import StudyMetrics
 from bandloom.pipeline.regions.inference import judge
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.models.regions import FEATURES, ImageType
@@ -40,7 +40,7 @@ def nested_auc(made, method, seed, folds=2):
     for held in make_folds({each.name: each.classes for each in made}, {1: "a", 2: "b"}, folds, seed):
         model = unit.fit([each for each in made if each.name not in held], method, seed)
         outcomes += [unit.test(model, [], [e for e in made if e.name == s], [2]).outcome for s in held]
-    return Figures(outcomes, np.array([False, True])).estimate("auc").value
+    return StudyMetrics(outcomes, np.array([False, True])).estimate("auc").value
 
 
 @pytest.mark.parametrize("method", ["roi-lda", "roi-tree"])

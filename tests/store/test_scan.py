@@ -10,7 +10,7 @@ from bandloom.analysis.reports.exports import export_raw
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.errors import DamagedError, InputError
 from bandloom.protocols.frames import Frame, FrameHeader
-from bandloom.protocols.scan import Ending, ScanDescription
+from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.cubes import open_cube
 from bandloom.store.scan import ScanWriter, StoredScan
 from bandloom.store.scan.copy import copy_scan
@@ -31,7 +31,7 @@ def written(path, count=None, sweep="bands"):
     for index, pixels in enumerate((CUBE if sweep == "bands" else CUBE.swapaxes(0, 1))[:count]):
         writer.add(frame(index, pixels))
     if count is None:
-        writer.end(Ending(state="complete"))
+        writer.end(FinishStatus(state="complete"))
     return writer
 
 
@@ -96,20 +96,20 @@ def test_a_retake_supersedes_a_frame_and_keeps_it(tmp_path):
 
 def test_a_copy_knows_which_frames_are_spoilt(tmp_path):
     writer = written(tmp_path / "a")
-    writer.end(Ending(state="failed", spoilt=(writer.add(frame(2, CUBE[9])).header.number,)))
+    writer.end(FinishStatus(state="failed", spoilt=(writer.add(frame(2, CUBE[9])).header.number,)))
     copy_scan(writer, tmp_path / "b")
     assert [index for _, index in StoredScan(tmp_path / "b").journal.spoilt] == [2]
 
 
 def test_a_spoilt_frame_is_not_exported_as_a_good_one(tmp_path):
-    written(tmp_path / "a").end(Ending(state="failed", spoilt=(2,)))
+    written(tmp_path / "a").end(FinishStatus(state="failed", spoilt=(2,)))
     assert export_raw(open_cube(tmp_path / "a"), tmp_path / "a.hdr") == [2]
     assert np.isnan(np.fromfile(tmp_path / "a.img", "<f4").reshape(CUBE.shape)[2]).all()
 
 
 def test_a_spoilt_frame_is_unusable_until_it_is_retaken(tmp_path):
     writer = written(tmp_path / "a", 3)
-    writer.end(Ending(state="failed", spoilt=(1, 2)))
+    writer.end(FinishStatus(state="failed", spoilt=(1, 2)))
     writer.add(frame(2, CUBE[2]))
     assert [each.header.usable for each in open_cube(writer.path).frames()] == [True, False, True]
 

@@ -25,8 +25,8 @@ from bandloom.simulators.phantom import GRADES, HEALTHY, TUMOUR, usual_grade
 from bandloom.store.labels import read_regions
 from bandloom.ui import pictures
 from bandloom.ui.state import bench, work
-from bandloom.ui.state.annotations import Drawn
-from bandloom.ui.state.app_state import Desk
+from bandloom.ui.state.annotations import Annotations
+from bandloom.ui.state.app_state import AppState
 from bandloom.ui.state.live import focus_score
 from tests.rigs import BANDS, SMALL, simulated, until
 
@@ -35,7 +35,7 @@ SQUARE = [[10, 10], [40, 10], [40, 40], [10, 40]]
 
 
 def desk_of(home):
-    return Desk(WebSetup(home=str(home), address=LocalEndpoint(Home(home)).address()))
+    return AppState(WebSetup(home=str(home), address=LocalEndpoint(Home(home)).address()))
 
 
 @pytest.mark.parametrize("name", ["dual-lctf", "pushbroom", "widefield"])
@@ -211,20 +211,20 @@ def test_each_class_of_a_map_looks_different_and_so_does_none():
 
 
 def test_outlines_that_come_at_once_are_all_kept(tmp_path):
-    drawn = Drawn(path := tmp_path / "image.geojson", SMALL)
+    drawn = Annotations(path := tmp_path / "image.geojson", SMALL)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(drawn.add, [SQUARE] * 8, ["tumour"] * 8))
-    assert len({each.name for each in Drawn(path, SMALL).outlines}) == 8
+    assert len({each.name for each in Annotations(path, SMALL).outlines}) == 8
 
 
 def test_regions_that_another_program_saved_are_kept_and_told_apart(tmp_path):
-    drawn = Drawn(path := tmp_path / "image.geojson", SMALL)
+    drawn = Annotations(path := tmp_path / "image.geojson", SMALL)
     unnamed = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [[*SQUARE, SQUARE[0]]]}}
     path.write_text(json.dumps({"type": "FeatureCollection", "features": [unnamed, unnamed]}))
     with pytest.raises(InputError, match="Another program"):
         drawn.add(SQUARE, "tumour")
     drawn.add(SQUARE, "tumour")
-    assert len({each.name for each in Drawn(path, SMALL).regions()}) == 3
+    assert len({each.name for each in Annotations(path, SMALL).regions()}) == 3
 
 
 def test_focus_follows_sharpness_and_not_exposure():
@@ -235,7 +235,7 @@ def test_focus_follows_sharpness_and_not_exposure():
 
 
 def test_regions_outlast_the_screen_and_a_refused_change_loses_none(tmp_path):
-    drawn = Drawn(path := tmp_path / "scan" / "image.geojson", SMALL)
+    drawn = Annotations(path := tmp_path / "scan" / "image.geojson", SMALL)
     drawn.add(SQUARE, "tumour")
     drawn.describe(0, "rim", "healthy", normal=True)
     with pytest.raises(InputError, match="encloses no pixel"):
@@ -247,12 +247,12 @@ def test_regions_outlast_the_screen_and_a_refused_change_loses_none(tmp_path):
         True,
         900,
     )
-    again = Drawn(path, SMALL)
+    again = Annotations(path, SMALL)
     again.remove(0)
-    assert Drawn(path, SMALL).outlines == []
+    assert Annotations(path, SMALL).outlines == []
     again.undo()
     assert [each.name for each in read_regions(path, SMALL)] == ["rim"]
 
     path.write_text("{cut off")
     with pytest.raises(InputError, match="GeoJSON"):
-        Drawn(path, SMALL)
+        Annotations(path, SMALL)

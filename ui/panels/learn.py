@@ -9,7 +9,7 @@ from ...analysis.methods import METHODS
 from ...protocols.commands import ModelEntry
 from .. import words
 from ..charts import Chart, line
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..state.learning import Labelled, Learning
 from ..widgets import FIELD, Go, act, box, button, card, facts, note, on_change, rebuilt, task_progress
 
@@ -21,7 +21,7 @@ HELD_OUT = {
 }
 
 
-def build(desk: Desk, go: Go) -> None:
+def build(desk: AppState, go: Go) -> None:
     bench, learning = desk.bench, desk.learning
 
     def labelled() -> None:
@@ -88,7 +88,7 @@ def _labelled(learning: Learning, each: Labelled) -> None:
         ui.label(", ".join(each.classes)).classes("faint")
 
 
-def _validation(desk: Desk, entry: ModelEntry | None, go: Go) -> None:
+def _validation(desk: AppState, entry: ModelEntry | None, go: Go) -> None:
     if entry is None or entry.header is None:
         with card("Validation", "grow"):
             note(

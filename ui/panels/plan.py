@@ -3,15 +3,15 @@
 from nicegui import events, ui
 
 from ...protocols.plan import Plan
-from ...protocols.rpc.dry_run import Rehearsal
-from ..state.app_state import Desk
+from ...protocols.rpc.dry_run import DryRunReport
+from ..state.app_state import AppState
 from ..state.planning import Planning
 from ..widgets import FIELD, act, box, icon_button, note, on_change
 
 MOST_PLAN_BYTES = 1_000_000
 
 
-def chooser(desk: Desk) -> None:
+def chooser(desk: AppState) -> None:
     planning = desk.planning
     planning.check_again()
 
@@ -47,7 +47,7 @@ def state(planning: Planning) -> object:
     return task and (task.result, task.error)
 
 
-def rehearsed(desk: Desk) -> tuple[Plan, Rehearsal] | None:
+def rehearsed(desk: AppState) -> tuple[Plan, DryRunReport] | None:
     """Says why, if there is none."""
     task = desk.planning.rehearsal()
     if task and task.error:

@@ -3,14 +3,14 @@
 from nicegui import ui
 
 from .. import words
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..vouching import go_on
 from ..widgets import FIELD, act, box, button, card, icon_button, note, rebuilt
 
 LISTED = 12
 
 
-def build(desk: Desk) -> None:
+def build(desk: AppState) -> None:
     bench, planning = desk.bench, desk.planning
 
     def waiting() -> None:

@@ -7,12 +7,12 @@ from nicegui import ui
 from ...protocols.rpc.dry_run import ReferenceFit
 from ...protocols.scan import PREPARATIONS, ReferenceKind
 from .. import words
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..widgets import Go, act, box, button, card, confirmed, facts, note, progress, rebuilt, tag
 from . import plan
 
 
-def build(desk: Desk, go: Go) -> None:
+def build(desk: AppState, go: Go) -> None:
     bench, planning = desk.bench, desk.planning
 
     def contents() -> None:
@@ -47,7 +47,7 @@ def build(desk: Desk, go: Go) -> None:
         rebuilt(lambda: plan.state(planning), steps, "stack reading")
 
 
-def _step(desk: Desk, number: int, kind: ReferenceKind, fits: list[ReferenceFit], is_next: bool) -> None:
+def _step(desk: AppState, number: int, kind: ReferenceKind, fits: list[ReferenceFit], is_next: bool) -> None:
     bench, (instruction, question) = desk.bench, PREPARATIONS[kind]
     problems = list(dict.fromkeys(fit.problem for fit in fits if fit.problem))
 

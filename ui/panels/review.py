@@ -7,7 +7,7 @@ from nicegui import ui
 
 from .. import words
 from ..charts import Chart, band, line
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..state.exporting import EXPORTS
 from ..state.review import BAND, COLOUR, Review
 from ..viewer import Viewer
@@ -31,7 +31,7 @@ from . import regions, verdict
 LISTED = 60
 
 
-def build(desk: Desk, go: Go) -> None:
+def build(desk: AppState, go: Go) -> None:
     review = desk.review
     ui.timer(0, lambda: act(desk.bench.list_scans), once=True)
     # Keeps the scan playing even while its picture is being fetched.
@@ -57,7 +57,7 @@ def build(desk: Desk, go: Go) -> None:
     )
 
 
-def _scans(desk: Desk) -> None:
+def _scans(desk: AppState) -> None:
     bench, review = desk.bench, desk.review
 
     def listing() -> None:
@@ -84,7 +84,7 @@ def _scans(desk: Desk) -> None:
         rebuilt(state, listing, "list scroll")
 
 
-def _heading(desk: Desk) -> None:
+def _heading(desk: AppState) -> None:
     if (job := desk.bench.job(desk.review.scan)) is None:
         ui.label("No scan is open.").classes("faint")
         return
@@ -169,7 +169,7 @@ def _spectra(review: Review, viewer: Viewer) -> None:
     viewer.on("pick", lambda event: act(review.pick, event.args["x"], event.args["y"], event.args["keep"]))
 
 
-def _export(desk: Desk) -> None:
+def _export(desk: AppState) -> None:
     exporting, client = desk.exporting, ui.context.client
 
     async def export(kind: str) -> None:

@@ -5,7 +5,7 @@ from nicegui import ui
 from .. import words
 from ..charts import Chart, line
 from ..pictures import PALETTE
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..state.monitor import Monitor
 from ..state.planning import NO_MODEL
 from ..viewer import Viewer
@@ -15,7 +15,7 @@ from . import plan, queue, verdict
 CHARTS_S = 0.5
 
 
-def build(desk: Desk, go: Go) -> None:
+def build(desk: AppState, go: Go) -> None:
     bench, monitor = desk.bench, desk.monitor
 
     def stage() -> object:
@@ -37,7 +37,7 @@ def build(desk: Desk, go: Go) -> None:
     keys({"o": lambda: setattr(monitor, "overlay", not monitor.overlay)})
 
 
-def _request(desk: Desk, go: Go) -> None:
+def _request(desk: AppState, go: Go) -> None:
     bench, planning = desk.bench, desk.planning
 
     def list_models() -> None:
@@ -77,7 +77,7 @@ def _request(desk: Desk, go: Go) -> None:
         button("Start scan", lambda: act(planning.start), lambda: bench.free, "main")
 
 
-def _heading(desk: Desk, go: Go) -> None:
+def _heading(desk: AppState, go: Go) -> None:
     bench, job = desk.bench, desk.bench.last_scan
     if job is None:
         ui.label("No scan yet. Name the subject, and start one.").classes("faint")

@@ -4,7 +4,7 @@ from nicegui import ui
 
 from ..charts import Chart, line
 from ..pictures import CLIPPED, PALETTE
-from ..state.app_state import Desk
+from ..state.app_state import AppState
 from ..state.live import BINS, LIVE_S, LiveView
 from ..viewer import Viewer
 from ..widgets import FIELD, Go, act, box, button, card, keys, on_change, rebuilt, text
@@ -14,7 +14,7 @@ STEP_NM = 10
 CHARTS_S = 0.4
 
 
-def build(desk: Desk, go: Go) -> None:
+def build(desk: AppState, go: Go) -> None:
     live = desk.live
     live.choose(live.acquisition)
     with box("side"):

@@ -27,7 +27,7 @@ def labels_folder(home: Home) -> Path:
     return home.data / "labels"
 
 
-class Drawn:
+class Annotations:
     """Any thread may change it."""
 
     def __init__(self, path: Path, shape: tuple[int, int]) -> None:

@@ -13,7 +13,7 @@ from .playback import Playbacks
 from .review import Review
 
 
-class Desk:
+class AppState:
     def __init__(self, setup: WebSetup) -> None:
         self.bench = Bench(setup)
         self.playbacks = playbacks = Playbacks(self.bench.client)

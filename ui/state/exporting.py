@@ -7,7 +7,7 @@ from pathlib import Path
 from ...protocols.errors import InputError
 from .bench import Bench
 from .review import Review
-from .work import Task
+from .work import BackgroundTask
 
 EXPORTS = {
     "picture.png": "Colour picture (PNG)",
@@ -22,9 +22,9 @@ EXPORTS = {
 class Exporting:
     def __init__(self, bench: Bench, review: Review) -> None:
         self._bench, self._review = bench, review
-        self.task: Task[Path] | None = None
+        self.task: BackgroundTask[Path] | None = None
 
-    def start(self, kind: str) -> Task[Path]:
+    def start(self, kind: str) -> BackgroundTask[Path]:
         playback, glance, drawn = self._review.playback, self._review.glance, self._review.drawn
         if self.task and self.task.running:
             raise InputError("Wait for the export that is running, or cancel it.")
@@ -36,7 +36,7 @@ class Exporting:
             raise InputError("This scan has no final map.")
         job, image = playback.job, glance.image
 
-        def export(task: Task[Path]) -> Path:
+        def export(task: BackgroundTask[Path]) -> Path:
             from ...analysis.cubes import open_image
             from ...analysis.reports import exports
             from ...store.formats.maps import write_map
@@ -60,7 +60,7 @@ class Exporting:
                 out.write_bytes(drawn.path.read_bytes())
             return out
 
-        self.task = Task("Exporting", export)
+        self.task = BackgroundTask("Exporting", export)
         return self.task
 
     def _new_folder(self) -> Path:

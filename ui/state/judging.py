@@ -5,17 +5,17 @@ from pathlib import Path
 
 from ...protocols.errors import InputError
 from ...protocols.models.regions import VERDICTS, Verdict
-from .annotations import Drawn
+from .annotations import Annotations
 from .bench import Bench
 from .planning import Planning
 from .review import Review
-from .work import Task
+from .work import BackgroundTask
 
 
 class Judging:
     def __init__(self, bench: Bench, planning: Planning, review: Review) -> None:
         self._bench, self._planning, self._review = bench, planning, review
-        self._judged: tuple[Hashable, Task[list[Verdict]]] | None = None
+        self._judged: tuple[Hashable, BackgroundTask[list[Verdict]]] | None = None
 
     def model(self) -> tuple[str, Path] | None:
         """The region model that the scan was taken with, or else the one that is chosen under Scan."""
@@ -27,17 +27,20 @@ class Judging:
         kinds = {each.name: (each.header or {}).get("kind") for each in self._bench.models}
         return (chosen, self._bench.home.models / chosen) if kinds.get(chosen) == "regions" else None
 
-    def task(self) -> Task[list[Verdict]] | None:
+    def task(self) -> BackgroundTask[list[Verdict]] | None:
         model, drawn = self.model(), self._review.drawn
         if not (model and drawn and (playback := self._review.playback)):
             return None
         key = model, drawn, drawn.changes
         if self._judged is None or self._judged[0] != key:
-            self._judged = key, Task("Judging", lambda _: _judge(playback.job.path or "", model[1], drawn))
+            self._judged = (
+                key,
+                BackgroundTask("Judging", lambda _: _judge(playback.job.path or "", model[1], drawn)),
+            )
         return self._judged[1]
 
 
-def _judge(path: str, model: Path, drawn: Drawn) -> list[Verdict]:
+def _judge(path: str, model: Path, drawn: Annotations) -> list[Verdict]:
     from ...analysis.regions.scans import judge_regions
     from ...store.labels.scan_regions import outlined
     from ...store.model import load_model

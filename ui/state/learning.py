@@ -16,7 +16,7 @@ from .. import words
 from ..pictures import NORMAL_NAMES
 from .annotations import labels_folder
 from .bench import Bench
-from .work import Task
+from .work import BackgroundTask
 
 # In a report's folder: which model it is of, since a model's name can be used again.
 FINGERPRINT = "model.sha256"
@@ -49,7 +49,7 @@ class Learning:
         self.name, self.method, self.background = "", "default", ""
         self.positive: str | None = None
         """The class that sensitivity is about."""
-        self.task: Task[None] | None = None
+        self.task: BackgroundTask[None] | None = None
         self.shown: str | None = None
         """The model whose validation is being read."""
 
@@ -97,7 +97,7 @@ class Learning:
         if (self._bench.home.models / name).exists() or self._report_folder(name).exists():
             raise InputError(f"There is a model or a report named {name} already: choose another name.")
         study = Study([each.entry() for each in chosen], name, self.background.strip() or None)
-        self.task = Task("Starting", lambda task: self._train(study, method, positive, task))
+        self.task = BackgroundTask("Starting", lambda task: self._train(study, method, positive, task))
 
     def report(self, model: str) -> Path | None:
         """The page of a loaded model's validation by subject, if it has one."""
@@ -115,7 +115,7 @@ class Learning:
 
         return {row["setting"]: row["value"] for row in rows("settings")} | next(iter(rows("methods")), {})
 
-    def _train(self, study: Study, method: str, positive: str | None, task: Task[None]) -> None:
+    def _train(self, study: Study, method: str, positive: str | None, task: BackgroundTask[None]) -> None:
         from ...analysis.studies import evaluate
         from ...analysis.studies.folds import LEAST_SUBJECTS
         from ...analysis.studies.training import train_study

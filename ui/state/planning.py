@@ -8,13 +8,13 @@ from ...protocols.commands import PlanChoice
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.models.model import PixelHeader
 from ...protocols.plan import Plan
-from ...protocols.rpc.dry_run import Rehearsal
+from ...protocols.rpc.dry_run import DryRunReport
 from ...protocols.scan import ReferenceKind
 from ...store.files import new_path
 from ...store.model import load_model
 from ...store.settings import read_plan
 from .bench import Bench
-from .work import Task
+from .work import BackgroundTask
 
 DEFAULT_PLAN, NO_MODEL = "Rig's default", "No model"
 MODELS_PLAN, ADAPTIVE_PLAN = "Model's own bands", "Model's own, until its map settles"
@@ -29,7 +29,7 @@ class Planning:
         self.subject, self.model = "", NO_MODEL
         self.repeats: float | None = 1
         self.interval_s: float | None = 0
-        self._rehearsed: tuple[Hashable, Task[tuple[Plan, Rehearsal]]] | None = None
+        self._rehearsed: tuple[Hashable, BackgroundTask[tuple[Plan, DryRunReport]]] | None = None
 
     def plan_names(self) -> list[str]:
         files = (path.name for path in self._folder.glob("[!.]*") if path.suffix.lower() in PLAN_ENDINGS)
@@ -60,7 +60,7 @@ class Planning:
                 draft.write_bytes(content)
         self.plan_name, self.bands = path.name, ""
 
-    def rehearsal(self) -> Task[tuple[Plan, Rehearsal]] | None:
+    def rehearsal(self) -> BackgroundTask[tuple[Plan, DryRunReport]] | None:
         """Of the present choice. A dry run needs the devices, so a new one waits until they are idle."""
         status, last = self._bench.status, self._rehearsed
         choice = self.plan_name, self.bands, self.plan_name in (MODELS_PLAN, ADAPTIVE_PLAN) and self.model
@@ -71,7 +71,7 @@ class Planning:
         key = choice, (status.job and (status.job.id, status.job.frames_stored), status.fault, readiness)
         idle = status.state in ("idle", "fault") and not (status.queued and not self._bench.queue.held)
         if idle and (last is None or (last[0] != key and not last[1].running)):
-            last = self._rehearsed = key, Task("Checking", lambda _: self._rehearse())
+            last = self._rehearsed = key, BackgroundTask("Checking", lambda _: self._rehearse())
         return last[1] if last and last[0][0] == choice else None  # type: ignore[index]
 
     def check_again(self) -> None:
@@ -101,6 +101,6 @@ class Planning:
         model = None if self.model == NO_MODEL else self._bench.home.models / self.model
         return {"subject": self.subject.strip(), "model": model}
 
-    def _rehearse(self) -> tuple[Plan, Rehearsal]:
+    def _rehearse(self) -> tuple[Plan, DryRunReport]:
         plan = self.plan()
         return plan, self._bench.command(self._bench.client.dry_run, plan)

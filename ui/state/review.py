@@ -13,10 +13,10 @@ from ...protocols.plan import JOINED
 from ...store.labels import LabelRegion
 from ..pictures import Picture, class_colour
 from . import views
-from .annotations import Drawn, labels_folder
+from .annotations import Annotations, labels_folder
 from .bench import Bench
 from .playback import Playback, Playbacks
-from .work import Task, in_background
+from .work import BackgroundTask, in_background
 
 if TYPE_CHECKING:
     from ...analysis.glance import Glance
@@ -47,11 +47,11 @@ class Review:
         self.tool, self.class_name, self.radius = "pick", "tumour", 1
         self.selected: int | None = None
         self.spots: tuple[Curve, ...] = ()
-        self.drawn: Drawn | None = None
+        self.drawn: Annotations | None = None
         self.problem: str | None = None
         self._opened: Hashable = None
         self._is_warm = False
-        self._compared: tuple[Hashable, Task[tuple[Curve, ...]]] | None = None
+        self._compared: tuple[Hashable, BackgroundTask[tuple[Curve, ...]]] | None = None
 
     @property
     def glance(self) -> "Glance | None":
@@ -117,10 +117,10 @@ class Review:
             return ()
         key = glance, drawn, drawn.changes
         if self._compared is None or self._compared[0] != key:
-            self._compared = key, Task("Comparing", lambda _: _compare(glance, drawn))
+            self._compared = key, BackgroundTask("Comparing", lambda _: _compare(glance, drawn))
         return self._compared[1].result or ()
 
-    def editable(self) -> Drawn:
+    def editable(self) -> Annotations:
         if self.drawn is None:
             raise InputError(self.problem or "Open a scan first.")
         return self.drawn
@@ -142,7 +142,7 @@ class Review:
         image = glance.image
         self.band = min(self.band, image.shape[0] - 1)
         try:
-            self.drawn = Drawn(
+            self.drawn = Annotations(
                 labels_folder(self._bench.home) / scan / f"{image.name}.geojson", image.shape[1:]
             )
         except (BandloomError, OSError) as error:
@@ -154,7 +154,7 @@ class Review:
             self._bench.client.spectrum(scan, 0, 0, acquisition=image)
 
 
-def _compare(glance: "Glance", drawn: Drawn) -> tuple[Curve, ...]:
+def _compare(glance: "Glance", drawn: Annotations) -> tuple[Curve, ...]:
     curves = []
     for region in drawn.regions():
         mean, deviation = (tuple(each.tolist()) for each in glance.spread(region))

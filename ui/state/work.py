@@ -39,7 +39,7 @@ class Attention:
         return time.perf_counter() - self._seen < AWAY_S
 
 
-class Task(Generic[T]):
+class BackgroundTask(Generic[T]):
     """Starts `work`, which reports its progress to the task that it is given."""
 
     def __init__(self, label: str, work: Callable[["Task[T]"], T]) -> None:

@@ -6,7 +6,7 @@ from ....protocols.data.cube import Dark
 from ....protocols.errors import BandloomError
 from ....protocols.frames import Frame
 from ....protocols.rig import Rig
-from ..engine.resolution import Route, Step
+from ..engine.resolution import ResolvedAcquisition, Step
 from ..engine.sequencer import Sequencer
 from .brightness import Brightness
 
@@ -30,7 +30,7 @@ class RoomLightError(LightError):
         self.background = background
 
 
-def looks(route: Route, rig: Rig) -> list[Step]:
+def looks(route: ResolvedAcquisition, rig: Rig) -> list[Step]:
     if rig.safety.max_room_light >= 1:
         return []
     bands = TELLING_BANDS_NM[: 1 + len(route.acquisition.bands or ()) // BANDS_PER_LOOK]
@@ -39,7 +39,7 @@ def looks(route: Route, rig: Rig) -> list[Step]:
 
 def check_room(
     sequencer: Sequencer,
-    route: Route,
+    route: ResolvedAcquisition,
     dark: Dark,
     signal: Callable[[Step], tuple[float, float]],
     then: Step | None = None,
@@ -54,7 +54,9 @@ def check_room(
         check_background(frame, route, dark, level / exposure_ms, rig)
 
 
-def check_background(frame: Frame, route: Route, dark: Dark, level_per_ms: float, rig: Rig) -> None:
+def check_background(
+    frame: Frame, route: ResolvedAcquisition, dark: Dark, level_per_ms: float, rig: Rig
+) -> None:
     """Raises if that frame holds too much light beside a signal this bright."""
     background, most = Brightness.of(frame, route, dark), rig.safety.max_room_light
     share = background.mean / max(level_per_ms, background.floor)

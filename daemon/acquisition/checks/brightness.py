@@ -9,7 +9,7 @@ import numpy as np
 
 from ....protocols.data.cube import Dark
 from ....protocols.frames import Frame, FrameHeader
-from ..engine.resolution import Route, Step
+from ..engine.resolution import ResolvedAcquisition, Step
 
 # A camera's offset wanders by about this share of its range.
 OFFSET_DRIFT = 0.0005
@@ -23,13 +23,13 @@ ENOUGH_PRECISION = 100
 class Brightness:
     """A frame's signal on a subsample, in shares of the usable range for each millisecond."""
 
-    route: Route
+    route: ResolvedAcquisition
     dark: Dark
     header: FrameHeader
     rates: np.ndarray
 
     @classmethod
-    def of(cls, frame: Frame, route: Route, dark: Dark) -> "Brightness":
+    def of(cls, frame: Frame, route: ResolvedAcquisition, dark: Dark) -> "Brightness":
         """`dark` is one offset and rate, as from `averaged`."""
         # An even stride would see one colour of a mosaic.
         stride = round(math.sqrt(frame.pixels.size / SAMPLED_PIXELS)) | 1

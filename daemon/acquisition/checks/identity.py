@@ -12,7 +12,7 @@ from ....pipeline.registration.likeness import Detail, Likeness
 from ....protocols.errors import HOW_TO_VOUCH, BandloomError, DamagedError, SubjectError
 from ....protocols.frames import Frame, FrameHeader
 from ....store.scan import ScanCube, StoredScan
-from ..engine.resolution import Route
+from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import Exposure
 
@@ -27,7 +27,7 @@ class _View:
     """A stored frame, or a few lines, to expose again."""
 
     cube: ScanCube
-    route: Route
+    route: ResolvedAcquisition
     headers: Sequence[FrameHeader]
     detail: Detail
     sound: bool
@@ -43,7 +43,7 @@ def detail_of(cube: ScanCube, frames: Sequence[Frame], longest_side: int = liken
 
 def check_subject(
     scan: StoredScan | str,
-    routes: Sequence[Route],
+    routes: Sequence[ResolvedAcquisition],
     sequencer: Sequencer,
     vouched: bool,
     doubted: frozenset[tuple[str, int]] = frozenset(),
@@ -72,7 +72,9 @@ def check_subject(
     return True
 
 
-def _views(scan: StoredScan, routes: Sequence[Route], doubted: frozenset[tuple[str, int]]) -> list[_View]:
+def _views(
+    scan: StoredScan, routes: Sequence[ResolvedAcquisition], doubted: frozenset[tuple[str, int]]
+) -> list[_View]:
     """Those with structure, the most telling first."""
     views: list[_View] = []
     for route in routes:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from ....protocols.data.cube import Dark
 from ....protocols.frames import Frame
-from ..engine.resolution import Route, Step
+from ..engine.resolution import ResolvedAcquisition, Step
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
 from .ambient_light import LONGEST_LOOK_MS, LightError, RoomLightError, check_background, looks
@@ -34,7 +34,12 @@ class LightMonitor:
     """
 
     def __init__(
-        self, sequencer: Sequencer, route: Route, dark: Dark, predictor: Predictor, room_checked: bool
+        self,
+        sequencer: Sequencer,
+        route: ResolvedAcquisition,
+        dark: Dark,
+        predictor: Predictor,
+        room_checked: bool,
     ) -> None:
         """Unless `room_checked`, the first frame and the telling bands each get a background frame."""
         self._sequencer = sequencer

@@ -8,7 +8,7 @@ from ....protocols.errors import DeviceError
 from ..instrument import Instrument
 
 
-class Witness:
+class LightPathCheck:
     """Mostly asked from the recorder's thread, where slow links cost the scan no time.
 
     One answer covers every frame before it, so the sequencer asks too, before it changes the light path.

@@ -6,7 +6,7 @@ from ....protocols.errors import DeviceError
 from ....protocols.frames import FrameHeader
 from ....protocols.rpc.wire import Failure
 from ....store.scan import StoredScan
-from ..engine.procedures import TELLING_LEVEL, SubjectTake
+from ..engine.procedures import TELLING_LEVEL, SampleProcedure
 from ..engine.sequencer import Sequencer
 from ..instrument import culprit
 from ..preflight.estimate import room_checked
@@ -17,7 +17,7 @@ from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
 
 
-def check_end(takes: Sequence[SubjectTake], sequencer: Sequencer) -> None:
+def check_end(takes: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
     """After the last frame. Backwards, since the last take's light path is still in place."""
     if not takes:
         return
@@ -31,7 +31,7 @@ def check_end(takes: Sequence[SubjectTake], sequencer: Sequencer) -> None:
         raise
 
 
-def check_early_end(takes: Sequence[SubjectTake], sequencer: Sequencer) -> None:
+def check_early_end(takes: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
     """The light was cut because the frames so far are enough."""
     shutters = sequencer.instrument.shutters
     dose_j_cm2 = shutters.dose_j_cm2
@@ -43,7 +43,10 @@ def check_early_end(takes: Sequence[SubjectTake], sequencer: Sequencer) -> None:
 
 
 def check_stored(
-    takes: Sequence[SubjectTake], scan: StoredScan, doubted: Collection[tuple[str, int]], sequencer: Sequencer
+    takes: Sequence[SampleProcedure],
+    scan: StoredScan,
+    doubted: Collection[tuple[str, int]],
+    sequencer: Sequencer,
 ) -> tuple[int, ...]:
     """Before a scan is continued in a dark room. Raises unless each lamp is as it was for the stored frames,
     and gives the numbers of those whose light proves to have been wrong. `doubted` frames are no measure.

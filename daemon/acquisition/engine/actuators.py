@@ -13,7 +13,7 @@ from ....protocols.clock import checked_moment
 from ....protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ....protocols.errors import DeviceError, InputError
 from ..instrument import Instrument, reported_nm
-from .resolution import Route, Step
+from .resolution import ResolvedAcquisition, Step
 
 # No filter comes back from a power cut sooner, so until then a reset shows as a failed move.
 SOONEST_RESTART_S = 0.3
@@ -23,7 +23,7 @@ FETCH_S = 0.002
 POSITION_TOLERANCE_UM = 1.0
 
 
-class Mover:
+class Actuator:
     """Moves nothing. For each frame, the sequencer calls the first four methods in their order."""
 
     overlaps = True
@@ -54,11 +54,11 @@ class Mover:
     def finish(self) -> None:
         """The sweep is over, however it ended."""
 
-    def take_over(self, last: "Mover") -> None:
+    def take_over(self, last: "Actuator") -> None:
         """Goes on from where the job's last mover left the device, if that was the same one."""
 
 
-class Tuner(Mover):
+class FilterActuator(Actuator):
     def __init__(self, instrument: Instrument, name: str) -> None:
         self._instrument = instrument
         self._name = name
@@ -83,13 +83,13 @@ class Tuner(Mover):
         ):
             self._expect(step.band, reported_nm(self._instrument.filters[self._name]))
         if following:
-            Tuner.reach(self, following)
+            FilterActuator.reach(self, following)
 
     def forget(self) -> None:
         self._band = None
 
-    def take_over(self, last: Mover) -> None:
-        if isinstance(last, Tuner) and last._name == self._name:
+    def take_over(self, last: Actuator) -> None:
+        if isinstance(last, FilterActuator) and last._name == self._name:
             self._band, self._settled, self._heard = last._band, last._settled, last._heard
 
     def _expect(self, band: float, found_nm: float | None) -> None:
@@ -100,12 +100,14 @@ class Tuner(Mover):
             )
 
 
-class TriggeredTuner(Tuner):
+class TriggeredFilterActuator(FilterActuator):
     """The end of each exposure steps the filter through a table; it is asked where it is after every one."""
 
     overlaps = False
 
-    def __init__(self, instrument: Instrument, route: Route, name: str, steps: Sequence[Step]) -> None:
+    def __init__(
+        self, instrument: Instrument, route: ResolvedAcquisition, name: str, steps: Sequence[Step]
+    ) -> None:
         super().__init__(instrument, name)
         self._spec = route.camera_spec
         self._bands = [step.band for step in steps]
@@ -199,7 +201,7 @@ class TriggeredTuner(Tuner):
             self._table_end = None
 
 
-class Stepper(Mover):
+class StageActuator(Actuator):
     def __init__(self, instrument: Instrument, name: str) -> None:
         self._instrument = instrument
         self._name = name
@@ -226,31 +228,33 @@ class Stepper(Mover):
     def forget(self) -> None:
         self._target_um = None
 
-    def take_over(self, last: Mover) -> None:
-        if isinstance(last, Stepper) and last._name == self._name:
+    def take_over(self, last: Actuator) -> None:
+        if isinstance(last, StageActuator) and last._name == self._name:
             self._target_um, self.position_um = last._target_um, last.position_um
 
 
-def steps_by_trigger(route: Route) -> bool:
+def steps_by_trigger(route: ResolvedAcquisition) -> bool:
     spec = route.camera_spec
     # Frames discarded after a change of exposure would step the filter too.
     return spec.triggers_filter and bool(route.acquisition.exposure_ms or not spec.discard_after_change)
 
 
-def mover_for(instrument: Instrument, route: Route, steps: Sequence[Step], triggered: bool) -> Mover:
+def mover_for(
+    instrument: Instrument, route: ResolvedAcquisition, steps: Sequence[Step], triggered: bool
+) -> Actuator:
     spec = route.camera_spec
     if spec.filter and steps[0].wavelength_nm:
         is_a_table = len({step.band for step in steps}) == len(steps) > 2
         if not (triggered and is_a_table and steps_by_trigger(route)):
-            return Tuner(instrument, spec.filter)
+            return FilterActuator(instrument, spec.filter)
         if not hasattr(instrument.filters[spec.filter], "arm"):
             raise InputError(
                 f"{spec.filter}: it has no trigger input: remove triggers_filter from the rig file."
             )
-        return TriggeredTuner(instrument, route, spec.filter, steps)
+        return TriggeredFilterActuator(instrument, route, spec.filter, steps)
     if spec.spectrograph and steps[-1].position_um is not None:
-        return Stepper(instrument, spec.spectrograph.stage)
-    return Mover()
+        return StageActuator(instrument, spec.spectrograph.stage)
+    return Actuator()
 
 
 def _same(one_nm: float, other_nm: float) -> bool:

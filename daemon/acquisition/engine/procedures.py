@@ -20,12 +20,12 @@ from ..checks.lamp_check import no_light
 from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import BandPredictor, LinePredictor
 from ..exposure import last_spectra as spectra
-from ..exposure.auto_exposure import AIM, Exposure, Survey
+from ..exposure.auto_exposure import AIM, Exposure, PreScan
 from ..exposure.meter import Meter
 from ..instrument import Instrument
 from ..preflight.reference_lookup import Match
 from ..safety.shutters import LightCutError
-from .resolution import Route, Step, white_reflectance
+from .resolution import ResolvedAcquisition, Step, white_reflectance
 from .sequencer import Sequencer
 
 SURVEYED_LINES = (3, 9)
@@ -38,10 +38,10 @@ UNLIT = (0.01, 0.05)
 TELLING_LEVEL = 0.2
 
 
-class Take(ABC):
+class Procedure(ABC):
     target: ClassVar[Target]
 
-    def __init__(self, route: Route, instrument: Instrument) -> None:
+    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
         self.route = route
         self.image: ImageDescription = route.image
         self.steps = route.steps
@@ -57,10 +57,12 @@ class Take(ABC):
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]: ...
 
 
-class SubjectTake(Take):
+class SampleProcedure(Procedure):
     target = "subject"
 
-    def __init__(self, route: Route, instrument: Instrument, matches: Mapping[ReferenceKind, Match]) -> None:
+    def __init__(
+        self, route: ResolvedAcquisition, instrument: Instrument, matches: Mapping[ReferenceKind, Match]
+    ) -> None:
         super().__init__(route, instrument)
         self.matches = matches
         self.limits_ms = route.exposure_limits_ms
@@ -128,7 +130,7 @@ class SubjectTake(Take):
                 if white_ms and route.acquisition.mode == "transmittance"
                 else limits[1]
             )
-            survey = Survey(meter, (limits[0], longest), white_ms or route.probe_ms)
+            survey = PreScan(meter, (limits[0], longest), white_ms or route.probe_ms)
             for _ in sequencer.sweep(route, surveyed, survey):
                 pass
             limits = survey.exposure_ms, survey.exposure_ms

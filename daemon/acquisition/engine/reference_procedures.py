@@ -20,8 +20,8 @@ from ..checks.prediction import BandPredictor
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
 from ..preflight import reference_lookup as matching
-from .procedures import Take, load_dark
-from .resolution import Route, Step, resolve
+from .procedures import Procedure, load_dark
+from .resolution import ResolvedAcquisition, Step, resolve
 from .sequencer import Sequencer
 
 # At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
@@ -37,12 +37,12 @@ DARK_SPREAD = 2 * OFFSET_DRIFT
 MOST_TRIES_A_DARK_FRAME = 4
 
 
-class LitTake(Take):
+class LitProcedure(Procedure):
     """The scan's own bands or, since the target is even, one line wherever the stage stands."""
 
     kind: ClassVar[ReferenceKind]
 
-    def __init__(self, route: Route, instrument: Instrument) -> None:
+    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
         super().__init__(route, instrument)
         if route.acquisition.lines:
             self.steps = (Step(0, route.steps[0].lamp),)
@@ -96,14 +96,14 @@ class LitTake(Take):
             )
 
 
-class WhiteTake(LitTake):
+class WhiteProcedure(LitProcedure):
     kind = target = "white"
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         return self._averaged(sequencer, self._covered(sequencer))
 
 
-class FlatTake(WhiteTake):
+class FlatProcedure(WhiteProcedure):
     """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
 
     kind = target = "flat"
@@ -117,7 +117,7 @@ class FlatTake(WhiteTake):
             )
 
 
-class BlankTake(LitTake):
+class BlankProcedure(LitProcedure):
     kind = target = "blank"
 
     @property
@@ -128,12 +128,12 @@ class BlankTake(LitTake):
         return self._averaged(sequencer, self._covered(sequencer))
 
 
-class WavelengthTake(LitTake):
+class WavelengthProcedure(LitProcedure):
     """The line lamp, without EM gain and with each wheel at its first position."""
 
     kind, target = "wavelength", "white"
 
-    def __init__(self, route: Route, instrument: Instrument) -> None:
+    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
         assert route.camera_spec.spectrograph
         self._spectrograph = route.camera_spec.spectrograph
         settings = route.acquisition.settings.replace(em_gain=1.0)
@@ -159,12 +159,12 @@ class WavelengthTake(LitTake):
         return first, last
 
 
-class DarkTake(Take):
+class DarkProcedure(Procedure):
     """An offset and a rate for each pixel, from which any exposure's dark follows."""
 
     target = "cap"
 
-    def __init__(self, route: Route, instrument: Instrument) -> None:
+    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
         super().__init__(route, instrument)
         self.steps = ()
         self.image = ImageDescription(name=route.image.name, shape=(2, *route.sensor.shape), dtype="float32")
@@ -200,18 +200,20 @@ class DarkTake(Take):
         return BandloomError(f"Camera '{self.route.camera}' sees light during the dark reference: cover it.")
 
 
-_TAKES: dict[ReferenceKind, type[Take]] = {
-    "dark": DarkTake,
-    "wavelength": WavelengthTake,
-    "white": WhiteTake,
-    "blank": BlankTake,
-    "flat": FlatTake,
+_TAKES: dict[ReferenceKind, type[Procedure]] = {
+    "dark": DarkProcedure,
+    "wavelength": WavelengthProcedure,
+    "white": WhiteProcedure,
+    "blank": BlankProcedure,
+    "flat": FlatProcedure,
 }
 
 
-def reference_takes(kind: ReferenceKind, routes: Sequence[Route], instrument: Instrument) -> list[Take]:
+def reference_takes(
+    kind: ReferenceKind, routes: Sequence[ResolvedAcquisition], instrument: Instrument
+) -> list[Procedure]:
     """One for all the acquisitions that can share it; of those, the one with the longest exposure."""
-    shared: dict[object, Route] = {}
+    shared: dict[object, ResolvedAcquisition] = {}
     for route in routes:
         if kind in matching.needed(route.acquisition, route.camera_spec):
             light = (route.acquisition.bands, *route.lamps) if kind in matching.LIT_KINDS else None

@@ -41,7 +41,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Route:
+class ResolvedAcquisition:
     acquisition: Acquisition
     camera: str
     camera_spec: CameraSpec
@@ -81,7 +81,7 @@ class Route:
         return Meter(self.sensor.shape, self.sensor.saturation, offset, sparse)
 
 
-def resolve(acquisition: Acquisition, instrument: Instrument) -> Route:
+def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisition:
     rig = instrument.rig
     try:
         camera = _camera(acquisition, rig)
@@ -116,7 +116,7 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> Route:
         },
     }
     image = _image(acquisition, rig, spec, sensor)
-    return Route(
+    return ResolvedAcquisition(
         acquisition,
         camera,
         spec,

@@ -14,7 +14,7 @@ from ....protocols.errors import DamagedError, InputError
 from ....protocols.frames import Frame, FrameHeader
 from ....store.scan import ScanCube, StoredScan, results
 from ..checks.identity import detail_of
-from .procedures import USUAL_REFLECTANCE, SubjectTake
+from .procedures import USUAL_REFLECTANCE, SampleProcedure
 
 # Of the stored frame's light a millisecond, and of its contrast.
 DIMMEST, SOFTEST = 0.8, 0.75
@@ -50,7 +50,7 @@ class Retakes:
         more = [f"and {len(told) - LISTED} more"] if len(told) > LISTED else []
         return f"Kept as stored: {'; '.join(told[:LISTED] + more)}." if told else None
 
-    def choose_exposures(self, takes: list[SubjectTake]) -> list[SubjectTake]:
+    def choose_exposures(self, takes: list[SampleProcedure]) -> list[SampleProcedure]:
         """Frees the exposure of frames that clipped or were dark, and leaves out those that none can mend."""
         for take in takes:
             self._choose_exposure(take)
@@ -86,7 +86,7 @@ class Retakes:
         if self._file:
             self._file.close()
 
-    def _choose_exposure(self, take: SubjectTake) -> None:
+    def _choose_exposure(self, take: SampleProcedure) -> None:
         route, current = take.route, self._scan.journal.current
         shortest, longest = take.limits_ms
         least_ms = route.camera_spec.min_exposure_ms

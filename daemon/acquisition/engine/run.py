@@ -13,11 +13,11 @@ from pathlib import Path
 from ....protocols.errors import BandloomError, DeviceError, InputError, SubjectError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.models.model import ModelHeader, PixelHeader
-from ....protocols.scan import Ending, ScanDescription
+from ....protocols.scan import FinishStatus, ScanDescription
 from ....store.files import check_free
 from ....store.model import load_model
 from ....store.scan import ScanWriter, results
-from ...messages import Progress, Task
+from ...messages import AcquisitionTask, Progress
 from ..checks import post_scan as last_look
 from ..checks.ambient_light import looks
 from ..checks.identity import check_subject
@@ -27,10 +27,10 @@ from ..preflight.ages import steady_time, uptime_at
 from ..preflight.estimate import dose_so_far, estimate, room_checked, stated_pace
 from ..safety import stuck_shutter
 from ..safety.shutters import LightCutError
-from .procedures import SubjectTake, Take
+from .procedures import Procedure, SampleProcedure
 from .recorder import Recorder
 from .reference_procedures import reference_takes
-from .resolution import Route, resolve
+from .resolution import ResolvedAcquisition, resolve
 from .retakes import Retakes
 from .sequencer import Sequencer
 
@@ -38,7 +38,7 @@ from .sequencer import Sequencer
 class Run:
     """Making one refuses what cannot be done, before any light, or creates the scan's folder."""
 
-    def __init__(self, task: Task, sequencer: Sequencer) -> None:
+    def __init__(self, task: AcquisitionTask, sequencer: Sequencer) -> None:
         self._task = task
         self._sequencer = sequencer
         self._instrument = instrument = sequencer.instrument
@@ -47,8 +47,8 @@ class Run:
         self._model = load_model(task.model).header if task.model else None
         stored = ScanWriter(task.path) if task.continues else None
         self._retakes = Retakes(stored) if stored and task.retake else None
-        self._routes: list[Route] = []
-        self._images: list[SubjectTake] = []
+        self._routes: list[ResolvedAcquisition] = []
+        self._images: list[SampleProcedure] = []
         self._found_spoilt: tuple[int, ...] = ()
         self._vouched = False
         try:
@@ -71,7 +71,7 @@ class Run:
             results.forget(stored.path)
         self._writer = stored or self._create(description)
         before = self._writer.journal.ending
-        self._ending_before = before or Ending(state="failed", reason="It lacks frames.")
+        self._ending_before = before or FinishStatus(state="failed", reason="It lacks frames.")
         self._stored_before = len(self._writer.journal.headers)
         self._exposed_before = before.frames_exposed if before else self._stored_before
         self._started = started - (before.seconds if before else 0.0)
@@ -87,8 +87,8 @@ class Run:
         )
 
     @property
-    def _of_subject(self) -> list[SubjectTake]:
-        return [take for take in self._takes if isinstance(take, SubjectTake)]
+    def _of_subject(self) -> list[SampleProcedure]:
+        return [take for take in self._takes if isinstance(take, SampleProcedure)]
 
     @property
     def _doubted(self) -> frozenset[tuple[str, int]]:
@@ -103,7 +103,7 @@ class Run:
         self,
         announce: Callable[[Frame], None] = lambda frame: None,
         after_pause: Callable[[SubjectError | None], None] = lambda refusal: None,
-    ) -> Ending:
+    ) -> FinishStatus:
         """`after_pause` hears whether the scan goes on, or why it stays paused."""
         self._sequencer.after_pause = partial(self._after_pause, after_pause)
         ending = self._attempt(announce)
@@ -135,7 +135,7 @@ class Run:
         else:
             answer(None)
 
-    def _prepare(self, stored: ScanWriter | None) -> Sequence[Take]:
+    def _prepare(self, stored: ScanWriter | None) -> Sequence[Procedure]:
         task, instrument = self._task, self._instrument
         instrument.connect()
         stuck_shutter.look_again(instrument)
@@ -150,12 +150,14 @@ class Run:
         _refuse(*readiness.disk_problems(takes, Path(task.path).parent))
         return takes
 
-    def _subject_takes(self, routes: Sequence[Route], stored: ScanWriter | None) -> list[SubjectTake]:
+    def _subject_takes(
+        self, routes: Sequence[ResolvedAcquisition], stored: ScanWriter | None
+    ) -> list[SampleProcedure]:
         instrument = self._instrument
         if first_looks := looks(routes[0], instrument.rig):
             self._sequencer.tune_ahead(routes[0], first_looks[0])
         # First, since a lamp that is out or cold also spoils every white.
-        unmatched = [SubjectTake(route, instrument, {}) for route in routes]
+        unmatched = [SampleProcedure(route, instrument, {}) for route in routes]
         _refuse(*readiness.device_problems(unmatched, instrument))
         takes = self._images = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
@@ -172,14 +174,14 @@ class Run:
         instrument.shutters.count_earlier_dose(earlier)
         return takes
 
-    def _subject_take(self, route: Route, stored: ScanWriter | None) -> SubjectTake:
+    def _subject_take(self, route: ResolvedAcquisition, stored: ScanWriter | None) -> SampleProcedure:
         instrument, name = self._instrument, route.acquisition.name
         kinds = matching.needed(route.acquisition, route.camera_spec)
         if stored is None:
-            return SubjectTake(
+            return SampleProcedure(
                 route, instrument, {kind: matching.find(kind, route, instrument) for kind in kinds}
             )
-        take = SubjectTake(
+        take = SampleProcedure(
             route, instrument, {kind: matching.kept(kind, route, instrument, stored) for kind in kinds}
         )
         matching.check_unchanged(stored.description.conditions[name], route)
@@ -222,26 +224,28 @@ class Run:
             description = description.replace(classified=_image_for_model(self._model, description))
         return description
 
-    def _attempt(self, announce: Callable[[Frame], None]) -> Ending:
+    def _attempt(self, announce: Callable[[Frame], None]) -> FinishStatus:
         if self._found_spoilt:
-            return Ending(state="failed", reason=last_look.FOUND_SPOILT, spoilt=self._found_spoilt)
+            return FinishStatus(state="failed", reason=last_look.FOUND_SPOILT, spoilt=self._found_spoilt)
         try:
             with stuck_shutter.blamed(self._sequencer):
                 enough = self._record(announce)
         except LightCutError:
-            return Ending(state="aborted")
+            return FinishStatus(state="aborted")
         except Exception as error:
             self._instrument.shutters.cut()
             self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
             spoilt = last_look.spoilt_by(error, self._taken, self._sequencer)
-            return Ending(state="failed", reason=last_look.reason(error, spoilt), spoilt=spoilt)
+            return FinishStatus(state="failed", reason=last_look.reason(error, spoilt), spoilt=spoilt)
         if self._writer.journal.spoilt:
-            return Ending(state="failed", reason="Some frames are still spoilt: `resume` takes them again.")
+            return FinishStatus(
+                state="failed", reason="Some frames are still spoilt: `resume` takes them again."
+            )
         if not enough and len(self._writer.journal.current) < self._writer.description.frame_count:
             return self._ending_before
-        return Ending(state="complete", reason=enough)
+        return FinishStatus(state="complete", reason=enough)
 
     def _record(self, announce: Callable[[Frame], None]) -> str | None:
         """Gives the reason why fewer frames than planned were enough, if they were."""

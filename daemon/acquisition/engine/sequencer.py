@@ -13,12 +13,12 @@ from ....protocols.clock import sleep_until
 from ....protocols.errors import BandloomError, DeviceError
 from ....protocols.frames import Frame, FrameHeader
 from ..checks.brightness import Baselines
-from ..checks.light_path import Witness
+from ..checks.light_path import LightPathCheck
 from ..exposure.auto_exposure import Exposer
 from ..instrument import Instrument, culprit
 from ..safety.lamps import NOTE_EVERY_S
-from .actuators import Mover, mover_for
-from .resolution import Route, Step
+from .actuators import Actuator, mover_for
+from .resolution import ResolvedAcquisition, Step
 
 # A frame that a device spoilt is taken again as it is, then once more with that device reconnected.
 ATTEMPTS = 3
@@ -31,7 +31,7 @@ class Sequencer:
 
     def __init__(self, instrument: Instrument) -> None:
         self.instrument = instrument
-        self.witness = Witness(instrument)
+        self.witness = LightPathCheck(instrument)
         self.frames_exposed = 0
         self.pauses = 0
         self.baselines = Baselines()
@@ -42,7 +42,7 @@ class Sequencer:
         self.after_pause: Callable[[bool], None] = lambda vouched: None
         """Called before the first frame after a pause. It may take frames of its own, and pause again."""
         self._was_paused = self._vouched = False
-        self._last_mover = Mover()
+        self._last_mover = Actuator()
         self._running = threading.Event()
         self._running.set()
         instrument.shutters.allow()
@@ -62,7 +62,7 @@ class Sequencer:
 
     def sweep(
         self,
-        route: Route,
+        route: ResolvedAcquisition,
         steps: Sequence[Step],
         exposure: Exposer,
         averaged: int = 1,
@@ -77,23 +77,29 @@ class Sequencer:
                     self._end_light(step, following)
                 yield frame
 
-    def interject(self, route: Route, step: Step, exposure_ms: float, following: Step | None) -> Frame:
+    def interject(
+        self, route: ResolvedAcquisition, step: Step, exposure_ms: float, following: Step | None
+    ) -> Frame:
         """Between two frames of a sweep, a step that it has taken already, with or without its lamp."""
         if step.lamp is None:
             self.witness.confirm()
         return self._expose(route, self._last_mover, step, exposure_ms, following)
 
-    def expose(self, route: Route, step: Step, exposure_ms: float) -> Frame:
+    def expose(self, route: ResolvedAcquisition, step: Step, exposure_ms: float) -> Frame:
         """One frame, outside any sweep."""
         with self._moving(route, [step]) as mover:
             return self._expose(route, mover, step, exposure_ms, None)
 
-    def unlit(self, route: Route, exposure_ms: float) -> Frame:
+    def unlit(self, route: ResolvedAcquisition, exposure_ms: float) -> Frame:
         """A frame with every shutter closed, for which nothing moves."""
-        return self._expose(route, Mover(), Step(0, None), exposure_ms, None, through_wheels=False)
+        return self._expose(route, Actuator(), Step(0, None), exposure_ms, None, through_wheels=False)
 
     def unlit_bands(
-        self, route: Route, steps: Sequence[Step], exposures_ms: Sequence[float], then: Step | None = None
+        self,
+        route: ResolvedAcquisition,
+        steps: Sequence[Step],
+        exposures_ms: Sequence[float],
+        then: Step | None = None,
     ) -> list[Frame]:
         """Through the wheels and each step's band, but with every shutter closed. Moves on to `then`."""
         unlit = [Step(step.index, None, step.wavelength_nm) for step in steps]
@@ -106,14 +112,16 @@ class Sequencer:
         finally:
             mover.finish()
 
-    def tune_ahead(self, route: Route, step: Step) -> None:
+    def tune_ahead(self, route: ResolvedAcquisition, step: Step) -> None:
         """So that the filter settles during other work. If it fails, the frame's own move tries again."""
         band = Step(step.index, None, step.wavelength_nm)
         with suppress(DeviceError):
             self._mover(route, [band]).reach(band)
 
     @contextmanager
-    def _moving(self, route: Route, steps: Sequence[Step], triggered: bool = False) -> Iterator[Mover]:
+    def _moving(
+        self, route: ResolvedAcquisition, steps: Sequence[Step], triggered: bool = False
+    ) -> Iterator[Actuator]:
         mover = self._mover(route, steps, triggered)
         try:
             yield mover
@@ -123,13 +131,13 @@ class Sequencer:
             finally:
                 mover.finish()
 
-    def _mover(self, route: Route, steps: Sequence[Step], triggered: bool = False) -> Mover:
+    def _mover(self, route: ResolvedAcquisition, steps: Sequence[Step], triggered: bool = False) -> Actuator:
         mover = mover_for(self.instrument, route, steps, triggered)
         mover.take_over(self._last_mover)
         self._last_mover = mover
         return mover
 
-    def _move_on(self, mover: Mover, step: Step, following: Step | None) -> None:
+    def _move_on(self, mover: Actuator, step: Step, following: Step | None) -> None:
         """The exposure is surely over."""
         if step.lamp:
             self.witness.exposed(step.lamp)
@@ -142,7 +150,12 @@ class Sequencer:
             self.instrument.shutters.close()
 
     def _expose_well(
-        self, route: Route, mover: Mover, step: Step, exposure: Exposer, following: Step | None
+        self,
+        route: ResolvedAcquisition,
+        mover: Actuator,
+        step: Step,
+        exposure: Exposer,
+        following: Step | None,
     ) -> Frame:
         while True:
             frame = self._expose(route, mover, step, exposure.choose(step.band), following)
@@ -159,7 +172,9 @@ class Sequencer:
             metered = {"level": reading.level, "clipped": reading.clipped, "glare": reading.glare}
             return Frame(frame.header.model_copy(update=metered), frame.pixels)
 
-    def _average(self, route: Route, mover: Mover, step: Step, first: Frame, count: int) -> Frame:
+    def _average(
+        self, route: ResolvedAcquisition, mover: Actuator, step: Step, first: Frame, count: int
+    ) -> Frame:
         assert first.header.requested_exposure_ms
         others = (
             self._expose(route, mover, step, first.header.requested_exposure_ms, step)
@@ -173,8 +188,8 @@ class Sequencer:
 
     def _expose(
         self,
-        route: Route,
-        mover: Mover,
+        route: ResolvedAcquisition,
+        mover: Actuator,
         step: Step,
         requested_ms: float,
         following: Step | None,
@@ -201,7 +216,12 @@ class Sequencer:
                 self._start_over(mover, error, reconnect=attempt == ATTEMPTS)
 
     def _expose_once(
-        self, route: Route, mover: Mover, step: Step, requested_ms: float, following: Step | None
+        self,
+        route: ResolvedAcquisition,
+        mover: Actuator,
+        step: Step,
+        requested_ms: float,
+        following: Step | None,
     ) -> Frame:
         camera, shutters = self.instrument.cameras[route.camera], self.instrument.shutters
         with self.instrument.exposure_deadline(route.camera, requested_ms):
@@ -249,7 +269,7 @@ class Sequencer:
         )
         return Frame(header, pixels)
 
-    def _start_over(self, mover: Mover, error: DeviceError, reconnect: bool) -> None:
+    def _start_over(self, mover: Actuator, error: DeviceError, reconnect: bool) -> None:
         instrument, name = self.instrument, culprit(error)
         self.witness.confirm()
         self.witness.forget_wheels()
@@ -266,7 +286,7 @@ class Sequencer:
             instrument.release(name)
             instrument.connect()
 
-    def _hold_while_paused(self, mover: Mover) -> None:
+    def _hold_while_paused(self, mover: Actuator) -> None:
         while self._was_paused:
             self.witness.confirm()
             self.witness.forget_wheels()
@@ -275,7 +295,7 @@ class Sequencer:
                 self.instrument.lamps.watch()
             self._end_pause(mover)
 
-    def _end_pause(self, mover: Mover) -> None:
+    def _end_pause(self, mover: Actuator) -> None:
         self.instrument.shutters.check()
         mover.stand_aside()
         self._was_paused = False

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .meter import Meter, Reading
+from .meter import Meter, MeterReading
 
 # Levels are promised within 0.60-0.90 of the usable range; metering a subsample needs a margin.
 ACCEPTED = (0.62, 0.88)
@@ -31,7 +31,7 @@ class Exposer(Protocol):
 
     def choose(self, band: float) -> float: ...
 
-    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
+    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
         """The reading, and whether to keep the frame. After a miss, `choose` gives a better exposure."""
         ...
 
@@ -78,7 +78,7 @@ class Exposure:
             return shortest
         return min(max(self._correction_ms or self._predict(band), shortest), longest)
 
-    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
+    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
         asked_ms = self.choose(band)
         if band in self._white and (self._white[band] * exposure_ms <= 1 or not self._seen):
             self._meter.find_highlights(pixels, self._white[band] * exposure_ms)
@@ -114,7 +114,7 @@ class Exposure:
             expected = _continue(self._seen, band)
         return AIM / (math.exp(expected) * self._white.get(band, 1.0))
 
-    def _correct(self, band: float, reading: Reading, exposure_ms: float) -> float:
+    def _correct(self, band: float, reading: MeterReading, exposure_ms: float) -> float:
         if reading.level < 1:
             return exposure_ms * AIM / max(reading.level, NO_SIGNAL)
         if self._attempts == 1 and self._peak_to_median and reading.median < 1:
@@ -124,7 +124,7 @@ class Exposure:
         return exposure_ms / 6
 
 
-class Survey:
+class PreScan:
     """Finds the one exposure of a push-broom scan from a few of its lines."""
 
     def __init__(self, meter: Meter, limits_ms: tuple[float, float], first_ms: float) -> None:
@@ -135,7 +135,7 @@ class Survey:
     def choose(self, band: float) -> float:
         return self.exposure_ms
 
-    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[Reading, bool]:
+    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
         reading, asked_ms = self._meter.read(pixels), self.exposure_ms
         clipped = reading.level >= 1
         suited_ms = exposure_ms / 4 if clipped else exposure_ms * SURVEY_AIM / max(reading.level, NO_SIGNAL)

@@ -8,13 +8,13 @@ from typing import Annotated
 from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ....protocols.home import Home
-from ..engine.resolution import Route
+from ..engine.resolution import ResolvedAcquisition
 from .auto_exposure import Spectrum
 
 _FORMAT = TypeAdapter(dict[FiniteFloat, Annotated[float, Field(gt=-50, lt=50)]])
 
 
-def recall(home: Home, route: Route) -> Spectrum:
+def recall(home: Home, route: ResolvedAcquisition) -> Spectrum:
     """It is only a hint, so one that is missing or damaged costs a few retakes and no more."""
     try:
         return _FORMAT.validate_json(_file(home, route).read_bytes())
@@ -22,12 +22,12 @@ def recall(home: Home, route: Route) -> Spectrum:
         return {}
 
 
-def remember(home: Home, route: Route, spectrum: Spectrum) -> None:
+def remember(home: Home, route: ResolvedAcquisition, spectrum: Spectrum) -> None:
     with suppress(OSError):
         _file(home, route).parent.mkdir(parents=True, exist_ok=True)
         _file(home, route).write_bytes(_FORMAT.dump_json(dict(spectrum)))
 
 
-def _file(home: Home, route: Route) -> Path:
+def _file(home: Home, route: ResolvedAcquisition) -> Path:
     light_path = route.camera, route.acquisition.mode, route.acquisition.lamp, sorted(route.wheels.items())
     return home.root / "last-spectra" / f"{hashlib.sha256(repr(light_path).encode()).hexdigest()[:16]}.json"

@@ -17,7 +17,7 @@ MOST_GLARE = 0.15
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeterReading:
     """Levels are shares of the usable range; `clipped` and `glare` are shares of the pixels."""
 
     level: float
@@ -43,7 +43,7 @@ class Meter:
         highlights = self._sample(pixels) > min(1.1 * white_level, 0.999)
         self._highlights = highlights if 0 < highlights.mean() < MOST_GLARE else None
 
-    def read(self, pixels: np.ndarray) -> Reading:
+    def read(self, pixels: np.ndarray) -> MeterReading:
         levels = self._sample(pixels)
         clipped = levels >= 1
         glare = self._glare(clipped)
@@ -51,7 +51,7 @@ class Meter:
         kept = np.sort(levels[~glare])
         median, level = kept[[kept.size // 2, round((kept.size - 1) * self._percentile / 100)]].tolist()
         clipped_share = np.count_nonzero(kept >= 1) / kept.size
-        return Reading(level, median, clipped_share, np.count_nonzero(clipped & glare) / glare.size)
+        return MeterReading(level, median, clipped_share, np.count_nonzero(clipped & glare) / glare.size)
 
     def _sample(self, pixels: np.ndarray) -> np.ndarray:
         return (pixels[:: self._stride, :: self._stride].astype(np.float32) - self._offset) / self._range

@@ -2,9 +2,9 @@
 
 from ....protocols.errors import InputError
 from ....protocols.plan import Plan
-from ....protocols.rpc.dry_run import ReferenceFit, Rehearsal
+from ....protocols.rpc.dry_run import DryRunReport, ReferenceFit
 from ....protocols.scan import ReferenceKind
-from ..engine.procedures import SubjectTake
+from ..engine.procedures import SampleProcedure
 from ..engine.resolution import resolve
 from ..engine.sequencer import Sequencer
 from . import reference_lookup as matching
@@ -12,11 +12,11 @@ from . import requirements as readiness
 from .estimate import Pace, estimate, measure_pace, stated_pace
 
 
-def rehearse(plan: Plan, sequencer: Sequencer) -> Rehearsal:
+def dry_run(plan: Plan, sequencer: Sequencer) -> DryRunReport:
     instrument = sequencer.instrument
     problems: list[str] = []
     fits: list[ReferenceFit] = []
-    takes: list[SubjectTake] = []
+    takes: list[SampleProcedure] = []
     paces: dict[object, Pace] = {}
     for acquisition in plan.acquisitions:
         try:
@@ -33,7 +33,7 @@ def rehearse(plan: Plan, sequencer: Sequencer) -> Rehearsal:
             except InputError as error:
                 fits.append(fit.replace(problem=str(error)))
                 problems.append(str(error))
-        takes.append(SubjectTake(route, instrument, matches))
+        takes.append(SampleProcedure(route, instrument, matches))
         if (route.camera, acquisition.settings) not in paces:
             paces[route.camera, acquisition.settings] = measure_pace(route, sequencer)
     measured = [paces[take.route.camera, take.route.acquisition.settings] for take in takes]
@@ -43,7 +43,7 @@ def rehearse(plan: Plan, sequencer: Sequencer) -> Rehearsal:
     problems += readiness.dose_problems(max(least_dose, dose[0]), instrument)
     problems += readiness.disk_problems(takes, instrument.home.root)
     lamps = [instrument.rig.lamps[lamp] for take in takes for lamp in take.route.lamps]
-    return Rehearsal(
+    return DryRunReport(
         frames=sum(take.frame_count for take in takes),
         seconds=seconds,
         disk_bytes=readiness.disk_bytes(takes),

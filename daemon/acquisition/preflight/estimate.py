@@ -11,8 +11,8 @@ from ....protocols.rig import Rig
 from ....protocols.rpc.dry_run import Span
 from ..checks.ambient_light import LONGEST_LOOK_MS, looks
 from ..engine.actuators import steps_by_trigger
-from ..engine.procedures import SubjectTake
-from ..engine.resolution import Route
+from ..engine.procedures import SampleProcedure
+from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import AIM
 from ..instrument import Instrument, reported_nm
@@ -36,12 +36,12 @@ class Pace:
     """For a frame whose move is not hidden behind a readout."""
 
 
-def stated_pace(route: Route) -> Pace:
+def stated_pace(route: ResolvedAcquisition) -> Pace:
     """From the rig file alone, and on the quick side."""
     return Pace(route.camera_spec.readout_ms / 1000, route.camera_spec.readout_ms / 1000)
 
 
-def measure_pace(route: Route, sequencer: Sequencer) -> Pace:
+def measure_pace(route: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
     """Times a few frames with the shutters closed. Nothing moves."""
     instrument, spec = sequencer.instrument, route.camera_spec
     timings = []
@@ -69,7 +69,7 @@ def measure_pace(route: Route, sequencer: Sequencer) -> Pace:
 
 
 def estimate(
-    takes: Sequence[SubjectTake], paces: Sequence[Pace], instrument: Instrument
+    takes: Sequence[SampleProcedure], paces: Sequence[Pace], instrument: Instrument
 ) -> tuple[Span, Span]:
     """Seconds, and J/cm² from the lamps whose irradiance is known."""
     rig = instrument.rig
@@ -104,12 +104,12 @@ def estimate(
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 
-def room_checked(takes: Sequence[SubjectTake]) -> list[SubjectTake]:
+def room_checked(takes: Sequence[SampleProcedure]) -> list[SampleProcedure]:
     """The first of each camera and mode."""
     return list({(take.route.camera, take.route.acquisition.mode): take for take in reversed(takes)}.values())
 
 
-def dose_so_far(stored: Iterable[FrameHeader], routes: Sequence[Route], rig: Rig) -> float:
+def dose_so_far(stored: Iterable[FrameHeader], routes: Sequence[ResolvedAcquisition], rig: Rig) -> float:
     readouts_ms = {route.acquisition.name: route.camera_spec.readout_ms for route in routes}
     return sum(
         ((header.exposure_ms or 0) + readouts_ms[header.acquisition]) / 1000 * _watts_cm2(rig, header.lamp)

@@ -11,7 +11,7 @@ from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec
 from ....protocols.scan import ReferenceKind, ScanDescription, needed_references
 from ....store.scan import ScanCube, StoredScan
-from ..engine.resolution import Route
+from ..engine.resolution import ResolvedAcquisition
 from ..instrument import Instrument
 from .ages import recall, steady_time
 
@@ -32,11 +32,11 @@ def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind,
     return needed_references(acquisition, bool(camera.spectrograph and camera.spectrograph.line_lamp))
 
 
-def shared_conditions(kind: ReferenceKind, route: Route) -> dict[str, str]:
+def shared_conditions(kind: ReferenceKind, route: ResolvedAcquisition) -> dict[str, str]:
     return {"dark": route.camera_conditions, "wavelength": route.frame_conditions}.get(kind, route.conditions)
 
 
-def find(kind: ReferenceKind, route: Route, instrument: Instrument) -> Match:
+def find(kind: ReferenceKind, route: ResolvedAcquisition, instrument: Instrument) -> Match:
     """The newest reference of that kind that fits. Ids rise, whatever the clock does."""
     first_misfit = None
     for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
@@ -57,7 +57,7 @@ def find(kind: ReferenceKind, route: Route, instrument: Instrument) -> Match:
     )
 
 
-def kept(kind: ReferenceKind, route: Route, instrument: Instrument, scan: StoredScan) -> Match:
+def kept(kind: ReferenceKind, route: ResolvedAcquisition, instrument: Instrument, scan: StoredScan) -> Match:
     """New frames are calibrated by the references that their scan holds, so those must still fit."""
     try:
         return _match(kind, scan.reference(route.acquisition.name, kind), route, instrument)
@@ -67,7 +67,7 @@ def kept(kind: ReferenceKind, route: Route, instrument: Instrument, scan: Stored
         ) from None
 
 
-def check_unchanged(taken: dict[str, str], route: Route) -> None:
+def check_unchanged(taken: dict[str, str], route: ResolvedAcquisition) -> None:
     """A fluorescence image may have no reference that would tell of another lamp level or filter."""
     try:
         _check_conditions(taken, route.conditions)
@@ -75,7 +75,7 @@ def check_unchanged(taken: dict[str, str], route: Route) -> None:
         raise InputError(f"The scan cannot be continued, as {misfit}.") from None
 
 
-def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
+def _likeliest_first(description: ScanDescription, route: ResolvedAcquisition) -> list[str]:
     """So that the reason for a misfit is about the image that was meant."""
 
     def differences(name: str) -> int:
@@ -84,7 +84,9 @@ def _likeliest_first(description: ScanDescription, route: Route) -> list[str]:
     return sorted((image.name for image in description.images), key=differences)
 
 
-def _match(kind: ReferenceKind, reference: ScanCube, route: Route, instrument: Instrument) -> Match:
+def _match(
+    kind: ReferenceKind, reference: ScanCube, route: ResolvedAcquisition, instrument: Instrument
+) -> Match:
     description = reference.scan.description
     taken = description.conditions[reference.image.name]
     indices = _lit_frames(reference, route, taken) if kind in LIT_KINDS else None
@@ -103,7 +105,7 @@ def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
             raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
 
 
-def _lit_frames(reference: ScanCube, route: Route, taken: dict[str, str]) -> tuple[int, ...]:
+def _lit_frames(reference: ScanCube, route: ResolvedAcquisition, taken: dict[str, str]) -> tuple[int, ...]:
     _check_conditions(taken, route.camera_conditions)
     headers = reference.headers
     bands = np.array([header.wavelength_nm or 0.0 for header in headers])
@@ -119,7 +121,7 @@ def _lit_frames(reference: ScanCube, route: Route, taken: dict[str, str]) -> tup
 
 
 def _staleness(
-    kind: ReferenceKind, taken: ScanDescription, route: Route, instrument: Instrument
+    kind: ReferenceKind, taken: ScanDescription, route: ResolvedAcquisition, instrument: Instrument
 ) -> str | None:
     if kind == "wavelength":
         return None

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.procedures import Take
-from ..engine.resolution import Route, lamps_of
+from ..engine.procedures import Procedure
+from ..engine.resolution import ResolvedAcquisition, lamps_of
 from ..instrument import Instrument
 
 SPARE_DISK_BYTES = 100 << 20
 COOLING_TOLERANCE_C = 2.0
 
 
-def device_problems(takes: Sequence[Take], instrument: Instrument) -> Iterator[str]:
+def device_problems(takes: Sequence[Procedure], instrument: Instrument) -> Iterator[str]:
     for lamp in lamps_of([step for take in takes for step in take.steps]):
         if problem := instrument.lamps.unready(lamp, warm=True):
             yield problem
@@ -32,7 +32,7 @@ def device_problems(takes: Sequence[Take], instrument: Instrument) -> Iterator[s
             yield f"Stage '{stage}' is not homed: clear its path, then set its `home`."
 
 
-def cooling_problem(route: Route, instrument: Instrument) -> str | None:
+def cooling_problem(route: ResolvedAcquisition, instrument: Instrument) -> str | None:
     """Dark current and EM gain both change with the sensor's temperature."""
     wanted = route.camera_spec.temperature_c
     found = None if wanted is None else instrument.temperature_c(route.camera)
@@ -50,14 +50,14 @@ def dose_problems(least_j_cm2: float, instrument: Instrument) -> Iterator[str]:
         )
 
 
-def disk_bytes(takes: Sequence[Take]) -> int:
+def disk_bytes(takes: Sequence[Procedure]) -> int:
     return sum(
         take.frame_count * int(np.prod(take.image.frame_shape)) * np.dtype(take.image.dtype).itemsize
         for take in takes
     )
 
 
-def disk_problems(takes: Sequence[Take], folder: Path) -> Iterator[str]:
+def disk_problems(takes: Sequence[Procedure], folder: Path) -> Iterator[str]:
     needed, free = disk_bytes(takes), shutil.disk_usage(folder).free
     if needed + SPARE_DISK_BYTES > free:
         yield (

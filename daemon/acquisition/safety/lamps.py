@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import JsonValue, TypeAdapter
 
 from ....drivers.interfaces import Lamp
-from ....protocols.base import Frozen
+from ....protocols.base import FrozenModel
 from ....protocols.errors import DamagedError, DeviceError, InputError
 from ....protocols.rig import LampSpec
 from ....protocols.scan import Uptime
@@ -23,7 +23,7 @@ UNWATCHED_S = 600.0
 WORN = 0.9
 
 
-class LampRecord(Frozen):
+class LampRecord(FrozenModel):
     """Times are seconds since 1970: by the wall clock on disk, and `steady_time()` in memory."""
 
     lit_at: float | None = None

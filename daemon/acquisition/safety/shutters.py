@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ....drivers.interfaces import Controller
-from ....protocols.base import Frozen
+from ....drivers.interfaces import ShutterController
+from ....protocols.base import FrozenModel
 from ....protocols.errors import BandloomError, DeviceError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import Rig
@@ -25,7 +25,7 @@ class LightCutError(Exception):
     """The light was cut from another thread, so the job must stop."""
 
 
-class StuckShutter(Frozen):
+class StuckShutter(FrozenModel):
     """A shutter that its controller calls closed, and the frame in which a camera saw its lamp."""
 
     lamp: str
@@ -49,7 +49,11 @@ class StuckShutter(Frozen):
 
 class Shutters:
     def __init__(
-        self, rig: Rig, controllers: Mapping[str, Controller], on_change: Callable[[Light], None], home: Path
+        self,
+        rig: Rig,
+        controllers: Mapping[str, ShutterController],
+        on_change: Callable[[Light], None],
+        home: Path,
     ) -> None:
         self.stuck: StuckShutter | None = None
         self._stuck_file = home / "stuck-shutter.json"

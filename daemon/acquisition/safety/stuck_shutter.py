@@ -9,7 +9,7 @@ from ....protocols.clock import sleep_until
 from ....protocols.errors import BandloomError, DeviceError
 from ..checks.ambient_light import LightError, RoomLightError
 from ..checks.brightness import OFFSET_DRIFT, Brightness, measure_change
-from ..engine.resolution import Route, Step, resolve
+from ..engine.resolution import ResolvedAcquisition, Step, resolve
 from ..engine.sequencer import Sequencer
 from ..instrument import Instrument
 from .shutters import LightCutError, StuckShutter
@@ -96,7 +96,7 @@ def _shines_when_closed(sequencer: Sequencer, step: Step, seen: Brightness) -> B
     return None if any(change.exceeds(LEAST_ADDED) for change in changes) else closed
 
 
-def _background(instrument: Instrument, route: Route, stuck: StuckShutter) -> np.ndarray:
+def _background(instrument: Instrument, route: ResolvedAcquisition, stuck: StuckShutter) -> np.ndarray:
     camera, spec = instrument.cameras[route.camera], route.camera_spec
     for name, position in route.wheels.items():
         instrument.turn_wheel(name, position)

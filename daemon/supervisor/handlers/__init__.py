@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from .table import Parts, dispatch
+from .table import Services, dispatch
 
 __all__ = ["Parts", "dispatch"]
 

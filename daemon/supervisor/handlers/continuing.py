@@ -6,15 +6,15 @@ from ....protocols.models.regions import VERDICTS
 from ....protocols.rpc.status import Job, Status
 from ....protocols.scan import FramePlace
 from ....store.scan import StoredScan, results
-from ...messages import Task
+from ...messages import AcquisitionTask
 from ..catalogue import stored_job
 from ..server import Call
 from .scanning import start, status
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def pause(parts: Parts, command: Pause, call: Call) -> Status:
+def pause(parts: Services, command: Pause, call: Call) -> Status:
     if running := parts.jobs.running:
         _check_is_theirs(running, call)
         parts.orders.pause()
@@ -26,7 +26,7 @@ def pause(parts: Parts, command: Pause, call: Call) -> Status:
 
 
 @handler
-def resume(parts: Parts, command: Resume, call: Call) -> Job:
+def resume(parts: Services, command: Resume, call: Call) -> Job:
     running = parts.jobs.running
     if running and running.state == "paused" and command.scan in (None, running.id, running.path):
         _check_is_theirs(running, call)
@@ -56,7 +56,7 @@ def resume(parts: Parts, command: Resume, call: Call) -> Job:
 
 
 @handler
-def retake(parts: Parts, command: RetakeFrames, call: Call) -> Job:
+def retake(parts: Services, command: RetakeFrames, call: Call) -> Job:
     scan = _settled_scan(parts, command.scan, call)
     quality = stored_job(scan).quality
     advised = [
@@ -96,7 +96,7 @@ def _unsettled(scan: StoredScan) -> bool:
     return scan.description.images[-1].adaptive and job.quality is not None and not job.has_map
 
 
-def _settled_scan(parts: Parts, scan: str | None, call: Call) -> StoredScan:
+def _settled_scan(parts: Services, scan: str | None, call: Call) -> StoredScan:
     """The named scan or the latest, once nothing else is working on it."""
     chosen = scan or next(iter(parts.library.scan_ids()), None)
     if chosen is None:
@@ -110,10 +110,10 @@ def _settled_scan(parts: Parts, scan: str | None, call: Call) -> StoredScan:
     return stored
 
 
-def _continuation(scan: StoredScan, same_subject: bool) -> Task:
+def _continuation(scan: StoredScan, same_subject: bool) -> AcquisitionTask:
     description = scan.description
     assert description.plan
-    return Task(
+    return AcquisitionTask(
         id=description.id,
         kind="scan",
         plan=description.plan,

@@ -10,17 +10,17 @@ from ....protocols.frames import ClassMap, Finding
 from ....protocols.models.model import SETTLED
 from ....store.scan import StoredScan, results
 from ..server import Call
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def work(parts: Parts, command: GetWork, call: Call) -> Assignment:
+def work(parts: Services, command: GetWork, call: Call) -> Assignment:
     parts.staff.heard_from(command.host)
     return Assignment(job=parts.jobs.work_for(command.host))
 
 
 @handler
-def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
+def put_map(parts: Services, command: PutMap, call: Call) -> Nothing:
     if len(call.arrays) != 2:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
@@ -35,7 +35,7 @@ def put_map(parts: Parts, command: PutMap, call: Call) -> Nothing:
 
 
 @handler
-def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
+def put_finding(parts: Services, command: PutFinding, call: Call) -> Nothing:
     finding = command.finding
     scan = parts.library.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
@@ -51,12 +51,12 @@ def put_finding(parts: Parts, command: PutFinding, call: Call) -> Nothing:
 
 
 @handler
-def work_done(parts: Parts, command: FinishWork, call: Call) -> Nothing:
+def work_done(parts: Services, command: FinishWork, call: Call) -> Nothing:
     parts.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
     return Nothing()
 
 
-def _keep(parts: Parts, scan: StoredScan, finding: Finding) -> None:
+def _keep(parts: Services, scan: StoredScan, finding: Finding) -> None:
     results.save_finding(scan.path, finding)
     if finding.name == "quality":
         parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))

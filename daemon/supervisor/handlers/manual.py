@@ -7,12 +7,12 @@ import numpy as np
 from ....protocols.commands import DryRun, GetStatus, Live, SetDevice, Snap, StopLive, ViewChoice
 from ....protocols.errors import BandloomError, InputError
 from ....protocols.plan import Acquisition
-from ....protocols.rpc.dry_run import Rehearsal
+from ....protocols.rpc.dry_run import DryRunReport
 from ....protocols.rpc.status import DeviceSetting, Status
-from ...messages import ByHand
+from ...messages import ManualCommand
 from ..server import Call, Result
 from .scanning import status
-from .table import Parts, handler
+from .table import Services, handler
 
 MOST_LIVE_FRAMES = 1_000_000
 # There is one file for the last view's pixels.
@@ -20,32 +20,34 @@ _snapping = threading.Lock()
 
 
 @handler
-def set_device(parts: Parts, command: SetDevice, call: Call) -> Status:
-    parts.orders.by_hand(ByHand(setting=DeviceSetting(**dict(command))), call.asked, call.request)
+def set_device(parts: Services, command: SetDevice, call: Call) -> Status:
+    parts.orders.by_hand(ManualCommand(setting=DeviceSetting(**dict(command))), call.asked, call.request)
     return status(parts, GetStatus(), call)
 
 
 @handler
-def dry_run(parts: Parts, command: DryRun, call: Call) -> Rehearsal:
+def dry_run(parts: Services, command: DryRun, call: Call) -> DryRunReport:
     plan = parts.library.plan(command, parts.rig, call.caller)
-    rehearsal = parts.orders.by_hand(ByHand(rehearse=plan), call.asked).rehearsal
+    rehearsal = parts.orders.by_hand(ManualCommand(rehearse=plan), call.asked).rehearsal
     assert rehearsal
     return rehearsal
 
 
 @handler
-def snap(parts: Parts, command: Snap, call: Call) -> Result:
+def snap(parts: Services, command: Snap, call: Call) -> Result:
     with _snapping:
-        header = parts.orders.by_hand(ByHand(view=_viewed(parts, command)), call.asked, call.request).snapped
+        header = parts.orders.by_hand(
+            ManualCommand(view=_viewed(parts, command)), call.asked, call.request
+        ).snapped
         if header is None:
             raise BandloomError("The snap was aborted.")
         return header, [np.load(parts.home.last_view, allow_pickle=False)]
 
 
 @handler
-def live(parts: Parts, command: Live, call: Call) -> Status:
+def live(parts: Services, command: Live, call: Call) -> Status:
     parts.orders.by_hand(
-        ByHand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
+        ManualCommand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
         call.asked,
         call.request,
     )
@@ -53,12 +55,12 @@ def live(parts: Parts, command: Live, call: Call) -> Status:
 
 
 @handler
-def stop_live(parts: Parts, command: StopLive, call: Call) -> Status:
+def stop_live(parts: Services, command: StopLive, call: Call) -> Status:
     parts.orders.end_view()
     return status(parts, GetStatus(), call)
 
 
-def _viewed(parts: Parts, choice: ViewChoice) -> Acquisition:
+def _viewed(parts: Services, choice: ViewChoice) -> Acquisition:
     plan = choice.plan or parts.rig.plan
     acquisitions = plan.acquisitions if plan else (Acquisition(),)
     named = [each for each in acquisitions if choice.acquisition in (None, each.name)]

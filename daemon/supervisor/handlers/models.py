@@ -5,11 +5,11 @@ from ....protocols.errors import BandloomError, InputError
 from ....store.files import new_path
 from ....store.model import load_model, model_from_bytes
 from ..server import Call
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def load(parts: Parts, command: LoadModel, call: Call) -> ModelEntry:
+def load(parts: Services, command: LoadModel, call: Call) -> ModelEntry:
     if len(call.arrays) != 1:
         raise InputError("A model comes as one array: the bytes of its file.")
     content = call.arrays[0].tobytes()
@@ -23,7 +23,7 @@ def load(parts: Parts, command: LoadModel, call: Call) -> ModelEntry:
 
 
 @handler
-def models(parts: Parts, command: GetModels, call: Call) -> Models:
+def models(parts: Services, command: GetModels, call: Call) -> Models:
     entries = []
     for path in sorted(parts.home.models.glob("[!.]*")):
         try:

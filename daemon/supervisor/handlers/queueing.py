@@ -9,11 +9,11 @@ from ....store.files import check_free
 from ..queue import Entry
 from ..server import Call
 from .scanning import scan_task
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def enqueue(parts: Parts, command: Enqueue, call: Call) -> QueueState:
+def enqueue(parts: Services, command: Enqueue, call: Call) -> QueueState:
     if command.out and command.repeats > 1:
         raise InputError("Repeats cannot share one folder: leave out 'out'.")
     tasks = [scan_task(parts, command, call) for _ in range(command.repeats)]
@@ -32,11 +32,11 @@ def enqueue(parts: Parts, command: Enqueue, call: Call) -> QueueState:
 
 
 @handler
-def queue(parts: Parts, command: GetQueue, call: Call) -> QueueState:
+def queue(parts: Services, command: GetQueue, call: Call) -> QueueState:
     return parts.queue.state()
 
 
 @handler
-def dequeue(parts: Parts, command: Dequeue, call: Call) -> QueueState:
+def dequeue(parts: Services, command: Dequeue, call: Call) -> QueueState:
     parts.queue.remove(command.scan)
     return parts.queue.state()

@@ -13,14 +13,14 @@ from ....protocols.commands import (
 )
 from ....protocols.rig import Rig
 from ....protocols.rpc.status import Job, Status
-from ...messages import Task
+from ...messages import AcquisitionTask
 from ..catalogue import stored_job
 from ..server import Call
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def status(parts: Parts, command: GetStatus, call: Call) -> Status:
+def status(parts: Services, command: GetStatus, call: Call) -> Status:
     keeper, job = parts.orders.keeper, parts.jobs.latest
     fault = keeper.stuck or (keeper.fault and str(keeper.fault))
     if job and job.acquiring:
@@ -46,29 +46,29 @@ def status(parts: Parts, command: GetStatus, call: Call) -> Status:
 
 
 @handler
-def rig(parts: Parts, command: GetRig, call: Call) -> Rig:
+def rig(parts: Services, command: GetRig, call: Call) -> Rig:
     return parts.rig
 
 
 @handler
-def events(parts: Parts, command: GetEvents, call: Call) -> Events:
+def events(parts: Services, command: GetEvents, call: Call) -> Events:
     return Events(events=parts.broadcast.events(command.since))
 
 
 @handler
-def scan(parts: Parts, command: StartScan, call: Call) -> Job:
+def scan(parts: Services, command: StartScan, call: Call) -> Job:
     return start(parts, scan_task(parts, command, call), call)
 
 
 @handler
-def reference(parts: Parts, command: TakeReference, call: Call) -> Job:
+def reference(parts: Services, command: TakeReference, call: Call) -> Job:
     job_id, plan = parts.library.new_id(), parts.library.plan(command, parts.rig, call.caller)
     path = parts.library.place(job_id, command.kind)
-    return start(parts, Task(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
+    return start(parts, AcquisitionTask(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
 
 
 @handler
-def abort(parts: Parts, command: Abort, call: Call) -> Status:
+def abort(parts: Services, command: Abort, call: Call) -> Status:
     queued = command.scan and parts.queue.job(command.scan)
     if command.request:
         meant = parts.orders.withdraw(command.request)
@@ -82,7 +82,7 @@ def abort(parts: Parts, command: Abort, call: Call) -> Status:
 
 
 @handler
-def job(parts: Parts, command: GetJob, call: Call) -> Job:
+def job(parts: Services, command: GetJob, call: Call) -> Job:
     # In this order, since a scan leaves the queue only after it has become a job.
     queued, known = parts.queue.job(command.scan), parts.jobs.get(command.scan)
     if known and (known.path or not queued):
@@ -93,11 +93,11 @@ def job(parts: Parts, command: GetJob, call: Call) -> Job:
     return parts.jobs.get(stored.description.id) or stored_job(stored)
 
 
-def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
+def scan_task(parts: Services, request: ScanRequest, call: Call) -> AcquisitionTask:
     job_id, library = parts.library.new_id(), parts.library
     model = library.model(request.model, call.caller) if request.model else None
     out = library.resolve(request.out, call.caller) if request.out else None
-    return Task(
+    return AcquisitionTask(
         id=job_id,
         kind="scan",
         plan=library.plan(request, parts.rig, call.caller),
@@ -108,7 +108,7 @@ def scan_task(parts: Parts, request: ScanRequest, call: Call) -> Task:
     )
 
 
-def start(parts: Parts, task: Task, call: Call, stored: Job | None = None) -> Job:
+def start(parts: Services, task: AcquisitionTask, call: Call, stored: Job | None = None) -> Job:
     """`stored` is the job of a scan that is being continued, as it stands."""
     started = task.job("preparing", call.caller.name)
     if stored:

@@ -23,11 +23,11 @@ from ....protocols.rpc.status import Job
 from ....store.scan import results
 from ..catalogue import stored_job
 from ..server import Call, Result
-from .table import Parts, handler
+from .table import Services, handler
 
 
 @handler
-def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
+def describe(parts: Services, command: Describe, call: Call) -> ScanContents:
     scan = parts.library.open(command.scan, call.caller)
     references = {image.name: scan.reference_kinds(image.name) for image in scan.description.images}
     return ScanContents(
@@ -36,13 +36,13 @@ def describe(parts: Parts, command: Describe, call: Call) -> ScanContents:
 
 
 @handler
-def frame(parts: Parts, command: GetFrame, call: Call) -> Result:
+def frame(parts: Services, command: GetFrame, call: Call) -> Result:
     found = parts.library.open(command.scan, call.caller).frame(command.number)
     return found.header, [found.pixels]
 
 
 @handler
-def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Result:
+def reference_frame(parts: Services, command: GetReferenceFrame, call: Call) -> Result:
     scan = parts.library.open(command.scan, call.caller)
     found = scan.reference_frame(
         scan.description.image(command.acquisition).name, command.kind, command.index
@@ -51,7 +51,7 @@ def reference_frame(parts: Parts, command: GetReferenceFrame, call: Call) -> Res
 
 
 @handler
-def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
+def class_map(parts: Services, command: GetMap, call: Call) -> Result:
     scan = parts.library.open(command.scan, call.caller)
     found = parts.jobs.latest_map
     if found is None or found.header.scan_id != scan.description.id:
@@ -62,7 +62,7 @@ def class_map(parts: Parts, command: GetMap, call: Call) -> Result:
 
 
 @handler
-def model(parts: Parts, command: GetModel, call: Call) -> Result:
+def model(parts: Services, command: GetModel, call: Call) -> Result:
     scan = parts.library.open(command.scan, call.caller)
     if not scan.model_file.exists():
         if scan.description.classified:
@@ -72,7 +72,7 @@ def model(parts: Parts, command: GetModel, call: Call) -> Result:
 
 
 @handler
-def scans(parts: Parts, command: GetScans, call: Call) -> Scans:
+def scans(parts: Services, command: GetScans, call: Call) -> Scans:
     jobs = []
     for scan_id in parts.library.scan_ids()[command.skip :][: command.count]:
         try:
@@ -83,12 +83,12 @@ def scans(parts: Parts, command: GetScans, call: Call) -> Scans:
 
 
 @handler
-def findings(parts: Parts, command: GetFindings, call: Call) -> Findings:
+def findings(parts: Services, command: GetFindings, call: Call) -> Findings:
     return Findings(findings=tuple(results.load_findings(parts.library.open(command.scan, call.caller).path)))
 
 
 @handler
-def spectrum(parts: Parts, command: GetSpectrum, call: Call) -> Spectrum:
+def spectrum(parts: Services, command: GetSpectrum, call: Call) -> Spectrum:
     # The compiler that calibration needs is loaded only if somebody asks.
     from ..spectra import joined_spectrum_at, spectrum_at
 

@@ -8,31 +8,31 @@ from ....protocols.commands import Command
 from ....protocols.home import Home
 from ....protocols.rig import Rig
 from ..broadcast import Broadcast
-from ..catalogue import Library
-from ..child_process import Helper
-from ..dispatcher import Orders
+from ..catalogue import ScanCatalogue
+from ..child_process import ChildProcess
+from ..dispatcher import Dispatcher
 from ..jobs import Jobs
 from ..queue import ScanQueue
 from ..server import Call, Result
-from ..worker_pool import Staff
+from ..worker_pool import WorkerPool
 
 
 @dataclass(frozen=True)
-class Parts:
+class Services:
     rig: Rig
     home: Home
-    orders: Orders
+    orders: Dispatcher
     jobs: Jobs
     queue: ScanQueue
-    staff: Staff
-    library: Library
+    staff: WorkerPool
+    library: ScanCatalogue
     broadcast: Broadcast
-    web: dict[str, Helper] = field(default_factory=dict)
+    web: dict[str, ChildProcess] = field(default_factory=dict)
     """The HTTP server and the bench screen, where they run."""
 
 
-Handler = TypeVar("Handler", bound=Callable[[Parts, Any, Call], Result])
-HANDLERS: dict[type[Command[Any]], Callable[[Parts, Any, Call], Result]] = {}
+Handler = TypeVar("Handler", bound=Callable[[Services, Any, Call], Result])
+HANDLERS: dict[type[Command[Any]], Callable[[Services, Any, Call], Result]] = {}
 
 
 def handler(function: Handler) -> Handler:
@@ -41,5 +41,5 @@ def handler(function: Handler) -> Handler:
     return function
 
 
-def dispatch(parts: Parts, command: Command[Any], call: Call) -> Result:
+def dispatch(parts: Services, command: Command[Any], call: Call) -> Result:
     return HANDLERS[type(command)](parts, command, call)
