@@ -250,7 +250,7 @@ class Client:
             return self.connection.exchange(command)
         request = uuid.uuid4().hex
         with self._aborting_if_interrupted(commands.Abort(request=request)):
-            result, arrays = self.connection.exchange(command, request_id=request)
+            result, arrays = self.connection.exchange(cast(Command[Any], command), request_id=request)
             if isinstance(result, Job):
                 self._started.add(result.id)
             return cast(R, result), arrays

@@ -97,7 +97,7 @@ def bandloom_device(_bandloom: "RigUnderTest") -> Iterator[Callable[[str], Any]]
 
 
 @pytest.fixture
-def bandloom_check(request: pytest.FixtureRequest, _bandloom: "RigUnderTest") -> Callable[[], "Result"]:
+def bandloom_check(request: pytest.FixtureRequest, _bandloom: "RigUnderTest") -> Callable[[], "CheckResult"]:
     """Repeats the test for each conformance check. Calling it makes the check, and may fail or skip."""
 
     def run() -> "CheckResult":

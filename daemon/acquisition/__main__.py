@@ -22,7 +22,7 @@ from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
 from ..messages import AcquisitionTask, ManualCommand, Order, Progress, Report, Setup
 from ..termination import on_termination
-from .engine import manual as by_hand
+from .engine import manual
 from .engine.run import Run
 from .engine.sequencer import Sequencer
 from .instrument import Instrument
@@ -174,9 +174,9 @@ class AcquisitionProcess:
         last = None
         rehearsal = task.rehearse and dry_run(task.rehearse, sequencer)
         if task.setting:
-            by_hand.apply(self._instrument, task.setting)
+            manual.apply(self._instrument, task.setting)
         if task.view:
-            for frame in by_hand.view(sequencer, task.view, task.frames, task.seconds):
+            for frame in manual.view(sequencer, task.view, task.frames, task.seconds):
                 self._publisher.publish(PREVIEW, frame.header, [frame.pixels])
                 if last is None:
                     self._report(progress=Progress(frames_total=0, frames_stored=0))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from socket import create_server
 
 import zmq
-from zmq.auth.base import Authenticator
+from zmq.auth import base as zap
 
 from ...client.endpoint import PORTS, configure
 from ...protocols.errors import DeniedError, InputError
@@ -54,7 +54,7 @@ class Authenticator:
         self.context = zmq.Context(io_threads=2)
         log = logging.getLogger(__name__)
         log.setLevel(logging.INFO)  # Below this, pyzmq logs every password that it accepts.
-        self._authenticator = Authenticator(self.context, log=log)
+        self._authenticator = zap.Authenticator(self.context, log=log)
         self._authenticator.start()
         for port in PORTS:
             self._authenticator.configure_plain(port, {OWNER: self._secret})

@@ -18,7 +18,7 @@ from .broadcast import Broadcast
 from .catalogue import ScanCatalogue
 from .child_process import ChildProcess
 from .dispatcher import Dispatcher
-from .handlers import Parts, dispatch
+from .handlers import Services, dispatch
 from .jobs import Jobs
 from .queue import ScanQueue
 from .server import CommandServer
@@ -74,7 +74,7 @@ class Daemon:
             queue = ScanQueue(self.home, jobs, library, orders.run)
             staff = WorkerPool(hosts, address, self.home, jobs)
             stack.callback(staff.close)
-            self.parts = Parts(self.rig, self.home, orders, jobs, queue, staff, library, broadcast)
+            self.parts = Services(self.rig, self.home, orders, jobs, queue, staff, library, broadcast)
             self._start_web(stack)
             stack.callback(orders.keeper.close)
             stack.callback(queue.close)

@@ -50,7 +50,7 @@ class Session:
         self._stack = ExitStack()
         self._log = ready.home.logs / "check-watchdog.log"
         self._watchdog: Watchdog | None = None
-        self.shutters = Shutters(self.rig, self._devices, self._on_light)
+        self.shutters = Shutters(self.rig, self._devices, self._on_light, ready.home.root)
         self.lamps = Lamps(self.rig.lamps, self._devices, ready.home.root)
 
     def __enter__(self) -> Self:

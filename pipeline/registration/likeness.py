@@ -71,7 +71,7 @@ def flat_fielded(frame: Frame, image: ImageDescription, references: References |
     two halves. Lighter than calibration, whose compiler must not hold up the process that guards the light.
     """
     index = frame.header.index
-    dark = references and references.dark(index)
+    dark = references.dark(index) if references else None
 
     def light(frame: Frame) -> np.ndarray:
         exposure_ms = frame.header.exposure_ms or 1.0

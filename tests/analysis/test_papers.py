@@ -11,7 +11,7 @@ from bandloom.analysis.reports.mrmr_plots import save_selection
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.truth import gfp_truth
 from bandloom.pipeline.chains import default_chain
-from bandloom.pipeline.classification import accumulators as sweeps
+from bandloom.pipeline.classification import accumulators
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.offline import SimulatedCube
@@ -44,7 +44,7 @@ def test_three_classes_and_a_lost_frame_under_the_contour():
 
 def test_a_model_too_wide_for_memory_takes_fewer_pixels(monkeypatch):
     values, labels = toy(10, shape=(47, 61))
-    monkeypatch.setattr(sweeps, "MAX_PLANE_VALUES", 30_000)
+    monkeypatch.setattr(accumulators, "MAX_PLANE_VALUES", 30_000)
     final = classify(ArrayCube(values), toy_model("pca-knn"))
     np.testing.assert_array_equal(final.labels[1::2, 1::2], final.labels[:-1:2, :-1:2])
     assert (final.labels == labels).mean() > 0.95

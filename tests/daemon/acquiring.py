@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine import manual
 from bandloom.daemon.acquisition.engine.run import Run
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.instrument import Instrument
@@ -45,7 +45,7 @@ class Acquiring:
 
     def set(self, device, setting, value=True):
         self.instrument.shutters.allow()
-        by_hand.apply(self.instrument, DeviceSetting(device=device, setting=setting, value=value))
+        manual.apply(self.instrument, DeviceSetting(device=device, setting=setting, value=value))
         return self.instrument.states()[device].readings
 
     def dry_run(self, plan):

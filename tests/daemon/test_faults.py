@@ -6,8 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from bandloom.daemon.acquisition.checks import ambient_light as room
-from bandloom.daemon.acquisition.checks import post_scan as last_look
+from bandloom.daemon.acquisition.checks import ambient_light, post_scan
 from bandloom.drivers.varispec import VariSpec
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of
@@ -175,13 +174,13 @@ def test_no_frame_is_stored_once_its_lamp_has_failed(tmp_path, lamp, after):
 def test_a_lamp_that_cannot_tell_is_proved_after_its_last_frame(tmp_path, mode):
     with acquiring(tmp_path) as rig:
         plan = rig.references(plan_of({"mode": mode, "bands": "810:830:10"}))
-        check = last_look.check_lamp
+        check = post_scan.check_lamp
 
         def failed_by_now(*arguments):
             rig.bench.inject("lamp_failure", "infrared")
             check(*arguments)
 
-        with patch.object(last_look, "check_lamp", failed_by_now):
+        with patch.object(post_scan, "check_lamp", failed_by_now):
             journal = rig.run(plan).journal
         assert journal.ending.state == "failed" and "infrared: no light" in journal.ending.reason
         assert journal.spoilt == {("reflectance", 2)} and not rig.bench.open_shutters()
@@ -208,7 +207,7 @@ def test_filter_and_frames_are_brought_back_in_step(triggered, plan, kind):
 )
 def test_with_real_delays_each_frame_has_settled(tmp_path, monkeypatch, config):
     # So that a short scan has several looks at the room, and several tables.
-    monkeypatch.setattr(room, "BANDS_PER_LOOK", 10)
+    monkeypatch.setattr(ambient_light, "BANDS_PER_LOOK", 10)
     monkeypatch.setattr(VariSpec, "table_size", 5)
     with acquiring(tmp_path, **config) as rig:
         ready(rig, BANDS).restart(time_scale=0.5)

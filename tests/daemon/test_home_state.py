@@ -9,7 +9,7 @@ from bandloom.client import Client
 from bandloom.daemon.acquisition.preflight import ages
 from bandloom.daemon.acquisition.safety.lamps import LampBook
 from bandloom.daemon.keyring import Keyring, private_folder
-from bandloom.daemon.supervisor import catalogue as library
+from bandloom.daemon.supervisor import catalogue
 from bandloom.daemon.supervisor.catalogue import ScanCatalogue
 from bandloom.daemon.supervisor.jobs import Jobs
 from bandloom.daemon.supervisor.queue import ScanQueue
@@ -41,7 +41,7 @@ def set_clock(monkeypatch):
         if restart:
             monkeypatch.setattr(ages, "_BOOTED_AT", booted_at + seconds)
 
-    monkeypatch.setattr(library, "datetime", Stepped)
+    monkeypatch.setattr(catalogue, "datetime", Stepped)
     monkeypatch.setattr("bandloom.daemon.acquisition.engine.run.datetime", Stepped)
     return step
 

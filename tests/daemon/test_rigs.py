@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine import manual
 from bandloom.daemon.acquisition.engine.resolution import shifted_mosaic
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.safety.shutters import LightCutError
@@ -81,7 +81,7 @@ def test_a_stopped_scan_is_continued_and_a_frame_retaken(rigs, name):
 @pytest.mark.parametrize("name", RIGS)
 def test_live_view_is_well_exposed(rigs, name):
     rig = rigs(name)
-    frames = list(by_hand.view(Sequencer(rig.instrument), example(name).acquisitions[0], 3, 60))
+    frames = list(manual.view(Sequencer(rig.instrument), example(name).acquisitions[0], 3, 60))
     assert [frame.header.number for frame in frames] == [0, 1, 2]
     assert all(0.2 < frame.header.level < 0.9 for frame in frames) and not rig.bench.open_shutters()
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import psutil
 import pytest
 
-from bandloom.daemon.acquisition.engine import manual as by_hand
+from bandloom.daemon.acquisition.engine import manual
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.safety import power
 from bandloom.daemon.acquisition.safety.lamps import UNWATCHED_S, LampBook
@@ -138,7 +138,7 @@ def test_the_dose_is_refused_beforehand_or_stops_the_light(rig):
     rig.restart(1, safety=Safety(max_dose_j_cm2=0.006))
     moves = len(rig.bench.light_log())
     with pytest.raises(BandloomError, match="dose limit"):
-        list(by_hand.view(Sequencer(rig.instrument), PLAN.acquisitions[0], 1000, 60))
+        list(manual.view(Sequencer(rig.instrument), PLAN.acquisitions[0], 1000, 60))
     opened, closed = rig.bench.light_log()[moves:]
     assert opened.is_open and not closed.is_open
 

@@ -183,7 +183,8 @@ def test_loads_micro_manager_s_own_config_file(connected, compiled):
 
 
 def test_leaves_logging_alone(tmp_path):
-    script = "import logging; from bandloom.drivers.micromanager.core import Core; Core(); print(logging.getLogger().level)"
+    script = "import logging; from bandloom.drivers.micromanager.core import Core; Core()\n"
+    script += "print(logging.getLogger().level)"
     environment = {**os.environ, "XDG_DATA_HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr) == ("30", "")

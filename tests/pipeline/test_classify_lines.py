@@ -5,7 +5,7 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, train
-from bandloom.pipeline.classification import accumulators as sweeps
+from bandloom.pipeline.classification import accumulators
 from bandloom.pipeline.classify import Classify
 from tests.toy_cubes import ArrayCube, toy, toy_model
 
@@ -20,7 +20,7 @@ def maps(model, values, unusable=(), stop=None):
 @pytest.mark.parametrize("plane_values", [10**8, 10_000])
 @pytest.mark.parametrize("method", [None, "tensor-svm", "mrmr-knn"])
 def test_lines_give_the_map_that_bands_do(method, plane_values, monkeypatch):
-    monkeypatch.setattr(sweeps, "MAX_PLANE_VALUES", plane_values)
+    monkeypatch.setattr(accumulators, "MAX_PLANE_VALUES", plane_values)
     values, _ = toy(10, shape=(53, 47))
     _, final = maps(toy_model(method), values)
     whole = classify(ArrayCube(values), toy_model(method))

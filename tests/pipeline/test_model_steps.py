@@ -18,7 +18,7 @@ from bandloom.pipeline.classification.published import filter_patches
 from bandloom.pipeline.classification.score_normalisation import level
 from bandloom.pipeline.classification.smoothing import EdgeSmoother
 from bandloom.pipeline.classification.spectra import ROUGHNESS, sums_of
-from bandloom.pipeline.compute import parallel as two_cores
+from bandloom.pipeline.compute import parallel
 from bandloom.protocols.models.model import Preprocessing
 from benchmarks.contour import energy, medians, noisy_map
 from tests.toy_cubes import ArrayCube
@@ -26,7 +26,7 @@ from tests.toy_cubes import ArrayCube
 
 @pytest.fixture(autouse=True)
 def shared_between_cores_as_a_full_frame_is(monkeypatch):
-    monkeypatch.setattr(two_cores, "LEAST_PIXELS", 0)
+    monkeypatch.setattr(parallel, "LEAST_PIXELS", 0)
 
 
 @pytest.mark.parametrize("transform", ["log", "linear"])

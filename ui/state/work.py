@@ -42,7 +42,7 @@ class Attention:
 class BackgroundTask(Generic[T]):
     """Starts `work`, which reports its progress to the task that it is given."""
 
-    def __init__(self, label: str, work: Callable[["Task[T]"], T]) -> None:
+    def __init__(self, label: str, work: Callable[["BackgroundTask[T]"], T]) -> None:
         self.label, self.fraction = label, 0.0
         self.running, self._cancelled = True, False
         self.result: T | None = None
@@ -57,7 +57,7 @@ class BackgroundTask(Generic[T]):
     def cancel(self) -> None:
         self._cancelled = True
 
-    def _run(self, work: Callable[["Task[T]"], T]) -> None:
+    def _run(self, work: Callable[["BackgroundTask[T]"], T]) -> None:
         try:
             self.result = work(self)
         except Exception as error:

@@ -19,7 +19,7 @@ from ..checks.brightness import averaged
 from ..checks.lamp_check import no_light
 from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import BandPredictor, LinePredictor
-from ..exposure import last_spectra as spectra
+from ..exposure import last_spectra
 from ..exposure.auto_exposure import AIM, Exposure, PreScan
 from ..exposure.meter import Meter
 from ..instrument import Instrument
@@ -81,7 +81,7 @@ class SampleProcedure(Procedure):
             bands = tuple(round(each, 3) for each in nm[:, nm.shape[1] // 2].tolist())
             certified = white_reflectance(instrument.rig, route.acquisition, bands, len(bands))
             self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
-        self._earlier = spectra.recall(instrument.home, route) if route.acquisition.bands else {}
+        self._earlier = last_spectra.recall(instrument.home, route) if route.acquisition.bands else {}
         self._remembers = True
 
     def expect(self, brightest: Mapping[float, float]) -> None:
@@ -143,7 +143,7 @@ class SampleProcedure(Procedure):
         with closing(monitor.sweep(self.steps, exposure, triggered=whole or self._is_a_tail())) as frames:
             yield from self._lit(frames, sequencer)
         if route.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
-            spectra.remember(self._instrument.home, route, exposure.spectrum)
+            last_spectra.remember(self._instrument.home, route, exposure.spectrum)
 
     def _is_a_tail(self) -> bool:
         return self.steps == self.route.steps[-len(self.steps) :]

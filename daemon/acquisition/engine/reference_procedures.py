@@ -19,7 +19,7 @@ from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import BandPredictor
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
-from ..preflight import reference_lookup as matching
+from ..preflight import reference_lookup
 from .procedures import Procedure, load_dark
 from .resolution import ResolvedAcquisition, Step, resolve
 from .sequencer import Sequencer
@@ -77,7 +77,7 @@ class LitProcedure(Procedure):
 
     def _dark(self, covered: np.ndarray) -> Dark:
         try:
-            return load_dark(matching.find("dark", self.route, self._instrument))
+            return load_dark(reference_lookup.find("dark", self.route, self._instrument))
         except InputError:
             return averaged(Dark(covered, np.zeros(1)))
 
@@ -215,9 +215,9 @@ def reference_takes(
     """One for all the acquisitions that can share it; of those, the one with the longest exposure."""
     shared: dict[object, ResolvedAcquisition] = {}
     for route in routes:
-        if kind in matching.needed(route.acquisition, route.camera_spec):
-            light = (route.acquisition.bands, *route.lamps) if kind in matching.LIT_KINDS else None
-            key = tuple(matching.shared_conditions(kind, route).items()), light
+        if kind in reference_lookup.needed(route.acquisition, route.camera_spec):
+            light = (route.acquisition.bands, *route.lamps) if kind in reference_lookup.LIT_KINDS else None
+            key = tuple(reference_lookup.shared_conditions(kind, route).items()), light
             shared[key] = max(shared.get(key, route), route, key=lambda each: each.exposure_limits_ms[1])
     if not shared:
         raise InputError(f"This plan needs no {kind} reference.")

@@ -18,11 +18,10 @@ from ....store.files import check_free
 from ....store.model import load_model
 from ....store.scan import ScanWriter, results
 from ...messages import AcquisitionTask, Progress
-from ..checks import post_scan as last_look
+from ..checks import post_scan
 from ..checks.ambient_light import looks
 from ..checks.identity import check_subject
-from ..preflight import reference_lookup as matching
-from ..preflight import requirements as readiness
+from ..preflight import reference_lookup, requirements
 from ..preflight.ages import steady_time, uptime_at
 from ..preflight.estimate import dose_so_far, estimate, room_checked, stated_pace
 from ..safety import stuck_shutter
@@ -66,7 +65,7 @@ class Run:
         if earlier := stored or task.follows:
             self._check_subject(earlier, task.same_subject)
         if stored:
-            self._found_spoilt = last_look.check_stored(self._images, stored, self._doubted, sequencer)
+            self._found_spoilt = post_scan.check_stored(self._images, stored, self._doubted, sequencer)
         if stored and (self._found_spoilt or not self._retakes):
             results.forget(stored.path)
         self._writer = stored or self._create(description)
@@ -144,10 +143,10 @@ class Run:
         routes = self._routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
         if task.kind != "scan":
             takes = reference_takes(task.kind, routes, instrument)
-            _refuse(*readiness.device_problems(takes, instrument))
+            _refuse(*requirements.device_problems(takes, instrument))
         else:
             takes = self._subject_takes(routes, stored)
-        _refuse(*readiness.disk_problems(takes, Path(task.path).parent))
+        _refuse(*requirements.disk_problems(takes, Path(task.path).parent))
         return takes
 
     def _subject_takes(
@@ -158,7 +157,7 @@ class Run:
             self._sequencer.tune_ahead(routes[0], first_looks[0])
         # First, since a lamp that is out or cold also spoils every white.
         unmatched = [SampleProcedure(route, instrument, {}) for route in routes]
-        _refuse(*readiness.device_problems(unmatched, instrument))
+        _refuse(*requirements.device_problems(unmatched, instrument))
         takes = self._images = [self._subject_take(route, stored) for route in routes]
         takes = [take for take in takes if take.steps]
         if self._retakes:
@@ -170,21 +169,23 @@ class Run:
                     take.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
         earlier = dose_so_far(stored.journal.headers, routes, instrument.rig) if stored else 0.0
         _, (least, _) = estimate(takes, [stated_pace(take.route) for take in takes], instrument)
-        _refuse(*readiness.dose_problems(earlier + least, instrument))
+        _refuse(*requirements.dose_problems(earlier + least, instrument))
         instrument.shutters.count_earlier_dose(earlier)
         return takes
 
     def _subject_take(self, route: ResolvedAcquisition, stored: ScanWriter | None) -> SampleProcedure:
         instrument, name = self._instrument, route.acquisition.name
-        kinds = matching.needed(route.acquisition, route.camera_spec)
+        kinds = reference_lookup.needed(route.acquisition, route.camera_spec)
         if stored is None:
             return SampleProcedure(
-                route, instrument, {kind: matching.find(kind, route, instrument) for kind in kinds}
+                route, instrument, {kind: reference_lookup.find(kind, route, instrument) for kind in kinds}
             )
         take = SampleProcedure(
-            route, instrument, {kind: matching.kept(kind, route, instrument, stored) for kind in kinds}
+            route,
+            instrument,
+            {kind: reference_lookup.kept(kind, route, instrument, stored) for kind in kinds},
         )
-        matching.check_unchanged(stored.description.conditions[name], route)
+        reference_lookup.check_unchanged(stored.description.conditions[name], route)
         retake = {place.index for place in self._task.retake if place.acquisition == name}
         take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
         return take
@@ -226,7 +227,7 @@ class Run:
 
     def _attempt(self, announce: Callable[[Frame], None]) -> FinishStatus:
         if self._found_spoilt:
-            return FinishStatus(state="failed", reason=last_look.FOUND_SPOILT, spoilt=self._found_spoilt)
+            return FinishStatus(state="failed", reason=post_scan.FOUND_SPOILT, spoilt=self._found_spoilt)
         try:
             with stuck_shutter.blamed(self._sequencer):
                 enough = self._record(announce)
@@ -237,8 +238,8 @@ class Run:
             self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("Job %s failed", self._task.id)
-            spoilt = last_look.spoilt_by(error, self._taken, self._sequencer)
-            return FinishStatus(state="failed", reason=last_look.reason(error, spoilt), spoilt=spoilt)
+            spoilt = post_scan.spoilt_by(error, self._taken, self._sequencer)
+            return FinishStatus(state="failed", reason=post_scan.reason(error, spoilt), spoilt=spoilt)
         if self._writer.journal.spoilt:
             return FinishStatus(
                 state="failed", reason="Some frames are still spoilt: `resume` takes them again."
@@ -256,7 +257,7 @@ class Run:
                     with closing(take.frames(sequencer)) as frames:
                         for frame in frames:
                             self._store(frame, recorder)
-            last_look.check_end(self._of_subject, sequencer)
+            post_scan.check_end(self._of_subject, sequencer)
             if self._retakes:
                 sequencer.witness.confirm()
                 for frame in self._retakes.better():
@@ -265,7 +266,7 @@ class Run:
         except LightCutError:
             if not (enough := sequencer.enough):
                 raise
-            last_look.check_early_end(self._of_subject, sequencer)
+            post_scan.check_early_end(self._of_subject, sequencer)
             return enough
         return None
 

@@ -5,7 +5,7 @@ import pkgutil
 
 from .table import Services, dispatch
 
-__all__ = ["Parts", "dispatch"]
+__all__ = ["Services", "dispatch"]
 
 for module in pkgutil.iter_modules(__path__):
     importlib.import_module(f".{module.name}", __name__)
