@@ -3,14 +3,14 @@
 from ..pipeline.chains import default_chain
 from ..pipeline.classify import Classify
 from ..pipeline.stage import run_stages
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.models.model import Model
 from .training.examples import Progress
 
 
-def classify(cube: Cube, model: Model, progress: Progress | None = None) -> ClassMap:
+def classify(cube: FrameSource, model: Model, progress: Progress | None = None) -> ClassMap:
     """The final map. Raises `InputError` if the cube does not fit the model, or lacks too many bands."""
     try:
         model.header.check_fits(cube.image.calibrated())

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.plan import JOINED
 from ..store.cubes import open_cube
 
 
-def open_image(path: str | Path, acquisition: str | None = None, **options: Any) -> Cube:
+def open_image(path: str | Path, acquisition: str | None = None, **options: Any) -> FrameSource:
     """As `store.cubes.open_cube`, whose options it takes; `acquisition` may also be `joined`."""
     if acquisition == JOINED:
         from ..store.scan import ScanCube

@@ -16,7 +16,7 @@ from ..pipeline.registration.multimodal.picture import Picture
 from ..pipeline.registration.multimodal.warp import carry, square
 from ..pipeline.registration.warp import warp
 from ..pipeline.stage import Stage
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.data.registration import as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Affine, Frame
@@ -48,7 +48,7 @@ class Registration:
 
 
 def register(
-    cube: Cube,
+    cube: FrameSource,
     out: Path | None = None,
     progress: Progress | None = None,
     *,
@@ -107,7 +107,7 @@ def _others(transforms: Transforms, count: int) -> list[int]:
     return sorted(set(range(count)) - set(transforms))
 
 
-def _chosen_band(cube: Cube, text: str) -> int:
+def _chosen_band(cube: FrameSource, text: str) -> int:
     image = cube.image.calibrated()
     if text == SHORTEST_EXPOSURE:
         if not (exposures := _exposures(cube)):
@@ -123,14 +123,14 @@ def _chosen_band(cube: Cube, text: str) -> int:
     )
 
 
-def _exposures(cube: Cube) -> dict[int, float]:
+def _exposures(cube: FrameSource) -> dict[int, float]:
     if cube.image.sweep == "lines" or cube.image.mode is None:
         return {}
     headers = cube.headers if isinstance(cube, ScanCube) else (frame.header for frame in cube.frames())
     return {header.index: header.exposure_ms for header in headers if header.exposure_ms}
 
 
-def _usual_band(cube: Cube) -> int:
+def _usual_band(cube: FrameSource) -> int:
     """The shortest exposure has least blur. Without one, the middle: the ends of a spectrum are noisiest."""
     exposures = _exposures(cube)
     varied = len(set(exposures.values())) > 1
@@ -138,7 +138,7 @@ def _usual_band(cube: Cube) -> int:
     return min(exposures, key=exposures.__getitem__) if varied else bands[len(bands) // 2]
 
 
-def _frames(cube: Cube, progress: Progress | None, label: str, *stages: Stage) -> Iterator[Frame]:
+def _frames(cube: FrameSource, progress: Progress | None, label: str, *stages: Stage) -> Iterator[Frame]:
     count = cube.image.calibrated().frame_count
     for frame in calibrated_frames(cube, *stages):
         if progress:
@@ -146,7 +146,7 @@ def _frames(cube: Cube, progress: Progress | None, label: str, *stages: Stage) -
         yield frame
 
 
-def _streaming(cube: Cube, reference: int | None, progress: Progress | None) -> tuple[int, Transforms]:
+def _streaming(cube: FrameSource, reference: int | None, progress: Progress | None) -> tuple[int, Transforms]:
     headers = [frame.header for frame in _frames(cube, progress, "Registering", Register())]
     found = {header.index: square(header.transform or IDENTITY) for header in headers if header.usable}
     if not found:
@@ -159,7 +159,7 @@ def _streaming(cube: Cube, reference: int | None, progress: Progress | None) -> 
     return reference, {band: each @ back for band, each in found.items()} | {reference: np.eye(3)}
 
 
-def _by_information(cube: Cube, reference: int, progress: Progress | None) -> Transforms:
+def _by_information(cube: FrameSource, reference: int, progress: Progress | None) -> Transforms:
     """Each band straight to the reference, so that errors do not add up."""
     wanted = (frame for frame in calibrated_frames(cube) if frame.header.index == reference)
     if (first := next(wanted, None)) is None:
@@ -189,7 +189,7 @@ def _interpolate(marked: Transforms, count: int) -> Transforms:
 
 
 def _write(
-    cube: Cube,
+    cube: FrameSource,
     found: Transforms,
     out: Path,
     overwrite: bool,

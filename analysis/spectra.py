@@ -6,16 +6,16 @@ import numpy as np
 
 from ..pipeline.chains import registered_frames
 from ..pipeline.classification.covariance import well_covered
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
 from ..store.labels import LabelRegion, Labels
 
-Frames = Callable[[Cube], Iterable[Frame]]
+Frames = Callable[[FrameSource], Iterable[Frame]]
 
 
 def region_spectra(
-    cube: Cube, regions: Sequence[LabelRegion], frames: Frames = registered_frames
+    cube: FrameSource, regions: Sequence[LabelRegion], frames: Frames = registered_frames
 ) -> np.ndarray:
     """Regions, bands. Every band is the mean of the same pixels, so glare that clips in some cannot bend it.
 
@@ -28,7 +28,7 @@ def region_spectra(
     return np.array([mean.spectrum() for mean in means])
 
 
-def mean_spectra(cube: Cube, labels: Labels) -> dict[str, np.ndarray]:
+def mean_spectra(cube: FrameSource, labels: Labels) -> dict[str, np.ndarray]:
     """By name, for each class that occurs."""
     regions = whole_classes(labels)
     spectra = dict(zip((each.name for each in regions), region_spectra(cube, regions), strict=True))

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import scipy.ndimage
 
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from ..store.scan import ScanCube
 from .training.examples import Progress
@@ -21,7 +21,7 @@ LEAST_CONTRAST = 3.0
 LEAST_AREA = 5e-4
 
 
-def gfp_truth(cube: Cube, onto: str | None = None, progress: Progress | None = None) -> np.ndarray:
+def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | None = None) -> np.ndarray:
     """Labels: 2 where GFP glows, 1 elsewhere, and 0 where the image does not say.
 
     Those of a scan lie on its first image, or on the one named by `onto`.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.frames import Frame
 from ..protocols.models.model import Model
 from ..protocols.rig import DEFAULT_STAGES
@@ -17,7 +17,7 @@ def default_chain(model: Model | None) -> list[Stage]:
     return StageMaker(model, DEFAULT_STAGES).stages(classified=True)
 
 
-def calibrated_frames(cube: Cube, *then: Stage) -> Iterator[Frame]:
+def calibrated_frames(cube: FrameSource, *then: Stage) -> Iterator[Frame]:
     """A stored cube's frames, calibrated and put through any further stages."""
     stages = [calibrate.Calibrate(), *then]
     for topic, output in run_stages(stages, cube):
@@ -25,7 +25,7 @@ def calibrated_frames(cube: Cube, *then: Stage) -> Iterator[Frame]:
             yield output
 
 
-def registered_frames(cube: Cube) -> Iterator[Frame]:
+def registered_frames(cube: FrameSource) -> Iterator[Frame]:
     """A stored cube's frames as a model sees them."""
     return calibrated_frames(cube, register.Register())
 

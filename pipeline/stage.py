@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
-from ..protocols.data.cube import Cube, References
+from ..protocols.data.cube import FrameSource, References
 from ..protocols.data.image import ImageDescription
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Finding, Frame
@@ -71,7 +71,7 @@ class Chain:
                 yield from self._feed(position + 1, output)
 
 
-def run_stages(stages: Sequence[Stage], cube: Cube) -> Outputs:
+def run_stages(stages: Sequence[Stage], cube: FrameSource) -> Outputs:
     """Plays a stored cube through the stages, just as a live scan is."""
     chain = Chain(stages, cube.image, cube.references)
     for frame in cube.frames():

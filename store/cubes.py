@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..protocols.data.cube import Cube, Dark
+from ..protocols.data.cube import Dark, FrameSource
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
 from .formats import wavelengths as given_wavelengths
@@ -31,7 +31,7 @@ def open_cube(
     dark: str | Path | None = None,
     saturation: float | None = None,
     all_bands: bool = False,
-) -> Cube:
+) -> FrameSource:
     """A scan's acquisition (the first, unless named), or another program's cube; see `docs/formats.md`.
 
     Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
@@ -74,7 +74,7 @@ def open_cube(
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
 
 
-def files_read(cube: Cube) -> list[Path]:
+def files_read(cube: FrameSource) -> list[Path]:
     """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
     from .formats.envi import header_and_data
 
@@ -86,12 +86,12 @@ def files_read(cube: Cube) -> list[Path]:
     return paths
 
 
-def stored_scan(cube: Cube) -> "StoredScan | None":
+def stored_scan(cube: FrameSource) -> "StoredScan | None":
     """The scan that a cube is part of, or was joined from."""
     return getattr(cube, "scan", None)
 
 
-def recorded_subject(cube: Cube) -> str:
+def recorded_subject(cube: FrameSource) -> str:
     """The subject that a scan was taken under, which its exports keep; else empty."""
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
     if isinstance(cube, ForeignCube):

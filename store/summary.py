@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..protocols.data.cube import Cube
+from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from .formats.cube import ForeignCube
 from .formats.referenced import ReferencedCube
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .scan import ScanCube
 
 
-def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any]:
+def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[str, Any]:
     """Plain JSON values; a value that was not taken, or is not a number, is None."""
     image = cube.image
     facts = image.model_dump(
@@ -29,7 +29,7 @@ def summarise(cube: Cube, pixel: tuple[int, int] | None = None) -> dict[str, Any
     return facts | _scan_facts(cube) if isinstance(cube, ScanCube) else facts
 
 
-def _spectrum(cube: Cube, x: int, y: int) -> list[float | None]:
+def _spectrum(cube: FrameSource, x: int, y: int) -> list[float | None]:
     _, rows, columns = cube.image.shape
     if not (0 <= x < columns and 0 <= y < rows):
         raise InputError(

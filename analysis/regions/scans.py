@@ -7,7 +7,7 @@ import numpy as np
 from ...pipeline.regions.features import Features
 from ...pipeline.regions.inference import region_header
 from ...pipeline.regions.stages import MeasureRegions
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...protocols.frames import Finding
 from ...protocols.models.model import Model
@@ -17,7 +17,7 @@ from ...store.scan import ScanCube, StoredScan
 from ..scans import PREPARING, process_scan
 
 
-def scan_of(cube: Cube) -> StoredScan:
+def scan_of(cube: FrameSource) -> StoredScan:
     if not isinstance(cube, ScanCube) or not colour_images(cube.scan.description):
         raise InputError(f"Region models work on scans by a colour camera, and {cube.name} is not one.")
     return cube.scan

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import COLOURS
 from ...protocols.errors import InputError
 from ...protocols.frames import ClassMap, Frame
@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 
 def export_raw(
-    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+    cube: FrameSource,
+    out: Path,
+    anonymous: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> list[int]:
     """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
     check_cube_path(out, overwrite, cube)
@@ -52,7 +56,11 @@ def export_raw(
 
 
 def export_calibrated(
-    cube: Cube, out: Path, anonymous: bool = False, overwrite: bool = False, progress: Progress | None = None
+    cube: FrameSource,
+    out: Path,
+    anonymous: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> list[int]:
     """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
     from ...pipeline.chains import registered_frames
@@ -78,7 +86,7 @@ def export_calibrated(
     return frames.missing
 
 
-def export_picture(cube: Cube, out: Path, overwrite: bool = False) -> None:
+def export_picture(cube: FrameSource, out: Path, overwrite: bool = False) -> None:
     from .picture import colour_picture
 
     picture = colour_picture(cube)
@@ -101,7 +109,11 @@ def export_labels(
 
 
 def export_spectra(
-    cube: Cube, regions: Sequence[LabelRegion], out: Path, anonymous: bool = False, overwrite: bool = False
+    cube: FrameSource,
+    regions: Sequence[LabelRegion],
+    out: Path,
+    anonymous: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
     from ..spectra import region_spectra
@@ -129,7 +141,7 @@ def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
     return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
 
 
-def _stored_scan(cube: Cube) -> "StoredScan | None":
+def _stored_scan(cube: FrameSource) -> "StoredScan | None":
     """Spares another program's cube the time that the Zarr library takes to load."""
     if isinstance(cube, ForeignCube):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ...pipeline.chains import registered_frames
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...protocols.frames import ClassMap
 from ...store.files import new_path
@@ -31,7 +31,7 @@ ERROR_COLOURS = {
 }
 
 
-def colour_picture(cube: Cube) -> Image.Image:
+def colour_picture(cube: FrameSource) -> Image.Image:
     """In false colour if the cube does not span the visible range."""
     mix = ColourMix(cube.image.calibrated())
     for frame in registered_frames(cube):
@@ -51,7 +51,7 @@ def error_kinds(truth: np.ndarray, called: np.ndarray, positive: Collection[int]
 
 
 def save_overview(
-    cube: Cube,
+    cube: FrameSource,
     class_map: ClassMap,
     truth: np.ndarray | None,
     path: Path | str,

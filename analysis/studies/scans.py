@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
 from ...store.cubes import recorded_subject, stored_scan
@@ -34,14 +34,14 @@ def blaming(entry: Entry) -> Iterator[None]:
         raise type(error)(f"{entry.origin}: {error}") from None
 
 
-def open_scan(entry: Entry, options: Mapping[str, Any]) -> Cube:
+def open_scan(entry: Entry, options: Mapping[str, Any]) -> FrameSource:
     if not isinstance(entry.scan, Path):
         return entry.scan
     own = {"acquisition": entry.acquisition} if entry.acquisition else {}
     return open_image(entry.scan, **{**options, **own})
 
 
-def facts_of(entry: Entry, cube: Cube) -> ScanFacts:
+def facts_of(entry: Entry, cube: FrameSource) -> ScanFacts:
     scan = stored_scan(cube)
     rig = str(scan.description.rig.get("name", "")) if scan else ""
     names = (rig, "" if isinstance(entry.scan, Path) else cube.name)
@@ -94,7 +94,7 @@ def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
             )
 
 
-def _digest(cube: Cube, whole: bool) -> bytes:
+def _digest(cube: FrameSource, whole: bool) -> bytes:
     """Of all frames, or up to the first that is not even."""
     digest, empty = hashlib.sha256(), True
     for frame in cube.frames():

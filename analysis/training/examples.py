@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
@@ -16,7 +16,7 @@ Progress = Callable[[float, float, str], None]
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    cube: Cube
+    cube: FrameSource
     labels: np.ndarray
     """Rows, columns; integers, 0 where unlabelled."""
     subject: str

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...pipeline.classification.bands import untransformed
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.models.model import Preprocessing
 from ...protocols.plan import JOINED, Plan
 from .patches import Patch
@@ -15,7 +15,7 @@ READOUT_MS = 50.0
 BRIGHTEST_PERCENTILE = 99.5
 
 
-def plan_of(cube: Cube) -> Plan | None:
+def plan_of(cube: FrameSource) -> Plan | None:
     """Just the acquisition that the cube is, or the two that it joins."""
     scan = getattr(cube, "scan", None)
     plan: Plan | None = scan and scan.description.plan
@@ -26,7 +26,7 @@ def plan_of(cube: Cube) -> Plan | None:
     return Plan(acquisitions=tuple(each.replace(adaptive=False) for each in own), join=join) if own else None
 
 
-def readout_ms(cube: Cube) -> float:
+def readout_ms(cube: FrameSource) -> float:
     scan, plan = getattr(cube, "scan", None), plan_of(cube)
     cameras = scan.description.rig.get("cameras", {}) if scan else {}
     camera = (plan and plan.acquisitions[0].camera) or next(iter(cameras), None)

@@ -11,7 +11,7 @@ from ...pipeline.classification.accumulators import provisional_grid
 from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, untransformed
 from ...pipeline.classification.strips import Strip, Strips
 from ...pipeline.stage import run_stages
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
@@ -106,7 +106,7 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
     return Sample(cube.name, example.subject, image, classes, preprocessing, patches, costs_ms, plan_of(cube))
 
 
-def choose_preprocessing(cube: Cube) -> Preprocessing:
+def choose_preprocessing(cube: FrameSource) -> Preprocessing:
     """Logarithms, which turn brightness and absorption into sums, unless many values are negative."""
     if cube.image.mode == "reflectance":
         return Preprocessing(transform="log", level=TYPICAL_REFLECTANCE)
@@ -121,7 +121,10 @@ def choose_preprocessing(cube: Cube) -> Preprocessing:
 
 
 def _strips(
-    cube: Cube, image: ImageDescription, preprocessing: Preprocessing, on_frame: Callable[[Frame], None]
+    cube: FrameSource,
+    image: ImageDescription,
+    preprocessing: Preprocessing,
+    on_frame: Callable[[Frame], None],
 ) -> Iterator[Strip]:
     """An image taken band by band is one strip."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
 from ..training.examples import Progress
@@ -43,7 +43,7 @@ class Consistency:
 
 
 def compare_samples(
-    cubes: Sequence[Cube],
+    cubes: Sequence[FrameSource],
     regions: Sequence[np.ndarray],
     methods: Sequence[str] = ("ica", "pca"),
     components: int | None = None,
@@ -75,7 +75,7 @@ def compare_samples(
     return {method: Consistency(np.array(a), tuple(b), tuple(c)) for method, (a, b, c) in columns.items()}
 
 
-def check_same_bands(first: Cube, other: Cube) -> None:
+def check_same_bands(first: FrameSource, other: FrameSource) -> None:
     ours, theirs = (
         cube.image.wavelengths_nm or range(cube.image.calibrated().shape[0]) for cube in (first, other)
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
 from ...store.labels import Labels
@@ -16,7 +16,7 @@ EDGE_SHARE = 0.1
 """How far a known spectrum may end short of the cube's, in bands."""
 
 
-def table_spectra(path: Path, cube: Cube) -> dict[str, np.ndarray]:
+def table_spectra(path: Path, cube: FrameSource) -> dict[str, np.ndarray]:
     """The first column holds wavelengths in nm, and each other a spectrum; given in the cube's bands."""
     table = read_table(path)
     names = table.header[1:]
@@ -31,7 +31,7 @@ def table_spectra(path: Path, cube: Cube) -> dict[str, np.ndarray]:
     }
 
 
-def control_spectrum(control: Cube, cube: Cube) -> np.ndarray:
+def control_spectrum(control: FrameSource, cube: FrameSource) -> np.ndarray:
     """The control's mean spectrum, in the cube's bands."""
     everything = whole_classes(Labels(np.ones(control.image.shape[1:], np.int32), {1: control.name}))
     (spectrum,) = region_spectra(control, everything, frames_to_unmix)
@@ -43,7 +43,7 @@ def control_spectrum(control: Cube, cube: Cube) -> np.ndarray:
     return _in_bands_of(cube, control.name, np.array(axis or range(len(spectrum))), spectrum)
 
 
-def _in_bands_of(cube: Cube, source: str, axis: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _in_bands_of(cube: FrameSource, source: str, axis: np.ndarray, values: np.ndarray) -> np.ndarray:
     wanted = cube.image.wavelengths_nm
     if wanted is None:
         if not np.array_equal(axis - axis[0], np.arange(cube.image.calibrated().shape[0])):

@@ -8,7 +8,7 @@ from ...pipeline.chains import calibrated_frames, registered_frames
 from ...pipeline.classification.covariance import well_covered
 from ...pipeline.classification.downsample import Downsample
 from ...pipeline.stage import Chain
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from ..training.examples import Progress
@@ -25,7 +25,7 @@ def sample_places(pixels: int, bands: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(pixels, count, replace=False))
 
 
-def frames_to_unmix(cube: Cube) -> Iterator[Frame]:
+def frames_to_unmix(cube: FrameSource) -> Iterator[Frame]:
     """Values that are used as they are, such as a confocal's channels, are not moved either."""
     return registered_frames(cube) if cube.image.mode else calibrated_frames(cube)
 
@@ -33,7 +33,7 @@ def frames_to_unmix(cube: Cube) -> Iterator[Frame]:
 class Pixels:
     """A pixel's place is its row times the width, plus its column."""
 
-    def __init__(self, cube: Cube, halvings: int, progress: Progress | None = None) -> None:
+    def __init__(self, cube: FrameSource, halvings: int, progress: Progress | None = None) -> None:
         self.cube, self.halvings, self.progress = cube, halvings, progress
         self.image = cube.image.calibrated()
         for _ in range(halvings):

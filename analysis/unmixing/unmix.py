@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.classification.covariance import FINDING, KEPT_AXES, PrincipalAxes
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...store.scan.reader import ScanCube
 from ...store.scan.results import load_findings
@@ -22,7 +22,7 @@ COARSE_PIXELS = 512
 
 
 def unmix(
-    cube: Cube,
+    cube: FrameSource,
     method: str = "ica",
     components: int | None = None,
     *,
@@ -35,7 +35,7 @@ def unmix(
 
 
 def unmix_each_way(
-    cube: Cube,
+    cube: FrameSource,
     methods: Sequence[str],
     components: int | None = None,
     *,
@@ -80,7 +80,11 @@ def unmix_each_way(
 
 
 def unmix_known(
-    cube: Cube, spectra: Mapping[str, np.ndarray], *, halve: bool = True, progress: Progress | None = None
+    cube: FrameSource,
+    spectra: Mapping[str, np.ndarray],
+    *,
+    halve: bool = True,
+    progress: Progress | None = None,
 ) -> Components:
     """The non-negative amount of each named spectrum, which has a value for each of the cube's bands."""
     linear.check_components(len(spectra))

@@ -13,7 +13,7 @@ from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
 from bandloom.pipeline.chains import registered_frames
-from bandloom.protocols.data.cube import Cube
+from bandloom.protocols.data.cube import FrameSource
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
 from bandloom.store.model import save_model
@@ -48,7 +48,7 @@ def _fit_peer(examples: list[Example]) -> Pipeline:
     return peer.fit(_log_shapes(np.concatenate(rows)), np.concatenate(labels))
 
 
-def _peer_map(frames: Iterable[tuple[np.ndarray, float]], like: Cube, peer: Pipeline) -> np.ndarray:
+def _peer_map(frames: Iterable[tuple[np.ndarray, float]], like: FrameSource, peer: Pipeline) -> np.ndarray:
     cube, ecc, dark = np.empty(like.image.shape, np.float32), ChainedEcc(2), like.references.dark(0)
     for index, (counts, exposure_ms) in enumerate(frames):
         white = like.references.white(index)

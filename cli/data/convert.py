@@ -12,7 +12,7 @@ from ..output import Json, emit, progress_bar
 from .cube_options import CubeOptions, takes_cube
 
 if TYPE_CHECKING:
-    from ...protocols.data.cube import Cube
+    from ...protocols.data.cube import FrameSource
     from ...store.labels import Labels
 
 OUTLINES = (".geojson", ".zip", ".roi")
@@ -114,7 +114,7 @@ def _check_out(out: Path, overwrite: bool, chosen: int, inputs: list[Path]) -> l
     return files
 
 
-def _classes(cube: "Cube", model: Path | None, labels: Path | None) -> "Labels":
+def _classes(cube: "FrameSource", model: Path | None, labels: Path | None) -> "Labels":
     """From the labels, else from the model, else the map that is kept with the scan."""
     from ...analysis.reports.exports import labels_of
     from ...store.labels import read_labels

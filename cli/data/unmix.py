@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from ...analysis.unmixing.components import Components
     from ...analysis.unmixing.consistency import Consistency
-    from ...protocols.data.cube import Cube
+    from ...protocols.data.cube import FrameSource
 
 
 @takes_cube
@@ -70,7 +70,7 @@ def unmix(
         emit(as_json, *_report_components(found, regions[0] if regions else None, components is None, out))
 
 
-def _region(path: Path, cube: "Cube", positive: str | None) -> "np.ndarray":
+def _region(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarray":
     """Taking every marked pixel would match a component to tumour and healthy tissue together."""
     from ...store.labels import read_labels
 
@@ -86,7 +86,7 @@ def _region(path: Path, cube: "Cube", positive: str | None) -> "np.ndarray":
     return labels.values == wanted[0]
 
 
-def _known(paths: list[Path], cube: "Cube", options: CubeOptions) -> "dict[str, np.ndarray]":
+def _known(paths: list[Path], cube: "FrameSource", options: CubeOptions) -> "dict[str, np.ndarray]":
     from ...analysis.cubes import open_image
     from ...analysis.unmixing.known import control_spectrum, table_spectra
     from ...store.tables.table import WORKBOOKS
@@ -144,7 +144,7 @@ def _report_components(
 
 
 def _report_consistency(
-    found: "dict[str, Consistency]", cubes: "list[Cube]", out: Path | None
+    found: "dict[str, Consistency]", cubes: "list[FrameSource]", out: Path | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     wavelengths = cubes[0].image.wavelengths_nm
     by_method = {

@@ -10,7 +10,7 @@ from ...protocols.errors import InputError
 from ..output import emit
 
 if TYPE_CHECKING:
-    from ...protocols.data.cube import Cube
+    from ...protocols.data.cube import FrameSource
     from ...protocols.frames import Finding
     from ...protocols.models.model import Model, RegionHeader
     from ...protocols.models.regions import Verdict
@@ -42,7 +42,7 @@ def check_model_kind(model: Path, map_file: Path | None, regions: Path | None) -
         raise InputError(f"{model} classifies pixels, and judges no regions: leave out --regions.")
 
 
-def classify_regions(cube: "Cube", model: "Model", regions: Path | None, as_json: bool) -> None:
+def classify_regions(cube: "FrameSource", model: "Model", regions: Path | None, as_json: bool) -> None:
     from ...analysis.regions.scans import judge_regions, scan_of
 
     scan = scan_of(cube)

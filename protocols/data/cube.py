@@ -92,7 +92,7 @@ class KeptReferences:
         return self._fetch_once(kind, 0) if self._by_line else self._fetch(kind, index)
 
 
-class Cube(Protocol):
+class FrameSource(Protocol):
     """One image on disk: a scan's acquisition, or another program's cube."""
 
     @property

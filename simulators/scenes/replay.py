@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ..optics.spectra import GRID_NM
 from .scene import Scene
@@ -24,7 +24,7 @@ def load_scene(path: str) -> Scene:
     return scene_from_cube(open_cube(path))
 
 
-def scene_from_cube(cube: Cube, max_values: int = MAX_VALUES) -> Scene:
+def scene_from_cube(cube: FrameSource, max_values: int = MAX_VALUES) -> Scene:
     """Spectra are linear between the cube's bands and hold the nearest end outside them."""
     image = cube.image
     if image.wavelengths_nm is None:
@@ -62,13 +62,13 @@ def _interpolation(wavelengths_nm: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(GRID_NM, distinct, distinct == distinct[at]) / counts[at] for at in group])
 
 
-def _bands(cube: Cube, indices: np.ndarray) -> Iterator[np.ndarray]:
+def _bands(cube: FrameSource, indices: np.ndarray) -> Iterator[np.ndarray]:
     """Flat, with black where a value is missing or negative."""
     for index in indices:
         yield np.nan_to_num(cube.band(int(index)).astype(np.float32).ravel(), posinf=0).clip(min=0)
 
 
-def _compress(cube: Cube, used: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+def _compress(cube: FrameSource, used: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     pixels = cube.image.shape[1] * cube.image.shape[2]
     chosen = np.random.default_rng(0).integers(0, pixels, _SAMPLED_PIXELS)
     sample = np.stack([band[chosen] for band in _bands(cube, used)]).astype(float)
@@ -80,7 +80,7 @@ def _compress(cube: Cube, used: np.ndarray, rank: int) -> tuple[np.ndarray, np.n
     return maps, basis
 
 
-def _scale(cube: Cube) -> float:
+def _scale(cube: FrameSource) -> float:
     image = cube.image
     largest = max(float(band.max()) for band in _bands(cube, np.arange(image.shape[0])))
     if largest == 0:

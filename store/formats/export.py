@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
@@ -23,7 +23,7 @@ ENDINGS = (*ENVI, ".tif", ".tiff", ".zarr", ".mat")
 STRIP_BYTES = 32 << 20
 
 
-def check_cube_path(path: Path, overwrite: bool = False, source: Cube | None = None) -> None:
+def check_cube_path(path: Path, overwrite: bool = False, source: FrameSource | None = None) -> None:
     """Refuses, before the work starts, a name that `write_cube` would, or that `source` is read from."""
     if path.suffix.lower() not in ENDINGS:
         raise InputError(f"A cube's name ends in .hdr (ENVI), .ome.tif, .zarr or .mat, unlike {path.name}.")

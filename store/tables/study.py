@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...protocols.data.cube import Cube
+from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Entry:
     """One row. Text that the table leaves out is empty."""
 
     subject: str
-    scan: Path | Cube
+    scan: Path | FrameSource
     labels: "Path | np.ndarray | None"
     """A file; or rows, columns of integers, 0 where unlabelled."""
     site: str = ""
