@@ -3,12 +3,17 @@
 import difflib
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from .errors import InputError
 
 # Safe as a folder name and as a topic.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=80)]
+
+
+def unless_default(default: Any) -> Any:
+    """Makes a field that JSON omits while it has this value."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class FrozenModel(BaseModel):

@@ -1,12 +1,12 @@
 """What travels from the camera through the stages: frames and maps."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import JsonValue, NonNegativeInt, field_validator
 from pydantic_core import to_jsonable_python
 
-from .base import FrozenModel, Name
+from .base import FrozenModel, Name, unless_default
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,13 +15,33 @@ Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 IDENTITY: Affine = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
 
 
+class CubeIndex(NamedTuple):
+    """Says which of an image's (c, y, x) cubes is meant: its time point, position and focal plane."""
+
+    t: int = 0
+    p: int = 0
+    z: int = 0
+
+    def place(self, acquisition: str, index: int) -> "Place":
+        """The key of one of this cube's frames."""
+        return (acquisition, index, *self) if any(self) else (acquisition, index)
+
+
+FIRST_CUBE = CubeIndex()
+Place = tuple[str, int, *tuple[int, ...]]
+"""A frame's acquisition and index, and then its t, p and z unless it is in the first cube."""
+
+
 class FrameHeader(FrozenModel):
     scan_id: str = ""
     number: NonNegativeInt
     """Counts a scan's stored frames from 0, without gaps."""
     acquisition: Name
     index: NonNegativeInt
-    """The band, or line, of the acquisition's image."""
+    """The band, or line, within its cube."""
+    t: NonNegativeInt = unless_default(0)
+    p: NonNegativeInt = unless_default(0)
+    z: NonNegativeInt = unless_default(0)
     wavelength_nm: float | None = None
     position_um: float | None = None
     lamp: str | None = None
@@ -47,6 +67,14 @@ class FrameHeader(FrozenModel):
     """Set by registration: takes the reference band's x, y to this frame's."""
     usable: bool = True
     """Cleared by a stage that finds the frame blank or cannot align it."""
+
+    @property
+    def at(self) -> CubeIndex:
+        return CubeIndex(self.t, self.p, self.z)
+
+    @property
+    def place(self) -> Place:
+        return self.at.place(self.acquisition, self.index)
 
 
 @dataclass(frozen=True, slots=True)

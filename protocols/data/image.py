@@ -1,18 +1,41 @@
-"""What is known about an image before its first frame."""
+"""Describes an image: its named axes, and where in it each frame belongs."""
 
-from typing import Literal
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from pydantic import PositiveFloat, PositiveInt
 
-from ..base import FrozenModel, Name
+from ..base import FrozenModel, Name, unless_default
 from ..errors import InputError
+from ..frames import CubeIndex
 from ..plan import Mode
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # Two wavelengths closer than this are the same band.
 WAVELENGTH_TOLERANCE_NM = 0.05
 
 Bayer = Literal["RGGB", "BGGR", "GRBG", "GBRG"]
 COLOURS = ("red", "green", "blue")
+
+Axis = Literal["t", "p", "z", "c", "y", "x"]
+"""Time point, position, focal plane, band, row and column."""
+FrameAxes = tuple[Axis, Axis]
+# Code that needs an algorithm for each layout keeps them in a table with these keys.
+BAND_FRAMES: FrameAxes = ("y", "x")
+LINE_FRAMES: FrameAxes = ("c", "x")
+
+
+class _Layout(NamedTuple):
+    frame_axes: FrameAxes
+    scanned: int
+    """The axis of (c, y, x) along which frames follow each other."""
+    frame_noun: str
+
+
+_LAYOUTS = {"bands": _Layout(BAND_FRAMES, 0, "band"), "lines": _Layout(LINE_FRAMES, 1, "line")}
 
 
 class ImageDescription(FrozenModel):
@@ -24,7 +47,16 @@ class ImageDescription(FrozenModel):
     sweep: Literal["bands", "lines"] = "bands"
     """What a frame is: one band (rows, columns), or one line (bands, columns)."""
     shape: tuple[PositiveInt, PositiveInt, PositiveInt]
-    """Bands, rows, columns."""
+    """Bands, rows and columns of one cube."""
+    size_t: PositiveInt = unless_default(1)
+    """Time points. There is a cube for each time point, position and focal plane."""
+    size_p: PositiveInt = unless_default(1)
+    """Positions."""
+    size_z: PositiveInt = unless_default(1)
+    """Focal planes."""
+    interval_s: PositiveFloat | None = unless_default(None)
+    """Between time points, as planned."""
+    z_step_um: PositiveFloat | None = unless_default(None)
     dtype: str
     wavelengths_nm: tuple[float, ...] | None = None
     """In stored order; None if unknown."""
@@ -48,10 +80,14 @@ class ImageDescription(FrozenModel):
         """The image that calibration passes on, and that a model sees: a mosaic becomes three bands."""
         if self.bayer is None:
             return self
-        if self.sweep != "bands" or self.shape[0] != 1 or min(self.shape[1:]) < 2:
+        if not self.band_by_band or self.shape[0] != 1 or min(self.shape[1:]) < 2:
             raise InputError(f"'{self.name}' is taken by a colour camera, which takes one whole frame.")
         shape = (len(COLOURS), *self.shape[1:])
         return self.replace(shape=shape, bayer=None, colour=True, wavelengths_nm=None, white_reflectance=None)
+
+    def one_cube(self) -> "ImageDescription":
+        """The image at one time point, position and focal plane, which is what a stage sees."""
+        return self.model_copy(update={"size_t": 1, "size_p": 1, "size_z": 1})
 
     def first_bands(self, count: int) -> "ImageDescription":
         return self.replace(
@@ -61,14 +97,73 @@ class ImageDescription(FrozenModel):
         )
 
     @property
-    def in_register(self) -> bool:
-        """Whether its bands lie on the same pixels without being registered."""
-        return self.sweep == "lines" or self.colour or self.prepared
+    def sizes(self) -> dict[Axis, int]:
+        """The length of each axis, slowest first."""
+        return dict(zip(get_args(Axis), (self.size_t, self.size_p, self.size_z, *self.shape), strict=True))
+
+    @property
+    def cube_count(self) -> int:
+        return self.size_t * self.size_p * self.size_z
+
+    def cube_indices(self) -> Iterator[CubeIndex]:
+        return map(CubeIndex._make, product(range(self.size_t), range(self.size_p), range(self.size_z)))
+
+    def check_cube(self, at: CubeIndex) -> None:
+        for axis, index, size in zip(at._fields, at, (self.size_t, self.size_p, self.size_z), strict=True):
+            if not 0 <= index < size:
+                raise InputError(f"'{self.name}' has no {axis}={index}: {axis} runs from 0 to {size - 1}.")
+
+    @property
+    def frame_axes(self) -> FrameAxes:
+        """The two axes that a frame spans."""
+        return _LAYOUTS[self.sweep].frame_axes
+
+    @property
+    def frame_noun(self) -> str:
+        """What to call a frame in a message."""
+        return _LAYOUTS[self.sweep].frame_noun
 
     @property
     def frame_count(self) -> int:
-        return self.shape[0 if self.sweep == "bands" else 1]
+        """The number of frames in one cube."""
+        return self.shape[_LAYOUTS[self.sweep].scanned]
 
     @property
     def frame_shape(self) -> tuple[int, int]:
-        return self.shape[1 if self.sweep == "bands" else 0], self.shape[2]
+        return self.shape[1 - _LAYOUTS[self.sweep].scanned], self.shape[2]
+
+    @property
+    def band_by_band(self) -> bool:
+        """Whether each band is exposed on its own, so that bands can be moved, reordered or spared."""
+        return self.frame_axes == BAND_FRAMES
+
+    @property
+    def in_register(self) -> bool:
+        """Whether its bands lie on the same pixels without being registered."""
+        return not self.band_by_band or self.colour or self.prepared
+
+    def extent(self, index: int) -> tuple[slice, slice]:
+        """The bands and rows that a frame covers: `cube[image.extent(index)] = image.block(pixels)`."""
+        spans = [slice(0, size) for size in self.shape[:2]]
+        spans[_LAYOUTS[self.sweep].scanned] = slice(index, index + 1)
+        return spans[0], spans[1]
+
+    def block(self, pixels: "np.ndarray") -> "np.ndarray":
+        """Views a frame, or a part of one, as bands, rows and columns."""
+        return pixels[None].swapaxes(0, _LAYOUTS[self.sweep].scanned)
+
+    def frames_of(self, cube: "np.ndarray") -> "np.ndarray":
+        """Views bands, rows and columns as a stack of frames, or such a stack as bands, rows and columns."""
+        return cube.swapaxes(0, _LAYOUTS[self.sweep].scanned)
+
+    def locate(self, band: Any, row: Any) -> tuple[Any, Any]:
+        """Turns bands and rows (numbers or slices) into the frames that hold them, and the rows of those."""
+        return (band, row) if self.band_by_band else (row, band)
+
+    def band_of(self, index: int) -> int | None:
+        """The band that a frame's exposure, transform and faults belong to; None if it has every band."""
+        return index if self.band_by_band else None
+
+    def reference_index(self, index: int) -> int:
+        """The frame of a white, blank or flat that serves this one. One line serves all lines."""
+        return self.extent(index)[0].start
