@@ -46,7 +46,7 @@ class ManualCommand(FrozenModel):
     """One thing that the operator does between jobs."""
 
     setting: DeviceSetting | None = None
-    rehearse: Plan | None = None
+    dry_run: Plan | None = None
     view: Acquisition | None = None
     """Shows this acquisition's first frame, over and over."""
     frames: int = 1
@@ -88,7 +88,7 @@ class Report(FrozenModel):
     """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
     refusal: Failure | None = None
     """The task was not started, or stays paused."""
-    carries_on: bool = False
+    resumed: bool = False
     """A pause is over."""
     fault: Failure | None = None
     """A device could not be connected, or has hung."""

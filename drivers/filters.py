@@ -37,6 +37,6 @@ class Filter(SerialDevice):
     def _confirm(self, actual_nm: float, wanted_nm: float) -> None:
         if abs(actual_nm - wanted_nm) > READ_BACK_NM:
             raise DeviceError(
-                f"{self._name}: it is at {actual_nm:g} nm, not {wanted_nm:g} nm. "
-                "Check its power and its trigger input."
+                f"it is at {actual_nm:g} nm, not {wanted_nm:g} nm. Check its power and its trigger input.",
+                self._name,
             )

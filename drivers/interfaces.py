@@ -1,7 +1,7 @@
 """One small interface for each kind of device.
 
 A driver is made as `Driver(name, spec)`, which connects; `name` is the device's name in the rig file.
-Every failure is a `DeviceError` that starts with that name, and a refused setting is an `InputError`.
+Every failure is a `DeviceError(message, name)`, and a refused setting is an `InputError`.
 """
 
 from collections.abc import Sequence

@@ -134,7 +134,7 @@ class Kurios(Filter):
         """Gives when the first answer came."""
         mode, self._mode = self._mode, None
         if self._get("ST") != READY:
-            raise DeviceError(f"{self._name}: its head is still warming up. Wait, and check its power.")
+            raise DeviceError("its head is still warming up. Wait, and check its power.", self._name)
         answered_at = time.perf_counter()
         self._expect("BW", self._bandwidth)
         self._mode = mode
@@ -143,7 +143,7 @@ class Kurios(Filter):
     def _expect(self, key: str, wanted: float) -> None:
         if abs((actual := self._get(key)) - wanted) > READ_BACK_NM:
             self._mode = None
-            raise DeviceError(f"{self._name}: {key} reads back as {actual:g}, not {wanted:g}. Was it reset?")
+            raise DeviceError(f"{key} reads back as {actual:g}, not {wanted:g}. Was it reset?", self._name)
 
     def _get(self, key: str) -> float:
         return float(self._dialogue.ask(query(key))[1])

@@ -96,7 +96,7 @@ class Lambda10(SerialDevice):
             self._move(encode_wheel(wheel, position, self._speed))
             if (actual := decode_wheels(self._status())[wheel]) != position:
                 raise DeviceError(
-                    f"{self._name}: wheel {wheel} is at {actual}, not {position}. Try a slower options.speed."
+                    f"wheel {wheel} is at {actual}, not {position}. Try a slower options.speed.", self._name
                 )
 
     def wheels(self) -> dict[str, int]:
@@ -114,7 +114,7 @@ class Lambda10(SerialDevice):
             if is_open[shutter]:
                 self._move(encode_shutter(shutter, False))
                 if decode_shutters(self._status())[shutter]:
-                    raise DeviceError(f"{self._name}: shutter {shutter} does not close. Switch the lamp off.")
+                    raise DeviceError(f"shutter {shutter} does not close. Switch the lamp off.", self._name)
 
     def _synchronise(self, urgent: bytes = b"") -> None:
         """Sends `urgent` at once, then drops all replies up to the configuration's, which is unmistakable."""

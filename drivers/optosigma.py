@@ -96,7 +96,7 @@ class OptoSigma(ForgetfulStage, BusDevice):
                     yield
                     return
             self._pause()
-        raise DeviceError(f"{self._name}: the controller's other axis does not stop. Switch it off.")
+        raise DeviceError("the controller's other axis does not stop. Switch it off.", self._name)
 
     def _load(self, steps: int) -> None:
         self._act(encode_target(self._options.axis, steps))
@@ -132,5 +132,5 @@ class OptoSigma(ForgetfulStage, BusDevice):
                 accepted = self._dialogue.ask(ASK_STATUS)[2] == b"K"
         if not accepted:
             raise DeviceError(
-                f"{self._name}: it refuses {command}. Check that it is in host mode, with its motor held."
+                f"it refuses {command}. Check that it is in host mode, with its motor held.", self._name
             )

@@ -47,8 +47,9 @@ class Oriel(SerialDevice):
         status = self._status()
         if status & FAULT:
             raise DeviceError(
-                f"{self._name}: its supply shows a fault, at {self.hours():g} lamp hours. "
-                "Check the lamp and the housing's interlock, then switch the supply off and on."
+                f"its supply shows a fault, at {self.hours():g} lamp hours. "
+                "Check the lamp and the housing's interlock, then switch the supply off and on.",
+                self._name,
             )
         return bool(status & LIT)
 
@@ -61,7 +62,7 @@ class Oriel(SerialDevice):
         while not self.is_on() if on else self._status() & LIT:
             if time.perf_counter() > deadline:
                 outcome = "light" if on else "go out"
-                raise DeviceError(f"{self._name}: the lamp did not {outcome}. Check the supply's panel.")
+                raise DeviceError(f"the lamp did not {outcome}. Check the supply's panel.", self._name)
             time.sleep(0.1)
 
     def set_level(self, level: float) -> None:
@@ -71,7 +72,7 @@ class Oriel(SerialDevice):
         wanted = round(from_level(self._name, level, allowed), 0 if option == "range_w" else 1)
         self._act(f"{preset}={wanted:.0f}" if option == "range_w" else f"{preset}={wanted:.1f}")
         if (actual := self._number(preset)) != wanted:
-            raise DeviceError(f"{self._name}: {preset} was set to {wanted:g}, but reads back as {actual:g}.")
+            raise DeviceError(f"{preset} was set to {wanted:g}, but reads back as {actual:g}.", self._name)
 
     def readings(self) -> dict[str, float]:
         told = {"watts": self._number("WATTS")}
@@ -98,5 +99,5 @@ class Oriel(SerialDevice):
         events = int(self._dialogue.ask(Question(f"{command}\r".encode(), EVENTS), seconds)[1], 16)
         if events & ERROR_EVENTS:
             raise DeviceError(
-                f"{self._name}: it refuses {command} (ESR{events:02X}). Check the supply's limit and faults."
+                f"it refuses {command} (ESR{events:02X}). Check the supply's limit and faults.", self._name
             )

@@ -83,7 +83,7 @@ class Stage(ABC):
     def finish_move(self) -> float:
         legs, self._legs = self._legs, []
         if not legs:
-            raise DeviceError(f"{self._name}: there is no move to finish.")
+            raise DeviceError("there is no move to finish.", self._name)
         with self._braking_on_failure():
             here = self._arrive(legs[0])
             for target in legs[1:]:
@@ -149,14 +149,15 @@ class Stage(ABC):
 
     def _trusted(self, reading: StageReading) -> int:
         if reading.doubt:
-            raise DeviceError(f"{self._name}: {reading.doubt}. Clear its path, and home it.")
+            raise DeviceError(f"{reading.doubt}. Clear its path, and home it.", self._name)
         return reading.steps
 
     def _arrive(self, target: int) -> int:
         if not self._near(here := self._trusted(self._wait()), target):
             raise DeviceError(
-                f"{self._name}: it stopped at {here * self._um_per_step:g} um, "
-                f"not {target * self._um_per_step:g} um. Check its path."
+                f"it stopped at {here * self._um_per_step:g} um, "
+                f"not {target * self._um_per_step:g} um. Check its path.",
+                self._name,
             )
         return here
 
@@ -165,8 +166,9 @@ class Stage(ABC):
         while (reading := self._read()).moving:
             if time.perf_counter() - started > self.timeout_s:
                 raise DeviceError(
-                    f"{self._name}: still moving after {self.timeout_s:.0f} s, so it was told to stop. "
-                    "Check its path, and switch it off if it goes on."
+                    f"still moving after {self.timeout_s:.0f} s, so it was told to stop. "
+                    "Check its path, and switch it off if it goes on.",
+                    self._name,
                 )
             self._pause()
         return reading
@@ -176,7 +178,7 @@ class Stage(ABC):
         if self._interrupted.is_set():
             self._interrupted.clear()
             self.stop()
-            raise DeviceError(f"{self._name}: its move was interrupted.")
+            raise DeviceError("its move was interrupted.", self._name)
         time.sleep(POLL_SECONDS)
 
 

@@ -125,7 +125,7 @@ class VariSpec(Filter):
 
     def _was_reset(self) -> DeviceError:
         self._in_step = False
-        return DeviceError(f"{self._name}: it was reset while its table was loading. Check its power.")
+        return DeviceError("it was reset while its table was loading. Check its power.", self._name)
 
     def _command(self, command: bytes, doing: str) -> float:
         """One round trip: unlike `@`, the query waits its turn. Gives when a move will have settled."""
@@ -133,8 +133,8 @@ class VariSpec(Filter):
         if code:
             self._in_step, self._unready = False, code == NOT_INITIALISED
             raise DeviceError(
-                f"{self._name}: {doing} failed with error {code:g} "
-                f"({ERRORS.get(int(code), 'see the VariSpec manual')})."
+                f"{doing} failed with error {code:g} ({ERRORS.get(int(code), 'see the VariSpec manual')}).",
+                self._name,
             )
         return driven_by + self.settle_ms / 1000
 
@@ -153,7 +153,7 @@ class VariSpec(Filter):
         answered_at = time.perf_counter()
         line = first + self._link.read_until(LINE).string
         if b"*" in line:
-            raise DeviceError(f"{self._name}: it has no valid wavelength. Check its power and trigger input.")
+            raise DeviceError("it has no valid wavelength. Check its power and trigger input.", self._name)
         if (value := decode_number(query[:1], line)) is None:
             raise self._link.unexpected(line)
         self._in_step = True
@@ -172,9 +172,7 @@ class VariSpec(Filter):
         deadline = time.perf_counter() + READY_SECONDS
         while self._is_busy():
             if time.perf_counter() > deadline:
-                raise DeviceError(
-                    f"{self._name}: still busy after {READY_SECONDS:g} s. Switch it off and on."
-                )
+                raise DeviceError(f"still busy after {READY_SECONDS:g} s. Switch it off and on.", self._name)
             time.sleep(0.05)
 
     def _synchronise(self) -> Version:
@@ -196,7 +194,7 @@ class VariSpec(Filter):
                 self._send(command)
                 self._wait_until_idle()
         if not self._status() & INITIALISED:
-            raise DeviceError(f"{self._name}: it does not initialise. Check the cable to its optics.")
+            raise DeviceError("it does not initialise. Check the cable to its optics.", self._name)
         self._unready = False
 
     def _status(self) -> int:

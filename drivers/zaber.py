@@ -141,7 +141,7 @@ class Zaber(Stage, BusDevice):
         reply = next(reply for reply in replies if reply and reply.route == route)
         if not reply.accepted:
             state = f"; {DOUBTS[reply.flag]}: home it" if reply.flag in DOUBTS else ""
-            raise RefusedError(f"{self._name}: it refuses '{command}' ({reply.data}){state}.")
+            raise RefusedError(f"it refuses '{command}' ({reply.data}){state}.", self._name)
         return reply
 
 

@@ -127,7 +127,7 @@ def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> Non
         taken.callback(shutil.rmtree, path, ignore_errors=True)
         ending = Run(
             AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)
-        ).take()
+        ).execute()
         if ending.state != "complete":
             raise BandloomError(ending.reason)
 

@@ -22,8 +22,9 @@ def checked_moment(device: str, moment: float, earliest: float = -math.inf) -> f
     """Refuses a driver's settling moment that cannot be of this clock, such as a date or a duration."""
     if not earliest <= moment <= time.perf_counter() + LONGEST_SETTLING_S:
         raise DeviceError(
-            f"{device}: its driver says that it settles in {moment - time.perf_counter():.3g} s. "
-            "It must give that moment by time.perf_counter()."
+            f"its driver says that it settles in {moment - time.perf_counter():.3g} s. "
+            "It must give that moment by time.perf_counter().",
+            device,
         )
     return moment
 

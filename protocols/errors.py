@@ -16,7 +16,11 @@ class InputError(BandloomError):
 
 
 class DeviceError(BandloomError):
-    """A device is absent, silent or faulty. The message starts with its name in the rig file."""
+    """A device is absent, silent or faulty. `device` is its name in the rig file, and leads the message."""
+
+    def __init__(self, message: str, device: str = "") -> None:
+        super().__init__(f"{device}: {message}" if device else message)
+        self.device = device
 
 
 class DamagedError(BandloomError):

@@ -82,4 +82,4 @@ class Link:
         self._socket.close()
 
     def _gone(self, error: OSError) -> DeviceError:
-        return DeviceError(f"{self._name}: the simulated bench does not answer ({error}); start it again.")
+        return DeviceError(f"the simulated bench does not answer ({error}); start it again.", self._name)

@@ -77,7 +77,7 @@ def abort_with_a_hung_camera(daemon: Served) -> float:
     closed = daemon.seconds_until_closed(asked)
     job = client.wait(job)
     bench.clear_faults()
-    assert job.state == "aborted" and "camera has hung" in (job.reason or ""), job
+    assert job.state == "aborted" and "camera: it has hung" in (job.reason or ""), job
     return closed
 
 

@@ -59,7 +59,7 @@ class AcquisitionProcess:
     def run(self) -> None:
         worker = threading.Thread(target=self._work, name="devices", daemon=True)
         worker.start()
-        threading.Thread(target=self._obey, name="orders", daemon=True).start()
+        threading.Thread(target=self._read_requests, name="orders", daemon=True).start()
         if sys.platform == "win32":
             from ..windows_events import before_sleep
 
@@ -68,7 +68,7 @@ class AcquisitionProcess:
             while not self._leaving.wait(HEARTBEAT_S) and worker.is_alive():
                 if hung := self._instrument.overdue():
                     self._instrument.shutters.cut()
-                    fault = DeviceError(f"{hung} has hung: it gave no answer in time.")
+                    fault = DeviceError("it has hung, and gave no answer in time.", hung)
                     return self._report(fault=Failure.of(fault))
                 self._guard_light()
                 self._parent.beat()
@@ -95,7 +95,7 @@ class AcquisitionProcess:
         self._instrument.shutters.fail(why)
         self._stop()
 
-    def _obey(self) -> None:
+    def _read_requests(self) -> None:
         try:
             for line in self._parent.lines():
                 order = Order.model_validate_json(line)
@@ -104,7 +104,7 @@ class AcquisitionProcess:
                     self._sequencer = Sequencer(self._instrument)
                     self._tasks.put((order.task, self._sequencer))
                 elif self._sequencer:
-                    _steer(self._sequencer, order)
+                    _control(self._sequencer, order)
         finally:
             self._stop()
             self._leaving.set()
@@ -126,8 +126,8 @@ class AcquisitionProcess:
             if job is None:
                 return self._instrument.disconnect()
             task, sequencer = job
-            with staying_awake() if isinstance(task, AcquisitionTask) or not task.rehearse else nullcontext():
-                self._carry_out(task, sequencer)
+            with staying_awake() if isinstance(task, AcquisitionTask) or not task.dry_run else nullcontext():
+                self._execute(task, sequencer)
 
     def _connect(self) -> None:
         try:
@@ -135,13 +135,13 @@ class AcquisitionProcess:
         except BandloomError as error:
             self._report(ready=True, fault=Failure.of(error))
         else:
-            stuck_shutter.look_again(self._instrument)
+            stuck_shutter.recheck(self._instrument)
             self._report(ready=True, devices=self._instrument.states())
 
-    def _carry_out(self, task: AcquisitionTask | ManualCommand, sequencer: Sequencer) -> None:
+    def _execute(self, task: AcquisitionTask | ManualCommand, sequencer: Sequencer) -> None:
         try:
             if isinstance(task, ManualCommand):
-                return self._by_hand(task, sequencer)
+                return self._run_manual(task, sequencer)
             run = Run(task, sequencer)
         except LightCutError:
             self._instrument.rest()
@@ -158,13 +158,13 @@ class AcquisitionProcess:
             self._report(progress=run.progress)
 
         def after_pause(refusal: BandloomError | None) -> None:
-            self._report(carries_on=not refusal, refusal=refusal and Failure.of(refusal))
+            self._report(resumed=not refusal, refusal=refusal and Failure.of(refusal))
 
         self._report(progress=run.progress, devices=self._instrument.states(ask=False))
-        ending = run.take(announce, after_pause)
+        ending = run.execute(announce, after_pause)
         self._report(progress=run.progress, ending=ending)
 
-    def _by_hand(self, task: ManualCommand, sequencer: Sequencer) -> None:
+    def _run_manual(self, task: ManualCommand, sequencer: Sequencer) -> None:
         try:
             self._instrument.connect()
         except DeviceError:
@@ -172,7 +172,7 @@ class AcquisitionProcess:
             if not (task.setting and task.setting.device in self._instrument.supplies):
                 raise
         last = None
-        rehearsal = task.rehearse and dry_run(task.rehearse, sequencer)
+        rehearsal = task.dry_run and dry_run(task.dry_run, sequencer)
         if task.setting:
             manual.apply(self._instrument, task.setting)
         if task.view:
@@ -200,11 +200,11 @@ class AcquisitionProcess:
             self._parent.send(Report(light=shutters.light, stuck=stuck and stuck.message, **news))
 
 
-def _steer(sequencer: Sequencer, order: Order) -> None:
+def _control(sequencer: Sequencer, order: Order) -> None:
     if order.do == "pause":
         sequencer.pause()
     elif order.do == "continue":
-        sequencer.carry_on(order.same_subject)
+        sequencer.resume(order.same_subject)
     else:
         sequencer.stop(order.reason)
 

@@ -77,7 +77,8 @@ class Instrument:
             if kind == "controller":
                 self.shutters.reconnected()
         if failures:
-            raise type(failures[0])(" ".join(map(str, failures)))
+            failures[0].args = (" ".join(map(str, failures)),)
+            raise failures[0]
 
     def release(self, name: str) -> None:
         """The next `connect` starts afresh with this device alone."""
@@ -112,7 +113,7 @@ class Instrument:
         """After a failure: closes the light, and lets go of the device to blame, if one is."""
         self.rest()
         if isinstance(error, DeviceError):
-            self.release(culprit(error))
+            self.release(error.device)
 
     def configure(self, camera: str, settings: CameraSettings) -> Sensor:
         if camera not in self._configured or self._configured[camera][0] != settings:
@@ -168,7 +169,7 @@ class Instrument:
         if stage := self._moving_stage:
             stage.interrupt()
 
-    def present(self, target: Target) -> None:
+    def load_target(self, target: Target) -> None:
         for name, holder in self._holders.items():
             with self.deadline(name, SLOW_DEADLINE_S):
                 holder.present(target)
@@ -206,6 +207,9 @@ class Instrument:
         outer, self._deadline = self._deadline, (device, time.perf_counter() + seconds)
         try:
             yield
+        except DeviceError as error:
+            error.device = error.device or device
+            raise
         finally:
             self._deadline = outer
 
@@ -251,10 +255,6 @@ class Instrument:
             position = dict(enumerate(spec.positions)).get(self.wheel_position(name))  # type: ignore[arg-type]
             return {"position": position, "positions": list(spec.positions)}
         return {}
-
-
-def culprit(error: DeviceError) -> str:
-    return str(error).partition(":")[0]
 
 
 def reported_nm(tunable: TunableFilter) -> float | None:

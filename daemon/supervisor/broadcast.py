@@ -19,29 +19,29 @@ LARGEST_SUBSCRIPTION = 1024
 
 
 class Broadcast:
-    def __init__(self, gate: Authenticator) -> None:
-        inlet = gate.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
+    def __init__(self, authenticator: Authenticator) -> None:
+        inlet = authenticator.listen("inlet", zmq.XSUB, wire.MAX_PART_BYTES)
         inlet.bind("inproc://inlet")
         try:
-            stream = gate.listen("stream", zmq.XPUB, LARGEST_SUBSCRIPTION)
+            stream = authenticator.listen("stream", zmq.XPUB, LARGEST_SUBSCRIPTION)
         except BaseException:
             inlet.close()
             raise
-        self._own = gate.context.socket(zmq.PUB)
+        self._own = authenticator.context.socket(zmq.PUB)
         self._own.linger = 0
         self._own.sndhwm = 64
         self._own.connect("inproc://inlet")
         self._lock = threading.RLock()
         self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        control = gate.context.socket(zmq.PAIR)
+        control = authenticator.context.socket(zmq.PAIR)
         control.bind("inproc://control")
-        self._control = gate.context.socket(zmq.PAIR)
+        self._control = authenticator.context.socket(zmq.PAIR)
         self._control.linger = control.linger = 0
         self._control.rcvhwm = 0  # Some releases of libzmq answer, and nobody reads that.
         self._control.connect("inproc://control")
-        gate.on_key_removed = self._drop_keys
+        authenticator.on_key_removed = self._drop_keys
         threading.Thread(
-            target=_forward, args=(gate, inlet, stream, control), name="stream", daemon=True
+            target=_forward, args=(authenticator, inlet, stream, control), name="stream", daemon=True
         ).start()
 
     def publish(self, topic: str, header: FrozenModel, arrays: wire.Arrays = ()) -> None:
@@ -71,9 +71,11 @@ class Broadcast:
                 self._control.send(b"TERMINATE")
 
 
-def _forward(gate: Authenticator, inlet: zmq.Socket, stream: zmq.Socket, control: zmq.Socket) -> None:
+def _forward(
+    authenticator: Authenticator, inlet: zmq.Socket, stream: zmq.Socket, control: zmq.Socket
+) -> None:
     with inlet, stream, control, suppress(zmq.ContextTerminated):
         while True:
             zmq.proxy_steerable(inlet, stream, None, control)  # pyright: ignore[reportArgumentType]
-            gate.readmit("stream", stream)
-            gate.readmit("inlet", inlet)
+            authenticator.readmit("stream", stream)
+            authenticator.readmit("inlet", inlet)

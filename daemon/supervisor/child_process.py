@@ -25,7 +25,7 @@ class ChildProcess:
         setup: FrozenModel,
         log: Path,
         on_death: Callable[[], None] = lambda: None,
-        patience_s: float = PATIENCE_S,
+        timeout_s: float = PATIENCE_S,
     ) -> None:
         self._greeting: Greeting | None = None
         self._setup = setup
@@ -35,7 +35,7 @@ class ChildProcess:
         self._spawning = threading.Lock()
         self._started = False
         self._child = self._spawn()
-        threading.Thread(target=self._watch, args=(patience_s,), name="watchdog", daemon=True).start()
+        threading.Thread(target=self._watch, args=(timeout_s,), name="watchdog", daemon=True).start()
 
     @property
     def url(self) -> str | None:
@@ -56,10 +56,10 @@ class ChildProcess:
         self._started = False
         return Child(self._module, self._setup, self._log, self._on_line, self._on_exit)
 
-    def _watch(self, patience_s: float) -> None:
+    def _watch(self, timeout_s: float) -> None:
         while not self._closing.wait(SLOW_HEARTBEAT_S):
             child = self._child
-            if child.pulse.is_frozen(patience_s if self._started else math.inf, SLOW_HEARTBEAT_S):
+            if child.pulse.is_frozen(timeout_s if self._started else math.inf, SLOW_HEARTBEAT_S):
                 child.kill()
 
     def _on_line(self, line: bytes) -> None:

@@ -23,13 +23,13 @@ class Dispatcher:
     """`asked` is the `time.perf_counter()` of a request. An abort also cancels those still on their way."""
 
     def __init__(self, setup: Setup, jobs: Jobs, broadcast: Broadcast) -> None:
-        self.keeper = Watchdog(setup, broadcast, self)
+        self.watchdog = Watchdog(setup, broadcast, self)
         self._jobs = jobs
         self._broadcast = broadcast
-        self._heard = self.keeper.heard
+        self._heard = self.watchdog.heard
         self._answer: Future[Report] = Future()
-        self._by_hand: ManualCommand | None = None
-        self._carrying_on: Future[None] | None = None
+        self._manual: ManualCommand | None = None
+        self._resuming: Future[None] | None = None
         self._before: Job | None = None
         """Of a scan that is being continued."""
         self._aborted_at = float("-inf")
@@ -39,12 +39,12 @@ class Dispatcher:
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs.running or self._by_hand)
+        return bool(self._jobs.running or self._manual)
 
     @property
     def viewing(self) -> bool:
-        by_hand = self._by_hand
-        return by_hand is not None and by_hand.frames > 1
+        run_manual = self._manual
+        return run_manual is not None and run_manual.frames > 1
 
     def run(
         self, task: AcquisitionTask, job: Job, asked: float, before: Job | None = None, request: str = ""
@@ -56,48 +56,48 @@ class Dispatcher:
             answer = self._order(task)
         answer.result()
 
-    def by_hand(self, task: ManualCommand, asked: float, request: str = "") -> Report:
+    def run_manual(self, task: ManualCommand, asked: float, request: str = "") -> Report:
         """Returns once it is done or, for live view, once it shows its first frame."""
         with self._claim(asked, request):
-            self._by_hand = task
+            self._manual = task
             answer = self._order(task)
         return answer.result()
 
     def end_view(self) -> None:
         with self._heard:
-            view = self._by_hand
+            view = self._manual
             if self.viewing:
-                self.keeper.send(Order(do="stop"))
-                self._heard.wait_for(lambda: self._by_hand is not view, END_VIEW_S)
+                self.watchdog.send(Order(do="stop"))
+                self._heard.wait_for(lambda: self._manual is not view, END_VIEW_S)
 
     def pause(self) -> None:
         with self._heard:
-            job = self._steered()
-            self.keeper.send(Order(do="pause"))
+            job = self._controlled()
+            self.watchdog.send(Order(do="pause"))
             self._jobs.update(job.id, state="paused")
 
-    def carry_on(self, same_subject: bool, request: str) -> None:
+    def resume(self, same_subject: bool, request: str) -> None:
         """Returns once the subject is recognised. If it is not, this raises and the scan stays paused."""
         with self._heard:
-            if self._steered().state != "paused":
+            if self._controlled().state != "paused":
                 return
             if request in self._withdrawn:
                 raise BandloomError("It was aborted.")
             self._request = request
-            answer = self._carrying_on = Future()
-            self.keeper.send(Order(do="continue", same_subject=same_subject))
+            answer = self._resuming = Future()
+            self.watchdog.send(Order(do="continue", same_subject=same_subject))
         answer.result()
 
     def stop_early(self, job_id: str, reason: str) -> None:
         """The scan has all that it needs."""
         with self._heard:
-            if (job := self._jobs.running) and job.id == job_id and not self.keeper.stop_asked:
-                self.keeper.send(Order(do="stop", reason=reason))
+            if (job := self._jobs.running) and job.id == job_id and not self.watchdog.stop_asked:
+                self.watchdog.send(Order(do="stop", reason=reason))
 
     def abort(self) -> None:
         with self._heard:
             self._aborted_at = time.perf_counter()
-            self.keeper.stop()
+            self.watchdog.stop()
 
     def withdraw(self, request: str) -> bool:
         """The request will start nothing from now on. Gives whether it has the devices already."""
@@ -108,8 +108,8 @@ class Dispatcher:
     def on_report(self, report: Report) -> None:
         if job := self._jobs.running:
             self._follow(job, report)
-        elif self._by_hand:
-            self._follow_by_hand(report)
+        elif self._manual:
+            self._follow_manual(report)
 
     def on_death(self, error: BandloomError) -> None:
         if (job := self._jobs.running) and job.state == "preparing":
@@ -117,36 +117,36 @@ class Dispatcher:
         elif job:
             self._end_orphan(job, error)
             self._settle_pause(error)
-        elif self._by_hand:
-            self._fail_by_hand(error)
+        elif self._manual:
+            self._fail_manual(error)
 
     @contextmanager
     def _claim(self, asked: float, request: str) -> Iterator[None]:
         """Live view gives way to anything else."""
-        self.keeper.ready.wait()
+        self.watchdog.ready.wait()
         with self._heard:
             # The bench screen makes dry runs by itself, which must not turn another client away.
-            self._heard.wait_for(lambda: not (self._by_hand and self._by_hand.rehearse), END_VIEW_S)
+            self._heard.wait_for(lambda: not (self._manual and self._manual.dry_run), END_VIEW_S)
             self.end_view()
             if asked < self._aborted_at or request in self._withdrawn:
                 raise BandloomError("It was aborted.")
             if job := self._jobs.running:
                 raise BusyError(f"The rig is busy with {job.kind} {job.id}: wait for it, or abort it.")
-            if self._by_hand:
+            if self._manual:
                 raise BusyError("The rig is busy with another command: try again.")
-            self.keeper.check_alive()
+            self.watchdog.check_alive()
             self._request = request
             yield
 
-    def _steered(self) -> Job:
-        self._heard.wait_for(lambda: self._carrying_on is None, END_VIEW_S)
+    def _controlled(self) -> Job:
+        self._heard.wait_for(lambda: self._resuming is None, END_VIEW_S)
         job = self._jobs.running
-        if job is None or job.state == "preparing" or self._carrying_on:
+        if job is None or job.state == "preparing" or self._resuming:
             raise BusyError("No scan is taking frames just now.")
         return job
 
     def _settle_pause(self, refusal: BandloomError | None = None) -> None:
-        answer, self._carrying_on = self._carrying_on, None
+        answer, self._resuming = self._resuming, None
         if answer and refusal:
             answer.set_exception(refusal)
         elif answer:
@@ -154,7 +154,7 @@ class Dispatcher:
 
     def _order(self, task: AcquisitionTask | ManualCommand) -> Future[Report]:
         self._answer = Future()
-        self.keeper.send(Order(do="run", task=task))
+        self.watchdog.send(Order(do="run", task=task))
         return self._answer
 
     def _follow(self, job: Job, report: Report) -> None:
@@ -162,7 +162,7 @@ class Dispatcher:
             self._refuse(job, report.refusal.error())
         elif report.refusal:
             self._settle_pause(report.refusal.error())
-        elif report.carries_on:
+        elif report.resumed:
             self._jobs.update(job.id, state="scanning")
             self._settle_pause()
         if report.progress:
@@ -176,16 +176,16 @@ class Dispatcher:
             self._jobs.end(job.id, report.ending)
             self._settle_pause()
 
-    def _follow_by_hand(self, report: Report) -> None:
+    def _follow_manual(self, report: Report) -> None:
         if report.refusal:
-            self._fail_by_hand(report.refusal.error())
+            self._fail_manual(report.refusal.error())
         elif report.done or (report.progress and self.viewing):
-            self._by_hand = None if report.done else self._by_hand
+            self._manual = None if report.done else self._manual
             if not self._answer.done():
                 self._answer.set_result(report)
 
-    def _fail_by_hand(self, error: BandloomError) -> None:
-        self._by_hand = None
+    def _fail_manual(self, error: BandloomError) -> None:
+        self._manual = None
         if self._answer.done():
             self._broadcast.event("fault", text=f"Live view ended: {error}")
         else:
@@ -199,7 +199,7 @@ class Dispatcher:
         self._answer.set_exception(error)
 
     def _end_orphan(self, job: Job, error: BandloomError) -> None:
-        state = "aborted" if self.keeper.stop_asked else "failed"
+        state = "aborted" if self.watchdog.stop_asked else "failed"
         ending = FinishStatus(
             state=state, reason=str(error), frames_exposed=job.frames_exposed, seconds=job.seconds
         )

@@ -41,13 +41,13 @@ class ScanQueue:
         self,
         home: Home,
         jobs: Jobs,
-        library: ScanCatalogue,
+        catalogue: ScanCatalogue,
         start: Callable[[AcquisitionTask, Job, float], None],
     ) -> None:
         self._file = home.root / "queue.json"
         self._jobs = jobs
         self._start = start
-        self._library = library
+        self._catalogue = catalogue
         self._damage: str | None = None
         saved = self._load()
         # A scan whose folder exists had started when the daemon went down.
@@ -148,7 +148,7 @@ class ScanQueue:
         try:
             return _Saved.model_validate_json(self._file.read_bytes()) if self._file.exists() else _Saved()
         except ValueError:
-            aside = self._file.replace(self._file.with_name(f"queue-damaged-{self._library.new_id()}.json"))
+            aside = self._file.replace(self._file.with_name(f"queue-damaged-{self._catalogue.new_id()}.json"))
             self._damage = (
                 f"{self._file} was damaged, and is set aside as {aside.name}: queue its scans again."
             )
@@ -183,7 +183,7 @@ class ScanQueue:
 
     def _try(self, entry: Entry, now: float) -> None:
         try:
-            self._library.note_turn(entry.task.id)
+            self._catalogue.note_turn(entry.task.id)
             self._start(entry.task, entry.task.job("preparing", entry.started_by), now)
             with self._lock:
                 self._last_start = now

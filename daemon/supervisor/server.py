@@ -45,18 +45,18 @@ Handle = Callable[[Command[Any], Call], Result]
 
 
 class CommandServer:
-    def __init__(self, gate: Authenticator, handle: Handle) -> None:
+    def __init__(self, authenticator: Authenticator, handle: Handle) -> None:
         self._handle = handle
-        self._gate = gate
+        self._authenticator = authenticator
         self._rate = RateLimit()
-        self._router = gate.listen("commands", zmq.ROUTER, wire.MAX_PART_BYTES)
+        self._router = authenticator.listen("commands", zmq.ROUTER, wire.MAX_PART_BYTES)
         self._router.router_mandatory = True  # Or it drops what a peer has no room for.
         self._this_run = uuid.uuid4().hex
         self._peers: dict[bytes, Peer] = {}
         self._finished: deque[Callable[[], None]] = deque()
-        self._woken = gate.context.socket(zmq.PULL)
+        self._woken = authenticator.context.socket(zmq.PULL)
         self._woken.bind("inproc://finished")
-        self._wake = gate.context.socket(zmq.PUSH)
+        self._wake = authenticator.context.socket(zmq.PUSH)
         self._wake.linger = 0
         self._wake.connect("inproc://finished")
         self._waking = threading.Lock()
@@ -115,7 +115,7 @@ class CommandServer:
             body, arrays = wire.decode(parts)
             request_id = str(body.get("id", ""))[:LONGEST_ID]
             request = Request.parse(body, "request")
-            caller = self._gate.caller(str(parts[0].get("User-Id")), request.on_behalf_of)
+            caller = self._authenticator.caller(str(parts[0].get("User-Id")), request.on_behalf_of)
             if request.command != Abort.command:
                 peer.admit(request.command != GetStatus.command)
                 self._rate.admit(identity if caller.is_owner else caller.name)

@@ -59,54 +59,58 @@ class Daemon:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(lock_home(self.home))
-            self._gate = Authenticator(self.home, self._serving.listen)
-            stack.callback(self._gate.close)
-            broadcast = Broadcast(self._gate)
+            self._authenticator = Authenticator(self.home, self._serving.listen)
+            stack.callback(self._authenticator.close)
+            broadcast = Broadcast(self._authenticator)
             stack.callback(broadcast.close)
-            server = CommandServer(self._gate, lambda command, call: dispatch(self.parts, command, call))
+            server = CommandServer(
+                self._authenticator, lambda command, call: dispatch(self.services, command, call)
+            )
             stack.callback(server.close)
-            address, hosts = self._gate.address, self.rig.stage_hosts
+            address, hosts = self._authenticator.address, self.rig.stage_hosts
             jobs = Jobs(broadcast, hosts)
-            orders = Dispatcher(
+            dispatcher = Dispatcher(
                 Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast
             )
-            library = ScanCatalogue(self.home)
-            queue = ScanQueue(self.home, jobs, library, orders.run)
-            staff = WorkerPool(hosts, address, self.home, jobs)
-            stack.callback(staff.close)
-            self.parts = Services(self.rig, self.home, orders, jobs, queue, staff, library, broadcast)
+            catalogue = ScanCatalogue(self.home)
+            queue = ScanQueue(self.home, jobs, catalogue, dispatcher.run)
+            workers = WorkerPool(hosts, address, self.home, jobs)
+            stack.callback(workers.close)
+            self.services = Services(
+                self.rig, self.home, dispatcher, jobs, queue, workers, catalogue, broadcast
+            )
             self._start_web(stack)
-            stack.callback(orders.keeper.close)
+            stack.callback(dispatcher.watchdog.close)
             stack.callback(queue.close)
             self._stack = stack.pop_all()
         return self
 
     def connect(self) -> None:
-        self.parts.orders.keeper.start()
+        self.services.dispatcher.watchdog.start()
         if self._serving.http:
             # Now, while the children start: it would hold up the first spectrum, and any scan under way.
             from ...pipeline.calibrate import warm_up
 
             warm_up()
-        for helper in (*self.parts.staff.local.values(), *self.parts.web.values()):
-            helper.wait_until_ready()
-        self.parts.queue.open()
-        self._gate.open_to_clients()
+        for child in (*self.services.workers.local.values(), *self.services.web.values()):
+            child.wait_until_ready()
+        self.services.queue.open()
+        self._authenticator.open_to_clients()
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     def _start_web(self, stack: ExitStack) -> None:
         serving = self._serving
-        setup = WebSetup(home=str(self.home.root), address=self._gate.address)
+        setup = WebSetup(home=str(self.home.root), address=self._authenticator.address)
         http = setup.replace(port=serving.http_port, listen=serving.http_listen, tls=serving.tls)
         for name, module, its_setup in (
             ("http", "bandloom.daemon.http" if serving.http else None, http),
             ("screen", serving.screen, setup),
         ):
             if module:
-                self.parts.web[name] = ChildProcess(module, its_setup, self.home.logs / f"{name}.log")
-                stack.callback(self.parts.web[name].close)
+                self.services.web[name] = ChildProcess(module, its_setup, self.home.logs / f"{name}.log")
+                stack.callback(self.services.web[name].close)
 
 
 def lock_home(home: Home) -> filelock.AcquireReturnProxy:

@@ -44,8 +44,8 @@ class WorkerPool:
 
     def close(self) -> None:
         self._closing.set()
-        for helper in self.local.values():
-            helper.close()
+        for child in self.local.values():
+            child.close()
 
     def _died(self, name: str) -> None:
         """A host catches up from the store when it is back, unless one scan keeps killing it."""

@@ -58,4 +58,4 @@ class AnalogueLamp(MicroManagerDevice):
         with self._reporting("cannot set its output"):
             self._set(self._options.property, from_level(self._name, level, self._options.range))
         if abs((actual := self._present()) - level) > TOLERANCE:
-            raise DeviceError(f"{self._name}: its level was set to {level:g}, but reads back as {actual:g}.")
+            raise DeviceError(f"its level was set to {level:g}, but reads back as {actual:g}.", self._name)

@@ -101,15 +101,16 @@ class MicroManagerCamera(MicroManagerDevice):
 
     def read(self) -> np.ndarray:
         if not self._unread:
-            raise DeviceError(f"{self._name}: there is no snapped frame to read.")
+            raise DeviceError("there is no snapped frame to read.", self._name)
         self._unread = False
         with self._reporting("the readout failed"):
             pixels = self._core.getImage()
         sensor = self._sensor
         if sensor and (pixels.shape, pixels.dtype) != (sensor.shape, sensor.dtype):
             raise DeviceError(
-                f"{self._name}: it gave a {pixels.shape} {pixels.dtype} frame, but was set to "
-                f"{sensor.shape} {sensor.dtype}. It may have been reset."
+                f"it gave a {pixels.shape} {pixels.dtype} frame, but was set to "
+                f"{sensor.shape} {sensor.dtype}. It may have been reset.",
+                self._name,
             )
         self._check_is_fresh(pixels)
         self._check_settings_held()
@@ -137,7 +138,7 @@ class MicroManagerCamera(MicroManagerDevice):
         sample = pixels.ravel()[:: max(1, pixels.size // 4096)].copy()
         last, self._last_sample = self._last_sample, sample
         if np.array_equal(sample, last) and np.mean((sample > sample.min()) & (sample < sample.max())) > 0.05:
-            raise DeviceError(f"{self._name}: it gave the previous frame again.")
+            raise DeviceError("it gave the previous frame again.", self._name)
 
     def _check_settings_held(self) -> None:
         """A camera that restarts goes back to its own settings, and says nothing."""
@@ -147,7 +148,7 @@ class MicroManagerCamera(MicroManagerDevice):
                 changed.append("exposure")
         if changed:
             self._asked_ms = None
-            raise DeviceError(f"{self._name}: its {changed[0]} changed by itself. It may have been reset.")
+            raise DeviceError(f"its {changed[0]} changed by itself. It may have been reset.", self._name)
 
     def _chosen_label(self) -> str:
         return self._core.getCameraDevice()

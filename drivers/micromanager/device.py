@@ -118,7 +118,7 @@ class MicroManagerDevice:
         except Exception as error:
             if isinstance(error, BandloomError) and str(error).startswith(f"{self._name}:"):
                 raise
-            raise DeviceError(f"{self._name}: {failure} ({_one_line(error)}).") from error
+            raise DeviceError(f"{failure} ({_one_line(error)}).", self._name) from error
 
     @contextlib.contextmanager
     def _refusing(self, setting: str) -> Iterator[None]:

@@ -77,7 +77,7 @@ class BusDevice(SerialDevice):
         """Meanwhile the line is this device's alone, and its failures and traffic go under its name."""
         with self._bus.lock:
             if self._has_left:
-                raise DeviceError(f"{self._name}: it has been closed.")
+                raise DeviceError("it has been closed.", self._name)
             self._link.name, self._link.listener = self._name, self._listener
             yield
 

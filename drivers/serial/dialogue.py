@@ -77,8 +77,9 @@ class Dialogue:
         while not (match := question.reply.fullmatch(reply := next(replies))):
             if refusal and refusal.search(reply):
                 raise DeviceError(
-                    f"{self._link.name}: it refuses {question.request.decode().strip()} "
-                    f"({reply.decode('latin-1')}). Check that this model has that setting."
+                    f"it refuses {question.request.decode().strip()} "
+                    f"({reply.decode('latin-1')}). Check that this model has that setting.",
+                    self._link.name,
                 )
         self._last = question.reply
         return match

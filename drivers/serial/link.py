@@ -46,8 +46,9 @@ class Link:
         self._key = port_key(spec.port)
         if holder := _OPEN.get(self._key):
             raise DeviceError(
-                f"{name}: {spec.port} is already open for '{holder.name}'. Check both ports: only the axes "
-                "of one stage controller, or Zaber devices in a chain, can share one."
+                f"{spec.port} is already open for '{holder.name}'. Check both ports: only the axes "
+                "of one stage controller, or Zaber devices in a chain, can share one.",
+                name,
             )
         self.name = name
         self.port = spec.port
@@ -126,7 +127,7 @@ class Link:
 
     def unexpected(self, received: bytes) -> ReplyError:
         return ReplyError(
-            f"{self.name}: unexpected reply {received!r} on {self.port}. Check the port and the baud rate."
+            f"unexpected reply {received!r} on {self.port}. Check the port and the baud rate.", self.name
         )
 
     def close(self) -> None:
@@ -147,8 +148,9 @@ class Link:
             )
         except (OSError, ValueError) as error:
             raise DeviceError(
-                f"{self.name}: cannot open {self.port} ({error.__context__ or error}). "
-                "Check the cable and the port's name, and that no other program has it open."
+                f"cannot open {self.port} ({error.__context__ or error}). "
+                "Check the cable and the port's name, and that no other program has it open.",
+                self.name,
             ) from None
         self._lost = False
         self._socket: socket.socket | None = None
@@ -184,8 +186,9 @@ class Link:
                 if last:
                     raise self.unexpected(last)
                 raise ReplyError(
-                    f"{self.name}: no answer on {self.port} within {seconds:g} s. "
-                    "Check that the device is switched on, and its port and baud rate."
+                    f"no answer on {self.port} within {seconds:g} s. "
+                    "Check that the device is switched on, and its port and baud rate.",
+                    self.name,
                 )
             if byte:
                 last = last[-31:] + byte
@@ -200,8 +203,8 @@ class Link:
             self._lost = True
             self.losses += 1
             raise DeviceError(
-                f"{self.name}: lost {self.port} ({error}). "
-                "Check the cable, and that no other program has the port open."
+                f"lost {self.port} ({error}). Check the cable, and that no other program has the port open.",
+                self.name,
             ) from None
 
 
@@ -238,6 +241,7 @@ class SerialDevice:
             raise InputError(f"{self._name}: it tells no serial number: remove it from the rig file.")
         else:
             raise DeviceError(
-                f"{self._name}: the device on {self._link.port} has serial number {told}, "
-                f"not {self._serial_number}. Check whether two ports were swapped."
+                f"the device on {self._link.port} has serial number {told}, "
+                f"not {self._serial_number}. Check whether two ports were swapped.",
+                self._name,
             )

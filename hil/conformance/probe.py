@@ -101,7 +101,7 @@ class Probe:
             return future.result(seconds)
         except TimeoutError:
             self._hung = True
-            raise DeviceError(f"{self.name}: it has hung: no answer within {seconds:.0f} s.") from None
+            raise DeviceError(f"it has hung: no answer within {seconds:.0f} s.", self.name) from None
 
     def call(self, job: Callable[[], Answer], seconds: float | None = None) -> Answer:
         return self.finish(self._submit(job), seconds)

@@ -73,14 +73,19 @@ class Failure(FrozenModel):
 
     type: str
     message: str
+    device: str | None = None
+    """The device that failed, by its name in the rig file."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         if not isinstance(error, BandloomError):
             return cls(type="BandloomError", message=f"{type(error).__name__}: {error}")
         known = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
-        return cls(type=known.__name__, message=str(error))
+        return cls(type=known.__name__, message=str(error), device=getattr(error, "device", None) or None)
 
     def error(self) -> BandloomError:
         kinds = {kind.__name__: kind for kind in BandloomError.__subclasses__()}
-        return kinds.get(self.type, BandloomError)(self.message)
+        error = kinds.get(self.type, BandloomError)(self.message)
+        if isinstance(error, errors.DeviceError):
+            error.device = self.device or ""
+        return error

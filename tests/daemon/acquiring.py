@@ -58,7 +58,7 @@ class Acquiring:
         try:
             Run(
                 AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path), **task), self.sequencer
-            ).take(on_frame)
+            ).execute(on_frame)
         finally:
             self.instrument.rest()
         return StoredScan(Path(path))

@@ -152,7 +152,7 @@ def test_a_damaged_key_locks_nobody_else_out_and_no_log_holds_the_secret(rig, ca
 def test_a_removed_key_stops_working_at_once(rig):
     def hears(subscription):
         text = uuid.uuid4().hex
-        rig.daemon.parts.broadcast.event("fault", text=text)
+        rig.daemon.services.broadcast.event("fault", text=text)
         while subscription.poll(300):
             if text.encode() in subscription.recv_multipart()[1]:
                 return True

@@ -169,15 +169,15 @@ def test_room_light_during_a_scan_fails_it_holds_the_queue_and_resume_takes_it_a
 
 @pytest.mark.parametrize("how", ["start_scan", "enqueue", "live"])
 def test_an_abort_cancels_a_start_that_is_still_on_its_way(rig, monkeypatch, how):
-    orders, moves = rig.daemon.parts.orders, len(rig.bench.light_log())
-    claim, aborted = orders._claim, threading.Event()
+    dispatcher, moves = rig.daemon.services.dispatcher, len(rig.bench.light_log())
+    claim, aborted = dispatcher._claim, threading.Event()
 
     def overtaken(asked):
         rig.client.abort()
         aborted.set()
         return claim(asked)
 
-    monkeypatch.setattr(orders, "_claim", overtaken)
+    monkeypatch.setattr(dispatcher, "_claim", overtaken)
     if how == "enqueue":
         rig.client.enqueue(bands=SHORT)
         until(lambda: aborted.is_set() and rig.client.queue().held == "It was aborted.")
@@ -201,7 +201,7 @@ def test_a_stalled_viewer_costs_bounded_memory_and_then_gets_fresh_frames(rig):
     header, pixels = FrameHeader(number=0, acquisition="a", index=0), np.zeros((1024, 1024), np.uint16)
 
     def publish(number):
-        rig.daemon.parts.broadcast.publish("flood", header.replace(number=number), [pixels])
+        rig.daemon.services.broadcast.publish("flood", header.replace(number=number), [pixels])
 
     with rig.client.subscribe("flood") as stalled, rig.client.subscribe("flood") as quick:
         for viewer in (stalled, quick):

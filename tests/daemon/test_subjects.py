@@ -164,12 +164,12 @@ def test_after_a_pause_the_scan_waits_for_its_subject_and_goes_on_in_step(rigs, 
             paused.set()
 
     with ThreadPoolExecutor(1) as pool:
-        ending = pool.submit(run.take, pause_once, answers.append)
+        ending = pool.submit(run.execute, pause_once, answers.append)
         try:
             until(lambda: paused.is_set() and not rig.bench.open_shutters())
             for count, subject in enumerate((12, 11), 1):
                 rig.bench.set_subject(subject)
-                sequencer.carry_on()
+                sequencer.resume()
                 until(lambda count=count: len(answers) == count)
             assert isinstance(answers[0], SubjectError) and answers[1] is None
             assert ending.result(120).state == "complete"

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from bandloom.daemon.acquisition.safety.stuck_shutter import look_again
+from bandloom.daemon.acquisition.safety.stuck_shutter import recheck
 from bandloom.protocols.errors import BandloomError
 from bandloom.protocols.plan import Plan
 from bandloom.protocols.scan import FramePlace
@@ -69,7 +69,7 @@ def case(request, rigs):
     rig = rigs(name)
     yield rig, lamp, plan
     rig.bench.clear_faults()
-    look_again(rig.instrument)
+    recheck(rig.instrument)
 
 
 def on(*names):
@@ -208,7 +208,7 @@ def test_wavelengths_are_not_fitted_in_a_lit_room(case):
 @on("lctf")
 def test_a_dark_leaves_out_frames_that_saw_light(case, monkeypatch):
     rig, _, plan = case
-    rig.instrument.present("subject")
+    rig.instrument.load_target("subject")
     monkeypatch.setattr(rig.instrument, "present", lambda target: None)  # The cap was forgotten.
     rig.set("lctf", "wavelength_nm", 546.0)
     clean = np.mean(rig.run(plan, "dark").frame(1).pixels)
@@ -223,12 +223,12 @@ def test_a_stuck_shutter_is_named_and_counts_as_open_until_the_camera_sees_the_d
     with pytest.raises(BandloomError, match=f"shutter of lamp '{lamp}' is stuck open"):
         rig.run(plan)
     rig.restart()
-    look_again(rig.instrument)
+    recheck(rig.instrument)
     shutters = rig.instrument.shutters
     dose = shutters.dose_j_cm2
     assert shutters.light == "open" and until(lambda: shutters.dose_j_cm2 > dose)
     rig.bench.clear_faults()
-    look_again(rig.instrument)
+    recheck(rig.instrument)
     assert shutters.light == "closed"
 
 

@@ -45,5 +45,6 @@ def test_a_bad_message_is_an_input_error(parts):
 
 
 def test_an_error_keeps_its_kind_and_nothing_else_is_ever_built():
-    assert type(wire.Failure.of(DeviceError("lctf: silent")).error()) is DeviceError
+    error = wire.Failure.of(DeviceError("silent", "lctf")).error()
+    assert (type(error), str(error), error.device) == (DeviceError, "lctf: silent", "lctf")
     assert type(wire.Failure(type="SystemExit", message="").error()) is BandloomError

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....protocols.data.cube import Dark
 from ....protocols.frames import Frame, FrameHeader
-from ..engine.resolution import ResolvedAcquisition, Step
+from ..engine.resolution import Event, ResolvedAcquisition
 
 # A camera's offset wanders by about this share of its range.
 OFFSET_DRIFT = 0.0005
@@ -23,28 +23,28 @@ ENOUGH_PRECISION = 100
 class Brightness:
     """A frame's signal on a subsample, in shares of the usable range for each millisecond."""
 
-    route: ResolvedAcquisition
+    resolved: ResolvedAcquisition
     dark: Dark
     header: FrameHeader
     rates: np.ndarray
 
     @classmethod
-    def of(cls, frame: Frame, route: ResolvedAcquisition, dark: Dark) -> "Brightness":
+    def of(cls, frame: Frame, resolved: ResolvedAcquisition, dark: Dark) -> "Brightness":
         """`dark` is one offset and rate, as from `averaged`."""
         # An even stride would see one colour of a mosaic.
         stride = round(math.sqrt(frame.pixels.size / SAMPLED_PIXELS)) | 1
         exposure_ms, offset = frame.header.exposure_ms or 1.0, float(dark.offset)
         rates = frame.pixels[::stride, ::stride].astype(np.float32)
         rates -= offset + float(dark.rate) * exposure_ms
-        rates /= (route.sensor.saturation - offset) * exposure_ms
-        return cls(route, dark, frame.header, rates)
+        rates /= (resolved.sensor.saturation - offset) * exposure_ms
+        return cls(resolved, dark, frame.header, rates)
 
     @property
-    def step(self) -> Step:
+    def event(self) -> Event:
         header = self.header
         # A reference's line is taken wherever the stage stands.
-        position_um = header.position_um and self.route.steps[header.index].position_um
-        return Step(header.index, header.lamp, header.wavelength_nm, position_um)
+        position_um = header.position_um and self.resolved.events[header.index].position_um
+        return Event(header.index, header.lamp, header.wavelength_nm, position_um)
 
     @cached_property
     def mean(self) -> float:

@@ -27,7 +27,7 @@ class _View:
     """A stored frame, or a few lines, to expose again."""
 
     cube: ScanCube
-    route: ResolvedAcquisition
+    resolved: ResolvedAcquisition
     headers: Sequence[FrameHeader]
     detail: Detail
     sound: bool
@@ -43,7 +43,7 @@ def detail_of(cube: ScanCube, frames: Sequence[Frame], longest_side: int = liken
 
 def check_subject(
     scan: StoredScan | str,
-    routes: Sequence[ResolvedAcquisition],
+    acquisitions: Sequence[ResolvedAcquisition],
     sequencer: Sequencer,
     vouched: bool,
     doubted: frozenset[tuple[str, int]] = frozenset(),
@@ -53,10 +53,10 @@ def check_subject(
     with suppress(BandloomError):
         scan = StoredScan(scan) if isinstance(scan, str) else scan
         name = scan.description.id
-        views = _views(scan, routes, doubted | scan.journal.spoilt)
+        views = _views(scan, acquisitions, doubted | scan.journal.spoilt)
     differs = False
     for view in views[:MOST_VIEWS]:
-        if (found := _look_again(view, sequencer)) == "same":
+        if (found := _compare(view, sequencer)) == "same":
             return False
         differs |= found == "different" and view.sound
     if differs:
@@ -73,13 +73,13 @@ def check_subject(
 
 
 def _views(
-    scan: StoredScan, routes: Sequence[ResolvedAcquisition], doubted: frozenset[tuple[str, int]]
+    scan: StoredScan, acquisitions: Sequence[ResolvedAcquisition], doubted: frozenset[tuple[str, int]]
 ) -> list[_View]:
     """Those with structure, the most telling first."""
     views: list[_View] = []
-    for route in routes:
-        cube = scan.cube(route.acquisition.name)
-        if cube.image.shape != route.image.shape:
+    for resolved in acquisitions:
+        cube = scan.cube(resolved.acquisition.name)
+        if cube.image.shape != resolved.image.shape:
             continue
         sound = [
             header
@@ -92,7 +92,7 @@ def _views(
             with suppress(DamagedError):
                 detail = detail_of(cube, [cube.frame(header.index) for header in headers])
                 if detail.tiles():
-                    views.append(_View(cube, route, headers, detail, is_sound))
+                    views.append(_View(cube, resolved, headers, detail, is_sound))
         if sum(view.sound for view in views) >= MOST_VIEWS:
             break
 
@@ -114,14 +114,14 @@ def _candidates(headers: Sequence[FrameHeader], lines: bool) -> list[Sequence[Fr
     return [[header] for header in dict.fromkeys((brightest, *spread))]
 
 
-def _look_again(view: _View, sequencer: Sequencer) -> Likeness:
+def _compare(view: _View, sequencer: Sequencer) -> Likeness:
     """Nothing is stored."""
-    route = view.route
+    resolved = view.resolved
     dark = view.cube.references and view.cube.references.dark(0)
-    meter = route.meter(float(np.median(dark.offset[::5, ::5])) if dark else 0.0)
-    exposure_ms = min(header.requested_exposure_ms or route.probe_ms for header in view.headers)
-    steps = [route.steps[header.index] for header in view.headers]
-    with closing(sequencer.sweep(route, steps, Exposure(meter, (exposure_ms, exposure_ms)))) as frames:
+    meter = resolved.meter(float(np.median(dark.offset[::5, ::5])) if dark else 0.0)
+    exposure_ms = min(header.requested_exposure_ms or resolved.probe_ms for header in view.headers)
+    events = [resolved.events[header.index] for header in view.headers]
+    with closing(sequencer.sweep(resolved, events, Exposure(meter, (exposure_ms, exposure_ms)))) as frames:
         fresh = list(frames)
-    sequencer.witness.confirm()
+    sequencer.light_path.confirm()
     return likeness.likeness(view.detail, detail_of(view.cube, fresh))

@@ -26,18 +26,18 @@ class LampChangeError(LightError):
 
 def repeat_ms(earlier: Brightness) -> float:
     exposure_ms = earlier.header.requested_exposure_ms or LONG_MS
-    shortest = max(LONG_MS, earlier.route.camera_spec.min_exposure_ms)
+    shortest = max(LONG_MS, earlier.resolved.camera_spec.min_exposure_ms)
     return min(exposure_ms, max(exposure_ms / 4, shortest))
 
 
 def differs(earlier: Brightness, again: Frame, rig: Rig, frames_between: int = 2) -> Change | None:
     """The change, if it is too large to pass."""
-    route, limit = earlier.route, rig.safety.max_lamp_change
+    resolved, limit = earlier.resolved, rig.safety.max_lamp_change
     if limit >= 1:
         return None
-    change = measure_change(earlier, Brightness.of(again, route, earlier.dark))
-    if change.gain < 1 and route.acquisition.mode == "fluorescence":
-        lit_s = frames_between * ((earlier.header.exposure_ms or 0) + route.camera_spec.readout_ms) / 1000
+    change = measure_change(earlier, Brightness.of(again, resolved, earlier.dark))
+    if change.gain < 1 and resolved.acquisition.mode == "fluorescence":
+        lit_s = frames_between * ((earlier.header.exposure_ms or 0) + resolved.camera_spec.readout_ms) / 1000
         limit += min(BLEACHING[0] * lit_s, BLEACHING[1])
     return change if change.exceeds(limit) else None
 
@@ -46,11 +46,11 @@ def check_lamp(sequencer: Sequencer, earlier: Brightness, exposed_then: int) -> 
     """`exposed_then` is what the sequencer's `frames_exposed` was. Nothing is stored."""
     instrument, lamp = sequencer.instrument, earlier.header.lamp
     assert lamp
-    again = sequencer.expose(earlier.route, earlier.step, repeat_ms(earlier))
-    if measure_change(earlier, now := Brightness.of(again, earlier.route, earlier.dark)).exceeds(0) and (
+    again = sequencer.expose(earlier.resolved, earlier.event, repeat_ms(earlier))
+    if measure_change(earlier, now := Brightness.of(again, earlier.resolved, earlier.dark)).exceeds(0) and (
         now.mean < UNLIT_GAIN * earlier.mean
     ):
-        if not instrument.lamps.tells(lamp):
+        if not instrument.lamps.has_readback(lamp):
             instrument.lamps.went_out(lamp)
         raise no_light(lamp)
     if change := differs(earlier, again, instrument.rig, sequencer.frames_exposed - exposed_then):
@@ -58,6 +58,4 @@ def check_lamp(sequencer: Sequencer, earlier: Brightness, exposed_then: int) -> 
 
 
 def no_light(lamp: str) -> DeviceError:
-    return DeviceError(
-        f"{lamp}: no light from it reaches the camera. Check it, its shutter and the lens cap."
-    )
+    return DeviceError("no light from it reaches the camera. Check it, its shutter and the lens cap.", lamp)

@@ -7,10 +7,16 @@ from itertools import zip_longest
 
 from ....protocols.data.cube import Dark
 from ....protocols.frames import Frame
-from ..engine.resolution import ResolvedAcquisition, Step
+from ..engine.resolution import Event, ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
-from .ambient_light import LONGEST_LOOK_MS, LightError, RoomLightError, check_background, looks
+from .ambient_light import (
+    LONGEST_BACKGROUND_MS,
+    AmbientLightError,
+    LightError,
+    background_events,
+    check_background,
+)
 from .brightness import Brightness
 from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
 from .prediction import Predictor
@@ -36,48 +42,52 @@ class LightMonitor:
     def __init__(
         self,
         sequencer: Sequencer,
-        route: ResolvedAcquisition,
+        resolved: ResolvedAcquisition,
         dark: Dark,
         predictor: Predictor,
-        room_checked: bool,
+        ambient_checked: bool,
     ) -> None:
-        """Unless `room_checked`, the first frame and the telling bands each get a background frame."""
+        """Unless `ambient_checked`, the first frame and the telling bands each get a background frame."""
         self._sequencer = sequencer
-        self._route = route
+        self._resolved = resolved
         self._dark = dark
         self._predictor = predictor
-        self._looks = [] if room_checked else [step.index for step in looks(route, sequencer.instrument.rig)]
+        self._background_indices = (
+            []
+            if ambient_checked
+            else [event.index for event in background_events(resolved, sequencer.instrument.rig)]
+        )
         self._released: Brightness | None = None
         self._held: list[tuple[Frame, Brightness]] = []
-        self._since_background = FRAMES_A_PROMPTED_BACKGROUND if room_checked else FRAMES_A_BACKGROUND
+        self._since_background = FRAMES_A_PROMPTED_BACKGROUND if ambient_checked else FRAMES_A_BACKGROUND
         self._pauses = sequencer.pauses
 
     def sweep(
-        self, steps: Sequence[Step], exposure: Exposer, averaged: int = 1, triggered: bool = False
+        self, events: Sequence[Event], exposure: Exposer, averaged: int = 1, triggered: bool = False
     ) -> Generator[Frame, None, None]:
         """As `Sequencer.sweep`, but for frames whose light was not the same throughout."""
         retakes = 0
-        while steps:
-            seen: RoomLightError | None = None
-            left = steps
+        while events:
+            seen: AmbientLightError | None = None
+            left = events
             try:
                 with closing(
-                    self._sequencer.sweep(self._route, left, exposure, averaged, triggered)
+                    self._sequencer.sweep(self._resolved, left, exposure, averaged, triggered)
                 ) as taken:
                     for frame, following in zip_longest(taken, left[1:]):
                         for cleared in self._review(frame, following):
-                            steps, retakes = steps[1:], 0
+                            events, retakes = events[1:], 0
                             yield cleared
                 continue
             except _DisturbedError:
                 pass
-            except RoomLightError as error:
+            except AmbientLightError as error:
                 if error.reached_stored:
                     raise
                 seen = error
             if (retakes := retakes + 1) > MOST_RETAKES:
                 raise seen or LightError(
-                    f"The light at camera '{self._route.camera}' keeps changing{steps[0].at_band}. "
+                    f"The light at camera '{self._resolved.camera}' keeps changing{events[0].at_band}. "
                     "Look for a flickering lamp, room light or something that passes through the beam."
                 )
             try:
@@ -87,8 +97,8 @@ class LightMonitor:
                 error.reached_stored |= self._released is not None
                 raise
 
-    def _review(self, frame: Frame, following: Step | None) -> Iterator[Frame]:
-        now = Brightness.of(frame, self._route, self._dark)
+    def _review(self, frame: Frame, following: Event | None) -> Iterator[Frame]:
+        now = Brightness.of(frame, self._resolved, self._dark)
         before = self._held[-1][1] if self._held else self._released
         paused, self._pauses = self._pauses != self._sequencer.pauses, self._sequencer.pauses
         expected = not paused and self._predictor.expects(now)
@@ -98,13 +108,20 @@ class LightMonitor:
         is_alone = before is None and following is None
         if before and not expected:
             self._expose_again(before, following)
-        patience = FRAMES_A_BACKGROUND if expected or not before else FRAMES_A_PROMPTED_BACKGROUND
+        interval = FRAMES_A_BACKGROUND if expected or not before else FRAMES_A_PROMPTED_BACKGROUND
         # Among dim frames, one that the room has lit would otherwise be chosen to stand for its lamp.
-        is_baseline = self._route.acquisition.mode == "fluorescence" and self._sequencer.baselines.wants(now)
-        if is_alone or is_baseline or self._since_background > patience or frame.header.index in self._looks:
+        is_baseline = self._resolved.acquisition.mode == "fluorescence" and self._sequencer.baselines.wants(
+            now
+        )
+        if (
+            is_alone
+            or is_baseline
+            or self._since_background > interval
+            or frame.header.index in self._background_indices
+        ):
             try:
-                self._look(now, following)
-            except RoomLightError as error:
+                self._take_background(now, following)
+            except AmbientLightError as error:
                 # It came unnoticed, so nobody knows when.
                 error.reached_stored = self._released is not None
                 raise
@@ -117,23 +134,23 @@ class LightMonitor:
             self._sequencer.baselines.offer(self._released, self._sequencer.frames_exposed)
             yield cleared
 
-    def _expose_again(self, earlier: Brightness, following: Step | None) -> None:
-        frame = self._sequencer.interject(self._route, earlier.step, repeat_ms(earlier), following)
+    def _expose_again(self, earlier: Brightness, following: Event | None) -> None:
+        frame = self._sequencer.interject(self._resolved, earlier.event, repeat_ms(earlier), following)
         if differs(earlier, frame, self._sequencer.instrument.rig):
-            self._sequencer.witness.confirm()
+            self._sequencer.light_path.confirm()
             raise _DisturbedError
 
-    def _look(self, lit: Brightness, following: Step | None) -> None:
-        if looks(self._route, self._sequencer.instrument.rig):
-            unlit = lit.step.unlit
-            self._judge(self._sequencer.interject(self._route, unlit, _look_ms(lit), following), lit)
+    def _take_background(self, lit: Brightness, following: Event | None) -> None:
+        if background_events(self._resolved, self._sequencer.instrument.rig):
+            unlit = lit.event.unlit
+            self._judge(self._sequencer.interject(self._resolved, unlit, _background_ms(lit), following), lit)
 
     def _judge(self, background: Frame, lit: Brightness) -> None:
         level = lit.header.level or 0.0
-        if self._route.acquisition.mode == "fluorescence":
+        if self._resolved.acquisition.mode == "fluorescence":
             level = max(level, DIMMEST_FLUORESCENCE)  # An empty band is no measure.
         level_per_ms = level / (lit.header.exposure_ms or 1.0)
-        check_background(background, self._route, self._dark, level_per_ms, self._sequencer.instrument.rig)
+        check_background(background, self._resolved, self._dark, level_per_ms, self._sequencer.instrument.rig)
         self._since_background = 0
 
     def _recover(self, room_was_lit: bool) -> None:
@@ -160,11 +177,11 @@ class LightMonitor:
                     raise
         if self._released and differs(
             self._released,
-            sequencer.expose(self._route, self._released.step, repeat_ms(self._released)),
+            sequencer.expose(self._resolved, self._released.event, repeat_ms(self._released)),
             sequencer.instrument.rig,
         ):
             raise LightError(
-                f"Frames that camera '{self._route.camera}' took earlier had other light than there is now: "
+                f"Frames that camera '{self._resolved.camera}' took earlier had other light than now: "
                 "keep the room dark and the lamp steady."
             )
 
@@ -172,16 +189,16 @@ class LightMonitor:
         """Gives whether the room was lit."""
 
         def look() -> None:
-            self._judge(self._sequencer.expose(self._route, lit.step.unlit, _look_ms(lit)), lit)
+            self._judge(self._sequencer.expose(self._resolved, lit.event.unlit, _background_ms(lit)), lit)
 
         # Room light would age a gain register for as long as one waited.
-        for waited in range(2 if self._route.amplified else BACKGROUNDS_WAITED):
-            with suppress(RoomLightError):
+        for waited in range(2 if self._resolved.amplified else BACKGROUNDS_WAITED):
+            with suppress(AmbientLightError):
                 look()
                 return waited > 0
         look()
         return True
 
 
-def _look_ms(lit: Brightness) -> float:
-    return min(lit.header.requested_exposure_ms or LONGEST_LOOK_MS, LONGEST_LOOK_MS)
+def _background_ms(lit: Brightness) -> float:
+    return min(lit.header.requested_exposure_ms or LONGEST_BACKGROUND_MS, LONGEST_BACKGROUND_MS)

@@ -76,7 +76,7 @@ class LightPathCheck:
         }
         for name, spec in specs.items():
             if found[spec.controller].get(spec.wheel) != self._wheels[name]:
-                raise DeviceError(f"{spec.controller}: wheel '{name}' moved by itself. Was it switched off?")
+                raise DeviceError(f"wheel '{name}' moved by itself. Was it switched off?", spec.controller)
         if self._lamp:
             instrument.lamps.check_still_lit(self._lamp)
         instrument.lamps.watch()

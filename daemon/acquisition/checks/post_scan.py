@@ -8,8 +8,7 @@ from ....protocols.rpc.wire import Failure
 from ....store.scan import StoredScan
 from ..engine.procedures import TELLING_LEVEL, SampleProcedure
 from ..engine.sequencer import Sequencer
-from ..instrument import culprit
-from ..preflight.estimate import room_checked
+from ..preflight.estimate import ambient_checked
 from .ambient_light import TELLING_BANDS_NM, LightError
 from .brightness import Brightness
 from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
@@ -17,13 +16,13 @@ from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
 
 
-def check_end(takes: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
+def check_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
     """After the last frame. Backwards, since the last take's light path is still in place."""
-    if not takes:
+    if not procedures:
         return
     try:
-        for take in reversed(room_checked(takes[::-1])):
-            take.check_room(sequencer)
+        for procedure in reversed(ambient_checked(procedures[::-1])):
+            procedure.check_ambient_light(sequencer)
         for baseline in reversed(sequencer.baselines.values()):
             check_lamp(sequencer, *baseline)
     except LightError as error:
@@ -31,19 +30,19 @@ def check_end(takes: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
         raise
 
 
-def check_early_end(takes: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
+def check_early_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
     """The light was cut because the frames so far are enough."""
     shutters = sequencer.instrument.shutters
     dose_j_cm2 = shutters.dose_j_cm2
     shutters.allow()
     shutters.count_earlier_dose(dose_j_cm2)
-    if not sequencer.enough:  # An abort came meanwhile.
+    if not sequencer.stop_reason:  # An abort came meanwhile.
         shutters.cut()
-    check_end(takes, sequencer)
+    check_end(procedures, sequencer)
 
 
 def check_stored(
-    takes: Sequence[SampleProcedure],
+    procedures: Sequence[SampleProcedure],
     scan: StoredScan,
     doubted: Collection[tuple[str, int]],
     sequencer: Sequencer,
@@ -51,7 +50,7 @@ def check_stored(
     """Before a scan is continued in a dark room. Raises unless each lamp is as it was for the stored frames,
     and gives the numbers of those whose light proves to have been wrong. `doubted` frames are no measure.
     """
-    by_name, journal = {take.image.name: take for take in takes}, scan.journal
+    by_name, journal = {procedure.image.name: procedure for procedure in procedures}, scan.journal
     unsound = {*doubted, *journal.spoilt}
     sound = sorted(
         (header for place, header in journal.current.items() if place not in unsound),
@@ -60,8 +59,8 @@ def check_stored(
     bright = [header for header in sound if (header.level or 0) > TELLING_LEVEL] or sound
 
     def stored(header: FrameHeader) -> Brightness:
-        take = by_name[header.acquisition]
-        return Brightness.of(scan.frame(header.number), take.route, take.dark)
+        procedure = by_name[header.acquisition]
+        return Brightness.of(scan.frame(header.number), procedure.resolved, procedure.dark)
 
     firsts = {header.lamp: header for header in reversed(bright)}
     for lamp, header in firsts.items():
@@ -75,7 +74,7 @@ def check_stored(
     for header in {each.number: each for each in (sound[-1], telling)}.values():
         if header.lamp in sequencer.baselines and header not in firsts.values():
             earlier = stored(header)
-            again = sequencer.expose(earlier.route, earlier.step, repeat_ms(earlier))
+            again = sequencer.expose(earlier.resolved, earlier.event, repeat_ms(earlier))
             if differs(earlier, again, sequencer.instrument.rig, len(journal.headers) - header.number):
                 return tuple(each.number for each in sound if each not in firsts.values())
     return ()
@@ -98,7 +97,7 @@ def spoilt_by(error: Exception, taken: Sequence[FrameHeader], sequencer: Sequenc
         return tuple(header.number for header in lit if error.reached_stored)
     if isinstance(error, LightError):
         return tuple(header.number for header in taken if error.reached_stored)
-    if not isinstance(error, DeviceError) or sequencer.instrument.lamps.tells(lamp := culprit(error)):
+    if not isinstance(error, DeviceError) or sequencer.instrument.lamps.has_readback(lamp := error.device):
         return ()
     lit = [header for header in taken if header.lamp == lamp]
     since = max((header.number for header in lit if (header.level or 0) > TELLING_LEVEL), default=0)

@@ -13,7 +13,7 @@ from ....protocols.clock import checked_moment
 from ....protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ....protocols.errors import DeviceError, InputError
 from ..instrument import Instrument, reported_nm
-from .resolution import ResolvedAcquisition, Step
+from .resolution import Event, ResolvedAcquisition
 
 # No filter comes back from a power cut sooner, so until then a reset shows as a failed move.
 SOONEST_RESTART_S = 0.3
@@ -31,7 +31,7 @@ class Actuator:
     position_um: float | None = None
     """The stage's, as read back, after `reach`."""
 
-    def reach(self, step: Step) -> float:
+    def reach(self, event: Event) -> float:
         """Gives the `time.perf_counter()` from which a frame shows this step."""
         return 0.0
 
@@ -41,8 +41,8 @@ class Actuator:
     def snapped(self) -> None:
         """The snap has returned."""
 
-    def leave(self, step: Step, following: Step | None) -> None:
-        """The exposure is over. Raises unless it can be taken to show `step`."""
+    def leave(self, event: Event, following: Event | None) -> None:
+        """The exposure is over. Raises unless it can be taken to show `event`."""
 
     def forget(self) -> None:
         """After a pause or a failure, nothing is known to be where it was."""
@@ -65,23 +65,23 @@ class FilterActuator(Actuator):
         self._band: float | None = None
         self._settled = self._heard = 0.0
 
-    def reach(self, step: Step) -> float:
-        if self._band != step.band:
+    def reach(self, event: Event) -> float:
+        if self._band != event.band:
             # A filter that is there already may have settled long ago.
             earliest = -math.inf if self._band is None else time.perf_counter()
             self._band = None
-            settled = self._instrument.filters[self._name].tune(step.band)
+            settled = self._instrument.filters[self._name].tune(event.band)
             self._settled = checked_moment(self._name, settled, earliest)
-            self._band, self._heard = step.band, time.perf_counter()
+            self._band, self._heard = event.band, time.perf_counter()
         return self._settled
 
-    def leave(self, step: Step, following: Step | None) -> None:
+    def leave(self, event: Event, following: Event | None) -> None:
         if (
             not following
-            or following.band == step.band
+            or following.band == event.band
             or time.perf_counter() - self._heard > SOONEST_RESTART_S
         ):
-            self._expect(step.band, reported_nm(self._instrument.filters[self._name]))
+            self._expect(event.band, reported_nm(self._instrument.filters[self._name]))
         if following:
             FilterActuator.reach(self, following)
 
@@ -95,8 +95,8 @@ class FilterActuator(Actuator):
     def _expect(self, band: float, found_nm: float | None) -> None:
         if found_nm is not None and not _same(found_nm, band):
             raise DeviceError(
-                f"{self._name}: it is at {found_nm:g} nm instead of {band:g} nm. "
-                "Check its power and trigger cable."
+                f"it is at {found_nm:g} nm instead of {band:g} nm. Check its power and trigger cable.",
+                self._name,
             )
 
 
@@ -106,14 +106,14 @@ class TriggeredFilterActuator(FilterActuator):
     overlaps = False
 
     def __init__(
-        self, instrument: Instrument, route: ResolvedAcquisition, name: str, steps: Sequence[Step]
+        self, instrument: Instrument, resolved: ResolvedAcquisition, name: str, events: Sequence[Event]
     ) -> None:
         super().__init__(instrument, name)
-        self._spec = route.camera_spec
-        self._bands = [step.band for step in steps]
+        self._spec = resolved.camera_spec
+        self._bands = [event.band for event in events]
         self._places = {band: place for place, band in enumerate(self._bands)}
         # The first automatic exposure is a probe, and loading a table for it would be wasted.
-        self._tried = set() if route.acquisition.exposure_ms else {self._bands[0]}
+        self._tried = set() if resolved.acquisition.exposure_ms else {self._bands[0]}
         self._table_end: float | None = None
         """The last band of the table, while the filter is armed."""
         self._asker = ThreadPoolExecutor(1, "trigger")
@@ -125,19 +125,19 @@ class TriggeredFilterActuator(FilterActuator):
     def _filter(self) -> TriggeredFilter:
         return cast(TriggeredFilter, self._instrument.filters[self._name])
 
-    def reach(self, step: Step) -> float:
-        is_retake = step.band in self._tried
-        self._tried.add(step.band)
-        if is_retake or step.band == self._bands[-1]:
+    def reach(self, event: Event) -> float:
+        is_retake = event.band in self._tried
+        self._tried.add(event.band)
+        if is_retake or event.band == self._bands[-1]:
             self._disarm()
-            return super().reach(step)
-        if self._table_end in (None, step.band) or self._band != step.band:
-            place = self._places[step.band]
+            return super().reach(event)
+        if self._table_end in (None, event.band) or self._band != event.band:
+            place = self._places[event.band]
             table = self._bands[place : place + self._filter.table_size]
-            super().reach(step)
+            super().reach(event)
             self._band, self._table_end = None, table[-1]
             self._settled = max(self._settled, checked_moment(self._name, self._filter.arm(table)))
-            self._band = step.band
+            self._band = event.band
         return self._settled
 
     def exposing(self, exposure_ms: float) -> None:
@@ -151,16 +151,16 @@ class TriggeredFilterActuator(FilterActuator):
     def snapped(self) -> None:
         self._snapped = time.perf_counter()
 
-    def leave(self, step: Step, following: Step | None) -> None:
+    def leave(self, event: Event, following: Event | None) -> None:
         # A camera that reads out within its snap had done so by then.
         now = self._snapped if time.perf_counter() - self._snapped < FETCH_S else time.perf_counter()
         self._read_out.set()
         answer, self._answer = self._answer, None
         if answer is None or following is None:
-            return super().leave(step, None)
+            return super().leave(event, None)
         self._band = None
         found_nm = answer.result()
-        if _same(found_nm, step.band):  # The camera may have started late.
+        if _same(found_nm, event.band):  # The camera may have started late.
             time.sleep(TRIGGER_LATENCY_S)
             found_nm, self._exposure_ends = self._filter.wavelength_nm(), now
         self._expect(following.band, found_nm)
@@ -207,23 +207,23 @@ class StageActuator(Actuator):
         self._name = name
         self._target_um: float | None = None
 
-    def reach(self, step: Step) -> float:
-        if step.position_um is not None and self._target_um != step.position_um:
+    def reach(self, event: Event) -> float:
+        if event.position_um is not None and self._target_um != event.position_um:
             self._target_um = None
-            self.position_um = self._instrument.move_stage(self._name, step.position_um)
-            self._target_um = step.position_um
+            self.position_um = self._instrument.move_stage(self._name, event.position_um)
+            self._target_um = event.position_um
         return 0.0
 
-    def leave(self, step: Step, following: Step | None) -> None:
-        if following and following.position_um != step.position_um:
+    def leave(self, event: Event, following: Event | None) -> None:
+        if following and following.position_um != event.position_um:
             started = time.perf_counter()
             self.reach(following)
-            if step.position_um is not None:
+            if event.position_um is not None:
                 self._instrument.move_seconds[self._name] = time.perf_counter() - started
             return
         stage = self._instrument.stages[self._name]
         if not stage.is_homed() or abs(stage.position_um() - (self.position_um or 0)) > POSITION_TOLERANCE_UM:
-            raise DeviceError(f"{self._name}: it lost its position during an exposure: home it again.")
+            raise DeviceError("it lost its position during an exposure: home it again.", self._name)
 
     def forget(self) -> None:
         self._target_um = None
@@ -233,26 +233,26 @@ class StageActuator(Actuator):
             self._target_um, self.position_um = last._target_um, last.position_um
 
 
-def steps_by_trigger(route: ResolvedAcquisition) -> bool:
-    spec = route.camera_spec
+def steps_by_trigger(resolved: ResolvedAcquisition) -> bool:
+    spec = resolved.camera_spec
     # Frames discarded after a change of exposure would step the filter too.
-    return spec.triggers_filter and bool(route.acquisition.exposure_ms or not spec.discard_after_change)
+    return spec.triggers_filter and bool(resolved.acquisition.exposure_ms or not spec.discard_after_change)
 
 
 def mover_for(
-    instrument: Instrument, route: ResolvedAcquisition, steps: Sequence[Step], triggered: bool
+    instrument: Instrument, resolved: ResolvedAcquisition, events: Sequence[Event], triggered: bool
 ) -> Actuator:
-    spec = route.camera_spec
-    if spec.filter and steps[0].wavelength_nm:
-        is_a_table = len({step.band for step in steps}) == len(steps) > 2
-        if not (triggered and is_a_table and steps_by_trigger(route)):
+    spec = resolved.camera_spec
+    if spec.filter and events[0].wavelength_nm:
+        is_a_table = len({event.band for event in events}) == len(events) > 2
+        if not (triggered and is_a_table and steps_by_trigger(resolved)):
             return FilterActuator(instrument, spec.filter)
         if not hasattr(instrument.filters[spec.filter], "arm"):
             raise InputError(
                 f"{spec.filter}: it has no trigger input: remove triggers_filter from the rig file."
             )
-        return TriggeredFilterActuator(instrument, route, spec.filter, steps)
-    if spec.spectrograph and steps[-1].position_um is not None:
+        return TriggeredFilterActuator(instrument, resolved, spec.filter, events)
+    if spec.spectrograph and events[-1].position_um is not None:
         return StageActuator(instrument, spec.spectrograph.stage)
     return Actuator()
 

@@ -85,25 +85,25 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     It needs no references and no warm lamp, and nothing is stored.
     """
     instrument = sequencer.instrument
-    route = resolve(acquisition, instrument)
-    step = replace(route.steps[0], position_um=None)
-    assert step.lamp
-    problem = instrument.lamps.unready(step.lamp, warm=False)
-    if problem := problem or (route.amplified and cooling_problem(route, instrument)):
+    resolved = resolve(acquisition, instrument)
+    event = replace(resolved.events[0], position_um=None)
+    assert event.lamp
+    problem = instrument.lamps.unready(event.lamp, warm=False)
+    if problem := problem or (resolved.amplified and cooling_problem(resolved, instrument)):
         raise InputError(problem)
     with suppress(LightCutError), _stopping_after(seconds, sequencer) if frames > 1 else nullcontext():
-        sequencer.tune_ahead(route, step)
-        instrument.present("subject")
-        offset = float(np.median(sequencer.unlit(route, route.camera_spec.min_exposure_ms).pixels))
+        sequencer.tune_ahead(resolved, event)
+        instrument.load_target("subject")
+        offset = float(np.median(sequencer.unlit(resolved, resolved.camera_spec.min_exposure_ms).pixels))
         sparing = acquisition.mode == "fluorescence"
         exposure = Exposure(
-            route.meter(offset), route.exposure_limits_ms, probe_ms=route.probe_ms, sparing=sparing
+            resolved.meter(offset), resolved.exposure_limits_ms, probe_ms=resolved.probe_ms, sparing=sparing
         )
-        with closing(sequencer.sweep(route, (step,) * frames, exposure)) as taken:
+        with closing(sequencer.sweep(resolved, (event,) * frames, exposure)) as taken:
             for number, frame in enumerate(taken):
                 if number % FRAMES_A_CONFIRMATION == 0:
-                    sequencer.witness.confirm()
-                known = {"number": number, "saturation": route.sensor.saturation}
+                    sequencer.light_path.confirm()
+                known = {"number": number, "saturation": resolved.sensor.saturation}
                 yield Frame(frame.header.model_copy(update=known), frame.pixels)
 
 

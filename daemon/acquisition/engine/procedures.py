@@ -14,7 +14,7 @@ from ....protocols.data.image import ImageDescription
 from ....protocols.errors import DeviceError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.scan import ReferenceKind, Target
-from ..checks.ambient_light import check_room
+from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import averaged
 from ..checks.lamp_check import no_light
 from ..checks.light_monitor import LightMonitor
@@ -25,11 +25,11 @@ from ..exposure.meter import Meter
 from ..instrument import Instrument
 from ..preflight.reference_lookup import Match
 from ..safety.shutters import LightCutError
-from .resolution import ResolvedAcquisition, Step, white_reflectance
+from .resolution import Event, ResolvedAcquisition, white_reflectance
 from .sequencer import Sequencer
 
-SURVEYED_LINES = (3, 9)
-LINES_PER_SURVEYED = 50
+PRE_SCANNED_LINES = (3, 9)
+LINES_PER_PRE_SCANNED = 50
 # The brightest tissue against the white target, where nothing better is known.
 USUAL_REFLECTANCE = 0.3
 # No subject is this dark: of the white target's level, and of the range.
@@ -41,10 +41,10 @@ TELLING_LEVEL = 0.2
 class Procedure(ABC):
     target: ClassVar[Target]
 
-    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
-        self.route = route
-        self.image: ImageDescription = route.image
-        self.steps = route.steps
+    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
+        self.resolved = resolved
+        self.image: ImageDescription = resolved.image
+        self.events = resolved.events
         """Those still to take."""
         self.matches: Mapping[ReferenceKind, Match] = {}
         self._instrument = instrument
@@ -61,27 +61,27 @@ class SampleProcedure(Procedure):
     target = "subject"
 
     def __init__(
-        self, route: ResolvedAcquisition, instrument: Instrument, matches: Mapping[ReferenceKind, Match]
+        self, resolved: ResolvedAcquisition, instrument: Instrument, matches: Mapping[ReferenceKind, Match]
     ) -> None:
-        super().__init__(route, instrument)
+        super().__init__(resolved, instrument)
         self.matches = matches
-        self.limits_ms = route.exposure_limits_ms
-        self.surveys = True
+        self.limits_ms = resolved.exposure_limits_ms
+        self.pre_scans = True
         """Whether a pre-scan chooses one exposure for all lines. In a retake, each has its own."""
         self.white: dict[float, float] = {}
         """The white target's level per millisecond, by band."""
         if white := matches.get("white"):
             headers = white.cube.headers
             self.white = {
-                step.band: (headers[index].level or 0) / (headers[index].exposure_ms or 1)
-                for step, index in zip(route.steps, white.indices, strict=False)
+                event.band: (headers[index].level or 0) / (headers[index].exposure_ms or 1)
+                for event, index in zip(resolved.events, white.indices, strict=False)
             }
         if wavelength := matches.get("wavelength"):
             nm = wavelength.cube.band(0)
             bands = tuple(round(each, 3) for each in nm[:, nm.shape[1] // 2].tolist())
-            certified = white_reflectance(instrument.rig, route.acquisition, bands, len(bands))
+            certified = white_reflectance(instrument.rig, resolved.acquisition, bands, len(bands))
             self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
-        self._earlier = last_spectra.recall(instrument.home, route) if route.acquisition.bands else {}
+        self._earlier = last_spectra.recall(instrument.home, resolved) if resolved.acquisition.bands else {}
         self._remembers = True
 
     def expect(self, brightest: Mapping[float, float]) -> None:
@@ -90,73 +90,73 @@ class SampleProcedure(Procedure):
 
     @property
     def frame_count(self) -> int:
-        return len(self.steps)
+        return len(self.events)
 
     @cached_property
     def dark(self) -> Dark:
         return load_dark(self.matches["dark"])
 
     @property
-    def surveyed(self) -> tuple[Step, ...]:
+    def pre_scanned(self) -> tuple[Event, ...]:
         """The lines of the pre-scan, backwards, so that it ends where the scan begins."""
-        if not (self.route.acquisition.lines and self.surveys) or self.limits_ms[0] == self.limits_ms[1]:
+        if not (self.resolved.acquisition.lines and self.pre_scans) or self.limits_ms[0] == self.limits_ms[1]:
             return ()
-        count = int(np.clip(len(self.route.steps) // LINES_PER_SURVEYED, *SURVEYED_LINES))
-        places = np.linspace(0, len(self.route.steps), 2 * count + 1)[1::2].astype(int)
-        return tuple(self.route.steps[place] for place in sorted(set(places.tolist()), reverse=True))
+        count = int(np.clip(len(self.resolved.events) // LINES_PER_PRE_SCANNED, *PRE_SCANNED_LINES))
+        places = np.linspace(0, len(self.resolved.events), 2 * count + 1)[1::2].astype(int)
+        return tuple(self.resolved.events[place] for place in sorted(set(places.tolist()), reverse=True))
 
     def continue_from(self, stored: list[FrameHeader], retake: set[int] | None) -> None:
         """Leaves the steps to retake or, without any, those that are not stored yet."""
         indices = (
-            retake if retake is not None else {*range(len(self.steps))} - {each.index for each in stored}
+            retake if retake is not None else {*range(len(self.events))} - {each.index for each in stored}
         )
-        self.steps = tuple(step for step in self.steps if step.index in indices)
-        if self.route.acquisition.lines and stored and (exposure_ms := stored[0].requested_exposure_ms):
+        self.events = tuple(event for event in self.events if event.index in indices)
+        if self.resolved.acquisition.lines and stored and (exposure_ms := stored[0].requested_exposure_ms):
             self.limits_ms = exposure_ms, exposure_ms
 
-    def check_room(self, sequencer: Sequencer, is_next: bool = False) -> None:
+    def check_ambient_light(self, sequencer: Sequencer, is_next: bool = False) -> None:
         """With `is_next`, the move to its first frame hides in the last look's readout."""
-        then = (*self.surveyed, *self.steps)[0] if is_next else None
-        check_room(sequencer, self.route, self.dark, self._expected, then)
+        then = (*self.pre_scanned, *self.events)[0] if is_next else None
+        check_ambient_light(sequencer, self.resolved, self.dark, self._expected, then)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        route, limits = self.route, self.limits_ms
+        resolved, limits = self.resolved, self.limits_ms
         meter = self._meter()
-        if surveyed := self.surveyed:
+        if pre_scanned := self.pre_scanned:
             # No line can outshine the white, save by glare.
             white_ms = AIM / self.white[0] if self.white else None
             longest = (
                 min(limits[1], white_ms)
-                if white_ms and route.acquisition.mode == "transmittance"
+                if white_ms and resolved.acquisition.mode == "transmittance"
                 else limits[1]
             )
-            survey = PreScan(meter, (limits[0], longest), white_ms or route.probe_ms)
-            for _ in sequencer.sweep(route, surveyed, survey):
+            pre_scan = PreScan(meter, (limits[0], longest), white_ms or resolved.probe_ms)
+            for _ in sequencer.sweep(resolved, pre_scanned, pre_scan):
                 pass
-            limits = survey.exposure_ms, survey.exposure_ms
-        white = {} if route.acquisition.lines else self.white
-        sparing = route.acquisition.mode == "fluorescence"
-        exposure = Exposure(meter, limits, white, self._earlier, route.probe_ms, sparing)
-        whole = len(self.steps) == len(route.steps)
-        predictor = LinePredictor() if route.acquisition.lines else BandPredictor(white, self._earlier)
-        monitor = LightMonitor(sequencer, route, self.dark, predictor, room_checked=True)
-        with closing(monitor.sweep(self.steps, exposure, triggered=whole or self._is_a_tail())) as frames:
+            limits = pre_scan.exposure_ms, pre_scan.exposure_ms
+        white = {} if resolved.acquisition.lines else self.white
+        sparing = resolved.acquisition.mode == "fluorescence"
+        exposure = Exposure(meter, limits, white, self._earlier, resolved.probe_ms, sparing)
+        whole = len(self.events) == len(resolved.events)
+        predictor = LinePredictor() if resolved.acquisition.lines else BandPredictor(white, self._earlier)
+        monitor = LightMonitor(sequencer, resolved, self.dark, predictor, ambient_checked=True)
+        with closing(monitor.sweep(self.events, exposure, triggered=whole or self._is_a_tail())) as frames:
             yield from self._lit(frames, sequencer)
-        if route.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
-            last_spectra.remember(self._instrument.home, route, exposure.spectrum)
+        if resolved.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
+            last_spectra.remember(self._instrument.home, resolved, exposure.spectrum)
 
     def _is_a_tail(self) -> bool:
-        return self.steps == self.route.steps[-len(self.steps) :]
+        return self.events == self.resolved.events[-len(self.events) :]
 
     def _meter(self) -> Meter:
-        return self.route.meter(float(self.dark.offset))
+        return self.resolved.meter(float(self.dark.offset))
 
-    def _expected(self, step: Step) -> tuple[float, float]:
+    def _expected(self, event: Event) -> tuple[float, float]:
         shortest, longest = self.limits_ms
-        if step.band not in self.white:
+        if event.band not in self.white:
             return longest, AIM if shortest < longest else USUAL_REFLECTANCE
-        brightness = self.white[step.band] * math.exp(
-            self._earlier.get(step.band, math.log(USUAL_REFLECTANCE))
+        brightness = self.white[event.band] * math.exp(
+            self._earlier.get(event.band, math.log(USUAL_REFLECTANCE))
         )
         exposure_ms = min(max(AIM / brightness, shortest), longest)
         return exposure_ms, min(brightness * exposure_ms, 1.0)
@@ -175,18 +175,18 @@ class SampleProcedure(Procedure):
                 assert header.lamp
                 # A supply knows nothing of a stuck shutter or a lens cap, which show in the first frame.
                 just_opened, lamp = header.lamp != lamp, header.lamp
-                if self._looks_unlit(header) and (just_opened or not lamps.tells(header.lamp)):
-                    sequencer.witness.confirm()  # The shutter may be to blame.
+                if self._looks_unlit(header) and (just_opened or not lamps.has_readback(header.lamp)):
+                    sequencer.light_path.confirm()  # The shutter may be to blame.
                     if held and held.header.lamp == header.lamp:
                         lamps.went_out(header.lamp)
                     raise no_light(header.lamp)
                 if held:
                     yield held
-                held = None if lamps.tells(header.lamp) else frame
+                held = None if lamps.has_readback(header.lamp) else frame
                 if held is None:
                     yield frame
         except (LightCutError, DeviceError) as error:
-            if held and not str(error).startswith(f"{held.header.lamp}:"):
+            if held and getattr(error, "device", None) != held.header.lamp:
                 yield held
             raise
         if held:

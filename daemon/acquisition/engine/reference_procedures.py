@@ -12,7 +12,7 @@ from ....protocols.data.image import ImageDescription
 from ....protocols.errors import BandloomError, InputError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.scan import ReferenceKind
-from ..checks.ambient_light import check_room
+from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import OFFSET_DRIFT, averaged
 from ..checks.lamp_check import check_lamp
 from ..checks.light_monitor import LightMonitor
@@ -21,7 +21,7 @@ from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
 from ..preflight import reference_lookup
 from .procedures import Procedure, load_dark
-from .resolution import ResolvedAcquisition, Step, resolve
+from .resolution import Event, ResolvedAcquisition, resolve
 from .sequencer import Sequencer
 
 # At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
@@ -42,50 +42,52 @@ class LitProcedure(Procedure):
 
     kind: ClassVar[ReferenceKind]
 
-    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
-        super().__init__(route, instrument)
-        if route.acquisition.lines:
-            self.steps = (Step(0, route.steps[0].lamp),)
+    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
+        super().__init__(resolved, instrument)
+        if resolved.acquisition.lines:
+            self.events = (Event(0, resolved.events[0].lamp),)
             self.image = self.image.replace(shape=(self.image.shape[0], 1, self.image.shape[2]))
 
     @property
     def limits_ms(self) -> tuple[float, float]:
         """Automatic, since an exposure that suits the subject would clip here."""
-        route = self.route
-        return route.camera_spec.min_exposure_ms, max(
-            route.acquisition.max_exposure_ms, route.exposure_limits_ms[1]
+        resolved = self.resolved
+        return resolved.camera_spec.min_exposure_ms, max(
+            resolved.acquisition.max_exposure_ms, resolved.exposure_limits_ms[1]
         )
 
     def _averaged(self, sequencer: Sequencer, covered: np.ndarray) -> Generator[Frame, None, None]:
-        route, sparing = self.route, self.kind == "blank"
-        meter = route.meter(float(np.median(covered)))
-        exposure = Exposure(meter, self.limits_ms, probe_ms=route.probe_ms, sparing=sparing)
+        resolved, sparing = self.resolved, self.kind == "blank"
+        meter = resolved.meter(float(np.median(covered)))
+        exposure = Exposure(meter, self.limits_ms, probe_ms=resolved.probe_ms, sparing=sparing)
         dark, signals = self._dark(covered), {}
-        monitor = LightMonitor(sequencer, route, dark, BandPredictor({}, {}), room_checked=False)
+        monitor = LightMonitor(sequencer, resolved, dark, BandPredictor({}, {}), ambient_checked=False)
         sequencer.baselines.clear()  # Each image of a reference stands by itself.
-        with closing(monitor.sweep(self.steps, exposure, self._instrument.rig.white_frames)) as frames:
+        with closing(monitor.sweep(self.events, exposure, self._instrument.rig.white_frames)) as frames:
             for frame in frames:
                 header = frame.header
                 self._check(header)
                 level = max(header.level or 0, DIMMEST_FLUORESCENCE) if sparing else header.level
                 signals[header.wavelength_nm] = header.exposure_ms, level
                 yield frame
-        if len(self.steps) > 1:  # A lone frame has had both checks.
-            check_room(sequencer, route, dark, lambda step: signals[step.wavelength_nm])
+        if len(self.events) > 1:  # A lone frame has had both checks.
+            check_ambient_light(sequencer, resolved, dark, lambda event: signals[event.wavelength_nm])
             for baseline in sequencer.baselines.values():
                 check_lamp(sequencer, *baseline)
 
     def _dark(self, covered: np.ndarray) -> Dark:
         try:
-            return load_dark(reference_lookup.find("dark", self.route, self._instrument))
+            return load_dark(reference_lookup.find("dark", self.resolved, self._instrument))
         except InputError:
             return averaged(Dark(covered, np.zeros(1)))
 
     def _covered(self, sequencer: Sequencer) -> np.ndarray:
-        return sequencer.unlit(self.route, self.route.camera_spec.min_exposure_ms).pixels.astype(np.float32)
+        return sequencer.unlit(self.resolved, self.resolved.camera_spec.min_exposure_ms).pixels.astype(
+            np.float32
+        )
 
     def _check(self, header: FrameHeader) -> None:
-        what = f"The {self.kind} reference{self.steps[header.index].at_band} for '{self.image.name}'"
+        what = f"The {self.kind} reference{self.events[header.index].at_band} for '{self.image.name}'"
         assert header.level is not None
         if header.level >= 1:
             raise BandloomError(f"{what} is clipped even at {header.exposure_ms:g} ms: dim the light.")
@@ -110,7 +112,7 @@ class FlatProcedure(WhiteProcedure):
 
     def _check(self, header: FrameHeader) -> None:
         super()._check(header)
-        if (header.level or 0) * self.route.sensor.saturation / header.gain < FEWEST_FLAT_COUNTS:
+        if (header.level or 0) * self.resolved.sensor.saturation / header.gain < FEWEST_FLAT_COUNTS:
             raise BandloomError(
                 f"The flat reference for '{self.image.name}' holds too few photons at an em_gain of "
                 f"{header.gain:g} to even out the light: lower the gain, or leave out `flat`."
@@ -122,7 +124,7 @@ class BlankProcedure(LitProcedure):
 
     @property
     def limits_ms(self) -> tuple[float, float]:
-        return self.route.exposure_limits_ms
+        return self.resolved.exposure_limits_ms
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         return self._averaged(sequencer, self._covered(sequencer))
@@ -133,28 +135,30 @@ class WavelengthProcedure(LitProcedure):
 
     kind, target = "wavelength", "white"
 
-    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
-        assert route.camera_spec.spectrograph
-        self._spectrograph = route.camera_spec.spectrograph
-        settings = route.acquisition.settings.replace(em_gain=1.0)
-        lit = route.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
+    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
+        assert resolved.camera_spec.spectrograph
+        self._spectrograph = resolved.camera_spec.spectrograph
+        settings = resolved.acquisition.settings.replace(em_gain=1.0)
+        lit = resolved.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
         super().__init__(resolve(lit, instrument), instrument)
-        self.image = ImageDescription(name=route.image.name, shape=(1, *route.sensor.shape), dtype="float32")
+        self.image = ImageDescription(
+            name=resolved.image.name, shape=(1, *resolved.sensor.shape), dtype="float32"
+        )
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         from ....pipeline.calibration.line_lamp import fit_wavelengths
 
         range_nm, covered = self._range_nm(), self._covered(sequencer)
         (frame,) = self._averaged(sequencer, covered)
-        lines_nm = self._instrument.rig.lamps[self.route.lamps[0]].lines_nm
+        lines_nm = self._instrument.rig.lamps[self.resolved.lamps[0]].lines_nm
         yield replace(frame, pixels=fit_wavelengths(frame.pixels - covered, range_nm, lines_nm))
 
     def _range_nm(self) -> tuple[float, float]:
         """At the first and the last row of the crop."""
-        settings, rows = self.route.acquisition.settings, self.route.sensor.shape[0]
+        settings, rows = self.resolved.acquisition.settings, self.resolved.sensor.shape[0]
         top = settings.crop[1] if settings.crop else 0
         centres = (np.array([top, top + rows - 1]) + 0.5) * settings.binning - 0.5
-        last_row = self._instrument.sensor_shape(self.route.camera)[0] - 1
+        last_row = self._instrument.sensor_shape(self.resolved.camera)[0] - 1
         first, last = np.interp(centres, (0, last_row), self._spectrograph.range_nm).tolist()
         return first, last
 
@@ -164,30 +168,34 @@ class DarkProcedure(Procedure):
 
     target = "cap"
 
-    def __init__(self, route: ResolvedAcquisition, instrument: Instrument) -> None:
-        super().__init__(route, instrument)
-        self.steps = ()
-        self.image = ImageDescription(name=route.image.name, shape=(2, *route.sensor.shape), dtype="float32")
+    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
+        super().__init__(resolved, instrument)
+        self.events = ()
+        self.image = ImageDescription(
+            name=resolved.image.name, shape=(2, *resolved.sensor.shape), dtype="float32"
+        )
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        route = self.route
-        short, short_ms = self._mean(sequencer, route.camera_spec.min_exposure_ms, SHORT_DARK_FRAMES)
+        resolved = self.resolved
+        short, short_ms = self._mean(sequencer, resolved.camera_spec.min_exposure_ms, SHORT_DARK_FRAMES)
         long, long_ms = self._mean(
-            sequencer, max(LONG_DARK_MS, route.exposure_limits_ms[1]), LONG_DARK_FRAMES
+            sequencer, max(LONG_DARK_MS, resolved.exposure_limits_ms[1]), LONG_DARK_FRAMES
         )
         rate = (long - short) / np.float32(long_ms - short_ms)
-        brightest = BRIGHTEST_DARK * route.sensor.saturation * route.acquisition.settings.binning**2 / 1000
-        if np.median(rate) > brightest or np.median(long) >= route.sensor.saturation:
+        brightest = (
+            BRIGHTEST_DARK * resolved.sensor.saturation * resolved.acquisition.settings.binning**2 / 1000
+        )
+        if np.median(rate) > brightest or np.median(long) >= resolved.sensor.saturation:
             raise self._sees_light()
         for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):
             yield Frame(FrameHeader(number=0, acquisition=self.image.name, index=index), pixels)
 
     def _mean(self, sequencer: Sequencer, exposure_ms: float, count: int) -> tuple[np.ndarray, float]:
         """Of frames that agree with the darkest, since light can only add."""
-        spread = DARK_SPREAD * self.route.sensor.saturation
-        total, kept, darkest = np.zeros(self.route.sensor.shape, np.float32), 0, np.inf
+        spread = DARK_SPREAD * self.resolved.sensor.saturation
+        total, kept, darkest = np.zeros(self.resolved.sensor.shape, np.float32), 0, np.inf
         for _ in range(MOST_TRIES_A_DARK_FRAME * count):
-            frame = sequencer.unlit(self.route, exposure_ms)
+            frame = sequencer.unlit(self.resolved, exposure_ms)
             if (mean := float(frame.pixels.mean())) < darkest - spread:
                 total[:], kept, darkest = 0, 0, mean
             if mean <= darkest + spread:
@@ -197,10 +205,12 @@ class DarkProcedure(Procedure):
         raise self._sees_light()
 
     def _sees_light(self) -> BandloomError:
-        return BandloomError(f"Camera '{self.route.camera}' sees light during the dark reference: cover it.")
+        return BandloomError(
+            f"Camera '{self.resolved.camera}' sees light during the dark reference: cover it."
+        )
 
 
-_TAKES: dict[ReferenceKind, type[Procedure]] = {
+_PROCEDURES: dict[ReferenceKind, type[Procedure]] = {
     "dark": DarkProcedure,
     "wavelength": WavelengthProcedure,
     "white": WhiteProcedure,
@@ -209,16 +219,20 @@ _TAKES: dict[ReferenceKind, type[Procedure]] = {
 }
 
 
-def reference_takes(
-    kind: ReferenceKind, routes: Sequence[ResolvedAcquisition], instrument: Instrument
+def reference_procedures(
+    kind: ReferenceKind, acquisitions: Sequence[ResolvedAcquisition], instrument: Instrument
 ) -> list[Procedure]:
     """One for all the acquisitions that can share it; of those, the one with the longest exposure."""
     shared: dict[object, ResolvedAcquisition] = {}
-    for route in routes:
-        if kind in reference_lookup.needed(route.acquisition, route.camera_spec):
-            light = (route.acquisition.bands, *route.lamps) if kind in reference_lookup.LIT_KINDS else None
-            key = tuple(reference_lookup.shared_conditions(kind, route).items()), light
-            shared[key] = max(shared.get(key, route), route, key=lambda each: each.exposure_limits_ms[1])
+    for resolved in acquisitions:
+        if kind in reference_lookup.needed(resolved.acquisition, resolved.camera_spec):
+            light = (
+                (resolved.acquisition.bands, *resolved.lamps) if kind in reference_lookup.LIT_KINDS else None
+            )
+            key = tuple(reference_lookup.shared_conditions(kind, resolved).items()), light
+            shared[key] = max(
+                shared.get(key, resolved), resolved, key=lambda each: each.exposure_limits_ms[1]
+            )
     if not shared:
         raise InputError(f"This plan needs no {kind} reference.")
-    return [_TAKES[kind](route, instrument) for route in shared.values()]
+    return [_PROCEDURES[kind](resolved, instrument) for resolved in shared.values()]

@@ -17,7 +17,7 @@ from ..instrument import Instrument
 
 
 @dataclass(frozen=True)
-class Step:
+class Event:
     """What one frame needs. Without a lamp, every shutter stays closed."""
 
     index: int
@@ -31,7 +31,7 @@ class Step:
         return self.wavelength_nm or 0.0
 
     @property
-    def unlit(self) -> "Step":
+    def unlit(self) -> "Event":
         return replace(self, lamp=None)
 
     @property
@@ -47,7 +47,7 @@ class ResolvedAcquisition:
     camera_spec: CameraSpec
     sensor: Sensor
     wheels: dict[str, int]
-    steps: tuple[Step, ...]
+    events: tuple[Event, ...]
     image: ImageDescription
     frame_conditions: dict[str, str]
     """What a wavelength reference must share with the scan."""
@@ -58,7 +58,7 @@ class ResolvedAcquisition:
 
     @property
     def lamps(self) -> list[str]:
-        return lamps_of(self.steps)
+        return lamps_of(self.events)
 
     @property
     def exposure_limits_ms(self) -> tuple[float, float]:
@@ -88,7 +88,7 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisi
         spec = rig.cameras[camera]
         _check_sweep(acquisition, camera, instrument)
         _check_settings(acquisition, camera, spec)
-        steps, wheels = _steps(acquisition, rig), _wheels(acquisition, rig)
+        events, wheels = _events(acquisition, rig), _wheels(acquisition, rig)
     except InputError as error:
         raise InputError(f"'{acquisition.name}': {error}") from None
     settings = acquisition.settings
@@ -111,7 +111,7 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisi
         **{f"wheel '{name}'": rig.wheels[name].positions[position] for name, position in wheels.items()},
         **{
             f"{name} of lamp '{lamp}'": f"{value:.3g}"
-            for lamp in lamps_of(steps)
+            for lamp in lamps_of(events)
             for name, value in instrument.lamps.output(lamp).items()
         },
     }
@@ -122,7 +122,7 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisi
         spec,
         sensor,
         wheels,
-        steps,
+        events,
         image,
         frame_conditions,
         camera_conditions,
@@ -130,8 +130,8 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisi
     )
 
 
-def lamps_of(steps: Sequence[Step]) -> list[str]:
-    return list(dict.fromkeys(step.lamp for step in steps if step.lamp))
+def lamps_of(events: Sequence[Event]) -> list[str]:
+    return list(dict.fromkeys(event.lamp for event in events if event.lamp))
 
 
 def white_reflectance(
@@ -205,15 +205,15 @@ def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> 
         raise InputError(f"binning would mix the colours of camera '{camera}': leave it at 1.")
 
 
-def _steps(acquisition: Acquisition, rig: Rig) -> tuple[Step, ...]:
+def _events(acquisition: Acquisition, rig: Rig) -> tuple[Event, ...]:
     if acquisition.bands:
         return tuple(
-            Step(index, _lamp(acquisition, rig, nm), nm) for index, nm in enumerate(acquisition.bands)
+            Event(index, _lamp(acquisition, rig, nm), nm) for index, nm in enumerate(acquisition.bands)
         )
     lamp, lines = _lamp(acquisition, rig, None), acquisition.lines
     if lines:
-        return tuple(Step(index, lamp, position_um=lines.position_um(index)) for index in range(lines.count))
-    return (Step(0, lamp),)
+        return tuple(Event(index, lamp, position_um=lines.position_um(index)) for index in range(lines.count))
+    return (Event(0, lamp),)
 
 
 def _lamp(acquisition: Acquisition, rig: Rig, nm: float | None) -> str:

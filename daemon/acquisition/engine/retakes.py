@@ -50,15 +50,15 @@ class Retakes:
         more = [f"and {len(told) - LISTED} more"] if len(told) > LISTED else []
         return f"Kept as stored: {'; '.join(told[:LISTED] + more)}." if told else None
 
-    def choose_exposures(self, takes: list[SampleProcedure]) -> list[SampleProcedure]:
+    def choose_exposures(self, procedures: list[SampleProcedure]) -> list[SampleProcedure]:
         """Frees the exposure of frames that clipped or were dark, and leaves out those that none can mend."""
-        for take in takes:
-            self._choose_exposure(take)
-        if self.declined and not any(take.steps for take in takes):
+        for procedure in procedures:
+            self._choose_exposure(procedure)
+        if self.declined and not any(procedure.events for procedure in procedures):
             raise InputError(
                 f"No retake can help. {self.declined} Change the light or the plan, and scan anew."
             )
-        return [take for take in takes if take.steps]
+        return [procedure for procedure in procedures if procedure.events]
 
     def holds(self, frame: Frame) -> bool:
         """Whether it takes charge of this frame. Any other can be stored at once."""
@@ -86,27 +86,29 @@ class Retakes:
         if self._file:
             self._file.close()
 
-    def _choose_exposure(self, take: SampleProcedure) -> None:
-        route, current = take.route, self._scan.journal.current
-        shortest, longest = take.limits_ms
-        least_ms = route.camera_spec.min_exposure_ms
-        most_ms = max(route.acquisition.max_exposure_ms, longest)
-        for step in take.steps:
-            if (place := (route.acquisition.name, step.index)) not in self._usable:
+    def _choose_exposure(self, procedure: SampleProcedure) -> None:
+        resolved, current = procedure.resolved, self._scan.journal.current
+        shortest, longest = procedure.limits_ms
+        least_ms = resolved.camera_spec.min_exposure_ms
+        most_ms = max(resolved.acquisition.max_exposure_ms, longest)
+        for event in procedure.events:
+            if (place := (resolved.acquisition.name, event.index)) not in self._usable:
                 continue
             level, exposure_ms = current[place].level or 0, current[place].requested_exposure_ms or longest
             # A shadow may have passed, so the white's promise counts as well as the frame's.
-            brightness = max(level / exposure_ms, USUAL_REFLECTANCE * take.white.get(step.band, 0))
+            brightness = max(level / exposure_ms, USUAL_REFLECTANCE * procedure.white.get(event.band, 0))
             if (current[place].clipped or 0) > MOST_CLIPPED:
                 if exposure_ms <= least_ms:
                     self._declined[place] = "it clipped at the camera's shortest exposure"
                 shortest = least_ms
-            elif level < LEAST_LEVEL and route.acquisition.mode != "fluorescence":
+            elif level < LEAST_LEVEL and resolved.acquisition.mode != "fluorescence":
                 if brightness * most_ms < LEAST_LEVEL:
                     self._declined[place] = f"it would be too dark even at {most_ms:g} ms"
                 longest = most_ms
-        take.steps = tuple(step for step in take.steps if (take.image.name, step.index) not in self._declined)
-        take.limits_ms, take.surveys = (shortest, longest), False
+        procedure.events = tuple(
+            event for event in procedure.events if (procedure.image.name, event.index) not in self._declined
+        )
+        procedure.limits_ms, procedure.pre_scans = (shortest, longest), False
 
     def _why_worse(self, frame: Frame) -> str | None:
         new, cube = frame.header, self._scan.cube(frame.header.acquisition)

@@ -19,16 +19,16 @@ from ....store.model import load_model
 from ....store.scan import ScanWriter, results
 from ...messages import AcquisitionTask, Progress
 from ..checks import post_scan
-from ..checks.ambient_light import looks
+from ..checks.ambient_light import background_events
 from ..checks.identity import check_subject
 from ..preflight import reference_lookup, requirements
 from ..preflight.ages import steady_time, uptime_at
-from ..preflight.estimate import dose_so_far, estimate, room_checked, stated_pace
+from ..preflight.estimate import ambient_checked, dose_so_far, estimate, stated_pace
 from ..safety import stuck_shutter
 from ..safety.shutters import LightCutError
 from .procedures import Procedure, SampleProcedure
 from .recorder import Recorder
-from .reference_procedures import reference_takes
+from .reference_procedures import reference_procedures
 from .resolution import ResolvedAcquisition, resolve
 from .retakes import Retakes
 from .sequencer import Sequencer
@@ -46,22 +46,22 @@ class Run:
         self._model = load_model(task.model).header if task.model else None
         stored = ScanWriter(task.path) if task.continues else None
         self._retakes = Retakes(stored) if stored and task.retake else None
-        self._routes: list[ResolvedAcquisition] = []
+        self._acquisitions: list[ResolvedAcquisition] = []
         self._images: list[SampleProcedure] = []
         self._found_spoilt: tuple[int, ...] = ()
         self._vouched = False
         try:
-            self._takes = self._prepare(stored)
+            self._procedures = self._prepare(stored)
         except DeviceError as error:
             # A device may have been replugged or reset since the last job.
             instrument.recover(error)
-            self._takes = self._prepare(stored)
+            self._procedures = self._prepare(stored)
         description = stored.description if stored else self._describe()
         started = time.perf_counter()
-        if self._takes:
-            instrument.present(self._takes[0].target)
+        if self._procedures:
+            instrument.load_target(self._procedures[0].target)
         if stored:
-            self._check_room()
+            self._check_ambient_light()
         if earlier := stored or task.follows:
             self._check_subject(earlier, task.same_subject)
         if stored:
@@ -87,7 +87,7 @@ class Run:
 
     @property
     def _of_subject(self) -> list[SampleProcedure]:
-        return [take for take in self._takes if isinstance(take, SampleProcedure)]
+        return [procedure for procedure in self._procedures if isinstance(procedure, SampleProcedure)]
 
     @property
     def _doubted(self) -> frozenset[tuple[str, int]]:
@@ -98,7 +98,7 @@ class Run:
         """In this sitting."""
         return self._writer.journal.headers[self._stored_before :]
 
-    def take(
+    def execute(
         self,
         announce: Callable[[Frame], None] = lambda frame: None,
         after_pause: Callable[[SubjectError | None], None] = lambda refusal: None,
@@ -121,7 +121,7 @@ class Run:
         return ending
 
     def _check_subject(self, scan: ScanWriter | str, vouched: bool) -> None:
-        self._vouched |= check_subject(scan, self._routes, self._sequencer, vouched, self._doubted)
+        self._vouched |= check_subject(scan, self._acquisitions, self._sequencer, vouched, self._doubted)
 
     def _after_pause(self, answer: Callable[[SubjectError | None], None], vouched: bool) -> None:
         sequencer = self._sequencer
@@ -137,75 +137,84 @@ class Run:
     def _prepare(self, stored: ScanWriter | None) -> Sequence[Procedure]:
         task, instrument = self._task, self._instrument
         instrument.connect()
-        stuck_shutter.look_again(instrument)
+        stuck_shutter.recheck(instrument)
         if stuck := instrument.shutters.stuck:
             _refuse(stuck.message)
-        routes = self._routes = [resolve(acquisition, instrument) for acquisition in task.plan.acquisitions]
+        acquisitions = self._acquisitions = [
+            resolve(acquisition, instrument) for acquisition in task.plan.acquisitions
+        ]
         if task.kind != "scan":
-            takes = reference_takes(task.kind, routes, instrument)
-            _refuse(*requirements.device_problems(takes, instrument))
+            procedures = reference_procedures(task.kind, acquisitions, instrument)
+            _refuse(*requirements.device_problems(procedures, instrument))
         else:
-            takes = self._subject_takes(routes, stored)
-        _refuse(*requirements.disk_problems(takes, Path(task.path).parent))
-        return takes
+            procedures = self._sample_procedures(acquisitions, stored)
+        _refuse(*requirements.disk_problems(procedures, Path(task.path).parent))
+        return procedures
 
-    def _subject_takes(
-        self, routes: Sequence[ResolvedAcquisition], stored: ScanWriter | None
+    def _sample_procedures(
+        self, acquisitions: Sequence[ResolvedAcquisition], stored: ScanWriter | None
     ) -> list[SampleProcedure]:
         instrument = self._instrument
-        if first_looks := looks(routes[0], instrument.rig):
-            self._sequencer.tune_ahead(routes[0], first_looks[0])
+        if backgrounds := background_events(acquisitions[0], instrument.rig):
+            self._sequencer.tune_ahead(acquisitions[0], backgrounds[0])
         # First, since a lamp that is out or cold also spoils every white.
-        unmatched = [SampleProcedure(route, instrument, {}) for route in routes]
+        unmatched = [SampleProcedure(resolved, instrument, {}) for resolved in acquisitions]
         _refuse(*requirements.device_problems(unmatched, instrument))
-        takes = self._images = [self._subject_take(route, stored) for route in routes]
-        takes = [take for take in takes if take.steps]
+        procedures = self._images = [self._sample_procedure(resolved, stored) for resolved in acquisitions]
+        procedures = [procedure for procedure in procedures if procedure.events]
         if self._retakes:
-            takes = self._retakes.choose_exposures(takes)
+            procedures = self._retakes.choose_exposures(procedures)
         model = self._model
         if isinstance(model, PixelHeader) and model.brightest and model.wavelengths_nm:
-            for take in takes:
-                if (take.image.mode, take.image.wavelengths_nm) == (model.mode, model.wavelengths_nm):
-                    take.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
-        earlier = dose_so_far(stored.journal.headers, routes, instrument.rig) if stored else 0.0
-        _, (least, _) = estimate(takes, [stated_pace(take.route) for take in takes], instrument)
+            for procedure in procedures:
+                if (procedure.image.mode, procedure.image.wavelengths_nm) == (
+                    model.mode,
+                    model.wavelengths_nm,
+                ):
+                    procedure.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
+        earlier = dose_so_far(stored.journal.headers, acquisitions, instrument.rig) if stored else 0.0
+        _, (least, _) = estimate(
+            procedures, [stated_pace(procedure.resolved) for procedure in procedures], instrument
+        )
         _refuse(*requirements.dose_problems(earlier + least, instrument))
         instrument.shutters.count_earlier_dose(earlier)
-        return takes
+        return procedures
 
-    def _subject_take(self, route: ResolvedAcquisition, stored: ScanWriter | None) -> SampleProcedure:
-        instrument, name = self._instrument, route.acquisition.name
-        kinds = reference_lookup.needed(route.acquisition, route.camera_spec)
+    def _sample_procedure(self, resolved: ResolvedAcquisition, stored: ScanWriter | None) -> SampleProcedure:
+        instrument, name = self._instrument, resolved.acquisition.name
+        kinds = reference_lookup.needed(resolved.acquisition, resolved.camera_spec)
         if stored is None:
             return SampleProcedure(
-                route, instrument, {kind: reference_lookup.find(kind, route, instrument) for kind in kinds}
+                resolved,
+                instrument,
+                {kind: reference_lookup.find(kind, resolved, instrument) for kind in kinds},
             )
-        take = SampleProcedure(
-            route,
+        procedure = SampleProcedure(
+            resolved,
             instrument,
-            {kind: reference_lookup.kept(kind, route, instrument, stored) for kind in kinds},
+            {kind: reference_lookup.kept(kind, resolved, instrument, stored) for kind in kinds},
         )
-        reference_lookup.check_unchanged(stored.description.conditions[name], route)
+        reference_lookup.check_unchanged(stored.description.conditions[name], resolved)
         retake = {place.index for place in self._task.retake if place.acquisition == name}
-        take.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
-        return take
+        procedure.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
+        return procedure
 
     def _create(self, description: ScanDescription) -> ScanWriter:
         """The folder is made while the room is checked, and taken away again if that fails."""
         with ThreadPoolExecutor(1) as pool:
-            created = pool.submit(ScanWriter.create, Path(self._task.path), description, self._furnish)
+            created = pool.submit(ScanWriter.create, Path(self._task.path), description, self._populate)
             try:
-                self._check_room()
+                self._check_ambient_light()
             except BaseException:
                 if created.exception() is None:
                     shutil.rmtree(created.result().path)
                 raise
             return created.result()
 
-    def _check_room(self) -> None:
-        with stuck_shutter.blamed(self._sequencer):
-            for take in room_checked(self._of_subject or self._images):
-                take.check_room(self._sequencer, is_next=take in self._takes[:1])
+    def _check_ambient_light(self) -> None:
+        with stuck_shutter.diagnosing(self._sequencer):
+            for procedure in ambient_checked(self._of_subject or self._images):
+                procedure.check_ambient_light(self._sequencer, is_next=procedure in self._procedures[:1])
 
     def _describe(self) -> ScanDescription:
         task = self._task
@@ -217,8 +226,10 @@ class Run:
             uptime=uptime_at(steady_time()),
             rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
             plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
-            images=tuple(take.image for take in self._takes),
-            conditions={take.image.name: take.route.conditions for take in self._takes},
+            images=tuple(procedure.image for procedure in self._procedures),
+            conditions={
+                procedure.image.name: procedure.resolved.conditions for procedure in self._procedures
+            },
             regions=task.regions,
         )
         if self._model:
@@ -229,8 +240,8 @@ class Run:
         if self._found_spoilt:
             return FinishStatus(state="failed", reason=post_scan.FOUND_SPOILT, spoilt=self._found_spoilt)
         try:
-            with stuck_shutter.blamed(self._sequencer):
-                enough = self._record(announce)
+            with stuck_shutter.diagnosing(self._sequencer):
+                stop_reason = self._record(announce)
         except LightCutError:
             return FinishStatus(state="aborted")
         except Exception as error:
@@ -244,30 +255,30 @@ class Run:
             return FinishStatus(
                 state="failed", reason="Some frames are still spoilt: `resume` takes them again."
             )
-        if not enough and len(self._writer.journal.current) < self._writer.description.frame_count:
+        if not stop_reason and len(self._writer.journal.current) < self._writer.description.frame_count:
             return self._ending_before
-        return FinishStatus(state="complete", reason=enough)
+        return FinishStatus(state="complete", reason=stop_reason)
 
     def _record(self, announce: Callable[[Frame], None]) -> str | None:
         """Gives the reason why fewer frames than planned were enough, if they were."""
         sequencer = self._sequencer
         try:
             with Recorder(self._writer, announce) as recorder:
-                for take in self._takes:
-                    with closing(take.frames(sequencer)) as frames:
+                for procedure in self._procedures:
+                    with closing(procedure.frames(sequencer)) as frames:
                         for frame in frames:
                             self._store(frame, recorder)
             post_scan.check_end(self._of_subject, sequencer)
             if self._retakes:
-                sequencer.witness.confirm()
+                sequencer.light_path.confirm()
                 for frame in self._retakes.better():
                     results.forget(self._writer.path)
                     announce(self._writer.add(frame))
         except LightCutError:
-            if not (enough := sequencer.enough):
+            if not (stop_reason := sequencer.stop_reason):
                 raise
             post_scan.check_early_end(self._of_subject, sequencer)
-            return enough
+            return stop_reason
         return None
 
     def _store(self, frame: Frame, recorder: Recorder) -> None:
@@ -277,12 +288,12 @@ class Run:
             if self._retakes.holds(frame):
                 return
             results.forget(self._writer.path)
-        recorder.add(frame, self._sequencer.witness.confirmation())
+        recorder.add(frame, self._sequencer.light_path.confirmation())
 
-    def _furnish(self, writer: ScanWriter) -> None:
-        for take in self._takes:
-            for match in take.matches.values():
-                writer.keep_reference(take.image.name, match.cube, match.indices)
+    def _populate(self, writer: ScanWriter) -> None:
+        for procedure in self._procedures:
+            for match in procedure.matches.values():
+                writer.keep_reference(procedure.image.name, match.cube, match.indices)
         if self._task.model:
             shutil.copyfile(self._task.model, writer.model_file)
 

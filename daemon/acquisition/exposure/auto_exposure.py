@@ -14,7 +14,7 @@ AIM = 0.74
 # A second exposure bleaches the subject, so fluorescence settles for less.
 DIMMEST_FLUORESCENCE = 0.25
 # Lines that the pre-scan skipped may be brighter.
-SURVEY_AIM = 0.6
+PRE_SCAN_AIM = 0.6
 PROBE_MS = 5.0
 MOST_ATTEMPTS = 8
 # Below this, a level is noise.
@@ -138,7 +138,7 @@ class PreScan:
     def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
         reading, asked_ms = self._meter.read(pixels), self.exposure_ms
         clipped = reading.level >= 1
-        suited_ms = exposure_ms / 4 if clipped else exposure_ms * SURVEY_AIM / max(reading.level, NO_SIGNAL)
+        suited_ms = exposure_ms / 4 if clipped else exposure_ms * PRE_SCAN_AIM / max(reading.level, NO_SIGNAL)
         self.exposure_ms = min(max(suited_ms, self._shortest), self._longest)
         keep = self.exposure_ms >= asked_ms if clipped else self.exposure_ms < 10 * asked_ms
         if keep:

@@ -14,20 +14,25 @@ from .auto_exposure import Spectrum
 _FORMAT = TypeAdapter(dict[FiniteFloat, Annotated[float, Field(gt=-50, lt=50)]])
 
 
-def recall(home: Home, route: ResolvedAcquisition) -> Spectrum:
+def recall(home: Home, resolved: ResolvedAcquisition) -> Spectrum:
     """It is only a hint, so one that is missing or damaged costs a few retakes and no more."""
     try:
-        return _FORMAT.validate_json(_file(home, route).read_bytes())
+        return _FORMAT.validate_json(_file(home, resolved).read_bytes())
     except (OSError, ValueError):
         return {}
 
 
-def remember(home: Home, route: ResolvedAcquisition, spectrum: Spectrum) -> None:
+def remember(home: Home, resolved: ResolvedAcquisition, spectrum: Spectrum) -> None:
     with suppress(OSError):
-        _file(home, route).parent.mkdir(parents=True, exist_ok=True)
-        _file(home, route).write_bytes(_FORMAT.dump_json(dict(spectrum)))
+        _file(home, resolved).parent.mkdir(parents=True, exist_ok=True)
+        _file(home, resolved).write_bytes(_FORMAT.dump_json(dict(spectrum)))
 
 
-def _file(home: Home, route: ResolvedAcquisition) -> Path:
-    light_path = route.camera, route.acquisition.mode, route.acquisition.lamp, sorted(route.wheels.items())
+def _file(home: Home, resolved: ResolvedAcquisition) -> Path:
+    light_path = (
+        resolved.camera,
+        resolved.acquisition.mode,
+        resolved.acquisition.lamp,
+        sorted(resolved.wheels.items()),
+    )
     return home.root / "last-spectra" / f"{hashlib.sha256(repr(light_path).encode()).hexdigest()[:16]}.json"

@@ -9,7 +9,7 @@ import numpy as np
 from ....protocols.frames import FrameHeader
 from ....protocols.rig import Rig
 from ....protocols.rpc.dry_run import Span
-from ..checks.ambient_light import LONGEST_LOOK_MS, looks
+from ..checks.ambient_light import LONGEST_BACKGROUND_MS, background_events
 from ..engine.actuators import steps_by_trigger
 from ..engine.procedures import SampleProcedure
 from ..engine.resolution import ResolvedAcquisition
@@ -36,30 +36,30 @@ class Pace:
     """For a frame whose move is not hidden behind a readout."""
 
 
-def stated_pace(route: ResolvedAcquisition) -> Pace:
+def stated_pace(resolved: ResolvedAcquisition) -> Pace:
     """From the rig file alone, and on the quick side."""
-    return Pace(route.camera_spec.readout_ms / 1000, route.camera_spec.readout_ms / 1000)
+    return Pace(resolved.camera_spec.readout_ms / 1000, resolved.camera_spec.readout_ms / 1000)
 
 
-def measure_pace(route: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
+def measure_pace(resolved: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
     """Times a few frames with the shutters closed. Nothing moves."""
-    instrument, spec = sequencer.instrument, route.camera_spec
+    instrument, spec = sequencer.instrument, resolved.camera_spec
     timings = []
     for _ in range(TIMED_FRAMES):
-        sequencer.unlit(route, spec.min_exposure_ms)
+        sequencer.unlit(resolved, spec.min_exposure_ms)
         timings.append(sequencer.last_frame_s)
     snap_s, readout_s = np.min(timings, axis=0).tolist()
     move_s = 0.0
     if spec.filter:
         tunable, asked = instrument.filters[spec.filter], time.perf_counter()
         reported_nm(tunable)
-        command_s = 0.0 if steps_by_trigger(route) else time.perf_counter() - asked
+        command_s = 0.0 if steps_by_trigger(resolved) else time.perf_counter() - asked
         stated_s = (instrument.rig.filters[spec.filter].settle_ms or 0) / 1000
         move_s = command_s + getattr(tunable, "settle_s", stated_s)
     elif spec.spectrograph:
         stage = spec.spectrograph.stage
         move_s = instrument.move_seconds.get(stage, STAGE_S + instrument.rig.stages[stage].settle_ms / 1000)
-    if steps_by_trigger(route):
+    if steps_by_trigger(resolved):
         between_s = max(readout_s, move_s)
     elif spec.overlap_margin_ms is not None:
         between_s = max(readout_s, snap_s + spec.overlap_margin_ms / 1000 + move_s)
@@ -69,48 +69,61 @@ def measure_pace(route: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
 
 
 def estimate(
-    takes: Sequence[SampleProcedure], paces: Sequence[Pace], instrument: Instrument
+    procedures: Sequence[SampleProcedure], paces: Sequence[Pace], instrument: Instrument
 ) -> tuple[Span, Span]:
     """Seconds, and J/cm² from the lamps whose irradiance is known."""
     rig = instrument.rig
     seconds, dose = np.zeros(2), np.zeros(2)
     wheels: dict[str, int] = {}
-    for take, pace in zip(takes, paces, strict=True):
-        shortest, longest = take.limits_ms
+    for procedure, pace in zip(procedures, paces, strict=True):
+        shortest, longest = procedure.limits_ms
         exposures = np.array([1.0, 1.0])
-        if shortest < longest and not take.surveyed:
-            exposures[1] = MOST_EXPOSURES_A_BAND + 2 / len(take.steps)
-        if len(take.steps) == 1:  # It is exposed again, after a background frame.
+        if shortest < longest and not procedure.pre_scanned:
+            exposures[1] = MOST_EXPOSURES_A_BAND + 2 / len(procedure.events)
+        if len(procedure.events) == 1:  # It is exposed again, after a background frame.
             exposures += (0.25, 1.0)
             seconds += pace.lone_frame
-        for step in (*take.surveyed, *take.steps):
-            white_ms = AIM / take.white[step.band] if step.band in take.white else None
+        for event in (*procedure.pre_scanned, *procedure.events):
+            white_ms = AIM / procedure.white[event.band] if event.band in procedure.white else None
             span_ms = (white_ms / 2, white_ms / DARKEST_SUBJECT) if white_ms else (shortest, longest)
             lit_s = exposures * (np.clip(span_ms, shortest, longest) / 1000 + pace.between_frames)
             lit_s += (exposures - 1) * pace.lone_frame
             seconds += lit_s
-            dose += lit_s * _watts_cm2(rig, step.lamp)
-        seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(take.route.lamps)
-        seconds[1] += len(take.surveyed) * 2 * (longest / 1000 + pace.lone_frame)
-        for name, position in take.route.wheels.items():
+            dose += lit_s * _watts_cm2(rig, event.lamp)
+        seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(procedure.resolved.lamps)
+        seconds[1] += len(procedure.pre_scanned) * 2 * (longest / 1000 + pace.lone_frame)
+        for name, position in procedure.resolved.wheels.items():
             seconds += instrument.move_seconds.get(name, WHEEL_S) * (wheels.get(name, position) != position)
             wheels[name] = position
-        if take in room_checked(takes):
-            untriggered_s = pace.lone_frame if steps_by_trigger(take.route) else pace.between_frames
-            look_s = np.minimum(take.limits_ms, LONGEST_LOOK_MS) / 1000 + untriggered_s
-            seconds += 2 * len(looks(take.route, rig)) * look_s  # Before the scan, and after it.
-    last_paces = {lamp: pace for take, pace in zip(takes, paces, strict=True) for lamp in take.route.lamps}
+        if procedure in ambient_checked(procedures):
+            untriggered_s = pace.lone_frame if steps_by_trigger(procedure.resolved) else pace.between_frames
+            background_s = np.minimum(procedure.limits_ms, LONGEST_BACKGROUND_MS) / 1000 + untriggered_s
+            seconds += (
+                2 * len(background_events(procedure.resolved, rig)) * background_s
+            )  # Before the scan, and after it.
+    last_paces = {
+        lamp: pace
+        for procedure, pace in zip(procedures, paces, strict=True)
+        for lamp in procedure.resolved.lamps
+    }
     seconds += sum(pace.lone_frame for pace in last_paces.values())  # Each lamp is checked at the end.
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 
-def room_checked(takes: Sequence[SampleProcedure]) -> list[SampleProcedure]:
+def ambient_checked(procedures: Sequence[SampleProcedure]) -> list[SampleProcedure]:
     """The first of each camera and mode."""
-    return list({(take.route.camera, take.route.acquisition.mode): take for take in reversed(takes)}.values())
+    return list(
+        {
+            (procedure.resolved.camera, procedure.resolved.acquisition.mode): procedure
+            for procedure in reversed(procedures)
+        }.values()
+    )
 
 
-def dose_so_far(stored: Iterable[FrameHeader], routes: Sequence[ResolvedAcquisition], rig: Rig) -> float:
-    readouts_ms = {route.acquisition.name: route.camera_spec.readout_ms for route in routes}
+def dose_so_far(
+    stored: Iterable[FrameHeader], acquisitions: Sequence[ResolvedAcquisition], rig: Rig
+) -> float:
+    readouts_ms = {resolved.acquisition.name: resolved.camera_spec.readout_ms for resolved in acquisitions}
     return sum(
         ((header.exposure_ms or 0) + readouts_ms[header.acquisition]) / 1000 * _watts_cm2(rig, header.lamp)
         for header in stored

@@ -32,11 +32,13 @@ def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind,
     return needed_references(acquisition, bool(camera.spectrograph and camera.spectrograph.line_lamp))
 
 
-def shared_conditions(kind: ReferenceKind, route: ResolvedAcquisition) -> dict[str, str]:
-    return {"dark": route.camera_conditions, "wavelength": route.frame_conditions}.get(kind, route.conditions)
+def shared_conditions(kind: ReferenceKind, resolved: ResolvedAcquisition) -> dict[str, str]:
+    return {"dark": resolved.camera_conditions, "wavelength": resolved.frame_conditions}.get(
+        kind, resolved.conditions
+    )
 
 
-def find(kind: ReferenceKind, route: ResolvedAcquisition, instrument: Instrument) -> Match:
+def find(kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrument) -> Match:
     """The newest reference of that kind that fits. Ids rise, whatever the clock does."""
     first_misfit = None
     for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
@@ -44,54 +46,56 @@ def find(kind: ReferenceKind, route: ResolvedAcquisition, instrument: Instrument
             scan = StoredScan(path)
         except BandloomError:
             continue
-        for name in _likeliest_first(scan.description, route) if scan.complete else ():
+        for name in _likeliest_first(scan.description, resolved) if scan.complete else ():
             try:
-                return _match(kind, scan.cube(name), route, instrument)
+                return _match(kind, scan.cube(name), resolved, instrument)
             except InputError as misfit:
                 first_misfit = first_misfit or f"the newest does not fit, as {misfit}"
-        if _staleness(kind, scan.description, route, instrument) and first_misfit:
+        if _staleness(kind, scan.description, resolved, instrument) and first_misfit:
             break  # The rest are older still.
     raise InputError(
-        f"'{route.acquisition.name}' needs a {kind} reference, and {first_misfit or 'there is none'}. "
+        f"'{resolved.acquisition.name}' needs a {kind} reference, and {first_misfit or 'there is none'}. "
         f"Take one with `bandloom reference {kind}`, giving it the same plan or bands."
     )
 
 
-def kept(kind: ReferenceKind, route: ResolvedAcquisition, instrument: Instrument, scan: StoredScan) -> Match:
+def kept(
+    kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrument, scan: StoredScan
+) -> Match:
     """New frames are calibrated by the references that their scan holds, so those must still fit."""
     try:
-        return _match(kind, scan.reference(route.acquisition.name, kind), route, instrument)
+        return _match(kind, scan.reference(resolved.acquisition.name, kind), resolved, instrument)
     except InputError as misfit:
         raise InputError(
             f"The scan cannot be continued: its {kind} reference no longer fits, as {misfit}."
         ) from None
 
 
-def check_unchanged(taken: dict[str, str], route: ResolvedAcquisition) -> None:
+def check_unchanged(taken: dict[str, str], resolved: ResolvedAcquisition) -> None:
     """A fluorescence image may have no reference that would tell of another lamp level or filter."""
     try:
-        _check_conditions(taken, route.conditions)
+        _check_conditions(taken, resolved.conditions)
     except InputError as misfit:
         raise InputError(f"The scan cannot be continued, as {misfit}.") from None
 
 
-def _likeliest_first(description: ScanDescription, route: ResolvedAcquisition) -> list[str]:
+def _likeliest_first(description: ScanDescription, resolved: ResolvedAcquisition) -> list[str]:
     """So that the reason for a misfit is about the image that was meant."""
 
     def differences(name: str) -> int:
-        return len(route.conditions.items() - description.conditions[name].items())
+        return len(resolved.conditions.items() - description.conditions[name].items())
 
     return sorted((image.name for image in description.images), key=differences)
 
 
 def _match(
-    kind: ReferenceKind, reference: ScanCube, route: ResolvedAcquisition, instrument: Instrument
+    kind: ReferenceKind, reference: ScanCube, resolved: ResolvedAcquisition, instrument: Instrument
 ) -> Match:
     description = reference.scan.description
     taken = description.conditions[reference.image.name]
-    indices = _lit_frames(reference, route, taken) if kind in LIT_KINDS else None
-    _check_conditions(taken, shared_conditions(kind, route))
-    if stale := _staleness(kind, description, route, instrument):
+    indices = _lit_frames(reference, resolved, taken) if kind in LIT_KINDS else None
+    _check_conditions(taken, shared_conditions(kind, resolved))
+    if stale := _staleness(kind, description, resolved, instrument):
         raise InputError(stale)
     return Match(reference, indices or tuple(range(reference.image.frame_count)))
 
@@ -105,23 +109,23 @@ def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
             raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
 
 
-def _lit_frames(reference: ScanCube, route: ResolvedAcquisition, taken: dict[str, str]) -> tuple[int, ...]:
-    _check_conditions(taken, route.camera_conditions)
+def _lit_frames(reference: ScanCube, resolved: ResolvedAcquisition, taken: dict[str, str]) -> tuple[int, ...]:
+    _check_conditions(taken, resolved.camera_conditions)
     headers = reference.headers
     bands = np.array([header.wavelength_nm or 0.0 for header in headers])
     indices = []
-    for step in route.steps[:1] if route.acquisition.lines else route.steps:
-        nearest = int(np.abs(bands - step.band).argmin())
-        if abs(bands[nearest] - step.band) > WAVELENGTH_TOLERANCE_NM:
-            raise InputError(f"its bands lack {step.band:g} nm")
-        if (lamp := headers[nearest].lamp) != step.lamp:
-            raise InputError(f"its lamp{step.at_band} was {lamp}, not {step.lamp}")
+    for event in resolved.events[:1] if resolved.acquisition.lines else resolved.events:
+        nearest = int(np.abs(bands - event.band).argmin())
+        if abs(bands[nearest] - event.band) > WAVELENGTH_TOLERANCE_NM:
+            raise InputError(f"its bands lack {event.band:g} nm")
+        if (lamp := headers[nearest].lamp) != event.lamp:
+            raise InputError(f"its lamp{event.at_band} was {lamp}, not {event.lamp}")
         indices.append(headers[nearest].index)
     return tuple(indices)
 
 
 def _staleness(
-    kind: ReferenceKind, taken: ScanDescription, route: ResolvedAcquisition, instrument: Instrument
+    kind: ReferenceKind, taken: ScanDescription, resolved: ResolvedAcquisition, instrument: Instrument
 ) -> str | None:
     if kind == "wavelength":
         return None
@@ -131,7 +135,7 @@ def _staleness(
     age_h, limit_h = (steady_time() - started) / 3600, getattr(instrument.rig.safety, field)
     if age_h > limit_h:
         return f"it is {age_h:.1f} h old, and safety.{field} is {limit_h:g}"
-    for lamp in route.lamps if kind != "dark" else ():
+    for lamp in resolved.lamps if kind != "dark" else ():
         record = instrument.lamps.book[lamp]
         if started < max(record.lit_at or 0, record.out_at or 0):
             return f"it was taken before lamp '{lamp}' was restarted"

@@ -14,31 +14,31 @@ SPARE_DISK_BYTES = 100 << 20
 COOLING_TOLERANCE_C = 2.0
 
 
-def device_problems(takes: Sequence[Procedure], instrument: Instrument) -> Iterator[str]:
-    for lamp in lamps_of([step for take in takes for step in take.steps]):
+def device_problems(procedures: Sequence[Procedure], instrument: Instrument) -> Iterator[str]:
+    for lamp in lamps_of([event for procedure in procedures for event in procedure.events]):
         if problem := instrument.lamps.unready(lamp, warm=True):
             yield problem
-    for route in {take.route.camera: take.route for take in takes}.values():
-        if problem := cooling_problem(route, instrument):
+    for resolved in {procedure.resolved.camera: procedure.resolved for procedure in procedures}.values():
+        if problem := cooling_problem(resolved, instrument):
             yield problem
     stages = {
         spectrograph.stage
-        for take in takes
-        if (spectrograph := take.route.camera_spec.spectrograph)
-        and any(step.position_um is not None for step in take.steps)
+        for procedure in procedures
+        if (spectrograph := procedure.resolved.camera_spec.spectrograph)
+        and any(event.position_um is not None for event in procedure.events)
     }
     for stage in stages:
         if not instrument.stages[stage].is_homed():
             yield f"Stage '{stage}' is not homed: clear its path, then set its `home`."
 
 
-def cooling_problem(route: ResolvedAcquisition, instrument: Instrument) -> str | None:
+def cooling_problem(resolved: ResolvedAcquisition, instrument: Instrument) -> str | None:
     """Dark current and EM gain both change with the sensor's temperature."""
-    wanted = route.camera_spec.temperature_c
-    found = None if wanted is None else instrument.temperature_c(route.camera)
+    wanted = resolved.camera_spec.temperature_c
+    found = None if wanted is None else instrument.temperature_c(resolved.camera)
     if wanted is None or found is None or abs(found - wanted) <= COOLING_TOLERANCE_C:
         return None
-    return f"Camera '{route.camera}' is at {found:g} °C, not its {wanted:g} °C: wait for its cooler."
+    return f"Camera '{resolved.camera}' is at {found:g} °C, not its {wanted:g} °C: wait for its cooler."
 
 
 def dose_problems(least_j_cm2: float, instrument: Instrument) -> Iterator[str]:
@@ -50,15 +50,17 @@ def dose_problems(least_j_cm2: float, instrument: Instrument) -> Iterator[str]:
         )
 
 
-def disk_bytes(takes: Sequence[Procedure]) -> int:
+def disk_bytes(procedures: Sequence[Procedure]) -> int:
     return sum(
-        take.frame_count * int(np.prod(take.image.frame_shape)) * np.dtype(take.image.dtype).itemsize
-        for take in takes
+        procedure.frame_count
+        * int(np.prod(procedure.image.frame_shape))
+        * np.dtype(procedure.image.dtype).itemsize
+        for procedure in procedures
     )
 
 
-def disk_problems(takes: Sequence[Procedure], folder: Path) -> Iterator[str]:
-    needed, free = disk_bytes(takes), shutil.disk_usage(folder).free
+def disk_problems(procedures: Sequence[Procedure], folder: Path) -> Iterator[str]:
+    needed, free = disk_bytes(procedures), shutil.disk_usage(folder).free
     if needed + SPARE_DISK_BYTES > free:
         yield (
             f"The scan needs {needed / 1e9:.2f} GB, and {folder} has {free / 1e9:.2f} GB free: "

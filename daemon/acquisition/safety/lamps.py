@@ -92,13 +92,17 @@ class Lamps:
         self._book = self._book or LampBook(self._home)
         return self._book
 
-    def tells(self, lamp: str) -> bool:
+    def has_readback(self, lamp: str) -> bool:
         """Whether its supply would report a failure, as one that measures the lamp's power does."""
         return lamp in self._sensing
 
     def is_lit(self, lamp: str) -> bool:
         """Asks the supply, and brings the record up to date."""
-        told = self._supplies[lamp].is_on()
+        try:
+            told = self._supplies[lamp].is_on()
+        except DeviceError as error:
+            error.device = lamp
+            raise
         record, now = self.book[lamp], steady_time()
         if record.lit_at is not None and told is False:
             self.went_out(lamp)
@@ -122,7 +126,7 @@ class Lamps:
 
     def check_still_lit(self, lamp: str) -> None:
         if not self.is_lit(lamp):
-            raise DeviceError(f"{lamp}: the lamp went out. Check its supply, housing and interlock.")
+            raise DeviceError("the lamp went out. Check its supply, housing and interlock.", lamp)
 
     def unready(self, lamp: str, warm: bool) -> str | None:
         """Why it cannot be used now."""

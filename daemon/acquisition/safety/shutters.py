@@ -146,7 +146,7 @@ class Shutters:
             with self._moving:
                 if changes == self._changes and found != {shutter}:
                     self._maybe_open |= {(name, each) for each in found}
-                    raise DeviceError(f"{name}: its shutters moved by themselves. Was it switched off?")
+                    raise DeviceError("its shutters moved by themselves. Was it switched off?", name)
 
     def cut(self) -> None:
         """Closes the light from any thread, and keeps it closed until `allow`."""

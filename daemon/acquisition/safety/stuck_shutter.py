@@ -7,9 +7,9 @@ import numpy as np
 
 from ....protocols.clock import sleep_until
 from ....protocols.errors import BandloomError, DeviceError
-from ..checks.ambient_light import LightError, RoomLightError
+from ..checks.ambient_light import AmbientLightError, LightError
 from ..checks.brightness import OFFSET_DRIFT, Brightness, measure_change
-from ..engine.resolution import ResolvedAcquisition, Step, resolve
+from ..engine.resolution import Event, ResolvedAcquisition, resolve
 from ..engine.sequencer import Sequencer
 from ..instrument import Instrument
 from .shutters import LightCutError, StuckShutter
@@ -25,29 +25,29 @@ SHORTER = 6
 
 
 @contextmanager
-def blamed(sequencer: Sequencer) -> Iterator[None]:
+def diagnosing(sequencer: Sequencer) -> Iterator[None]:
     """Room light that proves to be a lamp's own is raised as such."""
     try:
         yield
-    except RoomLightError as error:
+    except AmbientLightError as error:
         found: LightError = error
         with suppress(DeviceError, LightCutError):
-            found = _blame(error, sequencer)
+            found = _diagnose(error, sequencer)
         raise found from None
 
 
-def _blame(error: RoomLightError, sequencer: Sequencer) -> LightError:
+def _diagnose(error: AmbientLightError, sequencer: Sequencer) -> LightError:
     """Opens each of the acquisition's own lamps for one short frame: one that adds nothing was shining."""
-    route = error.background.route
-    for lamp in route.lamps:
-        own = (step for step in route.steps if step.lamp == lamp)
-        nearest = min(own, key=lambda step: abs(step.band - error.background.step.band))
-        step = Step(nearest.index, lamp, nearest.wavelength_nm)
-        if closed := _shines_when_closed(sequencer, step, error.background):
+    resolved = error.background.resolved
+    for lamp in resolved.lamps:
+        own = (event for event in resolved.events if event.lamp == lamp)
+        nearest = min(own, key=lambda event: abs(event.band - error.background.event.band))
+        event = Event(nearest.index, lamp, nearest.wavelength_nm)
+        if closed := _shines_when_closed(sequencer, event, error.background):
             stuck = StuckShutter(
                 lamp=lamp,
-                acquisition=route.acquisition,
-                wavelength_nm=step.wavelength_nm,
+                acquisition=resolved.acquisition,
+                wavelength_nm=event.wavelength_nm,
                 exposure_ms=closed.header.requested_exposure_ms or 0.0,
                 offset=float(closed.dark.offset + closed.dark.rate * (closed.header.exposure_ms or 0)),
                 level=closed.mean * (closed.header.exposure_ms or 0),
@@ -59,7 +59,7 @@ def _blame(error: RoomLightError, sequencer: Sequencer) -> LightError:
     return error
 
 
-def look_again(instrument: Instrument) -> None:
+def recheck(instrument: Instrument) -> None:
     """Takes back the word that a shutter is stuck, if the camera now sees the dark.
 
     It goes round the sequencer, since it runs between jobs and must not undo an abort of the next one.
@@ -67,42 +67,42 @@ def look_again(instrument: Instrument) -> None:
     if not (stuck := instrument.shutters.stuck):
         return
     try:
-        route = resolve(stuck.acquisition, instrument)
-        counts = float(np.mean(_background(instrument, route, stuck)))
+        resolved = resolve(stuck.acquisition, instrument)
+        counts = float(np.mean(_background(instrument, resolved, stuck)))
     except BandloomError as error:
         instrument.recover(error)
         return
     instrument.rest()
-    level = (counts - stuck.offset) / (route.sensor.saturation - stuck.offset)
+    level = (counts - stuck.offset) / (resolved.sensor.saturation - stuck.offset)
     if level < max(DARK_AGAIN * stuck.level, 2 * OFFSET_DRIFT):
         instrument.shutters.note_stuck(None)
 
 
-def _shines_when_closed(sequencer: Sequencer, step: Step, seen: Brightness) -> Brightness | None:
-    route, exposure_ms = seen.route, seen.header.requested_exposure_ms or 0.0
+def _shines_when_closed(sequencer: Sequencer, event: Event, seen: Brightness) -> Brightness | None:
+    resolved, exposure_ms = seen.resolved, seen.header.requested_exposure_ms or 0.0
 
-    def expose(step: Step) -> Brightness:
-        return Brightness.of(sequencer.expose(route, step, exposure_ms), route, seen.dark)
+    def expose(event: Event) -> Brightness:
+        return Brightness.of(sequencer.expose(resolved, event, exposure_ms), resolved, seen.dark)
 
-    closed, shortest = expose(step.unlit), route.camera_spec.min_exposure_ms
+    closed, shortest = expose(event.unlit), resolved.camera_spec.min_exposure_ms
     while closed.mean * exposure_ms > BRIGHTEST_MEAN and exposure_ms > shortest:
         exposure_ms = max(exposure_ms / SHORTER, shortest)
-        closed = expose(step.unlit)
+        closed = expose(event.unlit)
     if closed.precision < LEAST_PRECISION or closed.mean > closed.ceiling:
         return None
-    opened = expose(step)
+    opened = expose(event)
     # Between two background frames, in case the room's light has just gone or the subject has moved.
-    changes = (measure_change(each, opened) for each in (closed, expose(step.unlit)))
+    changes = (measure_change(each, opened) for each in (closed, expose(event.unlit)))
     return None if any(change.exceeds(LEAST_ADDED) for change in changes) else closed
 
 
-def _background(instrument: Instrument, route: ResolvedAcquisition, stuck: StuckShutter) -> np.ndarray:
-    camera, spec = instrument.cameras[route.camera], route.camera_spec
-    for name, position in route.wheels.items():
+def _background(instrument: Instrument, resolved: ResolvedAcquisition, stuck: StuckShutter) -> np.ndarray:
+    camera, spec = instrument.cameras[resolved.camera], resolved.camera_spec
+    for name, position in resolved.wheels.items():
         instrument.turn_wheel(name, position)
     if spec.filter and stuck.wavelength_nm:
         sleep_until(instrument.filters[spec.filter].tune(stuck.wavelength_nm))
-    with instrument.exposure_deadline(route.camera, stuck.exposure_ms):
+    with instrument.exposure_deadline(resolved.camera, stuck.exposure_ms):
         camera.set_exposure(stuck.exposure_ms)
         camera.snap()
         return camera.read()

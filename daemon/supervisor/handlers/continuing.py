@@ -14,37 +14,37 @@ from .table import Services, handler
 
 
 @handler
-def pause(parts: Services, command: Pause, call: Call) -> Status:
-    if running := parts.jobs.running:
+def pause(services: Services, command: Pause, call: Call) -> Status:
+    if running := services.jobs.running:
         _check_is_theirs(running, call)
-        parts.orders.pause()
-    elif len(parts.queue):
-        parts.queue.hold("The operator paused it.")
+        services.dispatcher.pause()
+    elif len(services.queue):
+        services.queue.hold("The operator paused it.")
     else:
         raise InputError("Nothing is running or queued.")
-    return status(parts, GetStatus(), call)
+    return status(services, GetStatus(), call)
 
 
 @handler
-def resume(parts: Services, command: Resume, call: Call) -> Job:
-    running = parts.jobs.running
+def resume(services: Services, command: Resume, call: Call) -> Job:
+    running = services.jobs.running
     if running and running.state == "paused" and command.scan in (None, running.id, running.path):
         _check_is_theirs(running, call)
-        parts.orders.carry_on(command.same_subject, call.request)
-        return parts.jobs.get(running.id) or running
-    if command.scan is None and (released := parts.queue.release(command.same_subject)):
+        services.dispatcher.resume(command.same_subject, call.request)
+        return services.jobs.get(running.id) or running
+    if command.scan is None and (released := services.queue.release(command.same_subject)):
         return released
-    scan = _settled_scan(parts, command.scan, call)
+    scan = _settled_scan(services, command.scan, call)
     if scan.journal.spoilt:
         return start(
-            parts,
+            services,
             _continuation(scan, command.same_subject).replace(retake=_wanted(scan)),
             call,
             stored_job(scan),
         )
     # One that was cut off after its last frame still lacks the last check of its light.
     if not scan.complete or (_unsettled(scan) and len(scan.journal.current) < scan.description.frame_count):
-        return start(parts, _continuation(scan, command.same_subject), call, stored_job(scan))
+        return start(services, _continuation(scan, command.same_subject), call, stored_job(scan))
     job = stored_job(scan)
     judged = job.has_map or any(each.name == VERDICTS for each in results.load_findings(scan.path))
     has_results = (
@@ -52,12 +52,12 @@ def resume(parts: Services, command: Resume, call: Call) -> Job:
     )
     if has_results:
         raise InputError(f"Scan {job.id} is complete, and has its results.")
-    return parts.jobs.process_again(job.replace(started_by=call.caller.name))
+    return services.jobs.process_again(job.replace(started_by=call.caller.name))
 
 
 @handler
-def retake(parts: Services, command: RetakeFrames, call: Call) -> Job:
-    scan = _settled_scan(parts, command.scan, call)
+def retake(services: Services, command: RetakeFrames, call: Call) -> Job:
+    scan = _settled_scan(services, command.scan, call)
     quality = stored_job(scan).quality
     advised = [
         FramePlace(acquisition=each.acquisition, index=each.index)
@@ -73,9 +73,9 @@ def retake(parts: Services, command: RetakeFrames, call: Call) -> Job:
             )
     task, before = _continuation(scan, command.same_subject).replace(retake=places), stored_job(scan)
     try:
-        return start(parts, task, call, before)
+        return start(services, task, call, before)
     except SubjectError as refusal:
-        parts.jobs.update(task.id, error=str(refusal))
+        services.jobs.update(task.id, error=str(refusal))
         return before.replace(error=str(refusal))
 
 
@@ -96,17 +96,17 @@ def _unsettled(scan: StoredScan) -> bool:
     return scan.description.images[-1].adaptive and job.quality is not None and not job.has_map
 
 
-def _settled_scan(parts: Services, scan: str | None, call: Call) -> StoredScan:
+def _settled_scan(services: Services, scan: str | None, call: Call) -> StoredScan:
     """The named scan or the latest, once nothing else is working on it."""
-    chosen = scan or next(iter(parts.library.scan_ids()), None)
+    chosen = scan or next(iter(services.catalogue.scan_ids()), None)
     if chosen is None:
         raise InputError("There is no scan yet.")
-    stored = parts.library.open(chosen, call.caller)
+    stored = services.catalogue.open(chosen, call.caller)
     if stored.description.kind != "scan" or stored.description.plan is None:
         raise InputError(f"{stored.path} is not a scan of a subject, and cannot be continued.")
-    parts.jobs.wait_until_settled(stored.description.id)
+    services.jobs.wait_until_settled(stored.description.id)
     stored.journal.refresh()
-    parts.library.place(stored.description.id, "scan", stored.path)
+    services.catalogue.place(stored.description.id, "scan", stored.path)
     return stored
 
 

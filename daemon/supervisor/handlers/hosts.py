@@ -14,54 +14,54 @@ from .table import Services, handler
 
 
 @handler
-def work(parts: Services, command: GetWork, call: Call) -> Assignment:
-    parts.staff.heard_from(command.host)
-    return Assignment(job=parts.jobs.work_for(command.host))
+def work(services: Services, command: GetWork, call: Call) -> Assignment:
+    services.workers.heard_from(command.host)
+    return Assignment(job=services.jobs.work_for(command.host))
 
 
 @handler
-def put_map(parts: Services, command: PutMap, call: Call) -> Nothing:
+def put_map(services: Services, command: PutMap, call: Call) -> Nothing:
     if len(call.arrays) != 2:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
-    scan = parts.library.open(header.scan_id, call.caller)
-    parts.jobs.latest_map = class_map = ClassMap(header, *call.arrays)
-    parts.broadcast.publish("map", header, call.arrays)
+    scan = services.catalogue.open(header.scan_id, call.caller)
+    services.jobs.latest_map = class_map = ClassMap(header, *call.arrays)
+    services.broadcast.publish("map", header, call.arrays)
     if not header.provisional:
         results.save_map(scan.path, class_map)
-        parts.jobs.update(header.scan_id, has_map=True)
-    parts.broadcast.event("map", job=parts.jobs.get(header.scan_id))
+        services.jobs.update(header.scan_id, has_map=True)
+    services.broadcast.event("map", job=services.jobs.get(header.scan_id))
     return Nothing()
 
 
 @handler
-def put_finding(parts: Services, command: PutFinding, call: Call) -> Nothing:
+def put_finding(services: Services, command: PutFinding, call: Call) -> Nothing:
     finding = command.finding
-    scan = parts.library.open(finding.scan_id, call.caller)
+    scan = services.catalogue.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
-        parts.orders.stop_early(finding.scan_id, str(finding.value.get("reason")))
+        services.dispatcher.stop_early(finding.scan_id, str(finding.value.get("reason")))
     if finding.name == "quality":
         finding = finding.replace(value=_judged(Quality.parse(finding.value, "quality"), scan))
-    _keep(parts, scan, finding)
+    _keep(services, scan, finding)
     if finding.name == UNCLASSIFIED:
         for verdict in (each for each in results.load_findings(scan.path) if each.name == "quality"):
             quality = count_unclassified(Quality.parse(verdict.value, "quality"), [finding])
-            _keep(parts, scan, verdict.replace(value=quality.model_dump(mode="json")))
+            _keep(services, scan, verdict.replace(value=quality.model_dump(mode="json")))
     return Nothing()
 
 
 @handler
-def work_done(parts: Services, command: FinishWork, call: Call) -> Nothing:
-    parts.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
+def work_done(services: Services, command: FinishWork, call: Call) -> Nothing:
+    services.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
     return Nothing()
 
 
-def _keep(parts: Services, scan: StoredScan, finding: Finding) -> None:
+def _keep(services: Services, scan: StoredScan, finding: Finding) -> None:
     results.save_finding(scan.path, finding)
     if finding.name == "quality":
-        parts.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
-    parts.broadcast.publish("finding", finding)
-    parts.broadcast.event("finding", job=parts.jobs.get(finding.scan_id), text=finding.name)
+        services.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
+    services.broadcast.publish("finding", finding)
+    services.broadcast.event("finding", job=services.jobs.get(finding.scan_id), text=finding.name)
 
 
 def _judged(quality: Quality, scan: StoredScan) -> JsonValue:

@@ -20,48 +20,50 @@ _snapping = threading.Lock()
 
 
 @handler
-def set_device(parts: Services, command: SetDevice, call: Call) -> Status:
-    parts.orders.by_hand(ManualCommand(setting=DeviceSetting(**dict(command))), call.asked, call.request)
-    return status(parts, GetStatus(), call)
+def set_device(services: Services, command: SetDevice, call: Call) -> Status:
+    services.dispatcher.run_manual(
+        ManualCommand(setting=DeviceSetting(**dict(command))), call.asked, call.request
+    )
+    return status(services, GetStatus(), call)
 
 
 @handler
-def dry_run(parts: Services, command: DryRun, call: Call) -> DryRunReport:
-    plan = parts.library.plan(command, parts.rig, call.caller)
-    rehearsal = parts.orders.by_hand(ManualCommand(rehearse=plan), call.asked).rehearsal
+def dry_run(services: Services, command: DryRun, call: Call) -> DryRunReport:
+    plan = services.catalogue.plan(command, services.rig, call.caller)
+    rehearsal = services.dispatcher.run_manual(ManualCommand(dry_run=plan), call.asked).rehearsal
     assert rehearsal
     return rehearsal
 
 
 @handler
-def snap(parts: Services, command: Snap, call: Call) -> Result:
+def snap(services: Services, command: Snap, call: Call) -> Result:
     with _snapping:
-        header = parts.orders.by_hand(
-            ManualCommand(view=_viewed(parts, command)), call.asked, call.request
+        header = services.dispatcher.run_manual(
+            ManualCommand(view=_viewed(services, command)), call.asked, call.request
         ).snapped
         if header is None:
             raise BandloomError("The snap was aborted.")
-        return header, [np.load(parts.home.last_view, allow_pickle=False)]
+        return header, [np.load(services.home.last_view, allow_pickle=False)]
 
 
 @handler
-def live(parts: Services, command: Live, call: Call) -> Status:
-    parts.orders.by_hand(
-        ManualCommand(view=_viewed(parts, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
+def live(services: Services, command: Live, call: Call) -> Status:
+    services.dispatcher.run_manual(
+        ManualCommand(view=_viewed(services, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
         call.asked,
         call.request,
     )
-    return status(parts, GetStatus(), call)
+    return status(services, GetStatus(), call)
 
 
 @handler
-def stop_live(parts: Services, command: StopLive, call: Call) -> Status:
-    parts.orders.end_view()
-    return status(parts, GetStatus(), call)
+def stop_live(services: Services, command: StopLive, call: Call) -> Status:
+    services.dispatcher.end_view()
+    return status(services, GetStatus(), call)
 
 
-def _viewed(parts: Services, choice: ViewChoice) -> Acquisition:
-    plan = choice.plan or parts.rig.plan
+def _viewed(services: Services, choice: ViewChoice) -> Acquisition:
+    plan = choice.plan or services.rig.plan
     acquisitions = plan.acquisitions if plan else (Acquisition(),)
     named = [each for each in acquisitions if choice.acquisition in (None, each.name)]
     if not named:

@@ -9,12 +9,12 @@ from .table import Services, handler
 
 
 @handler
-def load(parts: Services, command: LoadModel, call: Call) -> ModelEntry:
+def load(services: Services, command: LoadModel, call: Call) -> ModelEntry:
     if len(call.arrays) != 1:
         raise InputError("A model comes as one array: the bytes of its file.")
     content = call.arrays[0].tobytes()
     header = model_from_bytes(content).header
-    path = parts.home.models / command.name
+    path = services.home.models / command.name
     path.parent.mkdir(parents=True, exist_ok=True)
     if not (path.is_file() and path.read_bytes() == content):
         with new_path(path) as draft:
@@ -23,9 +23,9 @@ def load(parts: Services, command: LoadModel, call: Call) -> ModelEntry:
 
 
 @handler
-def models(parts: Services, command: GetModels, call: Call) -> Models:
+def models(services: Services, command: GetModels, call: Call) -> Models:
     entries = []
-    for path in sorted(parts.home.models.glob("[!.]*")):
+    for path in sorted(services.home.models.glob("[!.]*")):
         try:
             entries.append(ModelEntry(name=path.name, header=load_model(path).header.model_dump(mode="json")))
         except BandloomError as error:

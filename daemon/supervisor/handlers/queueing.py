@@ -13,10 +13,10 @@ from .table import Services, handler
 
 
 @handler
-def enqueue(parts: Services, command: Enqueue, call: Call) -> QueueState:
+def enqueue(services: Services, command: Enqueue, call: Call) -> QueueState:
     if command.out and command.repeats > 1:
         raise InputError("Repeats cannot share one folder: leave out 'out'.")
-    tasks = [scan_task(parts, command, call) for _ in range(command.repeats)]
+    tasks = [scan_task(services, command, call) for _ in range(command.repeats)]
     check_free(Path(tasks[0].path))
     entries = [
         Entry(
@@ -27,16 +27,16 @@ def enqueue(parts: Services, command: Enqueue, call: Call) -> QueueState:
         )
         for repeat, task in enumerate(tasks)
     ]
-    parts.queue.add(entries)
-    return QueueState(jobs=tuple(entry.job() for entry in entries), held=parts.queue.state().held)
+    services.queue.add(entries)
+    return QueueState(jobs=tuple(entry.job() for entry in entries), held=services.queue.state().held)
 
 
 @handler
-def queue(parts: Services, command: GetQueue, call: Call) -> QueueState:
-    return parts.queue.state()
+def queue(services: Services, command: GetQueue, call: Call) -> QueueState:
+    return services.queue.state()
 
 
 @handler
-def dequeue(parts: Services, command: Dequeue, call: Call) -> QueueState:
-    parts.queue.remove(command.scan)
-    return parts.queue.state()
+def dequeue(services: Services, command: Dequeue, call: Call) -> QueueState:
+    services.queue.remove(command.scan)
+    return services.queue.state()

@@ -27,8 +27,8 @@ from .table import Services, handler
 
 
 @handler
-def describe(parts: Services, command: Describe, call: Call) -> ScanContents:
-    scan = parts.library.open(command.scan, call.caller)
+def describe(services: Services, command: Describe, call: Call) -> ScanContents:
+    scan = services.catalogue.open(command.scan, call.caller)
     references = {image.name: scan.reference_kinds(image.name) for image in scan.description.images}
     return ScanContents(
         description=scan.description, frames=tuple(scan.journal.headers), references=references
@@ -36,14 +36,14 @@ def describe(parts: Services, command: Describe, call: Call) -> ScanContents:
 
 
 @handler
-def frame(parts: Services, command: GetFrame, call: Call) -> Result:
-    found = parts.library.open(command.scan, call.caller).frame(command.number)
+def frame(services: Services, command: GetFrame, call: Call) -> Result:
+    found = services.catalogue.open(command.scan, call.caller).frame(command.number)
     return found.header, [found.pixels]
 
 
 @handler
-def reference_frame(parts: Services, command: GetReferenceFrame, call: Call) -> Result:
-    scan = parts.library.open(command.scan, call.caller)
+def reference_frame(services: Services, command: GetReferenceFrame, call: Call) -> Result:
+    scan = services.catalogue.open(command.scan, call.caller)
     found = scan.reference_frame(
         scan.description.image(command.acquisition).name, command.kind, command.index
     )
@@ -51,9 +51,9 @@ def reference_frame(parts: Services, command: GetReferenceFrame, call: Call) -> 
 
 
 @handler
-def class_map(parts: Services, command: GetMap, call: Call) -> Result:
-    scan = parts.library.open(command.scan, call.caller)
-    found = parts.jobs.latest_map
+def class_map(services: Services, command: GetMap, call: Call) -> Result:
+    scan = services.catalogue.open(command.scan, call.caller)
+    found = services.jobs.latest_map
     if found is None or found.header.scan_id != scan.description.id:
         if not results.has_map(scan.path):
             raise InputError(f"Scan {command.scan} has no map.")
@@ -62,8 +62,8 @@ def class_map(parts: Services, command: GetMap, call: Call) -> Result:
 
 
 @handler
-def model(parts: Services, command: GetModel, call: Call) -> Result:
-    scan = parts.library.open(command.scan, call.caller)
+def model(services: Services, command: GetModel, call: Call) -> Result:
+    scan = services.catalogue.open(command.scan, call.caller)
     if not scan.model_file.exists():
         if scan.description.classified:
             scan.check_whole(scan.description.image().name)
@@ -72,27 +72,31 @@ def model(parts: Services, command: GetModel, call: Call) -> Result:
 
 
 @handler
-def scans(parts: Services, command: GetScans, call: Call) -> Scans:
+def scans(services: Services, command: GetScans, call: Call) -> Scans:
     jobs = []
-    for scan_id in parts.library.scan_ids()[command.skip :][: command.count]:
+    for scan_id in services.catalogue.scan_ids()[command.skip :][: command.count]:
         try:
-            jobs.append(parts.jobs.get(scan_id) or stored_job(parts.library.open(scan_id, call.caller)))
+            jobs.append(
+                services.jobs.get(scan_id) or stored_job(services.catalogue.open(scan_id, call.caller))
+            )
         except BandloomError as error:
             jobs.append(Job(id=scan_id, state="failed", error=str(error)))
     return Scans(scans=tuple(jobs))
 
 
 @handler
-def findings(parts: Services, command: GetFindings, call: Call) -> Findings:
-    return Findings(findings=tuple(results.load_findings(parts.library.open(command.scan, call.caller).path)))
+def findings(services: Services, command: GetFindings, call: Call) -> Findings:
+    return Findings(
+        findings=tuple(results.load_findings(services.catalogue.open(command.scan, call.caller).path))
+    )
 
 
 @handler
-def spectrum(parts: Services, command: GetSpectrum, call: Call) -> Spectrum:
+def spectrum(services: Services, command: GetSpectrum, call: Call) -> Spectrum:
     # The compiler that calibration needs is loaded only if somebody asks.
     from ..spectra import joined_spectrum_at, spectrum_at
 
-    scan, spot = parts.library.open(command.scan, call.caller), (command.x, command.y, command.radius)
+    scan, spot = services.catalogue.open(command.scan, call.caller), (command.x, command.y, command.radius)
     if command.acquisition == JOINED:
         return joined_spectrum_at(scan, *spot)
     return spectrum_at(scan.cube(command.acquisition), *spot)

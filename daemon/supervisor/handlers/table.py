@@ -21,11 +21,11 @@ from ..worker_pool import WorkerPool
 class Services:
     rig: Rig
     home: Home
-    orders: Dispatcher
+    dispatcher: Dispatcher
     jobs: Jobs
     queue: ScanQueue
-    staff: WorkerPool
-    library: ScanCatalogue
+    workers: WorkerPool
+    catalogue: ScanCatalogue
     broadcast: Broadcast
     web: dict[str, ChildProcess] = field(default_factory=dict)
     """The HTTP server and the bench screen, where they run."""
@@ -41,5 +41,5 @@ def handler(function: Handler) -> Handler:
     return function
 
 
-def dispatch(parts: Services, command: Command[Any], call: Call) -> Result:
-    return HANDLERS[type(command)](parts, command, call)
+def dispatch(services: Services, command: Command[Any], call: Call) -> Result:
+    return HANDLERS[type(command)](services, command, call)
