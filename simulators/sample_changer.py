@@ -5,7 +5,7 @@ from ..protocols.rig import DeviceSpec
 from ..protocols.scan import Target
 from .link import Link
 
-DRIVER = f"{__name__}:Operator"
+DRIVER = f"{__name__}:SimulatedSampleChanger"
 
 
 class SimulatedSampleChanger:
