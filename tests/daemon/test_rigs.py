@@ -58,7 +58,7 @@ def test_the_example_rig_names_the_simulated_devices_and_its_plan_runs(rigs, nam
         assert getattr(written, kind).keys() == getattr(rig.instrument.rig, kind).keys()
         assert all(spec.driver in DRIVERS for spec in getattr(written, kind).values())
     assert written.wheels == rig.instrument.rig.wheels
-    rehearsal = rig.rehearse(example(name))
+    rehearsal = rig.dry_run(example(name))
     scan = rig.scan(example(name))
     assert not rehearsal.problems and rehearsal.frames == len(scan.journal.headers)
     assert all(fit.reference for fit in rehearsal.references)

@@ -178,7 +178,7 @@ def test_the_computer_is_asked_to_stay_awake_and_then_let_go(monkeypatch):
 def test_a_dry_run_names_every_problem_at_once_and_uses_no_light(rig):
     rig.set("infrared", "on", False)
     moves = len(rig.bench.light_log())
-    rehearsal = rig.rehearse(
+    rehearsal = rig.dry_run(
         plan_of(
             {"name": "outside", "bands": "990"},
             {"name": "unreferenced", "bands": "500,810"},
