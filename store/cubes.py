@@ -12,12 +12,11 @@ from ..protocols.frames import Frame
 from .formats import wavelengths as given_wavelengths
 from .formats.cube import ForeignCube
 from .formats.referenced import ReferencedCube
-from .formats.source import ArraySource, Hints, parse_axes, reading
+from .formats.registry import read_source, reader_for
+from .formats.source import Hints, parse_axes
 
 if TYPE_CHECKING:
     from .scan import StoredScan
-
-TIFF = (".tif", ".tiff", ".btf", ".lsm")
 
 
 def open_cube(
@@ -56,7 +55,7 @@ def open_cube(
         hints = replace(hints, unit=wavelengths)
     elif wavelengths is not None:
         hints = replace(hints, wavelengths_nm=given_wavelengths.from_user(wavelengths))
-    source = _source(path, hints)
+    source = read_source(path, hints)
     source.wavelengths_nm = hints.wavelengths_nm or source.wavelengths_nm
     cube = ForeignCube(str(path), source, all_bands)
     if white is None and dark is None:
@@ -76,13 +75,10 @@ def open_cube(
 
 def files_read(cube: FrameSource) -> list[Path]:
     """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
-    from .formats.envi import header_and_data
-
     paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
     for path in list(paths):
         with suppress(InputError, OSError):
-            if path.is_file() and path.suffix.lower() not in (*TIFF, ".mat", ".npy"):
-                paths += header_and_data(path)
+            paths += reader_for(path).files_read(path)
     return paths
 
 
@@ -120,45 +116,10 @@ def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
         )
     if _is_scan(path):
         raise InputError(f"{path} is a Bandloom scan, and cannot be another instrument's reference.")
-    source = _source(path, replace(hints, variable=variable if file else None))
+    source = read_source(path, replace(hints, variable=variable if file else None))
     if source.wavelengths_nm and len(source.wavelengths_nm) != source.size("b"):
         source.wavelengths_nm = None
     return ForeignCube(str(path), source, all_bands=True)
-
-
-def _source(path: Path, hints: Hints) -> ArraySource:
-    ending = path.suffix.lower()
-    if not path.exists():
-        raise InputError(f"{path} does not exist: check the path.")
-    if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
-        from .formats.omezarr import read
-
-        what = "OME-Zarr"
-    elif path.is_dir():
-        from .formats.folder import read
-
-        what = "a folder of bands"
-    elif ending in TIFF:
-        from .formats.tiff import read
-
-        what = "a TIFF stack"
-    elif ending == ".mat":
-        from .formats.arrays import read_matlab as read
-
-        what = "a MATLAB file"
-    elif ending == ".npy":
-        from .formats.arrays import read_npy as read
-
-        what = "a NumPy array"
-    else:
-        from .formats.envi import read
-
-        what = "an ENVI cube"
-    with reading(path, what):
-        source = read(path, hints)
-    if source.wavelengths_nm and min(source.wavelengths_nm) < given_wavelengths.SHORTEST_NM:
-        source.wavelengths_nm = None
-    return source
 
 
 class _LeftBehind:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...protocols.errors import InputError
+from ...store.formats.registry import FORMATS, writer_for, written_formats
 from ..output import Json, emit, progress_bar
 from .cube_options import CubeOptions, takes_cube
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 OUTLINES = (".geojson", ".zip", ".roi")
 MAPS = (".tif", ".tiff")
 OUT_HELP = (
-    "A cube (.hdr for ENVI, .ome.tif, .zarr, .mat), a map (.tif), outlines (.geojson, .zip, .roi), "
+    f"A cube as {written_formats()}; or a map (.tif), outlines (.geojson, .zip, .roi), "
     "region spectra (.csv) or a colour picture (.png)."
 )
 
@@ -97,10 +98,11 @@ def convert(
 
 def _check_out(out: Path, overwrite: bool, chosen: int, inputs: list[Path]) -> list[Path]:
     from ...store.files import check_free, check_not_read
-    from ...store.formats.export import ENDINGS, files_of
 
-    ending, files = out.suffix.lower(), files_of(out)
-    if ending not in (*ENDINGS, *OUTLINES, ".csv", ".png"):
+    ending, files = out.suffix.lower(), [out]
+    if any(out.name.lower().endswith(each.writes) for each in FORMATS):
+        files = writer_for(out).files_written(out)
+    elif ending not in (*OUTLINES, ".csv", ".png"):
         raise InputError(f"{out.name} has no ending that Bandloom writes. {OUT_HELP}")
     if chosen > 1 or (chosen and ending not in (*MAPS, *OUTLINES, ".csv")):
         raise InputError(

@@ -5,6 +5,7 @@ import io
 import math
 import re
 import urllib.parse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ...protocols.errors import InputError
 from ..text import read_text
 from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import ArraySource, Hints, Window, check_length
+from .source import ArraySource, Export, Hints, Window, check_length
 from .wavelengths import MAX_BANDS, from_names, to_nm
 
 DATA_ENDINGS = (
@@ -31,6 +32,7 @@ DATA_ENDINGS = (
     ".spec",
     ".hyspex",
 )
+ENVI_TYPES = {"u1": 1, "i2": 2, "i4": 3, "f4": 4, "f8": 5, "u2": 12, "u4": 13, "i8": 14, "u8": 15}
 MAX_HEADER_BYTES = 10 << 20
 # What writers fill a last block with, or end a file with; and how much of it is looked at.
 PADDING, PADDING_READ = b"\0 \r\n\x1a", 1 << 20
@@ -41,7 +43,7 @@ UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 
 def read(path: Path, hints: Hints) -> ArraySource:
     """By its header or by its data file."""
-    header, data = header_and_data(path)
+    header, data = files_read(path)
     text = read_text(header, MAX_HEADER_BYTES).lstrip()
     is_envi = text[:4].upper() == "ENVI"
     if not is_envi and not re.search(r"^ncols\s", text, re.IGNORECASE | re.MULTILINE):
@@ -108,8 +110,13 @@ def read(path: Path, hints: Hints) -> ArraySource:
     )
 
 
-def header_and_data(path: Path) -> tuple[Path, Path]:
-    return (path, _data_file(path)) if path.suffix.lower() == ".hdr" else (_header_file(path), path)
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() == ".hdr" or bool(_headers(path))
+
+
+def files_read(path: Path) -> list[Path]:
+    """The header, then the data."""
+    return [path, _data_file(path)] if path.suffix.lower() == ".hdr" else [_headers(path)[0], path]
 
 
 def _check_surplus(header: Path, data: Path, needed: int, shape: tuple[int, ...], itemsize: int) -> None:
@@ -221,13 +228,8 @@ def _siblings(path: Path, names: set[str]) -> list[Path]:
     return sorted(file for file in path.parent.iterdir() if file.name.lower() in names and file.is_file())
 
 
-def _header_file(data: Path) -> Path:
-    found = _siblings(data, {f"{data.name}.hdr"}) or _siblings(data, {f"{data.stem}.hdr"})
-    if not found:
-        raise InputError(
-            f"{data} has no ENVI header ({data.stem}.hdr), and does not end in .tif, .lsm, .mat or .npy."
-        )
-    return found[0]
+def _headers(data: Path) -> list[Path]:
+    return _siblings(data, {f"{data.name}.hdr"}) or _siblings(data, {f"{data.stem}.hdr"})
 
 
 def _data_file(header: Path) -> Path:
@@ -241,3 +243,45 @@ def _data_file(header: Path) -> Path:
         names = " and ".join(file.name for file in found)
         raise InputError(f"{header} could describe {names}: give the data file's own path.")
     return found[0]
+
+
+def write(cube: Export, header: Path, data: Path) -> None:
+    image, notes = cube.image, cube.notes
+    dtype = cube.storable(ENVI_TYPES)
+    with data.open("wb") as file:
+        for band in cube.bands():
+            file.write(band.astype(dtype, copy=False).data)
+    count, rows, columns = image.shape
+    empty, size = set(notes.empty_bands), image.pixel_size_um
+    fields = {
+        "description": f"{{Written by Bandloom{f': {notes.values}' if notes.values else ''}}}",
+        "samples": columns,
+        "lines": rows,
+        "bands": count,
+        "header offset": 0,
+        "file type": "ENVI Standard",
+        "data type": ENVI_TYPES[dtype.str[1:]],
+        "interleave": "bsq",
+        "byte order": 0,
+        "reflectance scale factor": f"{1 / image.scale:.15g}" if image.scale != 1 else None,
+        "pixel size": size and f"{{{size[1] / 1e6!r}, {size[0] / 1e6!r}, units=Meters}}",
+        "wavelength units": image.wavelengths_nm and "Nanometers",
+        "wavelength": image.wavelengths_nm and _listed(image.wavelengths_nm),
+        "bbl": _listed(int(band not in empty) for band in range(count)) if empty else None,
+        # Quoted, so that no text of a user's can end the field.
+        "bandloom": _listed(urllib.parse.quote(notes.as_json(), safe='":,[] ').split(",")),
+    }
+    lines = (f"{key} = {value}\n" for key, value in fields.items() if value is not None)
+    header.write_text("ENVI\n" + "".join(lines), encoding="ascii")
+
+
+def _listed(values: Iterable[Any]) -> str:
+    return "{\n" + ",\n".join(map(str, values)) + "}"
+
+
+def files_written(path: Path) -> list[Path]:
+    """The header, then the data."""
+    if path.suffix.lower() != ".hdr":
+        return [path.with_suffix(".hdr"), path]
+    is_data = Path(path.stem).suffix.lower() in (".img", ".dat", ".raw", ".bsq", ".envi")
+    return [path, path.with_suffix("" if is_data else ".img")]

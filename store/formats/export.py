@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -14,34 +15,21 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
 from ..cubes import files_read
 from ..files import check_free, check_not_read, new_path, remove
-from . import writers
 from .notes import Notes
+from .registry import writer_for
 from .reorder import BandFile
+from .source import Export
 
-ENVI = (".hdr", ".img", ".dat", ".raw", ".bsq", ".envi")
-ENDINGS = (*ENVI, ".tif", ".tiff", ".zarr", ".mat")
 STRIP_BYTES = 32 << 20
 
 
 def check_cube_path(path: Path, overwrite: bool = False, source: FrameSource | None = None) -> None:
     """Refuses, before the work starts, a name that `write_cube` would, or that `source` is read from."""
-    if path.suffix.lower() not in ENDINGS:
-        raise InputError(f"A cube's name ends in .hdr (ENVI), .ome.tif, .zarr or .mat, unlike {path.name}.")
-    for file in files_of(path):
+    for file in writer_for(path).files_written(path):
         check_free(file, overwrite)
         check_not_read(file, files_read(source) if source else ())
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and (path / "zarr.json").exists()):
         raise InputError(f"{path} is a folder, and is left as it is: choose another name.")
-
-
-def files_of(path: Path) -> list[Path]:
-    """ENVI has two: the header, then the data."""
-    ending = path.suffix.lower()
-    if ending not in ENVI:
-        return [path]
-    if ending != ".hdr":
-        return [path.with_suffix(".hdr"), path]
-    return [path, path.with_suffix("" if Path(path.stem).suffix.lower() in ENVI[1:] else ".img")]
 
 
 def write_cube(
@@ -58,25 +46,14 @@ def write_cube(
     """
     path = Path(path)
     check_cube_path(path, overwrite)
-    subject = None if anonymous else subject
-    notes = Notes.of(image, subject)
-    ending = path.suffix.lower()
-    bands = _bands(image, frames, notes)
-    with new_path(files_of(path)[0], overwrite) as draft:
-        if ending == ".zarr":
-            from ..scan.export import write_scan
-
-            write_scan(draft, image, frames, subject or "", anonymous)
-        elif ending == ".mat":
-            writers.write_matlab(draft, image, bands, notes)
-        elif ending in ENVI:
-            # The header comes last, so that a cube which opens is whole.
-            with new_path(files_of(path)[1], overwrite) as data:
-                writers.write_envi(draft, data, image, bands, notes)
-                if overwrite:
-                    remove(files_of(path)[0])
-        else:
-            writers.write_ome_tiff(draft, image, bands, notes)
+    notes, writer = Notes.of(image, None if anonymous else subject), writer_for(path)
+    cube = Export(image, frames, lambda: _bands(image, frames, notes), notes, anonymous)
+    files = writer.files_written(path)
+    with ExitStack() as stack:
+        writer.load().write(cube, *(stack.enter_context(new_path(file, overwrite)) for file in files))
+        if overwrite and len(files) > 1:
+            # An old header must never describe new data.
+            remove(files[0])
 
 
 def public_name(name: str, subject: str, number: int = 1) -> str:

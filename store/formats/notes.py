@@ -1,5 +1,7 @@
 """What Bandloom writes into an export for which the format has no field."""
 
+import json
+
 from pydantic import BaseModel, PositiveFloat
 
 from ...protocols.data.image import Bayer, ImageDescription
@@ -35,3 +37,6 @@ class Notes(BaseModel):
         elif image.mode:
             notes.counts_of, notes.values = image.mode, f"raw camera counts, NOT calibrated {image.mode}"
         return notes
+
+    def as_json(self) -> str:
+        return json.dumps(self.model_dump(exclude_defaults=True), separators=(",", ":"))

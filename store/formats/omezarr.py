@@ -9,9 +9,19 @@ import tensorstore as ts
 
 from ...protocols.errors import InputError
 from ..scan.chunks import kvstore
+from ..scan.export import write_scan
 from ..scan.layout import JOURNAL
-from .source import ArraySource, Hints, choose, settle_axes
+from .source import ArraySource, Export, Hints, choose, settle_axes
 from .wavelengths import from_names, to_nm
+
+
+def recognises(path: Path) -> bool:
+    return any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def write(cube: Export, path: Path) -> None:
+    """Writes a Bandloom scan, which is OME-Zarr."""
+    write_scan(path, cube.image, cube.frames, cube.notes.subject or "", cube.anonymous)
 
 
 def read(path: Path, hints: Hints) -> ArraySource:

@@ -1,14 +1,16 @@
 """What a file holds: an array with three axes, and what the file says about it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
+from ...protocols.frames import Frame
 from .notes import Notes
 
 Window = tuple[slice, ...]
@@ -52,6 +54,27 @@ class ArraySource:
 
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)]
+
+
+@dataclass(frozen=True)
+class Export:
+    """A cube on its way to a file. A writer reads either `frames` or `bands()`, once."""
+
+    image: ImageDescription
+    frames: Iterable[Frame]
+    bands: Callable[[], Iterator[np.ndarray]]
+    """Gives every band in order, little-endian."""
+    notes: Notes
+    """Complete only after the last band."""
+    anonymous: bool
+
+    def storable(self, known: Iterable[str]) -> np.dtype:
+        """Picks the image's own type, or the smallest of the format's that holds all its values."""
+        own = np.dtype(self.image.dtype)
+        fitting = [np.dtype(f"<{code}") for code in known if np.can_cast(own, code)]
+        if not fitting:
+            raise InputError(f"This format cannot hold values of type {own}.")
+        return min(fitting, key=lambda dtype: (dtype.itemsize, dtype.kind != own.kind))
 
 
 def parse_axes(text: str) -> str:

@@ -1,6 +1,7 @@
 """TIFF stacks: OME, ImageJ, Zeiss LSM, GDAL's and plain ones."""
 
 import math
+import uuid
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +14,7 @@ import tifffile
 from ...protocols.errors import InputError
 from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import ArraySource, Hints, Window, check_length, choose, mapped, settle_axes
+from .source import ArraySource, Export, Hints, Window, check_length, choose, mapped, settle_axes
 from .wavelengths import from_names, to_nm
 
 Read = Callable[[Window], np.ndarray]
@@ -162,3 +163,31 @@ def _describe_gdal(source: ArraySource, path: Path, unit: str | None) -> None:
 def _micrometres(*sizes: tuple[float, str]) -> tuple[float, float] | None:
     down, across = (to_nm([size], unit) for size, unit in sizes)
     return (round(down[0] / 1000, 9), round(across[0] / 1000, 9)) if down and across else None
+
+
+def write(cube: Export, path: Path) -> None:
+    """Writes OME-TIFF."""
+    image, notes = cube.image, cube.notes
+    dtype = cube.storable(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"))
+    with tifffile.TiffWriter(
+        path, bigtiff=math.prod(image.shape) * dtype.itemsize > 2**32 - 2**26, ome=False
+    ) as tiff:
+        for band in cube.bands():
+            plane = band.astype(dtype, copy=False)
+            tiff.write(plane, contiguous=True, photometric="minisblack", description="OME", metadata=None)
+    metadata: dict[str, Any] = {
+        "Name": notes.values or image.name,
+        "Description": f"Bandloom {notes.as_json()}",
+    }
+    if image.wavelengths_nm:
+        metadata["Channel"] = {
+            "Name": [f"{nm:g} nm" for nm in image.wavelengths_nm],
+            "EmissionWavelength": list(image.wavelengths_nm),
+            "EmissionWavelengthUnit": ["nm"] * image.shape[0],
+        }
+    if image.pixel_size_um:
+        metadata["PhysicalSizeY"], metadata["PhysicalSizeX"] = image.pixel_size_um
+    # tifffile's own id would hold the computer's MAC address and the time.
+    xml = tifffile.OmeXml(Creator="Bandloom", UUID=uuid.uuid4().urn)
+    xml.addimage(dtype, image.shape, (image.shape[0], 1, 1, *image.shape[1:], 1), axes="CYX", **metadata)
+    tifffile.tiffcomment(path, xml.tostring(declaration=True).encode())

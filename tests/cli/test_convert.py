@@ -159,7 +159,7 @@ def test_anonymous_exports_are_the_same_at_another_time_and_place(bandloom, scan
         for name, options in ANONYMOUS.items():
             bandloom("convert", copy, out / name, "--anonymous", *options)
         with monkeypatch.context() as patch:
-            patch.setattr("bandloom.store.formats.writers.LARGEST_OLD_MATLAB", 0)
+            patch.setattr("bandloom.store.formats.matlab.LARGEST_OLD_MATLAB", 0)
             bandloom("convert", copy, out / "hdf5.mat", "--anonymous")
         files = [path for path in out.rglob("*") if path.is_file()]
         return {path.relative_to(out): RANDOM_ID.sub(b"", path.read_bytes()) for path in files}

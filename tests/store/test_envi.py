@@ -136,7 +136,7 @@ def test_missing_and_ambiguous_files_are_named(tmp_path):
     for name, message in {
         "cube.hdr": "could describe cube.img and cube.raw",
         "lone.hdr": "no data file",
-        "notes.txt": "no ENVI header",
+        "notes.txt": "none of the formats",
         "absent": "does not exist",
         ".": "not a Bandloom scan",
     }.items():

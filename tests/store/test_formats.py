@@ -18,7 +18,7 @@ from bandloom.protocols.errors import BandloomError, InputError
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.store.cubes import open_cube
 from bandloom.store.formats import cube as foreign
-from bandloom.store.formats import writers
+from bandloom.store.formats import matlab
 from bandloom.store.formats.export import write_cube
 from tests.shared_data import shared
 
@@ -232,7 +232,7 @@ def test_other_programs_read_our_exports(tmp_path, sweep):
 
 
 def test_a_cube_too_large_for_old_matlab_is_version_73(tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "LARGEST_OLD_MATLAB", 100)
+    monkeypatch.setattr(matlab, "LARGEST_OLD_MATLAB", 100)
     write_cube(tmp_path / "a.mat", IMAGE, frames(CUBE))
     assert scipy.io.matlab.matfile_version(tmp_path / "a.mat") == (2, 0)
     back = open_cube(tmp_path / "a.mat")

@@ -1,31 +1,33 @@
-"""Bare arrays: NumPy's .npy and MATLAB's .mat."""
+"""MATLAB's .mat files."""
 
+import math
 import re
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from .notes import Notes
-from .source import ArraySource, Hints, Window, choose, mapped, settle_axes
+from .source import ArraySource, Export, Hints, Window, choose, settle_axes
 from .wavelengths import MAX_BANDS, to_nm
 
 WAVELENGTH_NAMES = re.compile(r"wav.*|wl.*|wvl.*|lambdas?|bands?|band_?cent.*", re.IGNORECASE)
+# A MATLAB array's class, and the type of its data.
+MATLAB_TYPES = {
+    "f8": (6, 9), "f4": (7, 7), "i1": (8, 1), "u1": (9, 2), "i2": (10, 3),
+    "u2": (11, 4), "i4": (12, 5), "u4": (13, 6), "i8": (14, 12), "u8": (15, 13),
+}  # fmt: skip
+# MATLAB reads no larger variable from a file older than version 7.3.
+LARGEST_OLD_MATLAB = 2**31 - 1024
 NUMERIC = re.compile(r"double|single|u?int\d+")
 
 
-def read_npy(path: Path, hints: Hints) -> ArraySource:
-    array = np.load(path, mmap_mode="r", allow_pickle=False)
-    axes = settle_axes(path, array.shape, hints, None)
-    order = slice(None, None, 1 if array.flags.c_contiguous else -1)
-    shape = array.shape[order]
-    return ArraySource(shape, axes[order], array.dtype, mapped(path, shape, array.dtype, array.offset))
-
-
-def read_matlab(path: Path, hints: Hints) -> ArraySource:
+def read(path: Path, hints: Hints) -> ArraySource:
     file = _MatlabFile(path)
     shapes = file.shapes
     # The unmixing literature keeps one spectrum a column, with the image's size beside it.
@@ -115,3 +117,71 @@ class _MatlabFile:
             return whole()[window].astype(dtype, casting="same_kind")
 
         return ArraySource(shape[::-1], axes[::-1], dtype, read, strips=axes[::-1].index("b"))
+
+
+def write(cube: Export, path: Path) -> None:
+    """Rows x columns x bands, named `cube`, or `raw_counts`. Version 7.3 only where the size needs it."""
+    image, notes = cube.image, cube.notes
+    dtype = cube.storable(MATLAB_TYPES)
+    planes = (np.ascontiguousarray(band.T, dtype) for band in cube.bands())
+    write_version = (
+        _write_matlab_5 if math.prod(image.shape) * dtype.itemsize <= LARGEST_OLD_MATLAB else _write_matlab_73
+    )
+    write_version(path, image.replace(dtype=dtype.name), planes, notes)
+
+
+def _matlab_name(notes: Notes) -> str:
+    return "raw_counts" if notes.counts_of else "cube"
+
+
+def _matlab_extras(image: ImageDescription, notes: Notes) -> dict[str, Any]:
+    numbers = {"wavelengths": image.wavelengths_nm, "pixel_size_um": image.pixel_size_um}
+    return {name: np.array([each], float) for name, each in numbers.items() if each} | {
+        "bandloom": notes.as_json()
+    }
+
+
+def _write_matlab_5(path: Path, image: ImageDescription, planes: Iterator[np.ndarray], notes: Notes) -> None:
+    from scipy.io import savemat
+
+    def element(kind: int, data: bytes) -> bytes:
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    dtype, name = np.dtype(image.dtype), _matlab_name(notes)
+    # scipy would need the whole cube in memory twice, so it writes all but the cube's own element.
+    (array_class, data_type), size = MATLAB_TYPES[dtype.str[1:]], math.prod(image.shape) * dtype.itemsize
+    head = element(6, struct.pack("<II", array_class, 0))
+    head += element(5, struct.pack("<3i", *image.shape[1:], image.shape[0])) + element(1, name.encode())
+    head += struct.pack("<II", data_type, size)
+    with path.open("wb") as file:
+        # scipy's own header would hold the time and the platform.
+        file.write(_matlab_header("5.0 MAT-file, Created by Bandloom", version=1))
+        file.write(struct.pack("<II", 14, len(head) + size + -size % 8) + head)
+        file.writelines(plane.data for plane in planes)
+        file.write(bytes(-size % 8))
+        savemat(file, _matlab_extras(image, notes))
+
+
+def _write_matlab_73(path: Path, image: ImageDescription, planes: Iterator[np.ndarray], notes: Notes) -> None:
+    import h5py
+
+    (bands, rows, columns), dtype = image.shape, np.dtype(image.dtype)
+    with h5py.File(path, "w", userblock_size=512) as file:
+        cube = file.create_dataset(_matlab_name(notes), (bands, columns, rows), dtype)
+        cube.attrs["MATLAB_class"] = np.bytes_(
+            {"f4": "single", "f8": "double"}.get(dtype.str[1:], dtype.name)
+        )
+        for index, plane in enumerate(planes):
+            cube[index] = plane
+        for key, value in _matlab_extras(image, notes).items():
+            is_text = isinstance(value, str)
+            data = np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None] if is_text else value.T
+            attributes = file.create_dataset(key, data=data).attrs
+            attributes["MATLAB_class"] = np.bytes_("char" if is_text else "double")
+            attributes.update({"MATLAB_int_decode": np.int32(2)} if is_text else {})
+    with path.open("r+b") as file:
+        file.write(_matlab_header("7.3 MAT-file, Created by Bandloom, HDF5 schema 1.00 .", version=2))
+
+
+def _matlab_header(text: str, version: int) -> bytes:
+    return f"MATLAB {text}".encode().ljust(116) + bytes(9) + bytes([version]) + b"IM"

@@ -1,0 +1,97 @@
+"""The table of cube formats. A format is one module of this folder and one line here."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ...protocols.errors import InputError
+
+# Commands' help lists the formats, and must not wait for numpy.
+if TYPE_CHECKING:
+    from .source import ArraySource, Hints
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format's name and endings. Its module is imported only once a path may be of this format.
+
+    The module has `read(path, hints) -> ArraySource`, and as needed:
+
+    - `write(cube: Export, *paths)`, which fills a path for each file that is written;
+    - `recognises(path) -> bool`, where the ending is not enough to tell;
+    - `files_read(path)` and `files_written(path)`, where a cube is several files. The first one
+      written is put in place last, so that a cube which opens is whole.
+    """
+
+    name: str
+    module: str
+    reads: tuple[str, ...]
+    """Lower-case endings; `/` stands for any folder, and `*` for any file that the module recognises."""
+    writes: tuple[str, ...] = ()
+
+    def load(self) -> ModuleType:
+        return importlib.import_module(self.module, __package__)
+
+    def recognises(self, path: Path) -> bool:
+        name = "/" if path.is_dir() else path.name.lower()
+        if not (name.endswith(self.reads) or ("*" in self.reads and path.is_file())):
+            return False
+        return getattr(self.load(), "recognises", bool)(path)
+
+    def files_read(self, path: Path) -> list[Path]:
+        return getattr(self.load(), "files_read", lambda path: [path])(path)
+
+    def files_written(self, path: Path) -> list[Path]:
+        return getattr(self.load(), "files_written", lambda path: [path])(path)
+
+
+# The first that recognises a path reads it, so the least particular come last.
+FORMATS = [
+    Format("TIFF", ".tiff", (".tif", ".tiff", ".btf", ".lsm"), writes=(".ome.tif", ".tif", ".tiff")),
+    Format("MATLAB", ".matlab", (".mat",), writes=(".mat",)),
+    Format("NumPy", ".npy", (".npy",)),
+    Format("OME-Zarr", ".omezarr", ("/",), writes=(".zarr",)),
+    Format("ENVI", ".envi", (".hdr", "*"), writes=(".hdr", ".img", ".dat", ".raw", ".bsq", ".envi")),
+    Format("a folder of bands", ".folder", ("/",)),
+]
+
+
+def reader_for(path: Path) -> Format:
+    """Finds the format of a file or folder, or raises an `InputError` that lists the known ones."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist: check the path.")
+    if found := next((each for each in FORMATS if each.recognises(path)), None):
+        return found
+    known = ", ".join(_listed(each.name, each.reads) for each in FORMATS)
+    raise InputError(f"{path} is in none of the formats that Bandloom reads: its own scans, {known}.")
+
+
+def writer_for(path: Path) -> Format:
+    """Finds the format that a name's ending asks for, or raises an `InputError` that lists the endings."""
+    if found := next((each for each in FORMATS if path.name.lower().endswith(each.writes)), None):
+        return found
+    raise InputError(f"{path.name} has no ending that Bandloom writes. A cube is one of {written_formats()}.")
+
+
+def written_formats() -> str:
+    return ", ".join(_listed(each.name, each.writes[:1]) for each in FORMATS if each.writes)
+
+
+def read_source(path: Path, hints: "Hints") -> "ArraySource":
+    """Opens another program's cube, without reading its pixels."""
+    from .source import reading
+    from .wavelengths import SHORTEST_NM
+
+    found = reader_for(path)
+    with reading(path, found.name):
+        source = found.load().read(path, hints)
+    if source.wavelengths_nm and min(source.wavelengths_nm) < SHORTEST_NM:
+        source.wavelengths_nm = None
+    return source
+
+
+def _listed(name: str, endings: tuple[str, ...]) -> str:
+    shown = ", ".join(ending for ending in endings if ending not in ("/", "*"))
+    return f"{name} ({shown})" if shown else name
