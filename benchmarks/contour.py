@@ -2,26 +2,15 @@
 
 import time
 
-import cv2
 import numpy as np
 
 from bandloom.pipeline.classification.contour import ROUNDS, SETTLED, active_contour
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row
+from tests.support.contours import energy, medians, noisy_map
 
 WEIGHT = 9.3
 REPEATS = 3
-
-
-def medians(probability: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
-    return float(np.median(probability[inside])), float(np.median(probability[~inside]))
-
-
-def energy(probability: np.ndarray, inside: np.ndarray, weight: float) -> float:
-    length = sum(np.diff(inside, axis=axis).sum() for axis in (0, 1))
-    return float(
-        np.abs(probability - np.where(inside, *medians(probability, inside))).sum() + weight * length
-    )
 
 
 def graph_cut_contour(probability: np.ndarray, weight: float) -> np.ndarray:
@@ -39,13 +28,6 @@ def graph_cut_contour(probability: np.ndarray, weight: float) -> np.ndarray:
         graph.maxflow()
         inside = graph.get_grid_segments(nodes)
     return inside
-
-
-def noisy_map(truth: np.ndarray, seed: int) -> np.ndarray:
-    """Probabilities with speckle, and with blotches as large as vessels."""
-    speckle, blotches = np.random.default_rng(seed).standard_normal((2, *truth.shape), np.float32)
-    logits = 5 * (truth - np.float32(0.5)) + 1.5 * speckle + 20 * cv2.GaussianBlur(blotches, (0, 0), 5)
-    return (1 / (1 + np.exp(-logits))).astype(np.float32)
 
 
 def measure() -> list[Row]:

@@ -16,8 +16,8 @@ from bandloom.protocols.plan import expand_bands
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
 from bandloom.store.model import save_model
-from benchmarks.drills.served import Served, served
 from benchmarks.rows import Row
+from tests.support.served import Served, served
 
 SIZES = {"small": ((190, 250), "500:700:20"), "large": ((1200, 1600), "452:896:6")}
 COMMAND_LIMIT_S = 0.4

@@ -12,13 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from scipy.ndimage import gaussian_filter
 
 from benchmarks.commands import run
 from benchmarks.rows import Row
+from tests.support.tiles import BANDS, TILE, repeating_scene, tiled
 
-BANDS, ROWS, COLUMNS = 226, 1040, 1392
-TILE = 128
+ROWS, COLUMNS = 1040, 1392
 AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 ENDINGS = {"bsq": "mat", "bil": "ome.tif", "bip": "zarr"}
 LIMIT_MB = 1000
@@ -28,7 +27,7 @@ MOST_GROWTH = 15
 
 def measure() -> list[Row]:
     share = float(os.environ.get("BANDLOOM_LARGE_CUBE_SHARE", "1"))
-    tile, labels = _scene()
+    tile, labels = repeating_scene()
     rows = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -63,30 +62,16 @@ def _drill(
         "classify": run("classify", cube, "--model", model, "--out", folder / "map.tif"),
         f"convert to .{ENDINGS[interleave]}": run("convert", cube, folder / f"out.{ENDINGS[interleave]}"),
     }
-    wrong = (tifffile.imread(folder / "map.tif") != _tiled(labels, shape)).mean()
+    wrong = (tifffile.imread(folder / "map.tif") != tiled(labels, shape)).mean()
     shutil.rmtree(folder)
     return figures, max(0.01, 100 * float(wrong))
-
-
-def _scene() -> tuple[np.ndarray, np.ndarray]:
-    """Two textured materials in a pattern that repeats without seams."""
-    random = np.random.default_rng(0)
-    pattern, texture = (gaussian_filter(random.normal(size=(TILE, TILE)), s, mode="wrap") for s in (10, 2))
-    labels = 1 + (pattern > 0).astype(np.uint8)
-    along = np.linspace(0, 1, BANDS)[:, None, None]
-    spectra = 1500 + 1000 * along - (labels == 2) * 400 * np.exp(-(((along - 0.4) / 0.1) ** 2))
-    return (spectra * (1 + texture) + random.normal(0, 30, spectra.shape)).astype("<u2"), labels
-
-
-def _tiled(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    return np.tile(plane, [-(-size // TILE) for size in shape])[: shape[0], : shape[1]]
 
 
 def _write(stem: Path, tile: np.ndarray, shape: tuple[int, int], interleave: str) -> Path:
     rows, columns = shape
     with stem.with_suffix(".img").open("wb") as file:
         if interleave == "bsq":
-            file.writelines(_tiled(band, shape).tobytes() for band in tile)
+            file.writelines(tiled(band, shape).tobytes() for band in tile)
         else:
             strip = np.ascontiguousarray(tile[:, :, np.arange(columns) % TILE].transpose(AXES[interleave]))
             file.writelines(strip[: rows - row].data for row in range(0, rows, TILE))

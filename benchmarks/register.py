@@ -12,9 +12,9 @@ from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import Frame
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import FULL_SHAPE, make_phantom
-from benchmarks.moving_cubes import errors_px
-from benchmarks.registration_peers import ChainedEcc, MutualInformation, Peer
 from benchmarks.rows import Row
+from tests.support.moving_cubes import errors_px
+from tests.support.registration_peers import ChainedEcc, MutualInformation, Peer
 
 SUBJECT = 31
 WAVELENGTHS_NM = np.arange(450, 901, 2)

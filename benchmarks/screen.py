@@ -10,8 +10,8 @@ from bandloom.client import Client
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.simulators.bench import BenchConfig
-from benchmarks.browser import CHROMIUM, SCREEN, Screen, chromium
 from benchmarks.rows import Row
+from tests.support.browser import CHROMIUM, SCREEN, Screen, chromium
 
 SHAPE = (1040, 1392)
 BANDS = "450:900:2"

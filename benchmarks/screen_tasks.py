@@ -16,8 +16,8 @@ from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.home import Home
 from bandloom.simulators.bench import BenchConfig
 from bandloom.ui.state.annotations import Annotations, labels_folder
-from benchmarks.browser import CHROMIUM, SCREEN, Screen, chromium
 from benchmarks.rows import Row
+from tests.support.browser import CHROMIUM, SCREEN, Screen, chromium
 
 STEPS = 20
 CIRCLE = np.stack([np.cos(turns := np.linspace(0, 2 * np.pi, 8, endpoint=False)), np.sin(turns)], axis=1)

@@ -23,8 +23,8 @@ from bandloom.protocols.frames import ClassMap, Frame
 from bandloom.protocols.models.model import Model
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
-from benchmarks.registration_peers import ChainedEcc
 from benchmarks.rows import Row
+from tests.support.registration_peers import ChainedEcc
 
 SUBJECT = 31
 MOST_FEATURES = 3

@@ -8,7 +8,7 @@ from bandloom.analysis.studies.evaluation import unit_of
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 
-from .null_studies import KINDS, null_study
+from ..tests.support.null_studies import KINDS, null_study
 from .rows import Row
 
 SEEDS = 10

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from benchmarks.drills.served import behind_launcher
+from tests.support.served import behind_launcher
 
 WINDOWS = sys.platform == "win32"
 CONSOLE_EVENTS = {"ctrl-c": 0, "ctrl-break": 1, "close": 2, "log-off": 5, "shutdown": 6}

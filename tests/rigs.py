@@ -12,7 +12,7 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.protocols.plan import Plan
 from bandloom.simulators.bench import BenchConfig
-from benchmarks.drills.served import until as until
+from tests.support.served import until as until
 
 SMALL = (72, 96)
 BANDS = "450:900:10"

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from bandloom.client import Client
-from benchmarks.drills.served import Served, served
 from benchmarks.rows import Row
+from tests.support.served import Served, served
 
 BANDS = "450:900:2"
 HABITS = (*["live"] * 10, *["late"] * 3, *["slow"] * 3, *["stalled"] * 2, *["dying"] * 2)

@@ -18,10 +18,10 @@ from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
 from bandloom.store.model import save_model
 from bandloom.store.scan import StoredScan
-from benchmarks.registration_peers import ChainedEcc
 from benchmarks.rows import Row
 from benchmarks.scans.auto import ACQUISITION, peer_scan
 from benchmarks.scans.timing import BANDS, running, timed_scan
+from tests.support.registration_peers import ChainedEcc
 
 SUBJECT = 40
 TRAINING_PIXELS = 500

@@ -25,8 +25,8 @@ from bandloom.store.formats.export import write_cube
 from bandloom.store.model import load_model
 from bandloom.store.scan import ScanWriter
 from bandloom.store.tables.table import read_table, write_csv
-from benchmarks.null_studies import StillCube, null_study
 from tests.rigs import bandloom
+from tests.support.null_studies import StillCube, null_study
 
 SUBJECTS = ("<script>alert(1)</script>", "=Müller+1", "$\\x$ 患者", "mouse-0042")
 CLASSES = {1: "_normal", 2: "<b>$\\tumour$"}

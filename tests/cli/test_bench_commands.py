@@ -10,10 +10,10 @@ import pytest
 import zarr
 from PIL import Image
 
-from benchmarks.drills.served import OWN_TERMINAL
 from tests.endings import WINDOWS, end
 from tests.rigs import bandloom, command_line, until
 from tests.shared_data import shared
+from tests.support.served import OWN_TERMINAL
 
 
 def test_a_daemon_is_served_driven_and_stopped(private_home, tmp_path):

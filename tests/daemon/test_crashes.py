@@ -10,9 +10,9 @@ import pytest
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.scan import StoredScan
-from benchmarks.drills import endurance, kills
-from benchmarks.drills.served import served
 from tests.rigs import until
+from tests.support import kills
+from tests.support.served import scan_repeatedly, served
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +81,8 @@ def test_a_scan_that_would_not_fit_is_refused(daemon):
 
 
 def test_threads_and_descriptors_stay_level(daemon):
-    _, *before = endurance.scan_repeatedly(daemon, 10, "500")
-    _, *after = endurance.scan_repeatedly(daemon, 30, "500")
+    _, *before = scan_repeatedly(daemon, 10, "500")
+    _, *after = scan_repeatedly(daemon, 30, "500")
     assert after[0] < before[0] + 15 and after[1] < before[1] + 15
 
 

@@ -14,9 +14,9 @@ from bandloom.protocols.commands import Abort, StartScan
 from bandloom.protocols.errors import BandloomError, BusyError
 from bandloom.simulators.bench import Bench, BenchConfig
 from bandloom.store.scan import StoredScan
-from benchmarks.drills.served import OWN_TERMINAL, behind_launcher, is_alive, served
 from tests.endings import TOLD, end, suspend
 from tests.rigs import SMALL, command_line, truth_of, until
+from tests.support.served import OWN_TERMINAL, behind_launcher, is_alive, served
 
 LIMIT_S = 0.5
 BANDS = "500:700:10"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bandloom.pipeline.registration.likeness import frame_detail, likeness, line_detail
-from benchmarks.subjects import cases
+from tests.support.visits import cases
 
 SHAPE = (130, 174)
 

@@ -20,7 +20,7 @@ from bandloom.pipeline.classification.smoothing import EdgeSmoother
 from bandloom.pipeline.classification.spectra import ROUGHNESS, sums_of
 from bandloom.pipeline.compute import parallel
 from bandloom.protocols.models.model import Preprocessing
-from benchmarks.contour import energy, medians, noisy_map
+from tests.support.contours import energy, medians, noisy_map
 from tests.toy_cubes import ArrayCube
 
 

@@ -7,7 +7,7 @@ from bandloom.pipeline.registry import stage_class
 from bandloom.pipeline.stage import Chain, Stage
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding
-from benchmarks.moving_cubes import as_frames, describe
+from tests.support.moving_cubes import as_frames, describe
 
 
 class Nameless(Stage):

@@ -13,8 +13,8 @@ from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import IDENTITY
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import make_phantom
-from benchmarks.large_cube import _scene, _tiled
-from benchmarks.moving_cubes import (
+from tests.shared_data import shared
+from tests.support.moving_cubes import (
     as_frames,
     describe,
     errors_px,
@@ -23,8 +23,8 @@ from benchmarks.moving_cubes import (
     registered,
     set_in_motion,
 )
-from benchmarks.registration_peers import ChainedEcc
-from tests.shared_data import shared
+from tests.support.registration_peers import ChainedEcc
+from tests.support.tiles import repeating_scene, tiled
 
 
 @pytest.fixture(scope="module")
@@ -178,8 +178,8 @@ def test_what_cannot_be_aligned_is_unusable_and_does_not_mislead_the_next_band()
 
 
 def test_a_very_large_repeating_scene_is_untouched_until_it_moves():
-    tile, shape = _scene()[0], (768, 3072)
-    bands = [_tiled(tile[band], shape).astype(np.float32) for band in (0, 60, 76, 90, 100)]
+    tile, shape = repeating_scene()[0], (768, 3072)
+    bands = [tiled(tile[band], shape).astype(np.float32) for band in (0, 60, 76, 90, 100)]
     bands[-1] = np.roll(bands[-1], (3, -21), (0, 1))
     *still, moved = (frame.header.transform for frame in registered(bands))
     assert still == [IDENTITY] * 4

@@ -13,8 +13,8 @@ import scipy.ndimage
 
 from bandloom.simulators.phantom import HEALTHY, TUMOUR
 from bandloom.store.labels import read_labels
-from benchmarks.browser import SCREEN, Screen
 from tests.rigs import SMALL, simulated, until
+from tests.support.browser import SCREEN, Screen
 
 BANDS = "450:900:30"
 MARKUP = "</script><img src=x onerror=alert(1)>${1}`&amp;"

@@ -1,5 +1,6 @@
 """`bandloom serve` as a process of its own, on a simulated bench that outlives it."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,8 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 
+from bandloom.client import Client
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.commands import PlanChoice
 from bandloom.simulators.bench import BenchConfig
@@ -116,3 +119,18 @@ def served(bands: str | None, **config: Any) -> Iterator[Served]:
             yield daemon
         finally:
             daemon.stop()
+
+
+def scan_repeatedly(daemon: Served, count: int, bands: str) -> np.ndarray:
+    """Gives what all the daemon's processes use afterwards, as MB, threads and descriptors."""
+    for _ in range(count):
+        with Client(daemon.home.root) as client:
+            job = client.start_scan(bands=bands)
+            assert len(list(client.frames(job))) == job.frames_total
+            assert client.wait(job).state == "complete"
+            shutil.rmtree(job.path or "")
+    used = [
+        (each.memory_info().rss / 1e6, each.num_threads(), each.num_fds())
+        for each in daemon.processes().values()
+    ]
+    return np.sum(used, axis=0)
