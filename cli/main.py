@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from contextlib import nullcontext
+from typing import Annotated
 
 import typer
 
@@ -47,6 +48,20 @@ COMMANDS = {
 USE_A_RIG = {"demo", "serve", "reference", "scan", "resume", "retake", "device", "snap", "host", "check"}
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bandloom {importlib.import_module('bandloom').__version__}")
+        raise typer.Exit
+
+
+def _bandloom(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run a spectral imaging bench, and classify what it sees."""
+
+
 def build(arguments: list[str]) -> typer.Typer:
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     # The bare list of commands is plain, since loading rich would take longer than all the rest.
@@ -56,7 +71,7 @@ def build(arguments: list[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode="rich" if chosen else None,
     )
-    app.callback(help="Run a spectral imaging bench, and classify what it sees.")(lambda: None)
+    app.callback()(_bandloom)
     for name in chosen or COMMANDS:
         module, function = COMMANDS[name].split(":")
         command = getattr(importlib.import_module(f".{module}", __package__), function)
