@@ -71,7 +71,7 @@ def register(
     marks = Landmarks(landmarks) if landmarks else None
     if scan is None and (onto or (marks and marks.between_images)):
         raise InputError(f"{cube.name} is not a Bandloom scan, so it has no other acquisitions.")
-    if onto and (out is None or reference is not None or method == "mi" or image.sweep == "lines"):
+    if onto and (out is None or reference is not None or method == "mi" or not image.band_by_band):
         raise InputError("--onto goes with --out, and with bands that are registered as they were live.")
     if out:
         check_cube_path(out, overwrite, cube)
@@ -124,7 +124,7 @@ def _chosen_band(cube: FrameSource, text: str) -> int:
 
 
 def _exposures(cube: FrameSource) -> dict[int, float]:
-    if cube.image.sweep == "lines" or cube.image.mode is None:
+    if not cube.image.band_by_band or cube.image.mode is None:
         return {}
     headers = cube.headers if isinstance(cube, ScanCube) else (frame.header for frame in cube.frames())
     return {header.index: header.exposure_ms for header in headers if header.exposure_ms}
@@ -205,9 +205,9 @@ def _write(
         image = image.replace(shape=(image.shape[0], *target.shape[1:]), pixel_size_um=target.pixel_size_um)
 
     def moved(frame: Frame) -> Frame:
-        if image.sweep == "lines":
+        if (band := image.band_of(frame.header.index)) is None:
             return frame
-        transform = found.get(frame.header.index) if frame.header.usable else None
+        transform = found.get(band) if frame.header.usable else None
         pixels = np.full(image.frame_shape, np.nan, np.float32)
         if transform is None:
             return Frame(frame.header.replace(usable=False), pixels)

@@ -42,7 +42,7 @@ class AcrossImages:
 
     def start(self, image: ImageDescription) -> None:
         self._name = image.name
-        self._wanting = [stage for stage in self._stages if image.sweep == "bands" and stage.wants(image)]
+        self._wanting = [stage for stage in self._stages if image.band_by_band and stage.wants(image)]
         self._overlay.start(image, wanted=bool(self._wanting))
 
     def watch(self, outputs: Outputs, source: Frame | None = None) -> Outputs:

@@ -33,7 +33,8 @@ class Calibrate(Stage):
         self._pool = FramePool(image.frame_shape)
         self._clip = _INFINITY if image.saturation is None else np.float32(image.saturation)
         self._straightener = None
-        self._corrections: tuple[np.ndarray | None, np.ndarray | None] | None = None
+        self._corrections: tuple[np.ndarray | None, np.ndarray | None] = None, None
+        self._corrections_index: int | None = None
         if image.white_reflectance is not None and len(image.white_reflectance) != image.shape[0]:
             raise InputError(
                 f"Image '{image.name}' has {image.shape[0]} bands, but its white target's reflectance is "
@@ -46,7 +47,7 @@ class Calibrate(Stage):
         self._dark(0)
         if image.mode != "fluorescence":
             self._white(0)
-        if self._extras and image.sweep == "lines" and (nm := self._extras.wavelengths_nm()) is not None:
+        if self._extras and (nm := self._extras.wavelengths_nm()) is not None:
             self._straightener = sensors.Straightener(image, self._fitting(nm, "the wavelength reference"))
 
     def passes_on(self, image: ImageDescription) -> ImageDescription:
@@ -97,13 +98,14 @@ class Calibrate(Stage):
         index = frame.header.index
         out = self._signal(frame, index, f"frame {index}")
         # One blank and one white serve all the lines of a push-broom image.
-        if self._corrections is None or self._image.sweep == "bands":
+        if (serving := self._image.reference_index(index)) != self._corrections_index:
             blank = self._extras.blank(index) if self._extras else None
             white = self._references.white(index) if self._references else None
             self._corrections = (
                 self._signal(blank, index, "the blank reference") if blank else None,
                 self._flat_field(white, index) if white else None,
             )
+            self._corrections_index = serving
         background, flat = self._corrections
         if background is not None:
             out -= background
@@ -124,8 +126,8 @@ class Calibrate(Stage):
         flat = self._signal(white, index, "the flat reference")
         # At unit gain, or an EMCCD's lone photons would pass for light.
         flat[flat * (white.header.exposure_ms or 0) < DIMMEST_WHITE_COUNTS] = np.nan
-        sites = [flat[y::2, x::2] for y in (0, 1) for x in (0, 1)] if self._image.bayer else [flat]
-        for band in flat if self._image.sweep == "lines" else sites:
+        sites = [flat[y::2, x::2] for y in (0, 1) for x in (0, 1)]
+        for band in sites if self._image.bayer else self._image.block(flat):
             if (lit := band[np.isfinite(band)]).size:
                 band /= lit.mean()
         return flat
@@ -133,7 +135,7 @@ class Calibrate(Stage):
     def _target_reflectance(self, index: int) -> np.ndarray:
         """A value for each row of the frame. The rows of a line are bands, once it is straight."""
         image = self._image
-        value = self._targets[index] if image.sweep == "bands" else self._targets
+        value = self._targets[image.extent(index)[0]]
         return np.full(image.frame_shape[0], 1.0 if self._straightener else value, np.float32)
 
     def _dark(self, index: int) -> Dark:

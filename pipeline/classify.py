@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ..protocols.data.cube import References
-from ..protocols.data.image import ImageDescription
+from ..protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
 from ..protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
 from ..protocols.models.model import SETTLED, Model, PartialModel, PixelHeader, Preprocessing
@@ -22,7 +22,7 @@ from .classification.smoothing import EdgeSmoother
 from .classification.spectra import sums_of
 from .stage import Output, Stage
 
-SWEEPS = {"bands": BandAccumulator, "lines": LineAccumulator}
+ACCUMULATORS = {BAND_FRAMES: BandAccumulator, LINE_FRAMES: LineAccumulator}
 # Picked bands say little about each other: only one this near may stand in for a lost one.
 STAND_IN_NM = 20.0
 
@@ -50,43 +50,45 @@ class Classify(Stage):
         self._settling: EarlyStop | None = None
         self._settled = False
         self._values = np.array(self._header.classes, np.min_scalar_type(max(self._header.classes)))
-        self._sweep: BandAccumulator | LineAccumulator | None = None
+        self._accumulator: BandAccumulator | LineAccumulator | None = None
         self.shortfall: str | None = None
         """Why the last image gave no final map, if it gave none."""
         warm_up()
 
     def start(self, image: ImageDescription, references: References | None) -> None:
-        self._sweep, self.shortfall = None, None
-        self._sweep = SWEEPS[image.sweep](self._header, self._predictors, image)
+        self._accumulator, self.shortfall = None, None
+        self._accumulator = ACCUMULATORS[image.frame_axes](self._header, self._predictors, image)
         self._acquisition, self._scan_id = image.name, ""
-        self._image, self._lost = image, set[int]()
+        self._image, self._lost = image, set[int | None]()
         self._settling = EarlyStop(self._header) if self._header.leads(image) else None
         self._settled = False
 
     def push(self, frame: Frame) -> Iterable[Output]:
         if self._settled:
             return ()  # Frames that were under way when the map settled.
-        assert self._sweep is not None, "start() comes first"
+        assert self._accumulator is not None, "start() comes first"
         self._scan_id = frame.header.scan_id
         if not frame.header.usable:
-            self._lost.add(frame.header.index)
+            self._lost.add(self._image.band_of(frame.header.index))
         checkpoints, settling = self._header.checkpoints, self._settling
         # One product on two threads would leave the second spinning through the next few bands.
         with blas().limit(limits=1):
-            maps = [self._map(each, checkpoints[each.checkpoint], True) for each in self._sweep.push(frame)]
+            maps = [
+                self._map(each, checkpoints[each.checkpoint], True) for each in self._accumulator.push(frame)
+            ]
         if settling:
             settling.add(frame)
             if maps and (stop := settling.stop_at(maps[-1])) is not None:
-                self._sweep, self._settling, self._settled = None, None, True
+                self._accumulator, self._settling, self._settled = None, None, True
                 return chain(maps, self._stop(stop, settling))
         return maps
 
     def finish(self) -> Iterator[Output]:
-        # A generator, so that the map goes out before the sweep's memory is freed.
-        sweep, self._sweep, self._settling = self._sweep, None, None
-        if sweep is None:
+        # A generator, so that the map goes out before the accumulator's memory is freed.
+        accumulator, self._accumulator, self._settling = self._accumulator, None, None
+        if accumulator is None:
             return
-        result = self._irreplaceable() or sweep.finish()
+        result = self._irreplaceable() or accumulator.finish()
         if isinstance(result, str):
             self.shortfall = result
         else:
@@ -101,17 +103,17 @@ class Classify(Stage):
         )
         value = {"bands": header.band_count, "change": settling.change, "reason": reason}
         yield Finding(acquisition=self._acquisition, name=SETTLED, value=value)
-        sweep = BandAccumulator(header, [self._stop_predictors[position]], self._image)
+        accumulator = BandAccumulator(header, [self._stop_predictors[position]], self._image)
         for frame in settling.frames:
-            list(sweep.push(frame))
-        result = sweep.finish()
+            list(accumulator.push(frame))
+        result = accumulator.finish()
         assert not isinstance(result, str), "every band of a stop is usable"
         yield self._map(result, header.checkpoints[0], False)
 
     def _irreplaceable(self) -> str | None:
         """Why a lost band cannot be bridged, if the model's picked bands around it are too far away."""
         nm = self._header.wavelengths_nm
-        if not (self._lost and self._header.picked and nm and self._image.sweep == "bands"):
+        if not (self._lost and self._header.picked and nm):
             return None
         for position, index in enumerate(self._header.band_indices(self._image)):
             around = [*nm[max(0, position - 1) : position], *nm[position + 1 : position + 2]]

@@ -91,7 +91,7 @@ class Assess(Stage):
             noise=noise,
             retake=tuple(retake),
         )
-        if image.sweep == "bands":
+        if image.band_by_band:
             transforms = {
                 str(header.index): header.model_dump(mode="json")["transform"] for header in headers
             }

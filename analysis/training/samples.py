@@ -1,6 +1,6 @@
 """Reads a labelled cube through the live stages, and keeps a bounded sample that any pixel method can fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, untran
 from ...pipeline.classification.strips import Strip, Strips
 from ...pipeline.stage import run_stages
 from ...protocols.data.cube import FrameSource
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from ...protocols.models.model import Bands, Preprocessing
@@ -79,7 +79,7 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
     for position, value in enumerate(classes):
         target[example.labels == value] = position
     budget = max(LEAST_PIXELS, min(TRAINING_PIXELS, TRAINING_VALUES // count) // cubes)
-    grids = [np.s_[:, :], provisional_grid(shape)[1]] if image.sweep == "bands" else [np.s_[:, :]]
+    grids = [np.s_[:, :], provisional_grid(shape)[1]] if image.band_by_band else [np.s_[:, :]]
     rng = np.random.default_rng(seed)
     placed = [empty_patch(target, grid, count, budget, rng) for grid in grids]
     checkpoints = tenths(count)
@@ -88,8 +88,8 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
     costs_ms = np.full(count, readout_ms(cube), float)
 
     def note(frame: Frame) -> None:
-        if image.sweep == "bands":
-            costs_ms[frame.header.index] += frame.header.exposure_ms or 0
+        if (band := image.band_of(frame.header.index)) is not None:
+            costs_ms[band] += frame.header.exposure_ms or 0
         on_frame(frame)
 
     for strip in _strips(cube, image, preprocessing, note):
@@ -138,12 +138,16 @@ def _strips(
             yield from stream.push(frame)
         yield from stream.finish()
 
-    if image.sweep == "bands":
-        source = BandStream(range(image.shape[0]), image.frame_shape, preprocessing)
-        yield Strip(0, source, bands(source))
-    else:
-        source = Strips(image, range(image.shape[0]), preprocessing)
+    def whole() -> Generator[Strip, None, str | None]:
+        stream = BandStream(range(image.shape[0]), image.frame_shape, preprocessing)
+        yield Strip(0, stream, bands(stream))
+        return stream.shortfall()
+
+    def in_strips() -> Generator[Strip, None, str | None]:
+        strips = Strips(image, range(image.shape[0]), preprocessing)
         for frame in frames():
-            yield from source.push(frame)
-    if shortfall := source.shortfall():
+            yield from strips.push(frame)
+        return strips.shortfall()
+
+    if shortfall := (yield from {BAND_FRAMES: whole, LINE_FRAMES: in_strips}[image.frame_axes]()):
         raise InputError(f"{cube.name} cannot be trained on: {shortfall}.")

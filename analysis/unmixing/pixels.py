@@ -9,6 +9,7 @@ from ...pipeline.classification.covariance import well_covered
 from ...pipeline.classification.downsample import Downsample
 from ...pipeline.stage import Chain
 from ...protocols.data.cube import FrameSource
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from ..training.examples import Progress
@@ -45,12 +46,11 @@ class Pixels:
         """Bands, pixels at these rising places; NaN where there is no true value."""
         values = np.full((self.bands, len(places)), np.nan, np.float32)
         starts = np.searchsorted(places, np.arange(self.rows + 1) * self.columns)
+        in_frame = places % (self.image.extent(0)[1].stop * self.columns)
         for index, pixels in self._frames():
-            if self.image.sweep == "bands":
-                values[index] = pixels.take(places)
-            else:
-                part = slice(starts[index], starts[index + 1])
-                values[:, part] = pixels.take(places[part] - index * self.columns, axis=1)
+            bands, rows = self.image.extent(index)
+            part, block = slice(starts[rows.start], starts[rows.stop]), self.image.block(pixels)
+            values[bands, part] = block.reshape(len(block), -1).take(in_frame[part], axis=1)
         if len(places) == self.rows * self.columns:
             self._whole = values
         return values
@@ -70,11 +70,16 @@ class Pixels:
         directions, origin = directions.astype(np.float32), origin.astype(np.float32)[:, None]
         if self._whole is not None:
             return directions @ (self._whole[bands] - origin)
-        if self.image.sweep == "lines":
-            result = np.full((len(directions), self.rows, self.columns), np.nan, np.float32)
-            for index, pixels in self._frames():
-                result[:, index] = directions @ (pixels[bands] - origin)
-            return result.reshape(len(directions), -1)
+        project = {BAND_FRAMES: self._project_bands, LINE_FRAMES: self._project_lines}[self.image.frame_axes]
+        return project(bands, directions, origin)
+
+    def _project_lines(self, bands: np.ndarray, directions: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        result = np.full((len(directions), self.rows, self.columns), np.nan, np.float32)
+        for index, pixels in self._frames():
+            result[:, index] = directions @ (pixels[bands] - origin)
+        return result.reshape(len(directions), -1)
+
+    def _project_bands(self, bands: np.ndarray, directions: np.ndarray, origin: np.ndarray) -> np.ndarray:
         result = np.zeros((len(directions), self.rows * self.columns), np.float32)
         waiting = np.empty((BANDS_AT_ONCE, result.shape[1]), np.float32)
         position, held = {band: place for place, band in enumerate(bands.tolist())}, []

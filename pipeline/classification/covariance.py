@@ -79,7 +79,7 @@ class Covariance(Stage):
 
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._image = image
-        self._active = image.sweep == "lines" and image.shape[0] <= MAX_BANDS
+        self._active = not image.band_by_band and image.shape[0] <= MAX_BANDS
         self._halve = Downsample()
         self._halve.start(image, references)
         self._coverage = np.zeros(image.shape[0], int)

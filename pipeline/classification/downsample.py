@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ...protocols.data.cube import References
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ...protocols.frames import Frame
 from ..stage import Stage
 
@@ -33,8 +33,12 @@ class Downsample(Stage):
         return image.replace(shape=(bands, (rows + 1) // 2, (columns + 1) // 2), pixel_size_um=size)
 
     def push(self, frame: Frame) -> Iterable[Frame]:
-        if self._image.sweep == "bands":
-            return (Frame(frame.header, np.ascontiguousarray(_smooth(frame.pixels, GAUSSIAN)[::2, ::2])),)
+        return {BAND_FRAMES: self._band, LINE_FRAMES: self._line}[self._image.frame_axes](frame)
+
+    def _band(self, frame: Frame) -> list[Frame]:
+        return [Frame(frame.header, np.ascontiguousarray(_smooth(frame.pixels, GAUSSIAN)[::2, ::2]))]
+
+    def _line(self, frame: Frame) -> list[Frame]:
         index, last = frame.header.index, self._image.frame_count - 1
         self._recent = {line: kept for line, kept in self._recent.items() if line >= index - 2 * REACH}
         if frame.header.usable:

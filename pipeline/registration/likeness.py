@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ...protocols.data.cube import FullReferences, References
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ...protocols.frames import Frame
 from ..quality import MOST_MOTION
 
@@ -66,6 +66,21 @@ class Detail:
         return tiles if len(tiles) >= LEAST_TILES else []
 
 
+def _band_picture(counts: np.ndarray, raw: np.ndarray, image: ImageDescription) -> np.ndarray:
+    counts[raw >= (image.saturation or np.inf)] = np.nan
+    if not image.bayer:
+        return counts
+    rows, columns = (side // 2 * 2 for side in counts.shape)
+    return np.sum([counts[y:rows:2, x:columns:2] for y in (0, 1) for x in (0, 1)], axis=0)
+
+
+def _line_picture(counts: np.ndarray, raw: np.ndarray, image: ImageDescription) -> np.ndarray:
+    return np.stack([counts[0::2].sum(axis=0), counts[1::2].sum(axis=0)])
+
+
+_PICTURES = {BAND_FRAMES: _band_picture, LINE_FRAMES: _line_picture}
+
+
 def flat_fielded(frame: Frame, image: ImageDescription, references: References | None) -> np.ndarray:
     """Light up to a factor, NaN where it clipped. A mosaic's colours are summed, and a line's bands, in
     two halves. Lighter than calibration, whose compiler must not hold up the process that guards the light.
@@ -78,13 +93,7 @@ def flat_fielded(frame: Frame, image: ImageDescription, references: References |
         counts = frame.pixels.astype(np.float32)
         if dark:
             counts -= dark.offset + dark.rate * np.float32(exposure_ms)
-        if image.sweep == "lines":
-            return np.stack([counts[0::2].sum(axis=0), counts[1::2].sum(axis=0)]) / exposure_ms
-        counts[frame.pixels >= (image.saturation or np.inf)] = np.nan
-        if image.bayer:
-            rows, columns = (side // 2 * 2 for side in counts.shape)
-            counts = np.sum([counts[y:rows:2, x:columns:2] for y in (0, 1) for x in (0, 1)], axis=0)
-        return counts / exposure_ms
+        return _PICTURES[image.frame_axes](counts, frame.pixels, image) / exposure_ms
 
     picture = light(frame)
     if image.mode == "fluorescence" and isinstance(references, FullReferences):

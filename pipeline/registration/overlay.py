@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ...protocols.data.registration import Alignment, as_affine
-from ...protocols.frames import IDENTITY, Frame
+from ...protocols.frames import IDENTITY, Frame, FrameHeader
 from ...protocols.plan import Acquisition
 from ...protocols.scan import ScanDescription
 from .multimodal.mutual import match, same_field
@@ -28,19 +28,19 @@ class ReferenceImage:
         self._tail_nm = (min(glowing) + max(glowing)) / 2 if glowing and len(glowing) > 1 else np.inf
 
     def add(self, frame: Frame) -> None:
-        pixels, step = frame.pixels, -(-self.image.shape[0] // MOST_SUMMED_BANDS)
-        if self.image.sweep == "lines":
-            if self._sum is None:
-                self._sum = np.full(self.image.shape[1:], np.nan, np.float32)
-            self._sum[frame.header.index] = np.nansum(pixels[::step], axis=0)
+        add = {BAND_FRAMES: self._add_band, LINE_FRAMES: self._add_line}[self.image.frame_axes]
+        add(frame.header, frame.pixels, -(-self.image.shape[0] // MOST_SUMMED_BANDS))
+
+    def _add_line(self, header: FrameHeader, pixels: np.ndarray, step: int) -> None:
+        if self._sum is None:
+            self._sum = np.full(self.image.shape[1:], np.nan, np.float32)
+        self._sum[header.index] = np.nansum(pixels[::step], axis=0)
+
+    def _add_band(self, header: FrameHeader, pixels: np.ndarray, step: int) -> None:
         # A colour that the light does not reach is all NaN, and would blot out the others.
-        elif (
-            frame.header.usable
-            and frame.header.index % step == 0
-            and np.isfinite(pixels[::7, ::7]).mean() > 0.5
-        ):
+        if header.usable and header.index % step == 0 and np.isfinite(pixels[::7, ::7]).mean() > 0.5:
             self._sum = pixels if self._sum is None else self._sum + pixels
-            if (frame.header.wavelength_nm or 0) >= self._tail_nm:
+            if (header.wavelength_nm or 0) >= self._tail_nm:
                 self._tail = pixels if self._tail is None else self._tail + pixels
 
     def pictures(self) -> list[Picture]:

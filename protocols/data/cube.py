@@ -67,7 +67,7 @@ class KeptReferences:
     def __init__(
         self, image: ImageDescription, kinds: Container[str], fetch: Callable[[ReferenceKind, int], Frame]
     ) -> None:
-        self._by_line = image.sweep == "lines"
+        self._image = image
         self._kinds = kinds
         self._fetch = fetch
         self._fetch_once = cache(fetch)
@@ -89,7 +89,9 @@ class KeptReferences:
     def _lit(self, kind: ReferenceKind, index: int) -> Frame | None:
         if kind not in self._kinds:
             return None
-        return self._fetch_once(kind, 0) if self._by_line else self._fetch(kind, index)
+        index = self._image.reference_index(index)
+        # The first may serve every frame; to keep the others would hold a whole cube in memory.
+        return self._fetch(kind, index) if index else self._fetch_once(kind, 0)
 
 
 class FrameSource(Protocol):

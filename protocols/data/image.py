@@ -33,9 +33,14 @@ class _Layout(NamedTuple):
     scanned: int
     """The axis of (c, y, x) along which frames follow each other."""
     frame_noun: str
+    tolerance_nm: float
 
 
-_LAYOUTS = {"bands": _Layout(BAND_FRAMES, 0, "band"), "lines": _Layout(LINE_FRAMES, 1, "line")}
+_LAYOUTS = {
+    "bands": _Layout(BAND_FRAMES, 0, "band", WAVELENGTH_TOLERANCE_NM),
+    # A spectrograph's bands shift a little with each wavelength reference, and are known no better than this.
+    "lines": _Layout(LINE_FRAMES, 1, "line", 0.5),
+}
 
 
 class ImageDescription(FrozenModel):
@@ -122,6 +127,16 @@ class ImageDescription(FrozenModel):
     def frame_noun(self) -> str:
         """What to call a frame in a message."""
         return _LAYOUTS[self.sweep].frame_noun
+
+    @property
+    def tolerance_nm(self) -> float:
+        """How far one of its bands may lie from a wavelength, and still count as that band."""
+        return _LAYOUTS[self.sweep].tolerance_nm
+
+    def band_name(self, index: int) -> str:
+        if self.wavelengths_nm:
+            return f"{round(self.wavelengths_nm[index], 1):g} nm"
+        return COLOURS[index] if self.colour else f"band {index}"
 
     @property
     def frame_count(self) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ..base import FrozenModel
-from ..data.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
+from ..data.image import ImageDescription
 from ..errors import InputError
 from ..plan import Mode, Plan
 from .hyperparameters import MAX_WIDE_FEATURES, AnyRecipe, Length, PublishedHyperparameters, Rate, Shapes
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     import numpy as np
 
 FORMAT_VERSION = 1
-# A spectrograph's bands shift a little with each wavelength reference, and are known no better than this.
-LINE_TOLERANCE_NM = 0.5
 MAX_CLASSES = 16
 MAX_CHECKPOINTS = 20
 MAX_CLASS_VALUE = 65535
@@ -171,7 +169,7 @@ class PixelHeader(Header, Bands):
         ordered = any(
             isinstance(recipe, PublishedHyperparameters) and recipe.needs_order for recipe in recipes
         )
-        if ordered and image.sweep == "bands" and indices != sorted(indices):
+        if ordered and image.band_by_band and indices != sorted(indices):
             raise InputError(
                 f"A {self.method} model compares each band with the one before, but '{image.name}' has "
                 "them in another order than the model's. Scan in the order that it was trained on."
@@ -253,12 +251,11 @@ def _match(needed: tuple[float, ...], image: ImageDescription) -> list[int]:
     present, name = image.wavelengths_nm or (), image.name
     if needed == present:
         return list(range(len(needed)))
-    tolerance = LINE_TOLERANCE_NM if image.sweep == "lines" else WAVELENGTH_TOLERANCE_NM
     unused = dict(enumerate(present))
     indices, missing = [], []
     for wavelength in needed:
         distance, nearest = min(((abs(nm - wavelength), i) for i, nm in unused.items()), default=(1e9, 0))
-        if distance <= tolerance:
+        if distance <= image.tolerance_nm:
             indices.append(nearest)
             del unused[nearest]
         else:
