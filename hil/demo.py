@@ -44,10 +44,8 @@ class DemoResult:
 class Audience:
     """Somebody who watches on the bench screen."""
 
-    screen: str
-    """The module that serves it."""
     invite: Callable[[str], object]
-    """Is given its address."""
+    """Is given the screen's address."""
     linger: Callable[[DemoResult], object]
     """The bench stays up until this returns."""
 
@@ -61,7 +59,7 @@ def run_demo(
     """Leaves scans, labels, model, map and picture in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     config = BenchConfig(shape=SHAPE, seed=seed, time_scale=1 if audience else TIME_SCALE)
-    choice, serving = PlanChoice.parse({"bands": BANDS}, "demo"), Serving(screen=audience and audience.screen)
+    choice, serving = PlanChoice.parse({"bands": BANDS}, "demo"), Serving(screen=bool(audience))
     progress(0, 1, "Starting the bench and taking references")
     with (
         tempfile.TemporaryDirectory() as home,

@@ -120,6 +120,11 @@ def test_a_wrong_command_or_flag_would_be_noticed():
     assert unknown_words("```text\nbandloom scna\n```\n`bandloom scan --out a --fast`") == ["scna", "--fast"]
 
 
+def test_the_page_of_commands_is_up_to_date():
+    made = runpy.run_path(str(ROOT / "docs/make_commands.py"))["reference_page"]()
+    assert read(ROOT / "docs/commands.md") == made, "run: python docs/make_commands.py"
+
+
 @each_page
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", read(page))):

@@ -13,7 +13,7 @@ import typer
 
 from ...protocols.errors import InputError
 from ..output import Json, emit, note, progress_bar
-from .serve import SCREEN, WAKE_S
+from .serve import WAKE_S
 
 if TYPE_CHECKING:
     from ...hil.demo import DemoResult
@@ -57,7 +57,7 @@ def demo(
                 time.sleep(WAKE_S)
 
     with ExitStack() as bar:
-        run_demo(folder, seed, bar.enter_context(progress_bar("Starting")), Audience(SCREEN, invite, linger))
+        run_demo(folder, seed, bar.enter_context(progress_bar("Starting")), Audience(invite, linger))
 
 
 def _somebody_watches() -> bool:

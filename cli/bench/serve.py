@@ -10,7 +10,6 @@ from .. import options
 from ..data.cube_options import CubeOptions, takes_cube
 from ..output import Json, emit, note
 
-SCREEN = "bandloom.cli.screen"
 # An order to end that reaches another thread does not wake a sleeping one.
 WAKE_S = 0.05
 REMOTE = "Other machines, with keys from `bandloom keys`"
@@ -54,7 +53,7 @@ def serve(
     serving = Serving(
         http=True,
         http_port=http_port,
-        screen=SCREEN if screen else None,
+        screen=screen,
         listen=split_address(listen) if listen else None,
         http_listen=split_address(http_listen) if http_listen else None,
         tls=Tls(certificate=str(tls_certificate), key=str(tls_key)) if tls_certificate and tls_key else None,

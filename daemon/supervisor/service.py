@@ -31,8 +31,7 @@ class Serving:
 
     http: bool = False
     http_port: int = 0
-    screen: str | None = None
-    """The module that serves the bench screen."""
+    screen: bool = False
     listen: tuple[str, int] | None = None
     http_listen: tuple[str, int] | None = None
     tls: Tls | None = None
@@ -105,10 +104,10 @@ class Daemon:
         setup = WebSetup(home=str(self.home.root), address=self._authenticator.address)
         http = setup.replace(port=serving.http_port, listen=serving.http_listen, tls=serving.tls)
         for name, module, its_setup in (
-            ("http", "bandloom.daemon.http" if serving.http else None, http),
-            ("screen", serving.screen, setup),
+            ("http", "bandloom.daemon.http", http),
+            ("screen", "bandloom.ui", setup),
         ):
-            if module:
+            if getattr(serving, name):
                 self.services.web[name] = ChildProcess(module, its_setup, self.home.logs / f"{name}.log")
                 stack.callback(self.services.web[name].close)
 

@@ -30,7 +30,6 @@ from bandloom.daemon.supervisor.service import Serving
 from bandloom.protocols.commands import COMMANDS
 from bandloom.protocols.errors import DeniedError, InputError, NoDaemonError, TooFastError
 from bandloom.protocols.home import Home
-from bandloom.protocols.reference_page import reference_page
 from bandloom.protocols.rpc.children import Tls
 from bandloom.store.cubes import open_cube
 from tests.permissions import others_can_read
@@ -249,8 +248,6 @@ def test_the_descriptions_match_the_table(rig):
     specification = http(f"{rig.http}/openapi.json")[1]
     validate(specification)
     assert {f"/{name}" for name, kind in COMMANDS.items() if not kind.for_hosts} < set(specification["paths"])
-    page = (ROOT / "docs/commands.md").read_text()
-    assert page == reference_page(), "run: python -m bandloom.protocols.reference_page > docs/commands.md"
 
 
 @pytest.mark.parametrize(

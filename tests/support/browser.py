@@ -9,7 +9,7 @@ from playwright.sync_api import Browser, Locator, sync_playwright
 
 from bandloom.daemon.supervisor.service import Serving
 
-SCREEN = Serving(screen="bandloom.cli.screen")
+SCREEN = Serving(screen=True)
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 LAPTOP = {"width": 1366, "height": 768}
 OFFLINE = [

@@ -47,7 +47,7 @@ def test_the_whole_way(browser, rig):
 
 def set_up(screen, rig):
     family = psutil.Process().children()
-    (server,) = (each for each in family if each.status() != "zombie" and SCREEN.screen in each.cmdline())
+    (server,) = (each for each in family if each.status() != "zombie" and "bandloom.ui" in each.cmdline())
     assert server.nice() > psutil.Process().nice()
     screen.sees("h burnt")
     screen.button("Start live view").click()

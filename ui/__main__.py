@@ -28,7 +28,7 @@ def main() -> None:
     # The page's libraries take seconds to load, which a daemon that nobody looks at is spared.
     select.select([listener], [], [])
 
-    from ..ui.server import serve
+    from .server import serve
 
     serve(listener, token, setup)
 

@@ -1,17 +1,18 @@
-"""Writes `docs/commands.md` from the table of commands: `python -m bandloom.protocols.reference_page`."""
+"""Writes `docs/commands.md` from the table of commands: `python docs/make_commands.py`."""
 
 import json
+from pathlib import Path
 from typing import Any
 
-from .commands import COMMANDS
-from .frames import Finding
-from .rpc.schemas import schemas_of
-from .rpc.status import Event
+from bandloom.protocols.commands import COMMANDS
+from bandloom.protocols.frames import Finding
+from bandloom.protocols.rpc.schemas import schemas_of
+from bandloom.protocols.rpc.status import Event
 
 INTRODUCTION = """\
 # Commands
 
-Made from the table of commands by `python -m bandloom.protocols.reference_page`.
+Made from the table of commands by `python docs/make_commands.py`.
 [Remote control](remote.md) says how to send them. A command marked *changes* is refused to read-only keys,
 and is POST only over HTTP.
 """
@@ -71,4 +72,4 @@ def _type(field: dict[str, Any], mentioned: list[str]) -> str:
 
 
 if __name__ == "__main__":
-    print(reference_page(), end="")
+    Path(__file__).with_name("commands.md").write_text(reference_page(), encoding="utf-8", newline="\n")
