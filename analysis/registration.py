@@ -67,12 +67,12 @@ def register(
     if method not in METHODS:
         raise InputError(f"There is no registration method '{method}'; there are {', '.join(METHODS)}.")
     if (method == "landmarks") != (landmarks is not None):
-        raise InputError("--method landmarks and --landmarks TABLE go together.")
+        raise InputError("`method='landmarks'` and `landmarks=` go together.")
     marks = Landmarks(landmarks) if landmarks else None
     if scan is None and (onto or (marks and marks.between_images)):
         raise InputError(f"{cube.name} is not a Bandloom scan, so it has no other acquisitions.")
     if onto and (out is None or reference is not None or method == "mi" or not image.band_by_band):
-        raise InputError("--onto goes with --out, and with bands that are registered as they were live.")
+        raise InputError("`onto=` goes with `out=`, and with bands that are registered as they were live.")
     if out:
         check_cube_path(out, overwrite, cube)
     band = None if reference is None else _chosen_band(cube, str(reference))
@@ -118,7 +118,7 @@ def _chosen_band(cube: FrameSource, text: str) -> int:
     if text.endswith("nm") and text[:-2].strip().replace(".", "", 1).isdecimal():
         return band_at(image, float(text[:-2]), "--reference")
     raise InputError(
-        f"--reference is a band from 0 to {image.shape[0] - 1}, a wavelength such as 560nm, or "
+        f"`reference=` is a band from 0 to {image.shape[0] - 1}, a wavelength such as 560nm, or "
         f"{SHORTEST_EXPOSURE}; not '{text}'."
     )
 

@@ -29,7 +29,9 @@ def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | N
     nm = np.array(cube.image.wavelengths_nm or ())
     peak, beside = ((nm >= low) & (nm <= high) for low, high in (PEAK_NM, BESIDE_NM))
     if cube.image.mode == "reflectance":
-        raise InputError(f"{cube.name} is a reflectance image; name the fluorescence one with --acquisition.")
+        raise InputError(
+            f"{cube.name} is a reflectance image; name the fluorescence one with `acquisition=`."
+        )
     if not (peak.any() and beside.any()):
         raise InputError(
             f"To tell GFP from autofluorescence, {cube.name} needs bands in {PEAK_NM[0]}-{PEAK_NM[1]} nm "

@@ -12,6 +12,7 @@ import typer
 from ..daemon.termination import interrupt_on_termination
 from ..protocols.errors import BandloomError
 from .models.labelled import ListingLabels
+from .output import as_flags
 
 # Name, then `module:function` in this folder. Only the command that runs is imported.
 COMMANDS = {
@@ -88,7 +89,7 @@ def main() -> None:
         with interrupt_on_termination() if USE_A_RIG & {*sys.argv[1:2]} else nullcontext():
             build(sys.argv[1:])(prog_name="bandloom")
     except BandloomError as error:
-        _fail(str(error), error.exit_status)
+        _fail(as_flags(str(error)), error.exit_status)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
 

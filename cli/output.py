@@ -1,16 +1,31 @@
 """How commands talk: one JSON object or text for people on standard output, progress on standard error."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
+# Arguments whose flag has another name.
+FLAG_NAMES = {"ending": "format"}
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 AcquisitionName = Annotated[
     str | None, typer.Option("--acquisition", help="Which image of a scan; the first if left out.")
 ]
+
+
+def as_flags(message: str) -> str:
+    """Rewrites the Python arguments that a message names as flags: `axes='yxb'` as --axes yxb."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = FLAG_NAMES.get(found[1], found[1]).replace("_", "-"), found[2].strip("'")
+        if value.startswith("{"):
+            value = re.sub(r"[{}' ]", "", value).replace(":", "=")
+        return f"--{name}" if value in ("", "True") else f"--{name} {value}"
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
 
 
 def emit(as_json: bool, result: Mapping[str, Any], summary: Mapping[str, Any] | str) -> None:
@@ -18,9 +33,9 @@ def emit(as_json: bool, result: Mapping[str, Any], summary: Mapping[str, Any] | 
     if as_json:
         print(json.dumps(result, default=str, allow_nan=False), flush=True)
     elif isinstance(summary, str):
-        print(summary, flush=True)
+        print(as_flags(summary), flush=True)
     else:
-        rows = {name: value for name, value in summary.items() if value is not None}
+        rows = {name: as_flags(str(value)) for name, value in summary.items() if value is not None}
         width = max(map(len, rows))
         print("\n".join(f"{name:<{width}}  {value}" for name, value in rows.items()), flush=True)
 

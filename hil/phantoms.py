@@ -38,7 +38,7 @@ def save_truth(client: Client, path: Path) -> None:
         values = bench.call("truth", camera=None)[0] if is_image else bench.call("regions")
         names = dict(enumerate(bench.call("class_names" if is_image else "region_names"), 1))
     if not values.any():
-        raise InputError("The bench replays a --scene, which has no true labels.")
+        raise InputError("The bench replays a scene, which has no true labels.")
     if is_image:
         write_label_image(values, {"classes": list(names), "class_names": list(names.values())}, path)
     else:
@@ -49,5 +49,5 @@ def _bench_port(client: Client) -> int:
     rig = client.rig()
     port = rig.holder.options.get("port") if rig.holder and rig.holder.driver == DRIVER else None
     if not isinstance(port, int):
-        raise InputError(f"Rig '{rig.name}' is not a simulated bench, so it has no phantoms: see --sim.")
+        raise InputError(f"Rig '{rig.name}' is not a simulated bench, so it has no phantoms: see `sim=`.")
     return port

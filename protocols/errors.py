@@ -1,6 +1,10 @@
-"""Errors that are told to the user as one sentence, named by their remedy."""
+"""Errors that are told to the user as one sentence, named by their remedy.
 
-HOW_TO_VOUCH = "If you know that it is, go on with `--same-subject` (`same_subject` in a program)."
+A message names an argument as Python does, in backticks: `axes=` or `axes='yxb'`. The command line turns
+that into its flag.
+"""
+
+HOW_TO_VOUCH = "If you know that it is, go on with `same_subject=True`."
 
 
 class BandloomError(Exception):

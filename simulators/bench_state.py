@@ -91,7 +91,7 @@ class BenchState:
 
     def choose(self, subject: NonNegativeInt) -> None:
         if self._config.scene:
-            raise InputError("The simulated bench replays a --scene, and has no other subjects.")
+            raise InputError("The simulated bench replays a scene, and has no other subjects.")
         self.set_subject(subject, None)
 
     def set_room_light(self, level: Amount) -> None:

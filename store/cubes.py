@@ -45,7 +45,7 @@ def open_cube(
         if any(option is not None for option in (wavelengths, variable, axes, white, dark, saturation)):
             raise InputError(
                 f"{path} is a Bandloom scan, with its own wavelengths and references: of the options for "
-                "reading a cube it takes only --acquisition."
+                "reading a cube it takes only `acquisition=`."
             )
         return StoredScan(path).cube(acquisition).as_taken()
     if acquisition is not None and path.exists():
@@ -63,12 +63,14 @@ def open_cube(
         cube.image = cube.image.replace(saturation=saturation or cube.image.saturation)
         return cube
     if white is None or dark is None:
-        raise InputError("Give both --white and --dark; use --dark none if the dark is already subtracted.")
+        raise InputError(
+            "Give both `white=` and `dark=`; use `dark='none'` if the dark is already subtracted."
+        )
     if source.notes.counts_of:
         # Its exposure and gain differ from band to band, which one white and one dark cannot allow for.
         raise _LeftBehind(path).error
     if source.notes.calibrated:
-        raise InputError(f"{path} is calibrated already, so it takes no --white or --dark.")
+        raise InputError(f"{path} is calibrated already, so it takes no `white=` or `dark=`.")
     dark_cube = None if str(dark).lower() == "none" else _reference(Path(dark), path, hints)
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
 

@@ -28,7 +28,7 @@ def judge_regions(scan: StoredScan, model: Model, regions: Sequence[Region] | No
     header, regions = region_header(model), scan.description.regions if regions is None else regions
     header.check_scan(scan.description)
     if all(region.normal for region in regions):
-        raise InputError(f"There is no region of {scan.path} to judge: give outlines with --regions.")
+        raise InputError(f"There is no region of {scan.path} to judge: give outlines with `regions=`.")
     needed = {scan.description.image().name, *(image.name for image in header.needed)}
     outputs = process_scan(scan, model, (*PREPARING, "classify"), needed, regions=regions, realign=False)
     (found,) = (out.value for topic, out in outputs if topic == VERDICTS and isinstance(out, Finding))

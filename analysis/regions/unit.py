@@ -46,7 +46,7 @@ class RegionUnit:
 
     def cases(self, study: Study) -> list[Case]:
         if study.background is not None:
-            raise InputError("Region methods judge only what is outlined: leave out --background.")
+            raise InputError("Region methods judge only what is outlined: leave out `background=`.")
         scans, drawn = list[StoredScan](), list[list[LabelRegion]]()
         for entry in study.entries:
             with blaming(entry):

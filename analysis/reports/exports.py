@@ -36,7 +36,9 @@ def export_raw(
     """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
     check_cube_path(out, overwrite, cube)
     if isinstance(cube, ReferencedCube):
-        raise InputError("--white and --dark are applied only with --reflectance: add it, or leave them out.")
+        raise InputError(
+            "`white=` and `dark=` are applied only with `reflectance=True`: add it, or leave them out."
+        )
     image, subject = cube.image, recorded_subject(cube)
     if scan := _stored_scan(cube):
         missing = [at for at in range(image.frame_count) if (image.name, at) not in scan.journal.current]
@@ -71,7 +73,7 @@ def export_calibrated(
     if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
         raise InputError(
             f"{cube.name} holds whole counts with no scale factor, so its reflectance is unknown: give "
-            "--white and --dark. `bandloom register --out` aligns it without them."
+            "`white=` and `dark=`. `bandloom register --out` aligns it without them."
         )
     image = image.calibrated().replace(
         name=public_name(image.name, subject) if anonymous else image.name,

@@ -43,11 +43,11 @@ def reprocess(
 ) -> Reprocessed:
     """Writes the model's maps, or else calibrated cubes with this ending. A bad scan stops no other."""
     if (model is None) == (ending is None):
-        raise InputError("Give either --model, for maps, or --format, for calibrated and registered cubes.")
+        raise InputError("Give either `model=`, for maps, or `ending=`, for calibrated and registered cubes.")
     out, suffix = Path(out).absolute(), "-map.tif" if ending is None else f".{ending.lstrip('.')}"
     check_folder(out)
     if not re.fullmatch(r"[\w.-]+", suffix):
-        raise InputError(f"--format is an ending, such as hdr or ome.tif, not '{ending}'.")
+        raise InputError(f"`ending=` is an ending, such as hdr or ome.tif, not '{ending}'.")
     if ending is not None:
         check_cube_path(out.with_name(f"{out.name}-cube{suffix}"))
     rows, calls, images, subjects = [], [], [], study.subjects

@@ -21,7 +21,7 @@ def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[
     images = [scan.image for scan in survey(study)]
     first, files, rows = open_scan(study.entries[0], study.cube_options), [], []
     if (wavelengths := first.image.wavelengths_nm) is None:
-        raise InputError(f"{first.name} has no wavelengths: give --wavelengths.")
+        raise InputError(f"{first.name} has no wavelengths: give `wavelengths=`.")
     for entry in entries:
         with blaming(entry):
             cube = open_scan(entry, study.cube_options)

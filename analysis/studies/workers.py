@@ -56,7 +56,7 @@ def workers(
 ) -> Iterator[Workers]:
     """Unless told otherwise, this process works on cubes that are open in it, and on little `to_read`."""
     if jobs is not None and (jobs < 1 or scheduler):
-        raise InputError("--jobs is the number of local processes: 1 or more, and not with --scheduler.")
+        raise InputError("`jobs=` is the number of local processes: 1 or more, and not with `scheduler=`.")
     if not scheduler:
         stored = all(isinstance(entry.scan, Path) for entry in study.entries)
         cost = sum(image.frame_count * max(math.prod(image.frame_shape), FRAME_COST) for image in to_read)
@@ -66,7 +66,7 @@ def workers(
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: install it with `pip install 'bandloom[dask]'`.") from None
+        raise InputError("`scheduler=` needs Dask: install it with `pip install 'bandloom[dask]'`.") from None
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

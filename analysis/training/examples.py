@@ -54,7 +54,7 @@ def common_classes(cubes: Sequence[tuple[str, Mapping[int, str | None]]]) -> dic
     if len(values) < 2:
         raise InputError(
             f"The labels mark only class {min(values)}, and training needs two or more. 0 means unlabelled: "
-            "if the unmarked pixels are a class, give it with --background."
+            "if the unmarked pixels are a class, give it with `background=`."
         )
     _check_count(values)
     return {value: names.get(value, f"class {value}") for value in sorted(values)}

@@ -47,7 +47,7 @@ def _in_bands_of(cube: FrameSource, source: str, axis: np.ndarray, values: np.nd
     wanted = cube.image.wavelengths_nm
     if wanted is None:
         if not np.array_equal(axis - axis[0], np.arange(cube.image.calibrated().shape[0])):
-            raise InputError(f"{cube.name} has no wavelengths to match with {source}: give --wavelengths.")
+            raise InputError(f"{cube.name} has no wavelengths to match with {source}: give `wavelengths=`.")
         return values
     if len(np.unique(axis)) < len(axis):
         raise InputError(f"{source} lists a wavelength twice.")

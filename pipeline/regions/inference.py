@@ -18,7 +18,7 @@ LEAST_LEAD = 1e-3
 def region_header(model: Model) -> RegionHeader:
     if not isinstance(model.header, RegionHeader):
         raise InputError(
-            "This model classifies pixels. For regions, train with --method roi-lda or roi-tree."
+            "This model classifies pixels. For regions, train with `method='roi-lda'` or `method='roi-tree'`."
         )
     return model.header
 

@@ -153,5 +153,5 @@ def _check(name: str, source: ArraySource) -> None:
     if source.wavelengths_nm and len(source.wavelengths_nm) != bands:
         raise InputError(
             f"{name} has {len(source.wavelengths_nm)} wavelengths for {bands} bands: "
-            "give one for each band with --wavelengths."
+            "give one for each band with `wavelengths=`."
         )

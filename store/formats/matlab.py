@@ -63,7 +63,7 @@ def _wavelengths_nm(file: "_MatlabFile", cube: tuple[int, ...], unit: str | None
         if (wavelengths := to_nm(file.load(name).ravel(), unit or _unit_in(name)))
     }
     if len(set(found.values())) > 1:
-        raise InputError(f"{file.path} has differing wavelengths in {', '.join(found)}: give --wavelengths.")
+        raise InputError(f"{file.path} has differing wavelengths in {', '.join(found)}: give `wavelengths=`.")
     return next(iter(found.values()), None)
 
 

@@ -83,7 +83,7 @@ def parse_axes(text: str) -> str:
         AXIS_WORDS.get(word.removesuffix("s"), "?") for word in (words[0] if len(words) == 1 else words)
     )
     if sorted(axes) != ["b", "x", "y"]:
-        raise InputError(f"--axes takes an order of b (bands), y (rows) and x (columns), not '{text}'.")
+        raise InputError(f"`axes=` takes an order of b (bands), y (rows) and x (columns), not '{text}'.")
     return axes
 
 
@@ -106,18 +106,18 @@ def settle_axes(
         raise InputError(f"{path} holds an array of {size}, and no axis fits {count} wavelengths.")
     raise InputError(
         f"{path} holds an array of {size}, and does not say which axis the bands are: "
-        "give --axes yxb (rows, columns, bands) or --axes byx."
+        "give `axes='yxb'` (rows, columns, bands) or `axes='byx'`."
     )
 
 
 def choose(path: Path, names: Sequence[str], wanted: str | None, what: str) -> str:
-    """The file's only cube, or the one that --variable names."""
+    """The file's only cube, or the one that the user names."""
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
     if not names:
         raise InputError(f"{path} holds no {what} with bands, rows and columns.")
     problem = f"has no {what} '{wanted}' that is a cube" if wanted else "holds several cubes"
-    raise InputError(f"{path} {problem}: give --variable, with one of {', '.join(names)}.")
+    raise InputError(f"{path} {problem}: give `variable=`, with one of {', '.join(names)}.")
 
 
 def mapped(

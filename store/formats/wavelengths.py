@@ -60,7 +60,7 @@ def from_user(given: str | Path | Sequence[float]) -> tuple[float, ...]:
         values, unit = _typed(str(given))
     wavelengths = to_nm(values, unit) or to_nm(values, "nm")
     if not wavelengths or min(wavelengths) < SHORTEST_NM:
-        raise InputError("--wavelengths must be 100 nm or more; name any other unit, as in 3:5:0.1um.")
+        raise InputError("`wavelengths=` must be 100 nm or more; name any other unit, as in 3:5:0.1um.")
     return wavelengths
 
 
@@ -77,7 +77,7 @@ def _typed(text: str) -> tuple[list[float], str | None]:
     except (ValueError, ArithmeticError):
         pass
     raise InputError(
-        f"--wavelengths takes FIRST:LAST:STEP, a list, a .txt, .csv or .npy file or a unit, not '{text}'."
+        f"`wavelengths=` takes FIRST:LAST:STEP, a list, a .txt, .csv or .npy file or a unit, not '{text}'."
     )
 
 

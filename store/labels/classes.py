@@ -74,11 +74,11 @@ def parse_classes(text: str) -> dict[int, str]:
     """Reads `1=normal,2=tumour`."""
     pairs = [[word.strip() for word in part.split("=", 1)] for part in text.split(",")]
     if not all(len(pair) == 2 and pair[0].isdecimal() and all(map(_is_class, pair)) for pair in pairs):
-        raise InputError(f"--classes takes values with their names, as in 1=normal,2=tumour, not '{text}'.")
+        raise InputError(f"`classes=` takes values with their names, as in 1=normal,2=tumour, not '{text}'.")
     if len({int(value) for value, _ in pairs}) < len(pairs) or len({n.casefold() for _, n in pairs}) < len(
         pairs
     ):
-        raise InputError(f"--classes gives a value or a name twice in '{text}'.")
+        raise InputError(f"`classes=` gives a value or a name twice in '{text}'.")
     return {int(value): name for value, name in pairs}
 
 
@@ -130,7 +130,7 @@ def _check_one_vocabulary(marked: list[Marks], register: _Register) -> None:
     if numbered and set(named) - set(numbered):
         raise InputError(
             f"{named[0]} names its classes, but {numbered[0]} only numbers them: say which is which, "
-            "as in --classes 1=normal,2=tumour."
+            "as in `classes={1: 'normal', 2: 'tumour'}`."
         )
 
 

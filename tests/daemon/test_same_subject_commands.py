@@ -85,6 +85,6 @@ def test_featureless_repeats_go_on_by_the_operators_word(rig):
     wheels = {"excitation": "455", "emission": "490lp"}
     dark = plan("700,710", mode="fluorescence", lamp="xenon", wheels=wheels, exposure_ms=0.1)
     *_, last = rig.client.enqueue(dark, repeats=3).jobs
-    assert "--same-subject" in until(lambda: rig.client.queue().held)
+    assert "same_subject=True" in until(lambda: rig.client.queue().held)
     rig.client.resume(same_subject=True)
     assert all(header.vouched for header in rig.client.describe(rig.client.wait(last, timeout=60)).frames)

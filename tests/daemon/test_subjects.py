@@ -80,7 +80,7 @@ def test_featureless_frames_need_the_operators_word_which_is_recorded(rigs):
     plan = plan_of({"bands": "700:720:10", "exposure_ms": 0.1, **GFP})
     scan = rig.scan(plan)
     retake = {"path": scan.path, "continues": True, "retake": places(scan, 1)}
-    with pytest.raises(SubjectError, match=r"cannot show.*--same-subject"):
+    with pytest.raises(SubjectError, match=r"cannot show.*same_subject=True"):
         rig.run(plan, **retake)
     headers = rig.scan(plan, **retake, same_subject=True).journal.headers
     assert [header.vouched for header in headers] == [False, False, False, True]

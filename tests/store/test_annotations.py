@@ -49,7 +49,7 @@ def test_images_join_annotations_once_their_numbers_are_named(tmp_path):
     masks = read_label_set([(tmp_path / "1.tif", SHAPE), (tmp_path / "255.tif", SHAPE)], "normal")
     assert masks[0].names == masks[1].names == {1: "1", 2: "normal"}
     files = [(drawn, SHAPE), (tmp_path / "255.tif", SHAPE)]
-    with pytest.raises(InputError, match="--classes"):
+    with pytest.raises(InputError, match="`classes="):
         read_label_set(files)
     assert [each.names for each in read_label_set(files, classes={255: "tumour"})] == [{255: "tumour"}] * 2
 

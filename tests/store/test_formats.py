@@ -132,12 +132,12 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
     tifffile.imwrite(tmp_path / "4d.tif", np.stack([CUBE, CUBE]), imagej=True)
     zarr.create_array(tmp_path / "huge.zarr", shape=(9, 10**6, 10**6), dtype="u2", chunks=(1, 9, 9))
     for name, options, message in [
-        ("a.npy", {}, "--axes"),
-        ("a.npy", {"axes": "xxb"}, "--axes takes"),
+        ("a.npy", {}, "`axes="),
+        ("a.npy", {"axes": "xxb"}, "`axes=` takes"),
         ("a.npy", {"wavelengths": "400:700:10"}, "no axis fits 31 wavelengths"),
         ("a.npy", {"wavelengths": "1:5:1"}, "100 nm or more"),
         ("objects.npy", {"axes": "byx"}, "cannot be read"),
-        ("two.mat", {}, "--variable, with one of a, b"),
+        ("two.mat", {}, "`variable=`, with one of a, b"),
         ("4d.tif", {}, "more axes"),
         ("huge.zarr", {"axes": "byx"}, "claims 9 bands of 1,000,000"),
     ]:
@@ -192,7 +192,7 @@ def test_references_use_their_exposures_and_must_fit(tmp_path):
     assert np.isnan(reflectance[:, 0, 0]).all()
     np.testing.assert_allclose(reflectance[:, 1:], 0.25, rtol=1e-6)
     for options, message in [
-        ({"white": white}, "both --white and --dark"),
+        ({"white": white}, "both `white=` and `dark=`"),
         ({"white": save("narrow", YXB[:, :3]), "dark": "none"}, "3 columns"),
         ({"white": save("other", YXB, wavelength=sorted(NM)), "dark": "none"}, "other wavelengths"),
     ]:
@@ -295,7 +295,7 @@ def test_a_twelve_bit_sensor_that_clipped_is_noticed(tmp_path, lines):
 
 def test_a_bare_tiff_with_its_bands_last_is_not_read_as_narrow_pages(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((20, 30, 6), "u2"))
-    with pytest.raises(InputError, match="--axes"):
+    with pytest.raises(InputError, match="`axes="):
         open_cube(tmp_path / "a.tif")
     assert open_cube(tmp_path / "a.tif", wavelengths="400:900:100").image.shape == (6, 20, 30)
 
