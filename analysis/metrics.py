@@ -79,11 +79,3 @@ def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """NaN where there is nothing to take a fraction of."""
     return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)
-
-
-def not_certain(low: float, high: float, subjects: int) -> tuple[float, float]:
-    """Where every subject is right, or wrong, resampling finds no spread: the binomial bound stands in."""
-    least = 0.025 ** (1 / max(subjects, 1))
-    if low >= 1 - 1e-9:
-        return least, high
-    return (low, 1 - least) if high <= 1e-9 else (low, high)

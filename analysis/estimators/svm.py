@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import to_probabilities
+from ..validation.folds import assign_folds, splits_of, unsplit_classes
 from ..validation.held_out import Outcome, calibrate
 from .inputs import checked, checked_pair
 
@@ -19,13 +20,13 @@ POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 FOLDS = 3
 SEARCH_ROWS = 600
 
-Splits = list[tuple[np.ndarray, np.ndarray]]
-
 
 class TunedSvm(ClassifierMixin, BaseEstimator):
     """Finds C and gamma by a 3-fold grid search, and fits its probabilities on those folds' held-out scores.
 
     Give `groups` to `fit` to keep each subject in one fold. Several classes are each set against the rest.
+    If a class lies in one group, nothing can be held out: C and gamma are then the middle of the grid, and
+    the probabilities are fitted on the training scores.
     """
 
     def __init__(
@@ -45,11 +46,16 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         step = [-(-count * len(counts) // SEARCH_ROWS) for count in counts]
         few = np.concatenate([np.flatnonzero(target == own)[::each] for own, each in enumerate(step)])
         grid = {"C": list(self.costs), "gamma": list(self.gammas)}
-        search = GridSearchCV(SVC(), grid, cv=_splits(target[few], groups[few]), refit=False)
-        self.best_params_ = search.fit(rows[few], target[few]).best_params_
-        scores = np.empty((len(counts), len(rows)), np.float32)
-        for rest, held in _splits(target, groups):
-            scores[:, held] = _scores(self._arrays(rows[rest], target[rest]), rows[held])
+        folds = assign_folds(target, groups, min(FOLDS, counts.min()))
+        if unsplit_classes(target[few], folds[few]):
+            self.best_params_ = {name: values[(len(values) - 1) // 2] for name, values in grid.items()}
+            scores = _scores(self._arrays(rows, target), rows)
+        else:
+            search = GridSearchCV(SVC(), grid, cv=splits_of(folds[few]), refit=False)
+            self.best_params_ = search.fit(rows[few], target[few]).best_params_
+            scores = np.empty((len(counts), len(rows)), np.float32)
+            for rest, held in splits_of(folds):
+                scores[:, held] = _scores(self._arrays(rows[rest], target[rest]), rows[held])
         outcome = Outcome(target, np.ones(len(rows)), np.ones(len(rows), bool), scores)
         self.arrays_ = self._arrays(rows, target) | calibrate(outcome, shift=False)
         return self
@@ -81,13 +87,3 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
 
 def _scores(arrays: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
     return Classifier("svm", arrays).scores(np.ascontiguousarray(rows.T, np.float32))
-
-
-def _splits(target: np.ndarray, groups: np.ndarray) -> Splits:
-    """By group, unless some fold would then be fitted without a class."""
-    folds = min(FOLDS, np.bincount(target).min())
-    if (count := len(np.unique(groups))) > 1:
-        splits = list(StratifiedGroupKFold(min(folds, count)).split(target, target, groups))
-        if all(len(held) and set(target[rest]) == set(target) for rest, held in splits):
-            return splits
-    return list(StratifiedKFold(folds).split(target, target))

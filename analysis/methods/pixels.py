@@ -13,10 +13,11 @@ from ...protocols.models.model_plans import narrowed
 from ..training.budget import Budget, pick_bands
 from ..training.early_stop import HeldOut, calibrate_stopping
 from ..training.examples import Example, common_bands, common_classes, own_classes
-from ..training.patches import Patch
+from ..training.patches import FOLDS, Patch
 from ..training.pixel_sample import Pixels
 from ..training.provenance import brightest_spectrum
 from ..training.samples import Sample, extract_pixels, tenths
+from ..validation.folds import assign_folds
 from ..validation.model_selection import Validation
 
 MIN_PIXELS_PER_CLASS = 5
@@ -84,7 +85,11 @@ class PixelMethod:
             sample.conformed(bands, list(classes), preprocessing, subjects.index(sample.subject))
             for sample in samples
         ]
-        full, reduced = _validations(patches, classes, np.random.default_rng(seed))
+        marked = {(subjects.index(each.subject), value) for each in samples for value in each.classes}
+        owners, labels = np.transpose(list(marked))
+        folds = np.zeros(len(subjects), int)
+        folds[owners] = assign_folds(labels, owners, FOLDS)
+        full, reduced = _validations(patches, classes, folds, np.random.default_rng(seed))
         full.states_accuracy = not self.final_only
         rounds = self.budget.rounds(bands.band_count)
         picked = rounds != [bands.band_count]
@@ -146,7 +151,7 @@ def _pick(
 
 
 def _validations(
-    patches: Sequence[Sequence[Patch]], classes: dict[int, str], rng: np.random.Generator
+    patches: Sequence[Sequence[Patch]], classes: dict[int, str], folds: np.ndarray, rng: np.random.Generator
 ) -> tuple[Validation, Validation]:
     """For the final map, and for the provisional ones."""
     full, reduced = [each[0] for each in patches], [each[-1] for each in patches]
@@ -158,9 +163,9 @@ def _validations(
                 f"Label {value} ('{name}') has {count} usable pixels, and training needs at least "
                 f"{MIN_PIXELS_PER_CLASS}. Pixels that are saturated, missing or out of view do not count."
             )
-    validation = Validation(full, pixels, len(classes))
+    validation = Validation(full, pixels, len(classes), folds)
     few = Pixels.draw(reduced, len(classes), rng)
     # Thin strokes of labels fall between the pixels of a reduced map.
     if np.bincount(few.target, minlength=len(classes)).min() < MIN_PROVISIONAL_PIXELS_PER_CLASS:
         return validation, validation
-    return validation, Validation(reduced, few, len(classes))
+    return validation, Validation(reduced, few, len(classes), folds)

@@ -15,7 +15,8 @@ from ...pipeline.regions.features import ColourImage
 from ...pipeline.regions.inference import class_scores
 from ...pipeline.regions.masks import Patch
 from ...protocols.models.regions import FEATURES
-from .scorers import LEAST_LEAF, RIDGE, LinearScorer, TreeScorer, deal_folds
+from ..validation.folds import assign_folds, splits_of
+from .scorers import LEAST_LEAF, RIDGE, LinearScorer, TreeScorer
 
 FOLDS, REPEATS = 5, 25
 SIGNIFICANCE = 0.05
@@ -75,7 +76,7 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
         paths, criteria = np.full((self.repeats, most), -1), np.zeros((self.repeats, most))
         kind = {"linear": LinearScorer, "tree": TreeScorer}[self.classifier]
         for path, criterion in zip(paths, criteria, strict=True):
-            judge, chosen = kind(rows, target, deal_folds(target, groups, self.folds, rng)), list[int]()
+            judge, chosen = kind(rows, target, assign_folds(target, groups, self.folds, rng)), list[int]()
             while len(chosen) < most and criterion[-1] < 1:
                 scores = judge(chosen).round(9)
                 scores[chosen] = -1
@@ -163,10 +164,10 @@ class PrunedTree(_Classifier):
         rows = rows / spread
         path = self._tree(0).cost_complexity_pruning_path(rows, target).ccp_alphas.clip(0)
         strengths = np.unique(np.r_[np.sqrt(path[:-1] * path[1:]), 1])
-        folds = deal_folds(target, groups, self.folds, np.random.default_rng(self.random_state))
+        folds = assign_folds(target, groups, self.folds, np.random.default_rng(self.random_state))
         wrong = np.zeros((len(strengths), len(rows)))
-        for held in (folds == fold for fold in np.unique(folds)):
-            grown = self._tree(0).fit(rows[~held], target[~held])
+        for rest, held in splits_of(folds):
+            grown = self._tree(0).fit(rows[rest], target[rest])
             wrong[:, held] = pruned_predictions(grown, strengths, rows[held]) != target[held]
         weights = 1 / (len(counts) * counts[target])
         costs = wrong @ weights

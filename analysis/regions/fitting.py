@@ -11,9 +11,9 @@ from ...protocols.errors import InputError
 from ...protocols.models.model import Model, RegionHeader
 from ...protocols.models.regions import FEATURES, ImageType, Modality, Subset
 from ..training.examples import common_classes
+from ..validation.folds import assign_folds
 from ..validation.held_out import Outcome, calibrate
 from .estimators import FOLDS, REPEATS, PrunedTree, RegularisedLDA, RepeatedForwardSelector
-from .scorers import deal_folds
 from .sites import RegionSample, Site, as_mostly_lit, averaged, common_images
 
 Kind = Literal["linear", "tree"]
@@ -164,7 +164,7 @@ def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int
     """Each fold's scores, by all the searching, choosing and fitting done without it."""
     classes, count = table.target.max() + 1, len(table.rows)
     scores, valid = np.zeros((classes, count)), np.zeros(count, bool)
-    folds = deal_folds(table.target, table.subjects, FOLDS, np.random.default_rng(seed))
+    folds = assign_folds(table.target, table.subjects, FOLDS, seed)
     for held in (folds == fold for fold in np.unique(folds)):
         rest = table.part(~held & np.isfinite(table.rows).any(axis=1))
         if len(set(rest.target)) == classes and (

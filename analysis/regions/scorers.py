@@ -9,15 +9,6 @@ LEAST_LEAF = 2
 DEEPEST_TRIAL_TREE = 3
 
 
-def deal_folds(target: np.ndarray, groups: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's fold. A group stays whole, and the groups of each class are spread, rarest first."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    has = np.zeros((groups.max() + 1, target.max() + 1), bool)
-    has[groups, target] = True
-    order = np.lexsort([rng.random(len(has)), *has.T[np.argsort(-has.sum(axis=0), kind="stable")]])
-    return (np.argsort(order) % folds)[groups]
-
-
 class LinearScorer:
     """The AUC of the linear classifier; with more classes, the mean of each against the rest."""
 

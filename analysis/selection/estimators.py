@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
 from ..estimators.inputs import checked, checked_pair
-from .nested import check_subjects, subject_folds
+from ..validation.folds import check_subjects, subject_splits
 from .search import Subset, forward_search
 from .smote import balanced_sets
 from .voting import POSITIVE_VOTES, SETS, VotingScorer
@@ -104,7 +104,7 @@ class VotingSelector(_BandSelector):
         if len(np.unique(groups)) <= LEAVE_ONE_OUT_SUBJECTS:
             folds = list(LeaveOneGroupOut().split(values, positive, groups))
         else:
-            folds = subject_folds(positive, groups, 5, seed)
+            folds = subject_splits(positive, groups, 5, seed)
         judge = partial(
             VotingScorer(values, positive, folds, seed, self.n_jobs), cost=self.C_, gamma=self.gamma_
         )
@@ -115,7 +115,7 @@ class VotingSelector(_BandSelector):
 
     def _tune(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         bands, seed = values.shape[1], self.random_state
-        judge = VotingScorer(values, positive, subject_folds(positive, groups, 3, seed), seed)
+        judge = VotingScorer(values, positive, subject_splits(positive, groups, 3, seed), seed)
 
         def balanced_accuracy(setting: tuple[float, float]) -> float:
             ((found, cleared),) = judge([tuple(range(bands))], *setting)

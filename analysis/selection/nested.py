@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from ...protocols.errors import InputError
 from ..training.examples import Progress
-
-LEAST_SUBJECTS = 3
-Fold = tuple[np.ndarray, np.ndarray]
+from ..validation.folds import Split, check_subjects, subject_splits
 
 
 @dataclass(frozen=True)
@@ -26,34 +22,6 @@ class HeldOut:
     """Each case's decision value or probabilities; with two classes, one value, for the later class."""
     models: list[Any]
     """One for each fold."""
-
-
-def subjects_in_class(labels: np.ndarray, groups: np.ndarray) -> dict[Any, int]:
-    return {name: len(np.unique(groups[labels == name])) for name in np.unique(labels).tolist()}
-
-
-def check_subjects(labels: np.ndarray, groups: np.ndarray, least: int = LEAST_SUBJECTS) -> None:
-    counts = subjects_in_class(labels, groups)
-    if len(counts) < 2:
-        raise InputError("All cases are of one class, so there is nothing to tell apart.")
-    for name, count in counts.items():
-        if count < least:
-            cases = int((labels == name).sum())
-            found = "one case" if cases == 1 else f"{count} subject{'s' * (count > 1)}"
-            raise InputError(
-                f"Too few subjects: class '{name}' has only {found}, and each class needs {least} subjects."
-            )
-
-
-def subject_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Training and test rows. Folds keep the classes' shares, since uneven ones bias a pooled AUC."""
-    check_subjects(labels, groups, 2)
-    count = min(count, *subjects_in_class(labels, groups).values())
-    splits = StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups)
-    folds = [(train, test) for train, test in splits if len(test)]
-    if any(len(np.unique(labels[train])) < len(np.unique(labels)) for train, _ in folds):
-        raise InputError("Too few subjects: one fold holds all the cases of a class.")
-    return folds
 
 
 def fit_by_subject(estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Any:
@@ -72,7 +40,7 @@ def held_out(
 ) -> HeldOut:
     """All scaling, selection and tuning must be inside `estimator`. Folds run on joblib's current backend."""
     check_subjects(labels, groups)
-    splits = subject_folds(labels, groups, folds, seed)
+    splits = subject_splits(labels, groups, folds, seed)
     jobs = (delayed(_run_fold)(estimator, values, labels, groups, fold) for fold in splits)
     outcomes: list[Any] = []
     with threadpool_limits(1):
@@ -86,7 +54,7 @@ def held_out(
 
 
 def _run_fold(
-    estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray, fold: Fold
+    estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray, fold: Split
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     train, test = fold
     model = fit_by_subject(estimator, values[train], labels[train], groups[train])

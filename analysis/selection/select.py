@@ -10,16 +10,19 @@ from scipy.sparse.csgraph import connected_components
 
 from ...protocols.errors import InputError
 from ...store.files import check_free, new_path
+from ..metrics import ratio
 from ..training.examples import Progress
+from ..validation.bootstrap import Estimate, concordant_pairs, subject_weights
+from ..validation.folds import check_subjects
 from .cases import Cases
 from .estimators import MahalanobisSelector, VotingSelector
-from .metrics import figures, intervals
-from .nested import check_subjects, fit_by_subject, held_out
+from .nested import fit_by_subject, held_out
 
 METHODS = ("voting", "mahalanobis")
 # The voting search's time grows with rows squared times bands; this is about 60 rows of 64 bands.
 VOTING_SIZE = 230_000
 MAX_COLUMNS = 4096
+RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,11 @@ def select_bands(
     chosen = sorted(
         fit_by_subject(selector, values, positive, groups).bands_, key=cases.wavelengths_nm.__getitem__
     )
+    metrics = case_metrics(positive, outcome.predictions, outcome.scores, groups, seed)
     return Selection(
         bands_nm=[float(cases.wavelengths_nm[band]) for band in chosen],
-        **figures(positive, outcome.predictions, outcome.scores),
-        intervals=intervals(positive, outcome.predictions, outcome.scores, groups, seed),
+        **{name: each.value for name, each in metrics.items()},
+        intervals={name: (each.low, each.high) for name, each in metrics.items()},
         stability=[float(np.mean([band in model.bands_ for model in outcome.models])) for band in chosen],
         method=method,
         cases=rows,
@@ -82,6 +86,28 @@ def select_bands(
         folds=len(outcome.models),
         notes=notes,
     )
+
+
+def case_metrics(
+    truth: np.ndarray, called: np.ndarray, scores: np.ndarray, groups: np.ndarray, seed: int = 0
+) -> dict[str, Estimate]:
+    """Estimates sensitivity, specificity and AUC, with every row counting once.
+
+    `truth` and `called` are true for positive cases, and `scores` are higher for those.
+    """
+    ranks, subjects = (np.unique(each, return_inverse=True)[1] for each in (scores, groups))
+    rows = []
+    for weights in subject_weights(subjects.max() + 1, RESAMPLES, seed):
+        positive, negative = weights[subjects] * truth, weights[subjects] * ~truth
+        pairs = concordant_pairs(np.bincount(ranks, negative), np.bincount(ranks, positive))
+        rows.append([positive @ called, negative @ ~called, pairs, positive.sum(), negative.sum()])
+    hits, rejections, pairs, positives, negatives = np.transpose(rows)
+    counts = [len(set(subjects[side])) for side in (truth, ~truth)]
+    return {
+        "sensitivity": Estimate.of(ratio(hits, positives)).widened(counts[0]),
+        "specificity": Estimate.of(ratio(rejections, negatives)).widened(counts[1]),
+        "auc": Estimate.of(ratio(pairs, positives * negatives)).widened(min(counts)),
+    }
 
 
 def check_plan_path(path: Path) -> None:

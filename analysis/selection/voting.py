@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from .nested import Fold
+from ..validation.folds import Split
 from .search import Subset
 from .smote import balanced_sets
 from .svm import decisions
@@ -25,7 +25,7 @@ class VotingScorer:
         self,
         values: np.ndarray,
         positive: np.ndarray,
-        folds: Sequence[Fold],
+        folds: Sequence[Split],
         seed: int,
         jobs: int | None = None,
     ) -> None:

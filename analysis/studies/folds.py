@@ -7,9 +7,8 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ...store.tables.study import name_key
+from ..validation.folds import LEAST_SUBJECTS, assign_folds, splits_of, unsplit_classes
 
-# With one held out, two are left to choose between recipes by subject.
-LEAST_SUBJECTS = 3
 MOST_SINGLY, GROUPED_FOLDS = 20, 10
 
 
@@ -53,15 +52,9 @@ def make_folds(
         raise InputError(f"--folds must be from 2 to the number of subjects, {len(subjects)}.")
     if count == len(subjects):
         return [[subject] for subject in subjects]
-    # Subjects with the rarest classes go first, each to the fold that has least of its classes.
-    shuffled = [subjects[place] for place in np.random.default_rng(seed).permutation(len(subjects))]
-    folds, held = [list[str]() for _ in range(count)], [Counter[int]() for _ in range(count)]
-    for subject in sorted(shuffled, key=lambda each: sorted(cases[value] for value in marked[each])):
-        own = sorted(marked[subject], key=lambda value: (cases[value], value))
-        best = min(range(count), key=lambda n: (held[n][own[0]], len(folds[n])))
-        folds[best].append(subject)
-        held[best].update(own)
-    for value, name in classes.items():
-        if any(each[value] == cases[value] for each in held):
-            raise InputError(f"With {count} folds, all subjects of class '{name}' fall in one: use more.")
-    return [fold for fold in folds if fold]
+    owners, labels = np.transpose([(n, value) for n, own in enumerate(marked.values()) for value in own])
+    folds = assign_folds(labels, owners, count, seed)
+    if unsplit := unsplit_classes(labels, folds):
+        name = classes[unsplit[0]]
+        raise InputError(f"With {count} folds, all subjects of class '{name}' fall in one: use more.")
+    return [[subjects[n] for n in np.unique(owners[held])] for _, held in splits_of(folds)]

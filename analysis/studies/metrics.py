@@ -6,19 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics import not_certain, rates, ratio
+from ..metrics import rates, ratio
+from ..validation.bootstrap import Estimate, concordant_pairs, subject_weights
 from .units import LOG_ODDS, Outcome
 
 RESAMPLES = 2000
 RATES = ("sensitivity", "specificity", "precision", "f_score", "dice", "accuracy", "unclassified")
 NAMES = (*RATES[:2], "auc", *RATES[2:])
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-    """The central 95 % of the resamples. NaN stands for whatever is not defined."""
 
 
 class QPoint(NamedTuple):
@@ -38,26 +32,21 @@ class StudyMetrics:
         """Of all pixels or regions together, so that subjects with more weigh more."""
         self._present = ranks.any(axis=2).T
         self._shares = np.nan_to_num(ratio(ranks, ranks.sum(axis=2, keepdims=True))).transpose(1, 0, 2)
-        negatives, positives = self._shares
         # How often one subject's positives outrank another's negatives.
-        self._wins = positives @ (negatives.cumsum(axis=1) - negatives / 2).T
+        self._wins = concordant_pairs(*self._shares)
         own_auc = np.where(self._present.all(axis=0), self._wins.diagonal().clip(0, 1), np.nan)
         self.by_subject = rates(confusions, positive) | {"auc": own_auc}
         # The first row takes each subject once. Methods get the same draws, so they compare in pairs.
-        count = len(outcomes)
-        draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        self._weights = np.vstack([np.ones(count), draws])
+        self._weights = np.array(list(subject_weights(len(outcomes), RESAMPLES, seed)))
 
     def estimate(self, name: str) -> Estimate:
-        value, low, high = _estimate(self._resampled[name])
+        estimate = Estimate.of(self._resampled[name])
         # A share of unclassified pixels is no verdict on a subject, and may truly be none.
-        if name == "unclassified":
-            return Estimate(value, low, high)
-        return Estimate(value, *not_certain(low, high, self._subjects_behind(name)))
+        return estimate if name == "unclassified" else estimate.widened(self._subjects_behind(name))
 
     def difference(self, other: "StudyMetrics", name: str) -> Estimate:
         """This less the other, which has the same subjects."""
-        return _estimate(self._resampled[name] - other._resampled[name])
+        return Estimate.of(self._resampled[name] - other._resampled[name])
 
     def deviation(self, name: str) -> float:
         """The standard deviation between subjects."""
@@ -94,9 +83,3 @@ class StudyMetrics:
             if self._subjects_behind(name) < 2:
                 values[1:] = np.nan
         return means
-
-
-def _estimate(values: np.ndarray) -> Estimate:
-    drawn = values[1:][~np.isnan(values[1:])]
-    low, high = np.percentile(drawn, (2.5, 97.5)).tolist() if drawn.size else (np.nan, np.nan)
-    return Estimate(float(values[0]), low, high)

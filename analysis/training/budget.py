@@ -9,7 +9,7 @@ import numpy as np
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.plan import JOINED
-from .early_stop import LEAST_SUBJECTS
+from ..validation.folds import LEAST_SUBJECTS
 from .fitting import shrunk
 from .pixel_sample import Pixels
 

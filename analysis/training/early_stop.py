@@ -9,9 +9,9 @@ from ...pipeline.classification.early_stop import map_change
 from ...pipeline.classification.inference import best_class
 from ...protocols.errors import InputError
 from ...protocols.models.model import PartialModel, Stopping
+from ..validation.folds import LEAST_SUBJECTS
 from ..validation.held_out import Outcome
 
-LEAST_SUBJECTS = 3
 # Of balanced accuracy, against all the model's bands: on average, and for any one scan.
 MOST_MEAN_LOSS, MOST_LOSS = 0.005, 0.02
 # However well the few held-out subjects fared, a map that changes more has not settled.

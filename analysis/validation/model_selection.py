@@ -33,10 +33,11 @@ Learner = Callable[[Sequence[Patch], Pixels], tuple[PublishedHyperparameters, di
 
 
 class Validation:
-    def __init__(self, patches: Sequence[Patch], pixels: Pixels, classes: int) -> None:
+    def __init__(self, patches: Sequence[Patch], pixels: Pixels, classes: int, folds: np.ndarray) -> None:
+        """`folds` gives each subject's, of `FOLDS`."""
         self._patches, self._pixels, self._classes = patches, pixels, classes
-        self._pixel_cells = _cell(pixels.subject, pixels.block)
-        self._patch_cells = [_cell(patch.subject, patch.block) for patch in patches]
+        self._pixel_cells = folds[pixels.subject] * FOLDS + pixels.block
+        self._patch_cells = [int(folds[patch.subject]) * FOLDS + patch.block for patch in patches]
         self._all = frozenset(int(cell) for cells in self._patch_cells for cell in np.unique(cells))
         self._subsets: dict[Cells, Pixels] = {}
         self.states_accuracy = True
@@ -204,10 +205,6 @@ class Validation:
 def _accuracy(tested: Sequence[Outcome]) -> float | None:
     recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
     return None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
-
-
-def _cell(subject: np.ndarray | int, block: np.ndarray) -> np.ndarray:
-    return subject % FOLDS * FOLDS + block
 
 
 def _several_subjects(cells: Cells) -> bool:

@@ -12,10 +12,9 @@ from sklearn.svm import SVC
 
 from bandloom.analysis.selection.cases import Cases, read_cases
 from bandloom.analysis.selection.estimators import MahalanobisSelector, VotingSelector, squared_distances
-from bandloom.analysis.selection.metrics import figures
 from bandloom.analysis.selection.nested import held_out
 from bandloom.analysis.selection.search import forward_search
-from bandloom.analysis.selection.select import select_bands, write_plan
+from bandloom.analysis.selection.select import case_metrics, select_bands, write_plan
 from bandloom.analysis.selection.smote import balanced_sets
 from bandloom.analysis.selection.svm import decisions
 from bandloom.analysis.selection.voting import VotingScorer
@@ -47,14 +46,16 @@ def lesions(seed=0, subjects=32, bands=12, signal=0.0, repeats=1, shuffled=False
 )  # fmt: skip
 def test_published_rates(found, cleared, percentages):
     called = np.r_[np.arange(7) < found, np.arange(25) >= cleared]
-    result = figures(np.arange(32) < 7, called, called)
-    assert (round(100 * result["sensitivity"]), round(100 * result["specificity"])) == percentages
+    result = case_metrics(np.arange(32) < 7, called, called, np.arange(32))
+    assert (round(100 * result["sensitivity"].value), round(100 * result["specificity"].value)) == percentages
 
 
 def test_auc_and_distance_agree_with_libraries():
     rng = np.random.default_rng(0)
     truth, scores = rng.random(90) < 0.3, rng.integers(8, size=90)
-    assert figures(truth, truth, scores)["auc"] == pytest.approx(roc_auc_score(truth, scores))
+    assert case_metrics(truth, truth, scores, np.arange(90))["auc"].value == pytest.approx(
+        roc_auc_score(truth, scores)
+    )
     gap, covariance = rng.normal(size=3), np.cov(rng.normal(size=(3, 9)))
     expected = mahalanobis(gap[::2], [0, 0], np.linalg.inv(covariance[::2, ::2])) ** 2
     assert squared_distances(gap, covariance, [(0, 2)]) == pytest.approx([expected])

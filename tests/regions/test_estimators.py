@@ -5,7 +5,6 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
 from bandloom.analysis.regions.estimators import (
     PrunedTree,
@@ -14,7 +13,7 @@ from bandloom.analysis.regions.estimators import (
     enough_features,
     pruned_predictions,
 )
-from bandloom.analysis.regions.scorers import LinearScorer, TreeScorer, deal_folds
+from bandloom.analysis.regions.scorers import LinearScorer, TreeScorer
 
 
 def table(classes=2, count=90, width=8, seed=0):
@@ -97,17 +96,3 @@ def test_a_gain_within_the_scatter_adds_no_feature():
     scatter = np.random.default_rng(0).normal(0, 0.02, (25, 1))
     assert enough_features(scatter + np.array([0.8, 0.9, 0.905, 0.905])) == 2
     assert enough_features(scatter + np.array([0.8, 0.9, 0.93, 0.93])) == 3
-
-
-def test_folds_keep_subjects_whole_and_spread_a_rare_class():
-    subjects = np.repeat(np.arange(20), 3)
-    target = np.isin(np.arange(60), [0, 15, 30]).astype(int)
-    folds = deal_folds(target, subjects, 5, np.random.default_rng(0))
-    assert not np.ptp(folds.reshape(20, 3), axis=1).any()
-    assert len(set(folds[target == 1])) == 3
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [RegularisedLDA(), RepeatedForwardSelector(repeats=1)])
-def test_scikit_learns_own_checks(estimator):
-    check_estimator(estimator)

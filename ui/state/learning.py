@@ -117,8 +117,8 @@ class Learning:
 
     def _train(self, study: Study, method: str, positive: str | None, task: BackgroundTask[None]) -> None:
         from ...analysis.studies import evaluate
-        from ...analysis.studies.folds import LEAST_SUBJECTS
         from ...analysis.studies.training import train_study
+        from ...analysis.validation.folds import LEAST_SUBJECTS
         from ...store.model import save_model
 
         # One job: each further one may take a gigabyte from a scan, and would outlive this process.
