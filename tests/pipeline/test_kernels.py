@@ -7,7 +7,7 @@ import sys
 import pytest
 
 CALLER = """
-from bandloom.pipeline.kernels import compiled
+from bandloom.pipeline.compute.kernels import compiled
 from . import maths
 from .constants import OFFSET
 from .maths import scaled
@@ -17,7 +17,7 @@ def outer(x):
     return scaled(x) + maths.shifted(x) + OFFSET
 """
 MATHS = """
-from bandloom.pipeline.kernels import compiled
+from bandloom.pipeline.compute.kernels import compiled
 
 @compiled()
 def scaled(x):
