@@ -1,17 +1,21 @@
 """Classifies a stored cube with the stages that classify a live scan."""
 
+from pathlib import Path
+
 from ..pipeline.chains import default_chain
 from ..pipeline.classify import Classify
 from ..pipeline.stage import run_stages
-from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.models.model import Model
+from ..store.model import load_model
+from .inputs import CubeLike, as_cube
 from .training.examples import Progress
 
 
-def classify(cube: FrameSource, model: Model, progress: Progress | None = None) -> ClassMap:
+def classify(cube: CubeLike, model: Model | str | Path, progress: Progress | None = None) -> ClassMap:
     """The final map. Raises `InputError` if the cube does not fit the model, or lacks too many bands."""
+    cube, model = as_cube(cube), model if isinstance(model, Model) else load_model(model)
     try:
         model.header.check_fits(cube.image.calibrated())
     except InputError as error:

@@ -12,7 +12,7 @@ from ..protocols.models.model import Model
 from .methods import Method, find_method
 from .methods.pixels import PixelMethod
 from .training.budget import Budget
-from .training.examples import Example, Progress
+from .training.examples import Example, Progress, as_a_set
 
 __all__ = ["Example", "extract", "fit", "train"]
 
@@ -64,6 +64,7 @@ def train(
     method: str | None = None,
     bands_budget: int | None = None,
     adaptive: bool = False,
+    background: int | str | None = None,
     progress: Progress | None = None,
     seed: int = 0,
 ) -> Model:
@@ -71,6 +72,9 @@ def train(
 
     The model needs at most `bands_budget` bands. An `adaptive` one also knows when a scan may stop.
     """
+    if not (isinstance(examples, Sequence) and all(isinstance(each, Example) for each in examples)):
+        raise InputError("`train` takes a list of `Example(cube, labels)`; for a study, use `train_study`.")
+    examples = as_a_set(examples, background)
     budgeted(method, bands_budget, adaptive).check(examples)
     report = progress or (lambda done, total, label: None)
     reading = sum(example.cube.image.frame_count for example in examples)

@@ -7,9 +7,11 @@ from pydantic import JsonValue, NonNegativeInt, field_validator
 from pydantic_core import to_jsonable_python
 
 from .base import FrozenModel, Name, unless_default
+from .display import Displayed, draw_plane, thinning
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.axes import Axes
 
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 IDENTITY: Affine = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
@@ -99,13 +101,35 @@ class MapHeader(FrozenModel):
     """Each map pixel covers this many image pixels along each axis."""
 
 
-@dataclass(frozen=True, slots=True)
-class ClassMap:
+@dataclass(frozen=True, slots=True, repr=False)
+class ClassMap(Displayed):
+    """A class and its probabilities for each pixel. The header names the classes."""
+
     header: MapHeader
     labels: "np.ndarray"
     """Rows, columns; 0 where a pixel cannot be classified."""
     probabilities: "np.ndarray"
     """Classes, rows, columns; float32, NaN where a pixel cannot be classified."""
+
+    def facts(self) -> dict[str, object]:
+        header = self.header
+        names = {**dict(zip(header.classes, header.class_names, strict=True)), 0: "unclassified"}
+        return {
+            "Size": "{} rows x {} columns".format(*self.labels.shape),
+            "Provisional": f"from {header.bands_used} bands" if header.provisional else None,
+            **{f"{value} ({name})": f"{(self.labels == value).mean():.1%}" for value, name in names.items()},
+        }
+
+    def draw(self, axes: "Axes") -> None:
+        import numpy as np
+        from matplotlib import colormaps
+
+        step, classes = thinning(self.labels.shape), sorted(self.header.classes)
+        labels, count = self.labels[::step, ::step], len(classes)
+        places = np.where(labels, np.searchsorted(classes, labels), np.nan)
+        style = {"cmap": colormaps["cividis"].resampled(count), "vmin": -0.5, "vmax": count - 0.5}
+        bar = draw_plane(axes, places, step * self.header.reduction, "Class", **style)
+        bar.set_ticks(range(count), labels=classes)
 
 
 class Finding(FrozenModel):

@@ -10,7 +10,8 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.models.model import Model
 from ...store.formats.export import check_cube_path
 from ...store.formats.maps import write_map
-from ...store.tables.study import Entry, Study
+from ...store.model import load_model
+from ...store.tables.study import Entry, Study, read_study
 from ...store.tables.table import write_csv
 from .. import apply
 from ..reports import exports
@@ -31,10 +32,10 @@ class Reprocessed:
 
 
 def reprocess(
-    study: Study,
+    study: Study | str | Path,
     out: str | Path,
     *,
-    model: Model | None = None,
+    model: Model | str | Path | None = None,
     ending: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -42,6 +43,8 @@ def reprocess(
     progress: Progress | None = None,
 ) -> Reprocessed:
     """Writes the model's maps, or else calibrated cubes with this ending. A bad scan stops no other."""
+    study = study if isinstance(study, Study) else read_study(study)
+    model = load_model(model) if isinstance(model, str | Path) else model
     if (model is None) == (ending is None):
         raise InputError("Give either `model=`, for maps, or `ending=`, for calibrated and registered cubes.")
     out, suffix = Path(out).absolute(), "-map.tif" if ending is None else f".{ending.lstrip('.')}"

@@ -1,8 +1,10 @@
 """One model from a whole study."""
 
+from pathlib import Path
+
 from ...protocols.errors import InputError
 from ...protocols.models.model import Model
-from ...store.tables.study import Study
+from ...store.tables.study import Study, read_study
 from .. import train
 from ..methods.pixels import PixelMethod
 from ..training.examples import Progress
@@ -13,7 +15,7 @@ from .workers import workers
 
 
 def train_study(
-    study: Study,
+    study: Study | str | Path,
     method: str | None = None,
     *,
     bands_budget: int | None = None,
@@ -24,6 +26,7 @@ def train_study(
     progress: Progress | None = None,
 ) -> Model:
     """On every subject but those of a validation cohort."""
+    study = study if isinstance(study, Study) else read_study(study)
     chosen = train.budgeted(method, bands_budget, adaptive)
     unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
     cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]

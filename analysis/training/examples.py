@@ -1,7 +1,8 @@
 """What a model is trained on, and the checks that it must pass before any cube is read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -9,19 +10,66 @@ from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
+from ...store.cubes import recorded_subject
+from ...store.labels import Labels, read_label_set, read_labels
+from ..inputs import CubeLike, as_cube
 
 Progress = Callable[[float, float, str], None]
 """Is told how much is done, out of how much, and what is being done."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, init=False, repr=False)
 class Example:
+    """A labelled cube to train on.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        labels: Rows and columns of integers, 0 where unlabelled; `Labels`; or an image or annotation file.
+        subject: Examples of one subject are held out together. Left out, it is the one that the scan was
+            taken under, or else the cube is a subject of its own.
+        class_names: Names for the labels' values.
+    """
+
     cube: FrameSource
     labels: np.ndarray
-    """Rows, columns; integers, 0 where unlabelled."""
     subject: str
-    """Examples of one subject are held out together."""
-    class_names: Mapping[int, str] | None = None
+    class_names: Mapping[int, str] | None
+    labels_file: Path | None = field(init=False)
+
+    def __init__(
+        self,
+        cube: CubeLike,
+        labels: np.ndarray | Labels | str | Path,
+        subject: str = "",
+        class_names: Mapping[int, str] | None = None,
+    ) -> None:
+        self.cube, self.class_names, self.labels_file = as_cube(cube), class_names, None
+        if isinstance(labels, str | Path):
+            self.labels_file = Path(labels).absolute()
+            labels = read_labels(labels, self.cube.image.shape[1:], classes=class_names)
+        elif isinstance(labels, Labels):
+            own = {value: name for value, name in labels.names.items() if name != str(value)}
+            self.class_names = {**own, **(class_names or {})}
+        self.labels = labels.values if isinstance(labels, Labels) else np.asarray(labels)
+        self.subject = subject or recorded_subject(self.cube)
+
+    def __repr__(self) -> str:
+        return f"<Example {self.cube.name}; subject: {self.subject or 'its own'}>"
+
+
+def as_a_set(examples: Sequence[Example], background: int | str | None) -> list[Example]:
+    """Reads the examples' label files together, so that a class has one value in all; names each subject."""
+    files = [(each.labels_file, each.cube.image.shape[1:]) for each in examples if each.labels_file]
+    if background is not None and len(files) < len(examples):
+        raise InputError("`background=` goes with labels given as files: in an array, set those pixels.")
+    names = {value: name for each in examples for value, name in (each.class_names or {}).items()}
+    read, settled = iter(read_label_set(files, background, names) if files else ()), []
+    for number, each in enumerate(examples, 1):
+        path = Path(each.cube.name)
+        subject = each.subject or (str(path.resolve()) if path.exists() else f"cube {number}")
+        labels = next(read) if each.labels_file else each.labels
+        settled.append(Example(each.cube, labels, subject, each.class_names))
+    return settled
 
 
 def common_bands(cubes: Sequence[tuple[str, ImageDescription]]) -> Bands:

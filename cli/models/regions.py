@@ -73,12 +73,4 @@ def report_model(header: "RegionHeader", path: Path, as_json: bool) -> None:
     result |= chosen.model_dump() | header.model_dump(
         include={"classes", "class_names", "subjects", "accuracy"}
     )
-    summary = {
-        "Model": path,
-        "Needs": ", ".join(images),
-        "Classes": ", ".join(header.class_names),
-        "Subjects": header.subjects,
-        "Chosen": chosen.describe(),
-        "Accuracy": f"{header.accuracy:.1%} balanced, on held-out subjects",
-    }
-    emit(as_json, result, summary)
+    emit(as_json, result, {"Model": path, **header.facts()})

@@ -1,7 +1,7 @@
 """`bandloom train`: fits a model to labelled cubes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,9 +12,6 @@ from ..output import Json, emit, note, progress_bar
 from .evaluate import Jobs, Scheduler
 from .labelled import Background, Classes, Cubes, LabelFiles, open_study
 from .regions import report_model
-
-if TYPE_CHECKING:
-    from ...protocols.models.model import PixelHeader, Stopping
 
 
 @takes_cube
@@ -82,30 +79,4 @@ def train(
             include={"classes", "subjects", "validation", "preprocessing", "checkpoints", "stopping"}
         ),
     }
-    emit(as_json, result, {"Model": out, **_summary(header)})
-
-
-def _describe_stopping(stopping: "Stopping") -> str:
-    if stopping.most_change is None:
-        return "never early: no rule was safe for the held-out scans"
-    counts = ", ".join(str(stop.bands) for stop in stopping.stops)
-    return f"after {counts} bands, once no class changes by more than {stopping.most_change:.1%}"
-
-
-def _summary(header: "PixelHeader") -> dict[str, Any]:
-    held_out = "subjects" if header.validation == "subjects" else "blocks (other subjects may fare worse)"
-    recipe = header.checkpoints[-1].recipe
-    spectra = f"{header.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"
-    return {
-        "Bands": header.describe(),
-        "Picked": ", ".join(f"{nm:g}" for nm in header.wavelengths_nm) + " nm"
-        if header.picked and header.wavelengths_nm and not header.stopping
-        else None,
-        "Stops": header.stopping and _describe_stopping(header.stopping),
-        "Classes": ", ".join(header.class_names),
-        "Subjects": header.subjects,
-        "Chosen": f"{spectra}, {recipe.describe()}",
-        "Accuracy": "not measured: some class is in too few subjects or places to be held out"
-        if header.accuracy is None
-        else f"{header.accuracy:.1%} balanced, on held-out {held_out}",
-    }
+    emit(as_json, result, {"Model": out, **header.facts()})

@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ..base import FrozenModel
 from ..data.image import ImageDescription
+from ..display import Displayed
 from ..errors import InputError
 from ..plan import Mode, Plan
 from .hyperparameters import MAX_WIDE_FEATURES, AnyRecipe, Length, PublishedHyperparameters, Rate, Shapes
@@ -16,6 +18,7 @@ from .regions import RegionHyperparameters
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 16
@@ -54,6 +57,12 @@ class Stopping(FrozenModel):
     """Between two provisional maps in a row. None: no limit was safe, and a scan takes every band."""
     scans: PositiveInt
     """The held-out scans that the limit was calibrated on."""
+
+    def describe(self) -> str:
+        if self.most_change is None:
+            return "never early: no rule was safe for the held-out scans"
+        counts = ", ".join(str(stop.bands) for stop in self.stops)
+        return f"after {counts} bands, once no class changes by more than {self.most_change:.1%}"
 
 
 class Bands(FrozenModel):
@@ -148,6 +157,24 @@ class PixelHeader(Header, Bands):
         """Of the final map."""
         return self.checkpoints[-1].accuracy
 
+    def facts(self) -> dict[str, object]:
+        held_out = "subjects" if self.validation == "subjects" else "blocks (other subjects may fare worse)"
+        recipe = self.checkpoints[-1].recipe
+        spectra = f"{self.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"
+        return {
+            "Bands": self.describe(),
+            "Picked": ", ".join(f"{nm:g}" for nm in self.wavelengths_nm) + " nm"
+            if self.picked and self.wavelengths_nm and not self.stopping
+            else None,
+            "Stops": self.stopping and self.stopping.describe(),
+            "Classes": ", ".join(self.class_names),
+            "Subjects": self.subjects,
+            "Chosen": f"{spectra}, {recipe.describe()}",
+            "Accuracy": "not measured: some class is in too few subjects or places to be held out"
+            if self.accuracy is None
+            else f"{self.accuracy:.1%} balanced, on held-out {held_out}",
+        }
+
     def leads(self, image: ImageDescription) -> bool:
         """Whether the image is an adaptive one in this model's order, whole or as far as it was taken."""
         taken = image.wavelengths_nm or ()
@@ -206,6 +233,15 @@ class RegionHeader(Header, RegionHyperparameters):
 
     kind: Literal["regions"] = "regions"
 
+    def facts(self) -> dict[str, object]:
+        return {
+            "Needs": ", ".join(image.name for image in self.needed),
+            "Classes": ", ".join(self.class_names),
+            "Subjects": self.subjects,
+            "Chosen": self.subsets[self.chosen].describe(),
+            "Accuracy": f"{self.accuracy:.1%} balanced, on held-out subjects",
+        }
+
     def array_shapes(self, length: Length) -> Shapes:
         return self.subset_shapes(len(self.classes), length)
 
@@ -215,11 +251,33 @@ ModelHeader = PixelHeader | RegionHeader
 HEADER_KINDS: dict[str, type[ModelHeader]] = {"pixels": PixelHeader, "regions": RegionHeader}
 
 
-@dataclass(frozen=True, slots=True)
-class Model:
+@dataclass(frozen=True, slots=True, repr=False)
+class Model(Displayed):
+    """A trained classifier, from `train` or `load_model`. Its header has its bands (nm) and classes."""
+
     header: ModelHeader
     arrays: "dict[str, np.ndarray]"
     """All float32."""
+
+    def save(self, path: str | Path) -> None:
+        """Writes the model to a new file, for `load_model`, the commands and the daemon."""
+        from ...store.model import save_model
+
+        save_model(self, path)
+
+    def facts(self) -> dict[str, object]:
+        return self.header.facts()
+
+    def draw(self, axes: "Axes") -> None:
+        """Plots held-out accuracy against the number of bands that a scan has taken so far."""
+        header = self.header
+        if header.kind == "regions":
+            axes.bar(["Regions"], [header.accuracy])
+        else:
+            measured = [each for each in header.checkpoints if each.accuracy is not None]
+            axes.plot([each.bands for each in measured], [each.accuracy or 0 for each in measured], "o-")
+            axes.set(xlabel="Bands taken", xlim=(0, header.band_count + 1))
+        axes.set(ylabel="Balanced accuracy, held out", ylim=(0, 1.03))
 
     @property
     def notes(self) -> "dict[str, np.ndarray]":
