@@ -9,13 +9,21 @@ from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.models.model import Model
 from ..store.model import load_model
-from .inputs import CubeLike, as_cube
+from .inputs import CubeLike, frame_source
 from .training.examples import Progress
 
 
 def classify(cube: CubeLike, model: Model | str | Path, progress: Progress | None = None) -> ClassMap:
-    """The final map. Raises `InputError` if the cube does not fit the model, or lacks too many bands."""
-    cube, model = as_cube(cube), model if isinstance(model, Model) else load_model(model)
+    """Gives each pixel of a cube a class, with the stages that classify a live scan.
+
+    Raises `InputError` if the cube does not fit the model, or lacks too many bands.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        model: A model, or its file.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
+    cube, model = frame_source(cube), model if isinstance(model, Model) else load_model(model)
     try:
         model.header.check_fits(cube.image.calibrated())
     except InputError as error:

@@ -13,7 +13,7 @@ from .cubes import open_image
 CubeLike = FrameSource | np.ndarray | str | Path
 
 
-def as_cube(cube: CubeLike) -> FrameSource:
+def frame_source(cube: CubeLike) -> FrameSource:
     """Opens a path, or wraps an array of bands, rows and columns, whose wavelengths are then unknown."""
     if isinstance(cube, str | Path):
         return open_image(cube)

@@ -36,7 +36,14 @@ def score(
     positive: int | Collection[int],
     ignore: np.ndarray | None = None,
 ) -> Scores:
-    """`positive` is the class or classes to find. Pixels that are ignored, or 0 in `truth`, do not count."""
+    """Compares a map with the truth, pixel by pixel. Rates are fractions from 0 to 1.
+
+    Args:
+        class_map: What `classify` gave, or rows and columns of classes.
+        truth: The true classes; pixels that are 0 do not count.
+        positive: The class or classes to find.
+        ignore: True for other pixels that do not count.
+    """
     if isinstance(class_map, ClassMap):
         labels = at_full_size(class_map.labels, class_map.header.reduction, truth.shape)
     else:

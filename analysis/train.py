@@ -68,9 +68,16 @@ def train(
     progress: Progress | None = None,
     seed: int = 0,
 ) -> Model:
-    """Reads each cube a frame at a time. The same examples and seed give the same model.
+    """Fits a model to labelled cubes, reading each a frame at a time.
 
-    The model needs at most `bands_budget` bands. An `adaptive` one also knows when a scan may stop.
+    Args:
+        examples: The labelled cubes, alike in wavelengths and calibration.
+        method: A name from docs/methods.md, such as "linear"; left out, validation chooses the steps.
+        bands_budget: The model needs at most this many bands.
+        adaptive: The model also learns when a scan may stop.
+        background: The class of the pixels that the label files leave unmarked, by name or number.
+        progress: Is told how much is done, out of how much, and what is being done.
+        seed: The same input and seed give the same result.
     """
     if not (isinstance(examples, Sequence) and all(isinstance(each, Example) for each in examples)):
         raise InputError("`train` takes a list of `Example(cube, labels)`; for a study, use `train_study`.")

@@ -108,6 +108,8 @@ class Acquisition(UserConfig):
 
 
 class Plan(UserConfig):
+    """What a scan takes: its acquisitions, with bands in nm and exposures in ms. See docs/plans.md."""
+
     name: str = Field(default="", max_length=200)
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
     join: tuple[Name, Name] | None = None

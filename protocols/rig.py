@@ -189,6 +189,8 @@ class HostSpec(UserConfig):
 
 
 class Rig(UserConfig):
+    """A bench: its devices, their drivers and ports, and its safety limits. See docs/plans.md."""
+
     name: str = "rig"
     cameras: dict[Name, CameraSpec] = Field(min_length=1)
     filters: dict[Name, FilterSpec] = Field(default_factory=dict)

@@ -36,6 +36,7 @@ def save_model(model: Model, path: Path | str) -> None:
 
 
 def load_model(path: Path | str) -> Model:
+    """Reads the model at `path`. The file holds only arrays and JSON, so no code is run."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_MODEL_BYTES + 1)

@@ -19,6 +19,8 @@ _BAND_HEADING = re.compile(r"x?(.*?)[ _]*(?:nm|\(nm\)|\[nm\])?", re.IGNORECASE |
 
 @dataclass(frozen=True)
 class Cases:
+    """Spectra for `select_bands`: one a row, each with whether it is positive, and its subject."""
+
     spectra: np.ndarray
     """Rows, bands."""
     wavelengths_nm: Sequence[float]
@@ -30,9 +32,15 @@ class Cases:
 def read_cases(
     path: str | Path, label: str, positive: Sequence[str], group: str | None, separator: str | None = None
 ) -> Cases:
-    """With no `group` column, rows are independent. A subject is the part of its cell before `separator`.
+    """Reads a table of one spectrum a row, whose band columns are headed by their wavelength in nm.
 
-    That is "_" if left out and the cells name rows within subjects, as 331_02 does; "" takes whole cells.
+    Args:
+        path: A CSV or spreadsheet file.
+        label: The column of classes.
+        positive: The classes that sensitivity is about.
+        group: The column of subjects; with None, rows are independent.
+        separator: A subject is the part of its cell before this. Left out, it is "_" if the cells name rows
+            within subjects, as 331_02 does; "" takes whole cells.
     """
     table = read_table(path, expect=[label, group] if group else [label])
     classes = [name_key(name) for name in _names(table, label)]

@@ -49,7 +49,15 @@ def select_bands(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Selection:
-    """With no method, `voting` for a small table and `mahalanobis` for a larger one."""
+    """Picks the bands that best tell two groups of spectra apart, with nested estimates of how well.
+
+    Args:
+        cases: One spectrum a row, from `read_cases` or as `Cases`.
+        max_bands: The most bands to pick.
+        method: Left out, "voting" for a small table and "mahalanobis" for a larger one.
+        seed: The same input and seed give the same result.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
     values, positive = np.asarray(cases.spectra, float), np.asarray(cases.positive, bool)
     _check(cases, values, method)
     rows, bands = values.shape

@@ -62,7 +62,21 @@ def evaluate(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """Validates each method, the default if none is named. With `out`, writes the report in that folder."""
+    """Validates methods on held-out subjects. Rates in the result are fractions from 0 to 1.
+
+    Args:
+        study: A study, or the path of its table.
+        positive: The classes that sensitivity is about, by name or value.
+        methods: Those to compare; the default one if none is named.
+        out: A folder for the report.
+        folds: Into how many groups the subjects are split.
+        validation_cohort: The cohort that is kept for a final test, and never trained on.
+        jobs: How many local processes work at once.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+        anonymous: Leave out who, where and when.
+        seed: The same input and seed give the same result.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
     study = study if isinstance(study, Study) else read_study(study)
     methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods)) or ["default"]
     units = {method: unit_of(method) for method in methods}

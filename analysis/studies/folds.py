@@ -21,10 +21,10 @@ def positive_classes(positive: str | int | Collection[str | int], classes: Mappi
     for word in words or [""]:
         if name_key(word) not in values:
             known = ", ".join(n if n == str(value) else f"{n} ({value})" for value, n in classes.items())
-            raise InputError(f"--positive names '{word.strip()}', but the labels' classes are {known}.")
+            raise InputError(f"`positive=` names '{word.strip()}', but the labels' classes are {known}.")
     chosen = sorted({values[name_key(word)] for word in words})
     if len(chosen) == len(classes):
-        raise InputError("--positive names every class, which leaves none for specificity.")
+        raise InputError("`positive=` names every class, which leaves none for specificity.")
     return chosen
 
 
@@ -49,7 +49,7 @@ def make_folds(
     if count is None:
         count = len(subjects) if len(subjects) <= MOST_SINGLY else GROUPED_FOLDS
     if not 2 <= count <= len(subjects):
-        raise InputError(f"--folds must be from 2 to the number of subjects, {len(subjects)}.")
+        raise InputError(f"`folds=` must be from 2 to the number of subjects, {len(subjects)}.")
     if count == len(subjects):
         return [[subject] for subject in subjects]
     owners, labels = np.transpose([(n, value) for n, own in enumerate(marked.values()) for value in own])

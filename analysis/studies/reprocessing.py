@@ -42,7 +42,18 @@ def reprocess(
     anonymous: bool = False,
     progress: Progress | None = None,
 ) -> Reprocessed:
-    """Writes the model's maps, or else calibrated cubes with this ending. A bad scan stops no other."""
+    """Writes a map or a calibrated cube for each scan of a study. A bad scan stops no other.
+
+    Args:
+        study: A study, or the path of its table.
+        out: A folder for the files and their table.
+        model: A model or its file, for maps.
+        ending: For cubes instead, their format, such as "hdr" or "ome.tif".
+        jobs: How many local processes work at once.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+        anonymous: Leave out who, where and when.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
     study = study if isinstance(study, Study) else read_study(study)
     model = load_model(model) if isinstance(model, str | Path) else model
     if (model is None) == (ending is None):

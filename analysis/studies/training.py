@@ -25,7 +25,18 @@ def train_study(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
-    """On every subject but those of a validation cohort."""
+    """Fits a model to every subject of a study but those of its validation cohort.
+
+    Args:
+        study: A study, or the path of its table.
+        method: A name from docs/methods.md, such as "linear"; left out, validation chooses the steps.
+        bands_budget: The model needs at most this many bands.
+        adaptive: The model also learns when a scan may stop.
+        jobs: How many local processes work at once.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+        seed: The same input and seed give the same result.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
     study = study if isinstance(study, Study) else read_study(study)
     chosen = train.budgeted(method, bands_budget, adaptive)
     unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()

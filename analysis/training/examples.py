@@ -12,7 +12,7 @@ from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
 from ...store.cubes import recorded_subject
 from ...store.labels import Labels, read_label_set, read_labels
-from ..inputs import CubeLike, as_cube
+from ..inputs import CubeLike, frame_source
 
 Progress = Callable[[float, float, str], None]
 """Is told how much is done, out of how much, and what is being done."""
@@ -43,7 +43,7 @@ class Example:
         subject: str = "",
         class_names: Mapping[int, str] | None = None,
     ) -> None:
-        self.cube, self.class_names, self.labels_file = as_cube(cube), class_names, None
+        self.cube, self.class_names, self.labels_file = frame_source(cube), class_names, None
         if isinstance(labels, str | Path):
             self.labels_file = Path(labels).absolute()
             labels = read_labels(labels, self.cube.image.shape[1:], classes=class_names)

@@ -38,7 +38,7 @@ class Serving:
 
     def check(self, home: Home) -> None:
         if self.http_listen and not self.tls:
-            raise InputError("HTTP on another address needs TLS: give --tls-certificate and --tls-key.")
+            raise InputError("HTTP on another address needs TLS: give `tls_certificate=` and `tls_key=`.")
         if (self.listen or self.http_listen) and not Keyring(home).keys():
             raise InputError(
                 "Listening on another address needs a key for each client: run `bandloom keys add`."

@@ -18,7 +18,13 @@ def check_map_path(path: Path, overwrite: bool = False) -> None:
 
 
 def write_map(class_map: ClassMap, path: Path | str, overwrite: bool = False) -> None:
-    """Writes the labels, 0 for unclassified, with the map's header as JSON in the description."""
+    """Writes a map's labels as TIFF, 0 for unclassified, with its header as JSON in the description.
+
+    Args:
+        class_map: What `classify` gave.
+        path: A name that ends in .tif.
+        overwrite: Replace the file if it exists.
+    """
     write_label_image(class_map.labels, class_map.header.model_dump(mode="json"), Path(path), overwrite)
 
 

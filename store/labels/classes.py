@@ -19,6 +19,8 @@ WHITES = {1, 255, 65535}
 
 @dataclass(frozen=True)
 class Labels:
+    """The class of each pixel, and the classes' names."""
+
     values: np.ndarray
     """Rows, columns; int32, 0 where unlabelled."""
     names: dict[int, str]
@@ -31,7 +33,14 @@ def read_labels(
     background: int | str | None = None,
     classes: Mapping[int, str] | None = None,
 ) -> Labels:
-    """One file, for a cube of `shape` (rows, columns). Files that belong together need `read_label_set`."""
+    """Reads one file of labels. Files that belong together need `read_label_set`, which `train` uses.
+
+    Args:
+        path: A label image, a mask, ImageJ ROIs or QuPath GeoJSON.
+        shape: The cube's rows and columns, on which outlines are painted.
+        background: The unmarked pixels' class, by name or number.
+        classes: Names for the labels' values, which also fix the values of named classes.
+    """
     return read_label_set([(path, shape)], background, classes)[0]
 
 

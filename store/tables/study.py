@@ -124,7 +124,13 @@ def is_study(path: Path) -> bool:
 
 
 def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Study:
-    """`settings` are those of `Study`. Unless `labelled`, rows need no labels."""
+    """Reads a study: a table of subjects, scans and labels, as in docs/studies.md.
+
+    Args:
+        path: A .csv, .tsv or .xlsx file.
+        labelled: Whether each row needs labels.
+        **settings: Those of `Study`: `background`, `classes` and `cube_options`.
+    """
     from .table import MISSING, read_table
 
     path = Path(path)
