@@ -115,7 +115,9 @@ class Bench:
 
     def fluorophores(self, camera: str | None = None) -> dict[str, np.ndarray]:
         """How much of each there is, in the coordinates of `truth`."""
-        return dict(zip(self._call("fluorophores"), self._call("glow", camera=camera), strict=True))
+        return dict(
+            zip(self._call("fluorophores"), self._call("fluorophore_maps", camera=camera), strict=True)
+        )
 
     def wavelength_map(self) -> np.ndarray:
         """The true wavelength of each unbinned pixel behind the spectrograph."""

@@ -63,10 +63,10 @@ class BenchState:
     def __init__(self, config: BenchConfig, port: int) -> None:
         self._config, self._port = config, port
         kind = RIGS[config.rig]
-        self._table = SampleStage(
+        self._sample_stage = SampleStage(
             config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
         )
-        self._rig = kind(config, self._table.scene.shape)
+        self._rig = kind(config, self._sample_stage.scene.shape)
         self._faults = Faults(self._rig)
         self._room_light = config.room_light
         self._lock = threading.Lock()
@@ -86,7 +86,7 @@ class BenchState:
 
     def set_subject(self, subject: NonNegativeInt, seed: NonNegativeInt | None) -> None:
         with self._lock:
-            self._table.set_subject(subject, seed)
+            self._sample_stage.set_subject(subject, seed)
             self._wheels_last_lit = None
 
     def choose(self, subject: NonNegativeInt) -> None:
@@ -99,7 +99,7 @@ class BenchState:
 
     def present(self, target: Target) -> None:
         with self._lock:
-            self._table.present(target)
+            self._sample_stage.present(target)
 
     def dim(self, lamp: str, level: Annotated[float, Field(ge=0, le=1)] | None) -> float:
         output = self._rig.lamps[lamp].output
@@ -131,7 +131,7 @@ class BenchState:
         return [exposure.model_dump() for exposure in self._exposures.copy()]
 
     def truth(self, camera: str | None) -> np.ndarray:
-        scene = self._table.scene
+        scene = self._sample_stage.scene
         return np.stack([self._placed(camera, scene.labels), self._placed(camera, scene.specular) > 0])
 
     def class_names(self) -> tuple[str, ...]:
@@ -139,78 +139,78 @@ class BenchState:
 
     def regions(self) -> np.ndarray:
         """As a clinician would draw them: 1 well within the lesion, 2 well clear of it."""
-        scene = self._table.scene
-        drawn = np.zeros(scene.shape, np.uint8)
+        scene = self._sample_stage.scene
+        labels = np.zeros(scene.shape, np.uint8)
         if not self._config.scene:
-            for value, region in enumerate(self._rig.regions(self._table.subject), 1):
-                cv2.fillPoly(drawn, [np.rint(region.outline).astype(np.int32)], value)
-        return self._placed(None, drawn)
+            for value, region in enumerate(self._rig.regions(self._sample_stage.subject), 1):
+                cv2.fillPoly(labels, [np.rint(region.outline).astype(np.int32)], value)
+        return self._placed(None, labels)
 
     def region_names(self) -> tuple[str, str]:
-        return self._rig.diagnosis(self._table.subject), "reference"
+        return self._rig.diagnosis(self._sample_stage.subject), "reference"
 
     def reflectance(
         self, wavelength_nm: Annotated[float, Field(ge=GRID_NM[0], le=GRID_NM[-1])], camera: str | None
     ) -> np.ndarray:
-        optics = self._station(camera).optics
+        optics = self._camera(camera).optics
         if isinstance(optics, Spectrograph):
-            return optics.reflectance(self._table.scene, wavelength_nm)
-        beam = self._rig.ideal_beam(camera or next(iter(self._rig.stations)), wavelength_nm)
-        return optics.reflectance(self._table.scene, beam)
+            return optics.reflectance(self._sample_stage.scene, wavelength_nm)
+        beam = self._rig.ideal_beam(camera or next(iter(self._rig.cameras)), wavelength_nm)
+        return optics.reflectance(self._sample_stage.scene, beam)
 
     def fluorophores(self) -> tuple[str, ...]:
-        return self._table.scene.glow.names
+        return self._sample_stage.scene.glow.names
 
-    def glow(self, camera: str | None) -> np.ndarray:
-        return np.stack([self._placed(camera, amount) for amount in self._table.scene.glow.maps])
+    def fluorophore_maps(self, camera: str | None) -> np.ndarray:
+        return np.stack([self._placed(camera, amount) for amount in self._sample_stage.scene.glow.maps])
 
     def wavelength_map(self) -> np.ndarray:
-        if not isinstance(optics := self._station(None).optics, Spectrograph):
+        if not isinstance(optics := self._camera(None).optics, Spectrograph):
             raise InputError(f"The simulated {self._config.rig} rig has no spectrograph.")
         return optics.wavelengths_nm
 
     def camera_transform(self, source: str, target: str) -> np.ndarray:
-        first, second = self._station(source).optics, self._station(target).optics
+        first, second = self._camera(source).optics, self._camera(target).optics
         if not (isinstance(first, Renderer) and isinstance(second, Renderer)):
             return np.eye(2, 3)
         return chain(cv2.invertAffineTransform(first.placement), second.placement)
 
     def describe_camera(self, camera: str) -> dict[str, Any]:
-        station = self._station(camera)
+        model = self._camera(camera)
         return {
-            "shape": station.sensor.shape,
-            "bit_depth": station.sensor.bit_depth,
-            "early_snap": station.early_snap,
-            "family": station.family,
-            "resets": station.resets,
+            "shape": model.sensor.shape,
+            "bit_depth": model.sensor.bit_depth,
+            "early_snap": model.early_snap,
+            "family": model.family,
+            "resets": model.resets,
         }
 
     def sync_camera(self, camera: str, set_point_c: float | None, em_gain: float) -> tuple[int, float]:
-        station = self._station(camera)
+        model = self._camera(camera)
         with self._lock:
-            temperature_c = station.temperature_c(self._rig.time_scale)
-            station.set_point_c = set_point_c
-            station.set_em_gain(em_gain, self._rig.time_scale)
-        return station.resets, temperature_c
+            temperature_c = model.temperature_c(self._rig.time_scale)
+            model.set_point_c = set_point_c
+            model.set_em_gain(em_gain, self._rig.time_scale)
+        return model.resets, temperature_c
 
     def begin_exposure(self, camera: str, request: Request) -> dict[str, Any]:
         """The camera's own timestamp counts: when this runs has no bearing on what the frame shows."""
-        config, scale, station = self._config, self._rig.time_scale, self._station(camera)
+        config, scale, model = self._config, self._rig.time_scale, self._camera(camera)
         with self._lock:
-            if request.resets == station.resets and station.struck_by("camera_reset"):
-                station.resets += 1
-            if request.resets != station.resets:
+            if request.resets == model.resets and model.struck_by("camera_reset"):
+                model.resets += 1
+            if request.resets != model.resets:
                 return {"outcome": "reset"}
             self._faults.frames += 1
-            faults = station.struck_by(*(kind for kind in get_args(FrameFault) if kind != "camera_reset"))
+            faults = model.struck_by(*(kind for kind in get_args(FrameFault) if kind != "camera_reset"))
             if "hung_camera" in faults:
                 self._faults.start_due()
                 return {"outcome": "hung"}
-            exposure_ms, electronics = station.applied(request, config.stale_frames, scale)
-            latency = station.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
+            exposure_ms, electronics = model.applied(request, config.stale_frames, scale)
+            latency = model.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
             start = request.start + latency
             end = start + exposure_ms / 1000 * scale
-            view = self._look(camera, self._rig.light_path(camera, start, start), exposure_ms)
+            view = self._view(camera, self._rig.light_path(camera, start, start), exposure_ms)
             ticket, (room, gains) = next(self._tickets), self._faults.light()
             room += self._room_light
             self._begun[camera] = _Begun(
@@ -221,7 +221,7 @@ class BenchState:
 
     def read_frame(self, camera: str, ticket: int) -> np.ndarray:
         """Renders while the camera waits out its readout."""
-        begun, station = self._begun[camera], self._station(camera)
+        begun, model = self._begun[camera], self._camera(camera)
         if begun.ticket != ticket:
             raise BandloomError(f"{camera}: another program is using this simulated camera.")
         sleep_until(begun.end)
@@ -233,35 +233,35 @@ class BenchState:
         with self._lock:
             self._faults.start_due()
         sleep_until(begun.end + _RENDER_AFTER * self._config.readout_ms / 1000 * self._rig.time_scale)
-        pixels = self._render(station, begun, path)
-        previous, dropped = station.last_pixels, "dropped_frame" in begun.faults
+        pixels = self._render(model, begun, path)
+        previous, dropped = model.last_pixels, "dropped_frame" in begun.faults
         fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)
         repeated = fits and "repeated_frame" in begun.faults
         self._log(camera, begun, path, pixels, delivered=not (dropped or repeated))
         if dropped:
             raise BandloomError("timed out waiting for the frame")
-        station.last_pixels = previous if repeated and previous is not None else pixels
-        return station.last_pixels
+        model.last_pixels = previous if repeated and previous is not None else pixels
+        return model.last_pixels
 
-    def _station(self, camera: str | None) -> CameraModel:
-        stations = self._rig.stations
-        if camera is not None and camera not in stations:
-            raise InputError(f"The simulated bench has no camera '{camera}'; it has {', '.join(stations)}.")
-        return stations[camera or next(iter(stations))]
+    def _camera(self, camera: str | None) -> CameraModel:
+        cameras = self._rig.cameras
+        if camera is not None and camera not in cameras:
+            raise InputError(f"The simulated bench has no camera '{camera}'; it has {', '.join(cameras)}.")
+        return cameras[camera or next(iter(cameras))]
 
     def _placed(self, camera: str | None, image: np.ndarray) -> np.ndarray:
-        optics = self._station(camera).optics
+        optics = self._camera(camera).optics
         return optics.placed(image) if isinstance(optics, Renderer) else image
 
-    def _look(self, camera: str, path: LightPath, exposure_ms: float) -> View:
+    def _view(self, camera: str, path: LightPath, exposure_ms: float) -> View:
         seconds = (exposure_ms + max(self._config.readout_ms, self._config.settle_ms)) / 1000
         if path.lamps:
             seconds += _WHEEL_CHANGE_S * (self._wheels_last_lit not in (None, path.wheels))
             self._wheels_last_lit = path.wheels
-        return self._table.look((camera, path.wavelength_nm, path.wheels), bool(path.lamps), seconds)
+        return self._sample_stage.view((camera, path.wavelength_nm, path.wheels), bool(path.lamps), seconds)
 
-    def _render(self, station: CameraModel, begun: _Begun, path: LightPath) -> np.ndarray:
-        view, optics = begun.view, station.optics
+    def _render(self, model: CameraModel, begun: _Begun, path: LightPath) -> np.ndarray:
+        view, optics = begun.view, model.optics
         room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
         gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}
         beams = [beam.times(begun.exposure_ms * gains.get(beam.source, 1)) for beam in (*path.beams, *room)]
@@ -271,7 +271,7 @@ class BenchState:
             )
         else:
             electrons = optics.electrons(view.surface, beams, view.pose)
-        return station.sensor.read_out(
+        return model.sensor.read_out(
             electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
         )
 
@@ -302,5 +302,5 @@ class BenchState:
 
     def _warm_up(self) -> None:
         """Makes the noise banks now, so that the first frame is on time."""
-        for station in self._rig.stations.values():
-            station.sensor.read_out(np.zeros(station.sensor.shape, np.float32), 0, np.random.default_rng(0))
+        for model in self._rig.cameras.values():
+            model.sensor.read_out(np.zeros(model.sensor.shape, np.float32), 0, np.random.default_rng(0))

@@ -62,8 +62,8 @@ class Faults:
         self._light.clear()
         rig.stuck.record(now, {})
         rig.burnt_out.record(now, frozenset())
-        for station in rig.stations.values():
-            station.clear_faults()
+        for model in rig.cameras.values():
+            model.clear_faults()
         for tunable in rig.filters.values():
             tunable.slowness = 1.0
         for axis in rig.axes.values():
@@ -76,7 +76,7 @@ class Faults:
         if kind in ("lost_pulse", "doubled_pulse"):
             return rig.filters if rig.config.triggered else ()
         if kind in (*get_args(FrameFault), *get_args(CameraFault)):
-            return rig.stations
+            return rig.cameras
         return {
             "lamp_failure": rig.lamps,
             "lamp_change": rig.lamps,
@@ -90,11 +90,11 @@ class Faults:
         rig, kind, now = self._rig, fault.kind, time.perf_counter()
         amount = _USUAL_AMOUNT.get(kind, FaultSchedule().seconds) if fault.amount is None else fault.amount
         if kind == "camera_reset" and fault.rate == 1:
-            rig.stations[device].resets += 1
+            rig.cameras[device].resets += 1
         elif kind in get_args(FrameFault):
-            rig.stations[device].arm(fault)
+            rig.cameras[device].arm(fault)
         elif kind in get_args(CameraFault):
-            rig.stations[device].lasting[kind] = amount
+            rig.cameras[device].lasting[kind] = amount
         elif kind == "slow_filter":
             next(each for each in rig.filters.values() if each.name == device).slowness = amount
         elif kind == "lost_steps":

@@ -11,7 +11,7 @@ import numpy as np
 from ..protocols.errors import BandloomError, DeviceError, InputError
 
 HOST = "127.0.0.1"
-_PATIENCE_S = 120.0
+_TIMEOUT_S = 120.0
 
 
 def write_result(connection: socket.socket, result: Any) -> None:
@@ -52,7 +52,7 @@ class Link:
         self._name = name
         self._lock = threading.Lock()
         try:
-            self._socket = socket.create_connection((HOST, port), _PATIENCE_S)
+            self._socket = socket.create_connection((HOST, port), _TIMEOUT_S)
         except OSError as error:
             raise self._gone(error) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -17,10 +17,9 @@ from .optics.render import STILL, WHITE_REFLECTANCE, Renderer
 from .optics.spectra import OPEN, XENON, Beam, Optic, filter_transmission, usual_source
 from .optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 from .phantom import Grade, make_mucosa, usual_grade
-from .scenes.canvas import FULL_SHAPE, Canvas
+from .scenes.canvas import FULL_SHAPE, Canvas, lesion_and_normal
 from .scenes.motion import Motion
 from .scenes.scene import Scene
-from .scenes.sites import lesion_and_normal
 from .section import SLIDE_TRANSMITTANCE
 
 _BETWEEN_FRAMES_MS = 50.0

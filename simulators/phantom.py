@@ -7,8 +7,7 @@ import numpy as np
 from ..protocols.errors import InputError
 from .optics.spectra import GRID_NM
 from .scenes.canvas import FULL_SHAPE, Canvas, inside
-from .scenes.fluorophores import Emission
-from .scenes.scene import Scene
+from .scenes.scene import Emission, Scene
 from .scenes.tissue import Tissue
 
 HEALTHY, TUMOUR = 1, 2
@@ -55,17 +54,17 @@ def _patch(subject: int, shape: tuple[int, int], severity: float, is_mucosa: boo
     maps *= _shading(canvas, distance, radius)
     labels = np.where(distance < 1, TUMOUR, HEALTHY).astype(np.uint8)
 
-    def make_glow() -> Emission:
+    def make_emission() -> Emission:
         layer = Canvas(subject, canvas.shape, layer=1)
-        amounts = (_mucosa_glow if is_mucosa else _skin_glow)(layer, severity * inside(distance))
-        # Blood and pigment dim the glow as they dim reflected green light.
+        amounts = (_mucosa_emission if is_mucosa else _skin_emission)(layer, severity * inside(distance))
+        # Blood and pigment dim the fluorescence as they dim reflected green light.
         escaping = np.sqrt(maps[_ANCHORS_NM.index(542.0)].clip(min=0) / 0.3)
         return Emission.of(**{name: amount * escaping for name, amount in amounts.items()})
 
-    return Scene(maps, spectra, labels, _glare(canvas, centre, radius), make_glow)
+    return Scene(maps, spectra, labels, _glare(canvas, centre, radius), make_emission)
 
 
-def _skin_glow(canvas: Canvas, tumour: np.ndarray) -> dict[str, np.ndarray]:
+def _skin_emission(canvas: Canvas, tumour: np.ndarray) -> dict[str, np.ndarray]:
     between = canvas.new_rng().uniform
     return {
         "GFP": between(0.05, 0.1) * tumour * canvas.mottle(0.25),
@@ -73,8 +72,8 @@ def _skin_glow(canvas: Canvas, tumour: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _mucosa_glow(canvas: Canvas, lesion: np.ndarray) -> dict[str, np.ndarray]:
-    """A lesion loses its stroma's glow and gains porphyrin; inflamed patches and bacteria mimic each."""
+def _mucosa_emission(canvas: Canvas, lesion: np.ndarray) -> dict[str, np.ndarray]:
+    """A lesion loses stromal fluorescence and gains porphyrin; inflammation and bacteria mimic each."""
     between = canvas.new_rng().uniform
     left = between(0.7, 1.3) * (1 - 0.3 * canvas.spots(3, 0.06, 0.15).clip(max=1)) * canvas.mottle(0.15)
     porphyrin = between(0.3, 1) * lesion * canvas.mottle(0.5) + 0.5 * canvas.spots(8, 0.005, 0.03)

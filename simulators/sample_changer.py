@@ -1,4 +1,4 @@
-"""The hands that put targets under the simulated lens: a rig's `holder`."""
+"""Puts targets under the simulated lens: a rig's `holder`."""
 
 from ..protocols.errors import InputError
 from ..protocols.rig import DeviceSpec
@@ -9,7 +9,7 @@ DRIVER = f"{__name__}:SimulatedSampleChanger"
 
 
 class SimulatedSampleChanger:
-    identity = "Simulated operator"
+    identity = "Simulated sample changer"
 
     def __init__(self, name: str, spec: DeviceSpec) -> None:
         port = spec.options.get("port")

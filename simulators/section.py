@@ -5,8 +5,7 @@ import numpy as np
 from .optics.spectra import GRID_NM, passband
 from .phantom import HEALTHY, TUMOUR
 from .scenes.canvas import Canvas, inside
-from .scenes.fluorophores import Emission
-from .scenes.scene import Scene
+from .scenes.scene import Emission, Scene
 
 SLIDE_TRANSMITTANCE = 0.92
 SECTION_LAYER = 2
@@ -19,7 +18,7 @@ def make_section(subject: int, shape: tuple[int, int] = (1000, 1000)) -> Scene:
     tumour, between = inside(distance), canvas.new_rng().uniform
     fibres = canvas.vessels(10, 0.008)
     cells = canvas.mottle(0.35, 32)
-    glow = Emission.of(
+    emission = Emission.of(
         collagen=between(0.08, 0.14) * canvas.mottle(0.4, 8) * (1 - between(0.5, 0.75) * tumour),
         elastin=between(0.04, 0.08) * fibres * (1 - 0.5 * tumour),
         NADH=between(0.03, 0.05) * cells * (1 + between(0.7, 1.3) * tumour),
@@ -33,4 +32,4 @@ def make_section(subject: int, shape: tuple[int, int] = (1000, 1000)) -> Scene:
     spectra = SLIDE_TRANSMITTANCE * np.stack([np.ones_like(GRID_NM), -500 / GRID_NM, -haemoglobin])
     maps = np.stack([np.ones_like(blood), scatter, blood], dtype=np.float32)
     labels = np.where(distance < 1, TUMOUR, HEALTHY).astype(np.uint8)
-    return Scene(maps, spectra, labels, canvas.blank(), lambda: glow)
+    return Scene(maps, spectra, labels, canvas.blank(), lambda: emission)

@@ -63,12 +63,12 @@ def main() -> None:
     server = _Server((HOST, 0), socketserver.BaseRequestHandler)
     port = server.server_address[1]
     try:
-        world = BenchState(BenchConfig.model_validate_json(from_parent.readline()), port)
+        state = BenchState(BenchConfig.model_validate_json(from_parent.readline()), port)
     except BandloomError as error:
         answer(failure(error))
         return
     server.commands = {
-        name: validate_call(getattr(world, name)) for name in vars(BenchState) if name[0] != "_"
+        name: validate_call(getattr(state, name)) for name in vars(BenchState) if name[0] != "_"
     }
     threading.Thread(target=server.serve_forever, daemon=True).start()
     answer({"result": port})

@@ -7,7 +7,7 @@ import typer
 
 from .. import options
 from ..output import Json, emit
-from .watch import exit_unless_succeeded, watch
+from .control import exit_unless_succeeded, watch
 
 
 class Kind(StrEnum):
@@ -34,8 +34,8 @@ def reference(
 
     choice = options.plan_choice(plan, bands)
     with Client() as client:
-        by_hand = "holder" not in client.status().devices
-        if by_hand and sys.stdin.isatty() and not yes:
+        manual = "holder" not in client.status().devices
+        if manual and sys.stdin.isatty() and not yes:
             typer.confirm(PREPARATIONS[kind.value][1], abort=True, err=True)
         job = client.start_reference(kind.value, choice.plan, bands=choice.bands, model=model)
         job = watch(client, job, f"Taking the {kind} reference")

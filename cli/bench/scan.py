@@ -1,3 +1,5 @@
+"""Commands that take a scan, hold it, carry on with it, or take some of its frames again."""
+
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,14 +11,23 @@ from ...protocols.errors import InputError
 from .. import options
 from ..data.cube_options import CubeOptions, takes_cube
 from ..models.regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
-from ..output import Json, emit
-from .watch import exit_unless_succeeded, watch
+from ..output import AcquisitionName, Json, emit
+from .control import exit_unless_succeeded, show_status, watch
 
 if TYPE_CHECKING:
     from ...client import Client
     from ...protocols.models.regions import Verdict
     from ...protocols.rpc.dry_run import DryRunReport, Span
     from ...protocols.rpc.status import Job
+
+
+Scan = Annotated[str | None, typer.Argument(help="A scan's id or folder; the latest if left out.")]
+SameSubject = Annotated[
+    bool,
+    typer.Option(
+        "--same-subject", help="Vouch for the subject where the frames cannot tell. It is recorded."
+    ),
+]
 
 
 @takes_cube
@@ -80,7 +91,7 @@ def scan(
         check_map_path(map_file)
     if model and model.is_file() and (map_file or regions):
         check_model_kind(model, map_file, regions)
-    drawn = read_scan_regions(regions) if regions else ()
+    outlines = read_scan_regions(regions) if regions else ()
     with ExitStack() as stack:
         if config is None:
             client = stack.enter_context(Client())
@@ -90,11 +101,11 @@ def scan(
             simulated, out = stack.enter_context(private_rig(config, choice, out))
             client = simulated.client
         request = ScanArguments(
-            bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=drawn, out=out
+            bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=outlines, out=out
         )
         if dry_run:
-            rehearsal = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
-            return _report_rehearsal(rehearsal, as_json)
+            report = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
+            return _report_dry_run(report, as_json)
         if queue:
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
@@ -106,7 +117,7 @@ def scan(
             from ...store.formats.maps import write_map
 
             write_map(client.map(job), map_file)
-        verdicts = verdicts_among(client.findings(job)) if drawn and job.path else ()
+        verdicts = verdicts_among(client.findings(job)) if outlines and job.path else ()
     report_scan(job, as_json, map_file if job.has_map else None, verdicts)
 
 
@@ -136,17 +147,64 @@ def report_scan(
     exit_unless_succeeded(job)
 
 
-def _report_rehearsal(rehearsal: "DryRunReport", as_json: bool) -> None:
+def _report_dry_run(report: "DryRunReport", as_json: bool) -> None:
     def span(both: "Span", unit: str) -> str:
         return " to ".join(dict.fromkeys(f"{each:.3g}" for each in both)) + f" {unit}"
 
     summary = {
-        "Frames": rehearsal.frames,
-        "Time": span(rehearsal.seconds, "s"),
-        "Disk": f"{rehearsal.disk_bytes / 1e6:.0f} MB",
-        "Dose": span(rehearsal.dose_j_cm2, "J/cm2")
-        if rehearsal.dose_j_cm2
+        "Frames": report.frames,
+        "Time": span(report.seconds, "s"),
+        "Disk": f"{report.disk_bytes / 1e6:.0f} MB",
+        "Dose": span(report.dose_j_cm2, "J/cm2")
+        if report.dose_j_cm2
         else "unknown: no irradiance in the rig",
-        "Problems": " ".join(rehearsal.problems) or "none",
+        "Problems": " ".join(report.problems) or "none",
     }
-    emit(as_json, rehearsal.model_dump(mode="json"), summary)
+    emit(as_json, report.model_dump(mode="json"), summary)
+
+
+def pause(as_json: Json = False) -> None:
+    """Close the light and hold the running scan, or hold the queue."""
+    from ...client import Client
+
+    with Client() as client:
+        show_status(client.pause(), as_json)
+
+
+def resume(scan: Scan = None, same_subject: SameSubject = False, as_json: Json = False) -> None:
+    """Carry on with a paused scan or a held queue, or finish a scan that was cut off."""
+    from ...client import Client
+
+    with Client() as client:
+        report_scan(
+            watch(client, client.resume(_whole(scan), same_subject=same_subject), "Scanning"), as_json
+        )
+
+
+def retake(
+    scan: Scan = None,
+    index: Annotated[
+        list[int] | None,
+        typer.Option(min=0, help="A band or line, from 0. Left out, those that are advised."),
+    ] = None,
+    acquisition: AcquisitionName = None,
+    same_subject: SameSubject = False,
+    as_json: Json = False,
+) -> None:
+    """Take bad frames of a scan again, while the subject is still there."""
+    from ...client import Client
+    from ...protocols.scan import FramePlace
+
+    with Client() as client:
+        chosen, places = _whole(scan), []
+        if index:
+            chosen = chosen or next((job.id for job in client.scans(count=1)), "the latest")
+            name = client.describe(chosen).description.image(acquisition).name
+            places = [FramePlace(acquisition=name, index=each) for each in index]
+        report_scan(
+            watch(client, client.retake(chosen, places, same_subject=same_subject), "Retaking"), as_json
+        )
+
+
+def _whole(scan: str | None) -> str | None:
+    return str(Path(scan).absolute()) if scan and Path(scan).exists() else scan

@@ -1,3 +1,6 @@
+"""Commands that serve until they are stopped: the daemon, a stage host, a simulated device."""
+
+import os
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -5,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...protocols.errors import InputError
+from ...protocols.errors import InputError, NoDaemonError
 from .. import options
 from ..data.cube_options import CubeOptions, takes_cube
 from ..output import Json, emit, note
@@ -13,6 +16,7 @@ from ..output import Json, emit, note
 # An order to end that reaches another thread does not wake a sleeping one.
 WAKE_S = 0.05
 REMOTE = "Other machines, with keys from `bandloom keys`"
+RETRY_S = 1.0
 
 
 @takes_cube
@@ -74,3 +78,50 @@ def serve(
         emit(as_json, status.model_dump(mode="json"), ready)
         while True:
             time.sleep(WAKE_S)
+
+
+def host(
+    rig: Annotated[Path, typer.Argument(metavar="RIG", help="A copy of the rig file: only it names code.")],
+    name: Annotated[str, typer.Argument(help="Which of its hosts to run.")],
+) -> None:
+    """Run one of the rig's stage hosts here, for the daemon at BANDLOOM_ADDRESS."""
+    from ...client import Client
+    from ...daemon.host.host import StageHost
+    from ...pipeline.chains import warm_up
+    from ...store.settings import read_rig
+
+    hosts = read_rig(rig).stage_hosts
+    warm_up()
+    with suppress(KeyboardInterrupt), Client() as client:
+        stage_host = StageHost(name, hosts, client)
+        note(f"Host '{name}' is ready. Ctrl-C stops it.")
+        while True:
+            try:
+                stage_host.serve()
+            except NoDaemonError:
+                time.sleep(RETRY_S)
+
+
+def sim(
+    device: Annotated[
+        str, typer.Argument(metavar="DEVICE", help="varispec, kurios, zaber, optosigma, oriel or lambda.")
+    ],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option("--option", metavar="NAME=JSON", help="A simulator's argument, such as axes=2."),
+    ] = None,
+    tcp: Annotated[bool, typer.Option("--tcp", help="Use a loopback TCP port, as on Windows.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Serve one simulated device on a pseudo-terminal, until stopped."""
+    from ...simulators.firmware.catalogue import make_device
+    from ...simulators.ports import SocketPort, TerminalPort
+
+    if not all("=" in option for option in arguments or ()):
+        raise InputError("--option takes a name and a value, such as axes=2.")
+    firmware, baud = make_device(device, dict(option.split("=", 1) for option in arguments or ()))
+    port_class = SocketPort if tcp or os.name != "posix" else TerminalPort
+    with port_class(firmware, baud=baud) as port, suppress(KeyboardInterrupt):
+        emit(as_json, {"port": port.url, "device": device, "baud": baud}, port.url)
+        while True:
+            time.sleep(3600)

@@ -15,7 +15,7 @@ from ...protocols.rpc.status import Light
 from ..mixing import ReadyRig, spec_of
 from .probe import Probe
 from .results import FailError, SkipError
-from .watchdog import Watchdog
+from .watchdog import CheckWatchdog
 
 Ask = Callable[[str], bool]
 Known = TypeVar("Known")
@@ -49,14 +49,14 @@ class Session:
         self._known: dict[object, Any] = {}
         self._stack = ExitStack()
         self._log = ready.home.logs / "check-watchdog.log"
-        self._watchdog: Watchdog | None = None
+        self._watchdog: CheckWatchdog | None = None
         self.shutters = Shutters(self.rig, self._devices, self._on_light, ready.home.root)
         self.lamps = Lamps(self.rig.lamps, self._devices, ready.home.root)
 
     def __enter__(self) -> Self:
         self._stack.enter_context(interrupt_on_termination())
         if self.real.keys() & self.rig.controllers.keys():
-            self._watchdog = Watchdog(self.rig, self._log)
+            self._watchdog = CheckWatchdog(self.rig, self._log)
             self._stack.callback(self._watchdog.close)
         return self
 

@@ -19,11 +19,11 @@ from ...protocols.rpc.status import Light
 
 # The system may take a moment to free a dead process's port.
 CLOSING_S = 3.0
-PATIENCE_S = 10.0
+FROZEN_AFTER_S = 10.0
 
 
-class Watchdog:
-    """The check's end."""
+class CheckWatchdog:
+    """Starts that process, and keeps it told of the light."""
 
     def __init__(self, rig: Rig, log: Path) -> None:
         self._log = log
@@ -58,7 +58,7 @@ def main() -> None:
         while True:
             time.sleep(HEARTBEAT_S)
             parent.beat()
-            if parent.pulse.is_frozen(PATIENCE_S) and light != "closed" and parent.pulse.process:
+            if parent.pulse.is_frozen(FROZEN_AFTER_S) and light != "closed" and parent.pulse.process:
                 with suppress(psutil.Error, OSError):
                     parent.pulse.process.kill()  # A port has one owner.
 

@@ -37,6 +37,8 @@ class Axis:
         self.backlash_um = backlash_um
         self.jams = False
         """The next move stops half way."""
+        self.slip_um = 0.0
+        """Each move but homing ends this far short. Reading back shows it, as with an encoder."""
         self.stopped_short = False
         start = 0 if homed else self.travel_steps // 8
         self.motions = History(Motion(-math.inf, -math.inf, start, start, start))
@@ -58,6 +60,9 @@ class Axis:
 
     def go(self, counter: int, steps_per_second: float, time_scale: float, ramp_seconds: float = 0) -> float:
         """Stops short at a limit switch or a jam. Gives the move's seconds, before scaling."""
+        if self.slip_um and counter:
+            way = counter - self.counter
+            counter -= int(math.copysign(min(abs(way), math.ceil(self.slip_um / self.um_per_step)), way))
         now, wanted = time.perf_counter(), counter + self._zero
         origin, target = self.motions.latest.motor(now), min(max(wanted, 0), self.travel_steps)
         if self.jams and target != origin:

@@ -4,8 +4,11 @@ import time
 
 from pymmcore_plus.experimental.unicore import GenericDevice, StageDevice
 
+from ..link import Link
 from .axis import Axis
 from .base import History
+
+_FULL_VOLTS = 5.0
 
 
 class AnalogueOutput(GenericDevice):
@@ -61,3 +64,20 @@ class LinearStage(StageDevice):
 
     def set_origin(self) -> None:
         self.axis.zero()
+
+
+class BenchDimmer(AnalogueOutput):
+    """The voltage is the bench's, so it holds when its owner dies."""
+
+    def __init__(self, port: int, lamp: str = "halogen") -> None:
+        self._lamp, self._link = lamp, Link(lamp, int(port))
+        super().__init__()
+
+    def shutdown(self) -> None:
+        self._link.close()
+
+    def get_volts(self) -> float:
+        return _FULL_VOLTS * self._link.call("dim", lamp=self._lamp, level=None)
+
+    def set_volts(self, volts: float) -> None:
+        self._link.call("dim", lamp=self._lamp, level=volts / _FULL_VOLTS)

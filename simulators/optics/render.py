@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from ..cameras.sensor import Ccd
-from ..scenes.fluorophores import emitted
-from ..scenes.scene import Scene, blend
+from ..scenes.scene import Scene, blend, emitted
 from .spectra import Beam, LightSource
 
 WHITE_REFLECTANCE = 0.99

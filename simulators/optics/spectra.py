@@ -51,7 +51,7 @@ class Optic:
     glare: float = 1.0
     """How much of the mirrored light passes, relative to diffuse light."""
     excites: bool = False
-    """Without an excitation filter, a tissue's glow counts as part of its reflectance."""
+    """Without an excitation filter, a tissue's fluorescence counts as part of its reflectance."""
 
     def __mul__(self, other: "Optic") -> "Optic":
         return Optic(

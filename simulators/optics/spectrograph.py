@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from ..cameras.sensor import Ccd
-from ..scenes.fluorophores import emitted
-from ..scenes.scene import Scene
+from ..scenes.scene import Scene, emitted
 from .spectra import GRID_NM, LINE_LAMP, Beam
 
 RANGE_NM = (400.0, 1000.0)
@@ -20,7 +19,7 @@ FIRST_ROW_UM = 1000.0
 
 _SLIT_ROWS = np.array([-1.0, 0.0, 1.0])
 _THROUGHPUT = 12.0
-_SLIDE_GLOW = 0.02
+_SLIDE_EMISSION = 0.02
 # A small sensor's slit image still covers this many rows, so that a line is never lost between two.
 _LEAST_ROWS = 2.2
 
@@ -73,12 +72,12 @@ class Spectrograph:
         if isinstance(target, Scene):
             parts = [(target.spectra * direct, _under_slit(target.maps, positions_um) * pool)]
             if beam.optic.excites:
-                glow = emitted(target.glow.names, beam.incident) * after
-                parts.append((glow, _under_slit(target.glow.maps, positions_um) * pool))
+                emission = emitted(target.glow.names, beam.incident) * after
+                parts.append((emission, _under_slit(target.glow.maps, positions_um) * pool))
         else:
             parts = [(direct * target, pool)]
         if on_slide and beam.optic.excites:
-            parts.append((_SLIDE_GLOW * emitted(("slide",), beam.incident) * after, pool))
+            parts.append((_SLIDE_EMISSION * emitted(("slide",), beam.incident) * after, pool))
         return parts
 
 

@@ -14,12 +14,11 @@ from ...protocols.plan import Plan
 from ...protocols.rig import LampSpec, StageSpec
 from ...protocols.scan import Region
 from ..cameras.camera_model import CameraModel
+from ..firmware.axis import Axis
 from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
-from ..firmware.slipping import SlippingAxis
-from ..firmware.tuning import FilterFirmware
-from ..optics.settling import passed_wavelengths
+from ..firmware.tuning import FilterFirmware, passed_wavelengths
 from ..optics.spectra import (
     GRID_NM,
     OPEN,
@@ -34,9 +33,8 @@ from ..optics.wheels import Wheels, in_the_way
 from ..phantom import make_phantom
 from ..ports import SocketPort
 from ..records import BenchConfig
-from ..scenes.canvas import Canvas
+from ..scenes.canvas import Canvas, lesion_and_normal
 from ..scenes.scene import Scene
-from ..scenes.sites import lesion_and_normal
 from ..section import SECTION_LAYER
 
 CONTROLLER = "shutters"
@@ -93,11 +91,11 @@ class RigModel(ABC):
     def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
         self.config, self.scene_shape = config, scene_shape
         self.ports: dict[str, SocketPort] = {}
-        self.stations: dict[str, CameraModel] = {}
+        self.cameras: dict[str, CameraModel] = {}
         self.lamps: dict[str, Lamp] = {}
         self.filters: dict[str, Filter] = {}
         """By the camera behind each."""
-        self.axes: dict[str, SlippingAxis] = {}
+        self.axes: dict[str, Axis] = {}
         self.stuck = History(dict[str, bool]())
         """Shutters that stay open, or closed, whatever their controller believes."""
         self.burnt_out = History(frozenset[str]())
@@ -131,16 +129,16 @@ class RigModel(ABC):
         )
         return {"port": port.url, "baud": baud or config.baud}
 
-    def add_camera(self, name: str, station: CameraModel, tunable: Filter | None = None, **spec: Any) -> None:
+    def add_camera(self, name: str, model: CameraModel, tunable: Filter | None = None, **spec: Any) -> None:
         config = self.config
         if config.early_snap is not None:
-            station.early_snap = config.early_snap
+            model.early_snap = config.early_snap
         if tunable is not None:
             self.filters[name] = tunable
             self.serve(tunable.name, tunable.firmware)
-            station.early_snap &= not config.triggered
+            model.early_snap &= not config.triggered
             spec |= {"filter": tunable.name, "triggers_filter": config.triggered}
-        self.stations[name], self.camera_specs[name] = station, spec
+        self.cameras[name], self.camera_specs[name] = model, spec
 
     def add_xenon(self, **spec: Any) -> None:
         supply = Oriel(lit=True)

@@ -3,7 +3,7 @@
 from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, Rig, SerialSpec, WheelSpec
 from ..cameras.camera_model import GAIN_SETTLE_S
 from ..optics.render import WHITE_REFLECTANCE
-from ..sample_changer import DRIVER as OPERATOR
+from ..sample_changer import DRIVER
 from .base import CONTROLLER, RigModel
 
 
@@ -11,7 +11,7 @@ def describe(rig: RigModel, port: int) -> Rig:
     baud = rig.config.baud
     return Rig(
         name=f"simulated {rig.config.rig}",
-        cameras={name: _describe_camera(rig, name, port) for name in rig.stations},
+        cameras={name: _describe_camera(rig, name, port) for name in rig.cameras},
         filters={
             each.name: FilterSpec(
                 driver=each.driver,
@@ -28,25 +28,25 @@ def describe(rig: RigModel, port: int) -> Rig:
             for letter, (name, held) in zip("ABC", rig.wheels.items(), strict=False)
         },
         stages=rig.describe_stages(),
-        holder=DeviceSpec(driver=OPERATOR, options={"port": port}),
+        holder=DeviceSpec(driver=DRIVER, options={"port": port}),
         white_reflectance=WHITE_REFLECTANCE,
         plan=rig.plan(),
     )
 
 
 def _describe_camera(rig: RigModel, name: str, port: int) -> CameraSpec:
-    config, station = rig.config, rig.stations[name]
-    sensor = station.sensor
+    config, model = rig.config, rig.cameras[name]
+    sensor = model.sensor
     return CameraSpec(
         python_device="bandloom.simulators.cameras.camera:BenchCamera",
         options={"port": port, "camera": name},
-        family=station.family,
+        family=model.family,
         bayer=sensor.chip.bayer,
         bit_depth=sensor.bit_depth,
         saturation=sensor.saturation if sensor.saturation < 2**sensor.bit_depth - 1 else None,
         readout_ms=config.readout_ms * rig.time_scale,
-        overlap_margin_ms=config.snap_latency_ms * rig.time_scale if station.early_snap else 0.0,
-        em_settle_s=GAIN_SETTLE_S * rig.time_scale if station.family == "andor" else None,
+        overlap_margin_ms=config.snap_latency_ms * rig.time_scale if model.early_snap else 0.0,
+        em_settle_s=GAIN_SETTLE_S * rig.time_scale if model.family == "andor" else None,
         discard_after_change=config.stale_frames,
         **rig.camera_specs[name],
     )

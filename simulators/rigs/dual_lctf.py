@@ -53,7 +53,7 @@ class DualLctfRig(RigModel):
 
     def describe_lamps(self, port: int) -> dict[str, LampSpec]:
         output = {
-            "python_device": "bandloom.simulators.firmware.dimmer:BenchDimmer",
+            "python_device": "bandloom.simulators.firmware.python_devices:BenchDimmer",
             "arguments": {"port": port, "lamp": "halogen"},
             "property": "Volts",
             "range": [0, 5],

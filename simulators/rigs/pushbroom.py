@@ -4,9 +4,9 @@ from ...protocols import rig as described
 from ...protocols.plan import Acquisition, CameraSettings, Lines, Plan
 from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
+from ..firmware.axis import Axis
 from ..firmware.base import History
 from ..firmware.optosigma import OptoSigma
-from ..firmware.slipping import SlippingAxis
 from ..firmware.zaber import Zaber
 from ..optics import wheels
 from ..optics.spectra import LINE_LAMP, STRONG_LINES
@@ -51,9 +51,7 @@ class PushbroomRig(RigModel):
         self.lamps["line"] = Lamp(LINE_LAMP, "B", History(1.0), line)
 
         stage = Zaber(homed=True) if config.stage == "zaber" else OptoSigma()
-        stage.axis = self.axes["relay"] = SlippingAxis(
-            stage.axis.um_per_step, _TRAVEL_UM, _BACKLASH_UM, homed=True
-        )
+        stage.axis = self.axes["relay"] = Axis(stage.axis.um_per_step, _TRAVEL_UM, _BACKLASH_UM, homed=True)
         if isinstance(stage, OptoSigma):
             stage.axes[0] = stage.axis
             stage.power_cycle()

@@ -1,4 +1,4 @@
-"""How a subject moves: drift, breathing and jerks, as a function of time and a seed."""
+"""How a subject moves: drift, breathing and jumps, as a function of time and a seed."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ import numpy as np
 
 # Lengths are pixels of a field this wide, and scale with the field.
 _FULL_WIDTH = 1392
-JERK_PX = 20.0
-_JERK_INTERVAL_S = (2.5, 6.0)
+JUMP_PX = 20.0
+_JUMP_INTERVAL_S = (2.5, 6.0)
 
 
 class Motion:
@@ -24,12 +24,12 @@ class Motion:
         self._breath[:3] *= rng.choice([-1, 1], 3)
         self._breath_period_s = rng.uniform(2.0, 4.0)
         self._breath_phase = rng.uniform(0, np.pi)
-        self._jerks = [(-math.inf, np.zeros(5))]
-        self._next_jerk_s = rng.uniform(0.8, 2.5)
+        self._jumps = [(-math.inf, np.zeros(5))]
+        self._next_jump_s = rng.uniform(0.8, 2.5)
 
     def pose(self, seconds: float) -> np.ndarray:
         """The 2x3 matrix that takes a point's x, y at time 0 to its x, y now."""
-        x, y, angle, stretch_x, stretch_y = self._smooth(seconds) - self._smooth(0) + self._jerked(seconds)
+        x, y, angle, stretch_x, stretch_y = self._smooth(seconds) - self._smooth(0) + self._jumped(seconds)
         cos, sin = math.cos(angle), math.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]) * [1 + stretch_x, 1 + stretch_y]
         shift = self._centre - linear @ self._centre + self._scale * np.array([x, y])
@@ -41,13 +41,13 @@ class Motion:
             drift + self._breath * math.sin(np.pi * seconds / self._breath_period_s + self._breath_phase) ** 4
         )
 
-    def _jerked(self, seconds: float) -> np.ndarray:
-        while self._next_jerk_s <= seconds:
-            x, y = self._jerks[-1][1][:2]
-            # Later jerks head roughly back, so that the subject stays in view however long the scan.
+    def _jumped(self, seconds: float) -> np.ndarray:
+        while self._next_jump_s <= seconds:
+            x, y = self._jumps[-1][1][:2]
+            # Later jumps head roughly back, so that the subject stays in view however long the scan.
             spread = 1.1 if x or y else np.pi
             heading = math.atan2(-y, -x) + self._rng.uniform(-spread, spread)
-            x, y = x + JERK_PX * math.cos(heading), y + JERK_PX * math.sin(heading)
-            self._jerks.append((self._next_jerk_s, np.array([x, y, self._rng.normal(0, 0.003), 0, 0])))
-            self._next_jerk_s += self._rng.uniform(*_JERK_INTERVAL_S)
-        return next(state for since, state in reversed(self._jerks) if since <= seconds)
+            x, y = x + JUMP_PX * math.cos(heading), y + JUMP_PX * math.sin(heading)
+            self._jumps.append((self._next_jump_s, np.array([x, y, self._rng.normal(0, 0.003), 0, 0])))
+            self._next_jump_s += self._rng.uniform(*_JUMP_INTERVAL_S)
+        return next(state for since, state in reversed(self._jumps) if since <= seconds)

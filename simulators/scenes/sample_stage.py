@@ -1,4 +1,4 @@
-"""The table under the lens: which target lies there, and how it has moved."""
+"""The sample stage: which target lies there, and how it has moved."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -12,13 +12,12 @@ from ...protocols.scan import Target
 from ..optics.render import STILL, WHITE_REFLECTANCE
 from ..records import BenchConfig
 from ..section import SLIDE_TRANSMITTANCE
-from .fluorophores import Emission
 from .motion import Motion
 from .replay import load_scene
-from .scene import Scene
+from .scene import Emission, Scene
 
 _PLAIN_REFLECTANCE = {"white": WHITE_REFLECTANCE, "blank": 0.02, "cap": 0.0}
-_FLAT_GLOW = 0.5
+_FLAT_EMISSION = 0.5
 _MOTION, _NOISE = range(2)
 
 
@@ -62,7 +61,7 @@ class SampleStage:
         self._first_band: object = None
         self._seconds: float | None = None
 
-    def look(self, band: object, lit: bool, frame_seconds: float) -> View:
+    def view(self, band: object, lit: bool, frame_seconds: float) -> View:
         """The subject holds still until a second band is lit, and retakes of the first find it there."""
         if lit and self._first_band is None:
             self._first_band = band
@@ -80,7 +79,7 @@ class SampleStage:
 
     @cached_property
     def _flat_slide(self) -> Scene:
-        """It reflects nothing, and glows evenly over the visible range."""
+        """It reflects nothing, and fluoresces evenly over the visible range."""
         none = np.zeros(self.scene.shape, np.float32)
-        glow = Emission.of(slide=none + _FLAT_GLOW)
-        return Scene(none[None], self.scene.spectra[:1], none.astype(np.uint8), none, lambda: glow)
+        emission = Emission.of(slide=none + _FLAT_EMISSION)
+        return Scene(none[None], self.scene.spectra[:1], none.astype(np.uint8), none, lambda: emission)

@@ -3,8 +3,7 @@ import math
 import pytest
 
 from bandloom.simulators.firmware.base import History
-from bandloom.simulators.firmware.tuning import Tuning
-from bandloom.simulators.optics.settling import passed_wavelengths
+from bandloom.simulators.firmware.tuning import Tuning, passed_wavelengths
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import Frame, FrameHeader
 from bandloom.protocols.plan import Mode
 
-JERK_PX = 20.0
+JUMP_PX = 20.0
 
 
 def picture_cube(picture: np.ndarray, shape: tuple[int, int], bands: int) -> list[np.ndarray]:
@@ -35,7 +35,7 @@ def poses(shape: tuple[int, int], bands: int, seed: int) -> np.ndarray:
     degrees = 0.3 * breath
     heading = random.uniform(0, 2 * np.pi)
     for band in random.integers(1, bands, 2):
-        shifts[band:] += JERK_PX * np.array([np.cos(heading), np.sin(heading)])
+        shifts[band:] += JUMP_PX * np.array([np.cos(heading), np.sin(heading)])
         degrees[band:] += random.uniform(-1, 1)
         heading += random.uniform(2, 4)
     centre = (shape[1] / 2, shape[0] / 2)
