@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..cubes.cube import as_cube
 from ..pipeline.chains import calibrated_frames
 from ..pipeline.register import Register
 from ..pipeline.registration.multimodal.mutual import match
@@ -20,6 +21,7 @@ from ..protocols.data.cube import FrameSource
 from ..protocols.data.registration import as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Affine, Frame
+from ..store.cubes import as_stored, stored_scan
 from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
@@ -62,8 +64,8 @@ def register(
 
     `reference` is a band's number, a wavelength such as "560nm", or "shortest-exposure".
     """
-    image = cube.image.calibrated()
-    scan = cube.scan if isinstance(cube, ScanCube | scans.JoinedCube) else None
+    cube = as_stored(cube)
+    image, scan = cube.image.calibrated(), stored_scan(cube)
     if method not in METHODS:
         raise InputError(f"There is no registration method '{method}'; there are {', '.join(METHODS)}.")
     if (method == "landmarks") != (landmarks is not None):
@@ -197,11 +199,11 @@ def _write(
     onto: str | None,
 ) -> None:
     """Unusable bands are NaN, since few formats could mark them."""
-    image = cube.image.calibrated().replace(dtype="float32", scale=1.0, saturation=None, prepared=True)
+    image = as_cube(cube).image
     between = None
-    if onto and isinstance(cube, ScanCube | scans.JoinedCube):
-        between = scans.between(cube.scan, image.name, onto)
-        target = cube.scan.description.image(onto)
+    if onto and (scan := stored_scan(cube)):
+        between = scans.between(scan, image.name, onto)
+        target = scan.description.image(onto)
         image = image.replace(shape=(image.shape[0], *target.shape[1:]), pixel_size_um=target.pixel_size_um)
 
     def moved(frame: Frame) -> Frame:

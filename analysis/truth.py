@@ -6,7 +6,7 @@ import scipy.ndimage
 
 from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
-from ..store.scan import ScanCube
+from ..store.cubes import stored_scan
 from .training.examples import Progress
 from .unmixing.unmix import unmix
 
@@ -52,10 +52,10 @@ def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | N
             f"No GFP stands out from the autofluorescence in {cube.name}: draw its labels instead."
         )
     labels = (np.where(inside, TUMOUR, NORMAL) * known).astype(np.uint8)
-    if isinstance(cube, ScanCube):
+    if scan := stored_scan(cube):
         from .scans import carry
 
-        return carry(cube.scan, labels, cube.image.name, onto)
+        return carry(scan, labels, cube.image.name, onto)
     return labels
 
 

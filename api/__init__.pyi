@@ -2,6 +2,7 @@
 # These paths hold once installed, where this folder is the parent of the others.
 # pyright: reportMissingImports=false
 from .analysis.apply import classify as classify
+from .analysis.cubes import open as open
 from .analysis.registration import register as register
 from .analysis.selection.select import select_bands as select_bands
 from .analysis.studies.evaluation import evaluate as evaluate
@@ -10,6 +11,7 @@ from .analysis.train import train as train
 from .analysis.training.examples import Example as Example
 from .analysis.unmixing.unmix import unmix as unmix
 from .client.client import Client as Client
+from .cubes.cube import Cube as Cube
 from .pipeline.stage import Stage as Stage
 from .protocols.errors import BandloomError as BandloomError
 from .protocols.errors import BusyError as BusyError

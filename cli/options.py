@@ -59,7 +59,7 @@ def _readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | N
     from ..analysis.reports import exports
 
     cube = open_image(scene, **cube_options)
-    is_raw = cube.image.mode is not None and not cube.image.prepared
+    is_raw = cube.stored.image.mode is not None and not cube.stored.image.prepared
     if cube.image.wavelengths_nm is None:
         raise InputError(f"{scene} gives no wavelengths, which a scene needs: add --wavelengths.")
     if not (cube_options or is_raw):

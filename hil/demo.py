@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..analysis.cubes import open_image
 from ..analysis.metrics import score
 from ..analysis.reports.picture import save_overview
 from ..analysis.train import train
@@ -15,7 +16,6 @@ from ..protocols.errors import BandloomError
 from ..protocols.rpc.status import Job
 from ..simulators.bench import BenchConfig
 from ..simulators.phantom import HEALTHY, TUMOUR
-from ..store.cubes import open_cube
 from ..store.formats.maps import write_map
 from ..store.model import save_model
 from .phantoms import save_truth
@@ -78,7 +78,7 @@ def run_demo(
                 raise BandloomError(job.error or f"The scan was {job.state}.")
             labels = simulated.bench.truth().labels
             save_truth(client, folder / f"{name}-labels.tif")
-            return job, Example(open_cube(job.path or ""), labels, name, NAMES)
+            return job, Example(open_image(job.path or ""), labels, name, NAMES)
 
         examples = [
             scan(subject, f"Scanning training subject {subject} of {TRAINING_SUBJECTS}")[1]

@@ -1,6 +1,6 @@
 """Aligns each band to the first usable one as it arrives. docs/registration.md gives the method."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,6 +21,8 @@ BLANK_BRIGHTNESS = 0.05
 LONE_COUNTS = 0.25
 # No surface is this black.
 BLANK_REFLECTANCE = 0.002
+# Resampling, and a mosaic's colours, draw on pixels this far away.
+MARGIN_PX = 6
 
 
 class Register(Stage):
@@ -40,15 +42,15 @@ class Register(Stage):
     def push(self, frame: Frame) -> Iterable[Frame]:
         if self._image.in_register or not frame.header.usable:
             return (frame,)
-        pixels = np.ascontiguousarray(frame.pixels, np.float32)
-        transform = self._locate(pixels)
-        if transform is not None and transform != IDENTITY:
-            source, pixels = pixels, self._pool.take()
-            warp(source, np.array(transform), pixels)
+        transform = self.locate(frame)
         header = frame.header.model_copy(update={"transform": transform, "usable": transform is not None})
-        return (Frame(header, pixels),)
+        return (apply_registration(Frame(header, frame.pixels), self._image, self._pool),)
 
-    def _locate(self, pixels: np.ndarray) -> Affine | None:
+    def locate(self, frame: Frame) -> Affine | None:
+        """Finds the next band's transform; None if it is blank or cannot be aligned."""
+        if not frame.header.usable:
+            return None
+        pixels = np.ascontiguousarray(frame.pixels, np.float32)
         sample = pixels[:: 1 + pixels.shape[0] // 48, :: 1 + pixels.shape[1] // 48]
         sample = sample[np.isfinite(sample)]
         if sample.size == 0:
@@ -83,6 +85,41 @@ class Register(Stage):
             return self._tracker.follow(band)
         self._tracker = Tracker(band, self._image.mode)
         return np.eye(3)
+
+
+def apply_registration(frame: Frame, image: ImageDescription, pool: FramePool, top: int = 0) -> Frame:
+    """Moves a calibrated band onto the reference band's pixels, by the registration in its header.
+
+    The stage and the cube both call it. The pixels may be just some rows, from `top`: see `source_rows`.
+    """
+    transform, pixels = frame.header.transform, np.ascontiguousarray(frame.pixels, np.float32)
+    if transform is not None and transform != IDENTITY:
+        source, pixels = pixels, pool.take()
+        warp(source, shifted(np.array(transform), top, top), pixels, image.shape[1] * image.shape[2])
+    return Frame(frame.header, pixels)
+
+
+def source_rows(transforms: Sequence[Affine | None], image: ImageDescription, rows: slice) -> slice:
+    """The rows of calibrated bands that `apply_registration` needs, to give these rows as from the whole."""
+    _, height, width = image.shape
+    return seen_rows([np.array(each) for each in (IDENTITY, *transforms) if each], rows, width, height)
+
+
+def seen_rows(
+    transforms: Sequence[np.ndarray], rows: slice, width: int, height: int, blur_px: float = 0.0
+) -> slice:
+    """Which of `height` rows the transforms draw on for these. An even start keeps a mosaic's pattern."""
+    corners = [[0, width, 0, width], [rows.start, rows.start, rows.stop, rows.stop], [1, 1, 1, 1]]
+    places, margin = np.array([each[1] for each in transforms]) @ corners, MARGIN_PX + blur_px
+    top = int(np.clip(places.min() - margin, 0, max(height - 2, 0))) // 2 * 2
+    return slice(top, min(max(int(places.max() + margin), top + 2), height))
+
+
+def shifted(transform: np.ndarray, top: int, source_top: int) -> np.ndarray:
+    """The same transform, between strips that begin at these rows."""
+    moved = transform.copy()
+    moved[:2, 2] += transform[:2, 1] * top - (0, source_top)
+    return moved
 
 
 def warm_up() -> None:

@@ -244,7 +244,7 @@ class Spectrum(FrozenModel):
     values: tuple[float | None, ...]
     """Null where there is no true value."""
     registered: bool
-    """False while the image is still being taken: the subject's motion is not allowed for yet."""
+    """Always true: the subject's motion is allowed for, also in the bands so far of a running scan."""
 
 
 class GetSpectrum(Command[Spectrum], ImageChoice, command="spectrum"):
@@ -253,7 +253,7 @@ class GetSpectrum(Command[Spectrum], ImageChoice, command="spectrum"):
     x: NonNegativeInt
     y: NonNegativeInt
     radius: int = Field(0, ge=0, le=50)
-    """The mean is taken of the pixels this near along both axes."""
+    """The pixels this near along both axes are averaged, the same ones in every band."""
 
 
 class Findings(FrozenModel):

@@ -1,4 +1,4 @@
-"""Opens whatever a user gives as a cube."""
+"""Opens whatever a user gives as a cube, as its stored frames and their references."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -75,8 +75,14 @@ def open_cube(
     return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
 
 
+def as_stored(cube: FrameSource) -> FrameSource:
+    """The stored frames behind a lazy cube; any other source is returned as it is."""
+    return getattr(cube, "stored", cube)
+
+
 def files_read(cube: FrameSource) -> list[Path]:
     """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
+    cube = as_stored(cube)
     paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
     for path in list(paths):
         with suppress(InputError, OSError):
@@ -91,6 +97,7 @@ def stored_scan(cube: FrameSource) -> "StoredScan | None":
 
 def recorded_subject(cube: FrameSource) -> str:
     """The subject that a scan was taken under, which its exports keep; else empty."""
+    cube = as_stored(cube)
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
     if isinstance(cube, ForeignCube):
         return cube.source.notes.subject or ""

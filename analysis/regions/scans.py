@@ -13,14 +13,15 @@ from ...protocols.frames import Finding
 from ...protocols.models.model import Model
 from ...protocols.models.regions import VERDICTS, Verdict, colour_images
 from ...protocols.scan import Region
-from ...store.scan import ScanCube, StoredScan
+from ...store.cubes import stored_scan
+from ...store.scan import StoredScan
 from ..scans import PREPARING, process_scan
 
 
 def scan_of(cube: FrameSource) -> StoredScan:
-    if not isinstance(cube, ScanCube) or not colour_images(cube.scan.description):
+    if not ((scan := stored_scan(cube)) and colour_images(scan.description)):
         raise InputError(f"Region models work on scans by a colour camera, and {cube.name} is not one.")
-    return cube.scan
+    return scan
 
 
 def judge_regions(scan: StoredScan, model: Model, regions: Sequence[Region] | None = None) -> list[Verdict]:

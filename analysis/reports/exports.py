@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...cubes.cube import as_cube
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import COLOURS
 from ...protocols.errors import InputError
 from ...protocols.frames import ClassMap, Frame
-from ...store.cubes import recorded_subject
+from ...store.cubes import as_stored, recorded_subject
 from ...store.files import new_path
 from ...store.formats.cube import ForeignCube
 from ...store.formats.export import check_cube_path, public_name, write_cube
@@ -34,7 +35,7 @@ def export_raw(
     progress: Progress | None = None,
 ) -> list[int]:
     """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
-    check_cube_path(out, overwrite, cube)
+    check_cube_path(out, overwrite, cube := as_stored(cube))
     if isinstance(cube, ReferencedCube):
         raise InputError(
             "`white=` and `dark=` are applied only with `reflectance=True`: add it, or leave them out."
@@ -65,25 +66,19 @@ def export_calibrated(
     progress: Progress | None = None,
 ) -> list[int]:
     """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
-    from ...pipeline.chains import registered_frames
-
     check_cube_path(out, overwrite, cube)
-    image, subject = cube.image, recorded_subject(cube)
-    stored = cube.source.dtype if isinstance(cube, ForeignCube) and not cube.source.gains else image.dtype
+    source, cube = as_stored(cube), as_cube(cube)
+    image, subject = source.image, recorded_subject(cube)
+    stored = (
+        source.source.dtype if isinstance(source, ForeignCube) and not source.source.gains else image.dtype
+    )
     if image.mode is None and image.scale == 1 and np.dtype(stored).kind != "f":
         raise InputError(
             f"{cube.name} holds whole counts with no scale factor, so its reflectance is unknown: give "
             "`white=` and `dark=`. `bandloom register --out` aligns it without them."
         )
-    image = image.calibrated().replace(
-        name=public_name(image.name, subject) if anonymous else image.name,
-        dtype="float32",
-        scale=1.0,
-        saturation=None,
-        white_reflectance=None,
-        prepared=True,
-    )
-    frames = _Counted(registered_frames(cube), image.name, image.frame_count, progress)
+    image = cube.image.replace(name=public_name(image.name, subject)) if anonymous else cube.image
+    frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
     write_cube(out, image, frames, overwrite, subject, anonymous)
     return frames.missing
 
@@ -91,7 +86,7 @@ def export_calibrated(
 def export_picture(cube: FrameSource, out: Path, overwrite: bool = False) -> None:
     from .picture import colour_picture
 
-    picture = colour_picture(cube)
+    picture = colour_picture(as_cube(cube))
     with new_path(out, overwrite) as draft:
         picture.save(draft, "PNG")
 
@@ -118,9 +113,8 @@ def export_spectra(
     overwrite: bool = False,
 ) -> None:
     """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
-    from ..spectra import region_spectra
-
-    image, subject = cube.image.calibrated(), recorded_subject(cube)
+    cube = as_cube(cube)
+    image, subject = cube.image, recorded_subject(cube)
     if anonymous:
         regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
     numbered = [f"band {index}" for index in range(image.shape[0])]
@@ -130,9 +124,9 @@ def export_spectra(
         "region": [each.name for each in regions],
         "class": [each.class_name for each in regions],
         "pixels": [int(each.inside.sum()) for each in regions],
-        "quantity": [image.mode or "as in the file"] * len(regions),
+        "quantity": [cube.quantity] * len(regions),
     }
-    spectra = region_spectra(cube, regions).astype(np.float32)
+    spectra = cube.region_spectra(regions).means.astype(np.float32)
     rows = ([*facts, *spectrum] for *facts, spectrum in zip(*columns.values(), spectra, strict=True))
     write_csv(out, [*columns, *bands], rows, overwrite)
 

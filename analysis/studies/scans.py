@@ -12,7 +12,7 @@ import numpy as np
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, InputError
-from ...store.cubes import recorded_subject, stored_scan
+from ...store.cubes import as_stored, recorded_subject, stored_scan
 from ...store.tables.study import Entry, Study, name_key
 from ..cubes import open_image
 
@@ -97,7 +97,7 @@ def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
 def _digest(cube: FrameSource, whole: bool) -> bytes:
     """Of all frames, or up to the first that is not even."""
     digest, empty = hashlib.sha256(), True
-    for frame in cube.frames():
+    for frame in as_stored(cube).frames():
         empty = empty and not np.isfinite(frame.pixels).any()
         pixels = np.nan_to_num(np.ascontiguousarray(frame.pixels, np.float32))
         digest.update(pixels.data)

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ...cubes.means import region_statistics
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
-from ...store.labels import Labels
 from ...store.tables.table import read_table
-from ..spectra import region_spectra, whole_classes
 from .pixels import frames_to_unmix
 
 EDGE_SHARE = 0.1
@@ -33,8 +32,9 @@ def table_spectra(path: Path, cube: FrameSource) -> dict[str, np.ndarray]:
 
 def control_spectrum(control: FrameSource, cube: FrameSource) -> np.ndarray:
     """The control's mean spectrum, in the cube's bands."""
-    everything = whole_classes(Labels(np.ones(control.image.shape[1:], np.int32), {1: control.name}))
-    (spectrum,) = region_spectra(control, everything, frames_to_unmix)
+    image = control.image.calibrated()
+    everything = (slice(0, image.shape[1]), slice(0, image.shape[2])), np.ones(image.shape[1:], bool)
+    (spectrum,) = region_statistics(image, lambda: frames_to_unmix(control), [everything]).means
     axis = control.image.wavelengths_nm
     if axis is None and cube.image.wavelengths_nm:
         raise InputError(

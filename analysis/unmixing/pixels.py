@@ -12,6 +12,7 @@ from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
+from ...store.cubes import as_stored
 from ..training.examples import Progress
 
 SAMPLE_VALUES = 25_000_000
@@ -28,7 +29,7 @@ def sample_places(pixels: int, bands: int, seed: int) -> np.ndarray:
 
 def frames_to_unmix(cube: FrameSource) -> Iterator[Frame]:
     """Values that are used as they are, such as a confocal's channels, are not moved either."""
-    return registered_frames(cube) if cube.image.mode else calibrated_frames(cube)
+    return registered_frames(cube) if cube.image.mode else calibrated_frames(as_stored(cube))
 
 
 class Pixels:

@@ -8,7 +8,7 @@ import numpy as np
 from ...pipeline.classification.covariance import FINDING, KEPT_AXES, PrincipalAxes
 from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
-from ...store.scan.reader import ScanCube
+from ...store.cubes import stored_scan
 from ...store.scan.results import load_findings
 from ..training.examples import Progress
 from . import linear, nonnegative
@@ -144,10 +144,8 @@ def _principal_scores(
 
 
 def _gathered_live(pixels: Pixels, components: int | None) -> PrincipalAxes | None:
-    cube = pixels.cube
-    for finding in (
-        load_findings(cube.scan.path) if pixels.halvings == 1 and isinstance(cube, ScanCube) else ()
-    ):
+    cube, scan = pixels.cube, stored_scan(pixels.cube)
+    for finding in load_findings(scan.path) if scan and pixels.halvings == 1 else ():
         if (finding.acquisition, finding.name) == (cube.image.name, FINDING):
             axes = PrincipalAxes.parse(finding.value, f"The covariance of {cube.name}")
             enough = len(axes.axes) >= (components or min(KEPT_AXES, len(axes.bands)))

@@ -77,8 +77,9 @@ def convert(
         export = exports.export_calibrated if reflectance else exports.export_raw
         with progress_bar("Reading") as report:
             missing = export(opened, out, anonymous, overwrite, report)
-        what = opened.image.mode or ("registered values" if reflectance else "the values as stored")
-        if opened.image.mode and not (reflectance or opened.image.prepared):
+        stored = opened.stored.image
+        what = stored.mode or ("registered values" if reflectance else "the values as stored")
+        if stored.mode and not (reflectance or stored.prepared):
             what = f"raw counts, not {what} (--reflectance calibrates them)"
     emit(
         as_json,

@@ -11,7 +11,9 @@ from .cube_options import CubeOptions, takes_cube
 @takes_cube
 def info(
     cube: Annotated[Path, typer.Argument(metavar="CUBE")],
-    pixel: Annotated[str | None, typer.Option(metavar="X,Y", help="Show this pixel's spectrum.")] = None,
+    pixel: Annotated[
+        str | None, typer.Option(metavar="X,Y", help="Show this pixel's values as stored.")
+    ] = None,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
@@ -20,7 +22,8 @@ def info(
     from ...analysis.cubes import open_image
     from ...store.summary import summarise
 
-    facts = summarise(open_image(cube, **cube_options, all_bands=True), _place(pixel) if pixel else None)
+    opened = open_image(cube, **cube_options, all_bands=True)
+    facts = summarise(opened.stored, _place(pixel) if pixel else None)
     wavelengths = facts["wavelengths_nm"]
     summary = {
         "Size": "{} bands, {} rows, {} columns, ".format(*facts["shape"]) + facts["dtype"],
@@ -36,7 +39,7 @@ def info(
         "Acquisitions": ", ".join(facts.get("acquisitions", ())) or None,
         "Frames": f"{facts['frames_stored']} stored, {facts['state']}" if "state" in facts else None,
         "Ended": facts.get("reason"),
-        "Spectrum": facts["spectrum"]
+        "Spectrum, as stored": facts["spectrum"]
         and " ".join("-" if each is None else f"{each:g}" for each in facts["spectrum"]),
     }
     emit(as_json, facts, summary)

@@ -23,11 +23,10 @@ def truth(
     """Make labels from a tumour's GFP, after unmixing autofluorescence."""
     from ...analysis.cubes import open_image
     from ...store.formats.maps import check_map_path, write_label_image
-    from ...store.scan import ScanCube
 
     check_map_path(out)
     opened = open_image(cube, **cube_options)
-    if isinstance(opened, ScanCube) and not cube_options.get("acquisition"):
+    if opened.scan and not cube_options.get("acquisition"):
         glowing = [image.name for image in opened.scan.description.images if image.mode == "fluorescence"]
         opened = open_image(cube, glowing[0]) if len(glowing) == 1 else opened
 

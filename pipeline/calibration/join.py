@@ -4,6 +4,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.data.registration import Alignment
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
@@ -29,10 +30,15 @@ class Join:
         self.first, self.second = (description.image(name) for name in description.plan.join)
         self.alignment: Alignment | None = None
         self._description, self._given = description, given
-        self._places = {nm: index for index, nm in enumerate(joined.wavelengths_nm or ())}
+        self.second_places = [
+            (joined.wavelengths_nm or ()).index(nm) for nm in self.second.wavelengths_nm or ()
+        ]
+        """For each band of the second image, its index in the joined one."""
         shared = takewhile((self.first.wavelengths_nm or ()).__contains__, self.second.wavelengths_nm or ())
         self._overlap: dict[float, list[np.ndarray]] = {nm: [] for nm in list(shared)[:MOST_HELD_BANDS]}
-        self._compared = len(self._overlap)
+        own = sorted((self.first.wavelengths_nm or ()).index(nm) for nm in self._overlap)
+        self.compared = own, range(len(own))
+        """The bands of each image that give the transform and the gain."""
         if not self._overlap or description.images.index(self.first) > description.images.index(self.second):
             raise InputError(
                 f"To be joined, '{self.second.name}' must follow '{self.first.name}', "
@@ -48,17 +54,21 @@ class Join:
         nm = (source.wavelengths_nm or ())[header.index]
         if header.usable and nm in self._overlap:
             self._overlap[nm].append(frame.pixels)
-        if source is self.second:
-            if header.index < self._compared - 1:
-                return []
-            alignment = self.settle()
-            if self._places[nm] < self.first.shape[0]:
-                return []
-            frame = moved(frame, alignment, self.image)
-            if frame.header.usable:
-                frame = Frame(frame.header, frame.pixels * np.float32(alignment.gain))
-        pixels = frame.pixels if frame.header.usable else np.full(self.image.frame_shape, np.nan, np.float32)
-        return [Frame(frame.header.replace(acquisition=self.image.name, index=self._places[nm]), pixels)]
+        if source is self.first:
+            return [self.place(frame, None, self.image)]
+        if header.index < self.compared[1][-1]:
+            return []
+        alignment = self.settle()
+        is_new = self.second_places[header.index] >= self.first.shape[0]
+        return [self.place(frame, alignment, self.image)] if is_new else []
+
+    def place(self, frame: Frame, alignment: Alignment | None, onto: ImageDescription) -> Frame:
+        """Makes a joined band of one of the first image's or, with its alignment, of the second's."""
+        index = self.second_places[frame.header.index] if alignment else frame.header.index
+        if alignment and (frame := moved(frame, alignment, onto)).header.usable:
+            frame = Frame(frame.header, frame.pixels * np.float32(alignment.gain))
+        pixels = frame.pixels if frame.header.usable else np.full(onto.frame_shape, np.nan, np.float32)
+        return Frame(frame.header.replace(acquisition=onto.name, index=index), pixels)
 
     def settle(self) -> Alignment:
         if self.alignment is None:

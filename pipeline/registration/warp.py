@@ -16,11 +16,14 @@ _ROWS_AHEAD = 4
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
-    """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN."""
+def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, whole_size: int | None = None) -> None:
+    """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN.
+
+    For some rows of a band, `whole_size` is the number of pixels in all of it.
+    """
     source = kernel_input(pixels)
     in_halves(lambda rows: _bilinear(source, transform, out, rows.start, rows.stop), len(out), out.size)
-    if pixels.size <= MOST_PIXELS_FOR_LANCZOS:
+    if (whole_size or pixels.size) <= MOST_PIXELS_FOR_LANCZOS:
         sharp = _resample(pixels, transform, cv2.INTER_LANCZOS4)
         # Held within the nearest pixels' range, so that it cannot ring beside glare.
         lowest = _resample(cv2.erode(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)

@@ -72,11 +72,20 @@ class ForeignCube:
         )
 
     def band(self, index: int) -> np.ndarray:
+        return self.frame(index).pixels
+
+    def frame(self, index: int, rows: slice | None = None) -> Frame:
         if not 0 <= index < len(self.places):
             raise InputError(f"{self.name} has no band {index}: it has {len(self.places)}, from 0.")
-        place = self.places[index]
-        pixels = self._read(b=slice(place, place + 1))[0] if self._by_band else self._from_copy(place)
-        return self._corrected(pixels, place)
+        place, rows = self.places[index], rows or slice(0, self.image.shape[1])
+        pixels = (
+            self._read(b=slice(place, place + 1), y=rows)[0]
+            if self._by_band
+            else self._from_copy(place)[rows]
+        )
+        return Frame(
+            self.header(index).replace(usable=place not in self._bad), self._corrected(pixels, place)
+        )
 
     def spectrum(self, x: int, y: int) -> np.ndarray:
         stored = self.stored_spectrum(x, y)

@@ -46,10 +46,10 @@ class ReferencedCube:
         )
 
     def frames(self) -> Iterator[Frame]:
-        for frame in self.raw.frames():
-            exposure = frame.header.exposure_ms if self._timed else 1.0
-            pixels = self._counts(self._clipping_shown(frame.pixels))
-            yield Frame(frame.header.replace(exposure_ms=exposure), pixels)
+        return map(self._timed_counts, self.raw.frames())
+
+    def frame(self, index: int) -> Frame:
+        return self._timed_counts(self.raw.frame(index))
 
     def band(self, index: int) -> np.ndarray:
         return self._counts(self.raw.band(index))
@@ -71,6 +71,12 @@ class ReferencedCube:
 
     def wavelengths_nm(self) -> None:
         return None
+
+    def _timed_counts(self, frame: Frame) -> Frame:
+        exposure = frame.header.exposure_ms if self._timed else 1.0
+        return Frame(
+            frame.header.replace(exposure_ms=exposure), self._counts(self._clipping_shown(frame.pixels))
+        )
 
     def _counts(self, pixels: np.ndarray) -> np.ndarray:
         return pixels if self._factor == 1 else pixels * self._factor

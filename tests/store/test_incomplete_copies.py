@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from bandloom.analysis.glance import prepared_frames
+from bandloom.analysis.preview import prepared_frames
 from bandloom.analysis.reports import exports
 from bandloom.analysis.scans import process_scan
-from bandloom.daemon.supervisor.spectra import spectrum_at
+from bandloom.cubes.cube import Cube
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.errors import DamagedError
 from bandloom.protocols.frames import Frame
@@ -62,7 +62,7 @@ def assert_only_raw_counts(path, missing):
         lambda cube: exports.export_picture(cube, path.with_name("out.png")),
         lambda cube: list(process_scan(cube.scan)),
         lambda cube: list(prepared_frames(cube.scan)),
-        lambda cube: spectrum_at(cube, 3, 3, 1),
+        lambda cube: Cube(cube).spectrum(3, 3, 1),
     ):
         with pytest.raises(DamagedError, match=f"lacks {missing}"):
             calibrate(open_cube(path))

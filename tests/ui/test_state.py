@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
-from bandloom.analysis import glance
+from bandloom.analysis import preview
 from bandloom.analysis.cubes import open_image
 from bandloom.analysis.spectra import region_spectra
 from bandloom.client.endpoint import LocalEndpoint
@@ -40,7 +40,7 @@ def desk_of(home):
 
 @pytest.mark.parametrize("name", ["dual-lctf", "pushbroom", "widefield"])
 def test_each_other_rig_is_viewed_scanned_and_reviewed(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(glance, "MOST_PIXELS", 4000)
+    monkeypatch.setattr(preview, "MOST_PIXELS", 4000)
     with SimulatedRig(BenchConfig(rig=name, shape=(96, 96), time_scale=0), tmp_path) as rig:
         desk = desk_of(tmp_path)
         desk.live.choose(None)
@@ -57,7 +57,7 @@ def test_each_other_rig_is_viewed_scanned_and_reviewed(name, tmp_path, monkeypat
         job = rig.client.wait(rig.client.status().job)
         review = desk.review
         until(
-            lambda: desk.monitor.state() and review.state() and review.playback.done and review.glance,
+            lambda: desk.monitor.state() and review.state() and review.playback.done and review.preview,
             COMPILING_S,
         )
         assert review.playback.error is None
@@ -153,7 +153,7 @@ def test_frames_that_prove_spoilt_leave_a_scan_that_was_watched(lctf):
     rig.client.resume()
     assert rig.client.wait(job).state == "failed"
     rig.bench.set_room_light(0)
-    assert not played(desk, job).glances["reflectance"].has_band(45)
+    assert not played(desk, job).previews["reflectance"].has_band(45)
 
 
 def test_a_scan_that_cannot_be_read_says_so_everywhere_and_can_be_tried_again(lctf):

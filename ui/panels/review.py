@@ -42,7 +42,7 @@ def build(desk: AppState, go: Go) -> None:
     with box("main"):
         rebuilt(lambda: desk.bench.job(review.scan), lambda: _heading(desk), "card heading")
         viewer = Viewer("review")
-        rebuilt(lambda: (review.glance, _class_names(review)), lambda: _views(review), "card toolbar")
+        rebuilt(lambda: (review.preview, _class_names(review)), lambda: _views(review), "card toolbar")
     with box("side wide"):
         _spectra(review, viewer)
         regions.build(review, desk.judging, viewer)
@@ -106,11 +106,11 @@ def _class_names(review: Review) -> tuple[str, ...]:
 
 
 def _views(review: Review) -> None:
-    if not (review.playback and (glance := review.glance)):
+    if not (review.playback and (preview := review.preview)):
         return
-    if len(review.playback.glances) > 1:
+    if len(review.playback.previews) > 1:
         ui.select(
-            list(review.playback.glances),
+            list(review.playback.previews),
             label="Image",
             value=review.image,
             on_change=lambda event: review.open(review.scan, event.value),
@@ -122,21 +122,21 @@ def _views(review: Review) -> None:
     ui.select(views, label="Show", value=COLOUR).props(f"{FIELD} options-dense").classes("path").bind_value(
         review, "view"
     )
-    slider = ui.slider(min=0, max=glance.image.shape[0] - 1, value=review.band).props("aria-label=Band")
+    slider = ui.slider(min=0, max=preview.image.shape[0] - 1, value=review.band).props("aria-label=Band")
     slider.classes("grow").on_value_change(
         lambda event: event.value == review.band or review.show_band(int(event.value or 0))
     )
     on_change(lambda: review.band, lambda: slider.set_value(review.band))
-    text(lambda: words.band_name(glance.image, min(review.band, glance.image.shape[0] - 1)), "band-name")
+    text(lambda: words.band_name(preview.image, min(review.band, preview.image.shape[0] - 1)), "band-name")
     if classes:
         ui.switch("Map").props("dense").bind_value(review, "overlay")
 
 
 def _spectra(review: Review, viewer: Viewer) -> None:
     def plot() -> None:
-        if (glance := review.glance) is None:
+        if (preview := review.preview) is None:
             return chart.plot([], "Wavelength (nm)", "")
-        image, series = glance.image, []
+        image, series = preview.image, []
         places = [round(nm, 1) for nm in image.wavelengths_nm or ()]
         places = places or [words.band_name(image, index) for index in range(image.shape[0])]
         order = (
@@ -165,7 +165,7 @@ def _spectra(review: Review, viewer: Viewer) -> None:
         with box("line"):
             ui.label("Regions: mean ± SD. Spot size:").classes("faint grow")
             ui.toggle({0: "1", 1: "3", 3: "7", 7: "15 px"}).props(TOGGLE).bind_value(review, "radius")
-    on_change(lambda: (review.glance, review.spots, review.region_curves()), plot, 0.02)
+    on_change(lambda: (review.preview, review.spots, review.region_curves()), plot, 0.02)
     viewer.on("pick", lambda event: act(review.pick, event.args["x"], event.args["y"], event.args["keep"]))
 
 
@@ -186,7 +186,7 @@ def _export(desk: AppState) -> None:
             note(f"Kept in {task.result.parent}")
 
     with box("card"):
-        with button("Export", lambda: None, lambda: desk.review.glance is not None), ui.menu():
+        with button("Export", lambda: None, lambda: desk.review.preview is not None), ui.menu():
             for kind, label in EXPORTS.items():
                 ui.menu_item(label, partial(export, kind)).props("dense")
         rebuilt(lambda: (exporting.task, exporting.task and exporting.task.running), outcome)

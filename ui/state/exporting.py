@@ -25,16 +25,16 @@ class Exporting:
         self.task: BackgroundTask[Path] | None = None
 
     def start(self, kind: str) -> BackgroundTask[Path]:
-        playback, glance, drawn = self._review.playback, self._review.glance, self._review.drawn
+        playback, preview, drawn = self._review.playback, self._review.preview, self._review.drawn
         if self.task and self.task.running:
             raise InputError("Wait for the export that is running, or cancel it.")
-        if not (playback and glance and playback.job.finished):
+        if not (playback and preview and playback.job.finished):
             raise InputError("Only a scan that has ended can be exported.")
         if kind in ("spectra.csv", "regions.geojson", "labels.tif") and not (drawn and drawn.outlines):
             raise InputError("Draw a region first.")
         if kind == "map.tif" and not playback.job.has_map:
             raise InputError("This scan has no final map.")
-        job, image = playback.job, glance.image
+        job, image = playback.job, preview.image
 
         def export(task: BackgroundTask[Path]) -> Path:
             from ...analysis.cubes import open_image

@@ -25,12 +25,12 @@ class Monitor:
         playback = self.playback
         if not (playback and (latest := playback.latest)) or playback.error:
             return self._nothing("The band that is being taken shows here.")
-        glance = playback.glances[latest.acquisition]
-        image = glance.image
+        preview = playback.previews[latest.acquisition]
+        image = preview.image
         if image.colour:
             return views.colour(playback, image.name)
         return views.band(
-            playback, image.name, latest.index if image.sweep == "bands" else glance.brightest_band()
+            playback, image.name, latest.index if image.sweep == "bands" else preview.brightest_band()
         )
 
     def draw_colour(self) -> Picture:
@@ -38,7 +38,7 @@ class Monitor:
         if not (playback and playback.latest) or playback.error:
             return self._nothing("The colour view fills in here, under the model's map.")
         class_map = playback.class_map
-        name = class_map.header.acquisition if class_map else next(iter(playback.glances))
+        name = class_map.header.acquisition if class_map else next(iter(playback.previews))
         picture = views.colour(playback, name)
         return views.with_classes(playback, picture, name) if self.overlay else picture
 
@@ -55,7 +55,7 @@ class Monitor:
             place = header.wavelength_nm or 0 if by_band else header.index if by_line else count
             name = header.acquisition if by_band or by_line else "exposure"
             exposure.setdefault(name, []).append((place, header.exposure_ms or 0))
-            if (moved := playback.glances[header.acquisition].motion_px.get(header.index)) is not None:
+            if (moved := playback.previews[header.acquisition].motion_px.get(header.index)) is not None:
                 motion.setdefault(name, []).append((place, moved))
         return "Wavelength (nm)" if by_band else "Line" if by_line else "Frame", exposure, motion
 

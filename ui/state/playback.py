@@ -14,7 +14,7 @@ from ...protocols.rpc.status import Job
 from .work import Attention, explain, in_background
 
 if TYPE_CHECKING:
-    from ...analysis.glance import Glance
+    from ...analysis.preview import Preview
     from ...store.scan import StoredScan
 
 PAUSE_S, REDRAW_S = 0.2, 0.3
@@ -26,7 +26,7 @@ class Playback:
     def __init__(self, client: Client, job: Job) -> None:
         self._client, self.job = client, job
         self.scan: StoredScan | None = None
-        self.glances: dict[str, Glance] = {}
+        self.previews: dict[str, Preview] = {}
         self.headers: list[FrameHeader] = []
         """Of the raw frames that count."""
         self.latest: FrameHeader | None = None
@@ -62,7 +62,7 @@ class Playback:
         self.done = True
 
     def _fill(self) -> None:
-        from ...analysis.glance import empty_glances, prepared_frames
+        from ...analysis.preview import empty_previews, prepared_frames
         from ...store.scan import StoredScan
 
         # Retaken frames come out of order, so those scans are played from the store once they have ended.
@@ -72,12 +72,12 @@ class Playback:
             raise InputError(self.job.error or "This scan has no frames.")
         arriving = self.job.acquiring
         self.scan = scan = StoredScan(self.job.path)
-        self.glances = empty_glances(scan)
+        self.previews = empty_previews(scan)
         stored = len(scan.journal.headers)
         if not arriving:
             self.headers = list(scan.journal.current.values())
         for frame in prepared_frames(scan, self._noted(self._client.frames(self.job)) if arriving else None):
-            self.glances[frame.header.acquisition].add(frame)
+            self.previews[frame.header.acquisition].add(frame)
             self.latest = frame.header
             # Stored frames come faster than is worth drawing, which would slow their reading.
             self._changes = self._changes + 1 if arriving else int(time.perf_counter() / REDRAW_S)
@@ -135,7 +135,7 @@ class Playbacks:
         """Loads the stages, so that the first scan or review shows from its first frame."""
 
         def load() -> None:
-            from ...analysis.glance import warm_up
+            from ...analysis.preview import warm_up
 
             warm_up()
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...cubes.cube import Cube
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.plan import JOINED
-from ...store.labels import LabelRegion
 from ..pictures import Picture, class_colour
 from . import views
 from .annotations import Annotations, labels_folder
@@ -19,7 +19,8 @@ from .playback import Playback, Playbacks
 from .work import BackgroundTask, in_background
 
 if TYPE_CHECKING:
-    from ...analysis.glance import Glance
+    from ...analysis.preview import Preview
+    from ...store.scan import StoredScan
 
 SPOT_COLOURS = ("#FFFFFF", "#E69F00", "#CC79A7", "#009E73")
 COLOUR, BAND = "colour", "band"
@@ -54,8 +55,8 @@ class Review:
         self._compared: tuple[Hashable, BackgroundTask[tuple[Curve, ...]]] | None = None
 
     @property
-    def glance(self) -> "Glance | None":
-        return self.playback.glances.get(self.image or "") if self.playback else None
+    def preview(self) -> "Preview | None":
+        return self.playback.previews.get(self.image or "") if self.playback else None
 
     def open(self, scan: str | None, image: str | None = None) -> None:
         self.scan, self.image = scan, image
@@ -64,60 +65,57 @@ class Review:
     def state(self, retry: bool = False) -> Hashable:
         job = self._bench.job(self.scan) or self._bench.last_scan
         self.scan, self.playback = job and job.id, job and self._playbacks.of(job, retry)
-        if self.playback and self.playback.glances and self.image not in self.playback.glances:
-            self.image = JOINED if JOINED in self.playback.glances else next(iter(self.playback.glances))
-        if self._opened != (opened := (self.playback, self.glance)):
+        if self.playback and self.playback.previews and self.image not in self.playback.previews:
+            self.image = JOINED if JOINED in self.playback.previews else next(iter(self.playback.previews))
+        if self._opened != (opened := (self.playback, self.preview)):
             self._opened = opened
             self._is_warm = False
-            self._turn_to(self.glance)
-        if self.scan and self.image and self.glance and not (self._is_warm or self._bench.running):
+            self._turn_to(self.preview)
+        if self.scan and self.image and self.preview and not (self._is_warm or self._bench.running):
             self._is_warm = True
-            if self.image != JOINED:
-                in_background(partial(self._warm, self.scan, self.image))
+            in_background(partial(self._warm, self.scan, self.image))
         return self.playback and self.playback.state(), self.image, self.view, self.band, self.overlay
 
     def draw(self) -> Picture:
-        playback, glance, view = self.playback, self.glance, self.view
+        playback, preview, view = self.playback, self.preview, self.view
         if playback is None:
             return Picture(caption="There is no scan yet.")
-        if glance is None or playback.error:
+        if preview is None or playback.error:
             return Picture(caption=playback.error or "Opening the scan.")
-        name = glance.image.name
+        name = preview.image.name
         if isinstance(view, int) and (class_map := playback.map_of(name)):
             return views.probability(playback, class_map, view)
         picture = views.band(playback, name, self.band) if view == BAND else views.colour(playback, name)
         return views.with_classes(playback, picture, name) if self.overlay else picture
 
     def show_band(self, index: int) -> None:
-        if self.glance:
-            self.band, self.view = min(max(index, 0), self.glance.image.shape[0] - 1), BAND
+        if self.preview:
+            self.band, self.view = min(max(index, 0), self.preview.image.shape[0] - 1), BAND
 
     def pick(self, x: int, y: int, keep: bool) -> None:
         """The spectrum of a spot; with `keep`, beside the earlier ones."""
-        if not (self.scan and (glance := self.glance)):
+        if not (self.scan and (preview := self.preview)):
             return
-        note = ""
-        if glance.image.name == JOINED:
-            values = glance.spread(self._square(glance, x, y))[0]
-        else:
-            spectrum = self._bench.client.spectrum(self.scan, x, y, self.radius, glance.image.name)
-            values = np.array(spectrum.values, float)
-            note = "" if spectrum.registered or glance.image.in_register else " (not yet registered)"
+        spectrum = self._bench.client.spectrum(self.scan, x, y, self.radius, preview.image.name)
+        values = np.array(spectrum.values, float)
         kept = (
             tuple(each for each in self.spots if each.spot != (x, y))[1 - len(SPOT_COLOURS) :] if keep else ()
         )
         colour = next(each for each in SPOT_COLOURS if all(spot.colour != each for spot in kept))
-        if glance is self.glance:
-            self.spots = (*kept, Curve(f"{x}, {y}{note}", colour, tuple(values.tolist()), spot=(x, y)))
+        if preview is self.preview:
+            self.spots = (*kept, Curve(f"{x}, {y}", colour, tuple(values.tolist()), spot=(x, y)))
 
     def region_curves(self) -> tuple[Curve, ...]:
         """Empty while they are being worked out."""
-        glance, drawn = self.glance, self.drawn
-        if not (glance and drawn and self.playback and self.playback.done):
+        preview, drawn = self.preview, self.drawn
+        if not (preview and drawn and self.playback and self.playback.done and (scan := self.playback.scan)):
             return ()
-        key = glance, drawn, drawn.changes
+        key = preview, drawn, drawn.changes
         if self._compared is None or self._compared[0] != key:
-            self._compared = key, BackgroundTask("Comparing", lambda _: _compare(glance, drawn))
+            self._compared = (
+                key,
+                BackgroundTask("Comparing", lambda _: _compare(scan, preview.image.name, drawn)),
+            )
         return self._compared[1].result or ()
 
     def editable(self) -> Annotations:
@@ -125,21 +123,12 @@ class Review:
             raise InputError(self.problem or "Open a scan first.")
         return self.drawn
 
-    def _square(self, glance: "Glance", x: int, y: int) -> LabelRegion:
-        reach, (_, rows, columns) = max(self.radius, glance.step // 2), glance.image.shape
-        down, across = (
-            slice(max(at - reach, 0), min(at + reach + 1, end)) for at, end in ((y, rows), (x, columns))
-        )
-        return LabelRegion(
-            "", None, (down, across), np.ones((down.stop - down.start, across.stop - across.start), bool)
-        )
-
-    def _turn_to(self, glance: "Glance | None") -> None:
+    def _turn_to(self, preview: "Preview | None") -> None:
         self.spots, self.selected, self.drawn, self.problem = (), None, None, None
         self.view = BAND if self.view == BAND else COLOUR
-        if not (glance and (scan := self.scan)):
+        if not (preview and (scan := self.scan)):
             return
-        image = glance.image
+        image = preview.image
         self.band = min(self.band, image.shape[0] - 1)
         try:
             self.drawn = Annotations(
@@ -154,9 +143,12 @@ class Review:
             self._bench.client.spectrum(scan, 0, 0, acquisition=image)
 
 
-def _compare(glance: "Glance", drawn: Annotations) -> tuple[Curve, ...]:
-    curves = []
-    for region in drawn.regions():
-        mean, deviation = (tuple(each.tolist()) for each in glance.spread(region))
-        curves.append(Curve(region.name, class_colour(region.class_name or ""), mean, deviation))
-    return tuple(curves)
+def _compare(scan: "StoredScan", image: str, drawn: Annotations) -> tuple[Curve, ...]:
+    regions = drawn.regions()
+    spectra = Cube.of_scan(scan, image).region_spectra(regions)
+    return tuple(
+        Curve(
+            region.name, class_colour(region.class_name or ""), tuple(mean.tolist()), tuple(spread.tolist())
+        )
+        for region, mean, spread in zip(regions, *spectra, strict=True)
+    )

@@ -11,25 +11,25 @@ from .playback import Playback
 
 
 def band(playback: Playback, name: str, index: int) -> Picture:
-    glance = playback.glances[name]
-    caption = words.band_name(glance.image, index)
-    if not glance.has_band(index):
+    preview = playback.previews[name]
+    caption = words.band_name(preview.image, index)
+    if not preview.has_band(index):
         missing = "was not taken" if playback.done else "has not come yet"
-        caption += " is blank, or could not be aligned" if index in glance.usable else f" {missing}"
+        caption += " is blank, or could not be aligned" if index in preview.usable else f" {missing}"
     return _placed(
-        playback, pictures.shaded(glance.band(index), words.QUANTITIES[glance.image.mode]), name, caption
+        playback, pictures.shaded(preview.band(index), words.QUANTITIES[preview.image.mode]), name, caption
     )
 
 
 def colour(playback: Playback, name: str) -> Picture:
-    mix = playback.glances[name].colour
+    mix = playback.previews[name].colour
     caption = "False colour" if mix.false_colour else "Colour"
     return _placed(playback, pictures.coloured(mix.view()), name, caption)
 
 
 def probability(playback: Playback, class_map: ClassMap, position: int) -> Picture:
     header = class_map.header
-    values = _on_glance(playback, class_map.probabilities[position], header)
+    values = _on_preview(playback, class_map.probabilities[position], header)
     picture = pictures.shaded(values, "Probability", "cividis", (0.0, 1.0))
     caption = f"Probability of {header.class_names[position]}"
     return _badged(_placed(playback, picture, header.acquisition, caption), header)
@@ -38,27 +38,31 @@ def probability(playback: Playback, class_map: ClassMap, position: int) -> Pictu
 def with_classes(playback: Playback, picture: Picture, name: str) -> Picture:
     if (class_map := playback.map_of(name)) is None:
         return picture
-    labels = _on_glance(playback, class_map.labels, class_map.header)
+    labels = _on_preview(playback, class_map.labels, class_map.header)
     return _badged(pictures.with_classes(picture, labels, class_map), class_map.header)
 
 
-def _on_glance(playback: Playback, plane: np.ndarray, header: MapHeader) -> np.ndarray:
+def _on_preview(playback: Playback, plane: np.ndarray, header: MapHeader) -> np.ndarray:
     from ...analysis.metrics import at_full_size
 
-    glance = playback.glances[header.acquisition]
-    return at_full_size(plane, header.reduction, glance.image.shape[1:])[:: glance.step, :: glance.step]
+    preview = playback.previews[header.acquisition]
+    return at_full_size(plane, header.reduction, preview.image.shape[1:])[:: preview.step, :: preview.step]
 
 
 def _placed(playback: Playback, picture: Picture, name: str, caption: str) -> Picture:
-    glance = playback.glances[name]
-    parts = (name if len(playback.glances) > 1 else "", caption, f"1/{glance.step} size" * (glance.step > 1))
+    preview = playback.previews[name]
+    parts = (
+        name if len(playback.previews) > 1 else "",
+        caption,
+        f"1/{preview.step} size" * (preview.step > 1),
+    )
     return replace(
         picture,
         caption=" · ".join(filter(None, parts)),
-        subject=f"{playback.job.id} {glance.image.shape[1:]}",
-        shape=glance.image.shape[1:],
-        step=glance.step,
-        pixel_size_um=glance.image.pixel_size_um,
+        subject=f"{playback.job.id} {preview.image.shape[1:]}",
+        shape=preview.image.shape[1:],
+        step=preview.step,
+        pixel_size_um=preview.image.pixel_size_um,
     )
 
 

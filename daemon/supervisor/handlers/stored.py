@@ -1,7 +1,11 @@
 """Commands that fetch what is stored."""
 
+import threading
+from functools import lru_cache
+
 import numpy as np
 
+from ....cubes.cube import Cube
 from ....protocols.commands import (
     Describe,
     Findings,
@@ -18,12 +22,13 @@ from ....protocols.commands import (
     Spectrum,
 )
 from ....protocols.errors import BandloomError, InputError
-from ....protocols.plan import JOINED
 from ....protocols.rpc.status import Job
-from ....store.scan import results
+from ....store.scan import StoredScan, results
 from ..catalogue import stored_job
 from ..server import Call, Result
 from .table import Services, handler
+
+KEPT_CUBES = 4
 
 
 @handler
@@ -93,10 +98,18 @@ def findings(services: Services, command: GetFindings, call: Call) -> Findings:
 
 @handler
 def spectrum(services: Services, command: GetSpectrum, call: Call) -> Spectrum:
-    # The compiler that calibration needs is loaded only if somebody asks.
-    from ..spectra import joined_spectrum_at, spectrum_at
+    scan = services.catalogue.open(command.scan, call.caller)
+    cube, lock = _cube(scan, scan.description.image(command.acquisition).name)
+    with lock:
+        values = cube.spectrum(command.x, command.y, command.radius).tolist()
+    return Spectrum(
+        wavelengths_nm=cube.image.wavelengths_nm,
+        values=tuple(value if np.isfinite(value) else None for value in values),
+        registered=True,
+    )
 
-    scan, spot = services.catalogue.open(command.scan, call.caller), (command.x, command.y, command.radius)
-    if command.acquisition == JOINED:
-        return joined_spectrum_at(scan, *spot)
-    return spectrum_at(scan.cube(command.acquisition), *spot)
+
+@lru_cache(KEPT_CUBES)
+def _cube(scan: StoredScan, acquisition: str) -> tuple[Cube, threading.Lock]:
+    """Kept, so that a running scan's bands are registered once and not at every click."""
+    return Cube.of_scan(scan, acquisition), threading.Lock()

@@ -1,4 +1,4 @@
-"""A scan's calibrated, registered images, thinned to fit in memory: for looking at, not for results."""
+"""Holds a scan's pictures for the screen, thinned to fit in memory. Numbers come from the cube instead."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,6 @@ from ..pipeline.quality import displacement_px
 from ..pipeline.runner import PipelineRunner
 from ..protocols.data.image import ImageDescription
 from ..protocols.frames import Frame
-from ..store.labels import LabelRegion
 from ..store.scan import StoredScan
 from .reports.colour import ColourMix
 from .scans import PREPARING, process_scan
@@ -19,7 +18,7 @@ MOST_VALUES = 100_000_000
 MOST_PIXELS = 1_500_000
 
 
-class Glance:
+class Preview:
     """Every `step`th row and column of one image. One thread adds frames while others look."""
 
     def __init__(self, image: ImageDescription, step: int) -> None:
@@ -28,7 +27,7 @@ class Glance:
         shape = bands, math.ceil(rows / step), math.ceil(columns / step)
         # Memory is taken only as bands are written.
         self._values = np.zeros(shape, np.float32)
-        if image.sweep == "lines":
+        if not image.band_by_band:
             self._values.fill(np.nan)
         self.colour = ColourMix(image, step)
         self.usable: dict[int, bool] = {}
@@ -37,17 +36,17 @@ class Glance:
 
     def add(self, frame: Frame) -> None:
         header, step = frame.header, self.step
-        if header.usable and self.image.sweep == "bands":
-            self._values[header.index] = frame.pixels[::step, ::step]
-        elif header.usable and header.index % step == 0:
-            self._values[:, header.index // step] = frame.pixels[:, ::step]
+        bands, rows = self.image.extent(header.index)
+        if header.usable and rows.start % step == 0:
+            block = self.image.block(frame.pixels)[:, ::step, ::step]
+            self._values[bands, rows.start // step : rows.start // step + block.shape[1]] = block
         self.colour.add(frame)
         if header.transform and not self.image.in_register:
             self.motion_px[header.index] = displacement_px(header, self.image)
         self.usable[header.index] = header.usable
 
     def has_band(self, index: int) -> bool:
-        return self.image.sweep == "lines" or self.usable.get(index, False)
+        return not self.image.band_by_band or self.usable.get(index, False)
 
     def band(self, index: int) -> np.ndarray:
         """NaN wherever there is no true value."""
@@ -57,18 +56,8 @@ class Glance:
         step = 1 + min(self._values.shape[1:]) // 16
         return int(np.nansum(self._values[:, ::step, ::step], axis=(1, 2)).argmax())
 
-    def spread(self, region: LabelRegion) -> tuple[np.ndarray, np.ndarray]:
-        """For each band, the mean and the standard deviation of a region's true values, or NaN."""
-        rows, columns = np.nonzero(region.mask(self.image.shape[1:])[:: self.step, :: self.step])
-        mean, deviation = np.full((2, self.image.shape[0]), np.nan)
-        for index in filter(self.has_band, range(len(mean))):
-            values = self._values[index, rows, columns]
-            if (values := values[np.isfinite(values)]).size:
-                mean[index], deviation[index] = values.mean(dtype=float), values.std(dtype=float)
-        return mean, deviation
 
-
-def empty_glances(scan: StoredScan) -> dict[str, Glance]:
+def empty_previews(scan: StoredScan) -> dict[str, Preview]:
     """By name, for each of its images and for their join."""
     description = scan.description
     images = [image.calibrated() for image in (*description.images, description.joined) if image]
@@ -76,7 +65,7 @@ def empty_glances(scan: StoredScan) -> dict[str, Glance]:
         sum(math.prod(image.shape) for image in images) / MOST_VALUES,
         max(math.prod(image.shape[1:]) for image in images) / MOST_PIXELS,
     )
-    return {image.name: Glance(image, math.ceil(math.sqrt(excess))) for image in images}
+    return {image.name: Preview(image, math.ceil(math.sqrt(excess))) for image in images}
 
 
 def prepared_frames(scan: StoredScan, arriving: Iterable[Frame] | None = None) -> Iterator[Frame]:

@@ -1,0 +1,1 @@
+"""Calibrated values of stored images, for the daemon and for analysis alike."""

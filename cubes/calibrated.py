@@ -1,0 +1,100 @@
+"""Calibrates and registers chosen frames of a stored image, or some rows of them, as the stages do."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import TypeAdapter
+
+from ..pipeline.calibrate import Calibrate
+from ..pipeline.compute.buffers import FramePool
+from ..pipeline.register import Register, apply_registration, source_rows
+from ..protocols.data.cube import FrameSource
+from ..protocols.frames import Affine, Frame
+from ..store.scan import results
+from .stored import StoredFrames, cropped
+
+Transforms = dict[int, Affine | None]
+"""By band; None for one that is blank or cannot be aligned."""
+
+
+class CalibratedFrames:
+    """Uses the transforms that are kept with a scan. Without them it finds each band's once, which takes
+    the bands before it too, and carries on from there as a running scan grows.
+    """
+
+    def __init__(self, source: FrameSource) -> None:
+        self.stored, self.image = StoredFrames(source), source.image.calibrated()
+        self._register: Register | None = None
+        self._found: Transforms = {}
+        self._found_in: dict[int, tuple[int, bool]] = {}
+
+    def frames(self) -> Iterator[Frame]:
+        return self.read(range(self.image.frame_count), self.stored.all_rows)
+
+    def read(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
+        """Those of the rising `indices` that exist."""
+        if self.image.in_register:
+            strip = source_rows([], self.image, rows) if self.stored.image.bayer else rows
+            yield from (cropped(frame, rows, strip.start) for frame in self._calibrated(indices, strip))
+            return
+        taken = self.stored.taken()
+        transforms = self._kept(taken) or self._still_true(taken)
+        last = max(transforms, default=-1)
+        pending = [index for index in taken if last < index <= max(indices, default=-1)]
+        known = [index for index in indices if index in transforms]
+        strip = source_rows([transforms[index] for index in known], self.image, rows)
+        yield from self._registered(self._calibrated(known, strip), transforms, strip, rows)
+        whole = self.stored.all_rows
+        wanted = (frame for frame in self._located(pending, taken) if frame.header.index in indices)
+        yield from self._registered(wanted, transforms, whole, rows)
+
+    def _registered(
+        self, frames: Iterator[Frame], transforms: Transforms, strip: slice, rows: slice
+    ) -> Iterator[Frame]:
+        pool = FramePool((strip.stop - strip.start, self.image.shape[2]))
+        for frame in frames:
+            transform = transforms[frame.header.index] if frame.header.usable else None
+            header = frame.header.model_copy(update={"transform": transform, "usable": transform is not None})
+            moved = apply_registration(Frame(header, frame.pixels), self.image, pool, strip.start)
+            yield cropped(moved, rows, strip.start)
+
+    def _calibrated(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
+        if not indices:
+            return
+        stored, image, stage = self.stored, self.stored.image, Calibrate()
+        read = rows if stored.calibrates_by_rows() else stored.all_rows
+        if read != stored.all_rows:
+            image = image.replace(shape=(image.shape[0], read.stop - read.start, image.shape[2]))
+        stage.start(image, stored.references(read))
+        # The three colours come from one frame.
+        for raw in stored.read([0] if image.bayer else indices, read):
+            yield from (
+                cropped(each, rows, read.start) for each in stage.push(raw) if each.header.index in indices
+            )
+
+    def _located(self, indices: Sequence[int], taken: dict[int, tuple[int, bool]]) -> Iterator[Frame]:
+        """Whole calibrated bands, each once its transform is known."""
+        for frame in self._calibrated(indices, self.stored.all_rows):
+            if (index := frame.header.index) not in self._found:
+                if self._register is None:
+                    self._register = Register()
+                    self._register.start(self.image, None)
+                self._found[index], self._found_in[index] = self._register.locate(frame), taken[index]
+            if len(self._found) == self.image.frame_count:
+                self._register = None
+            yield frame
+
+    def _still_true(self, taken: dict[int, tuple[int, bool]]) -> Transforms:
+        """Those found so far, unless a band has since been retaken or found spoilt."""
+        if any(taken[index] != frame for index, frame in self._found_in.items()):
+            self._register, self._found, self._found_in = None, {}, {}
+        return self._found
+
+    def _kept(self, taken: dict[int, tuple[int, bool]]) -> Transforms | None:
+        """The live stages' own. They did not know which bands were spoilt, and may have followed one."""
+        if self.stored.scan is None or any(spoilt for _, spoilt in taken.values()):
+            return None
+        kept: Transforms = {}
+        for finding in results.load_findings(self.stored.scan.path):
+            if (finding.acquisition, finding.name) == (self.image.name, "motion"):
+                kept = TypeAdapter(dict[str, Transforms]).validate_python(finding.value)["transforms"]
+        return kept if kept.keys() == taken.keys() and any(kept.values()) else None
