@@ -1,7 +1,6 @@
 """Reads the image that a scan joins from two cameras, which is computed from theirs."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 
@@ -55,14 +54,10 @@ class JoinedFrames:
             return kept
         state = marked, self._first.stored.taken(), [second.get(index) for index in join.compared[1]]
         if self._found is None or self._found[0] != state:
-            fresh, sides = Join(scan.description, marked), (self._first, self._second)
-            for frame in chain(
-                *(
-                    side.read(bands, side.stored.all_rows)
-                    for side, bands in zip(sides, join.compared, strict=True)
-                )
-            ):
-                fresh.push(frame)
+            fresh = Join(scan.description, marked)
+            for side, bands in zip((self._first, self._second), join.compared, strict=True):
+                for frame in side.read(bands, side.stored.all_rows):
+                    fresh.push(frame)
             self._found = state, fresh.settle()
         return self._found[1]
 

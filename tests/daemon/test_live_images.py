@@ -24,7 +24,7 @@ def test_two_cameras_are_joined_and_classified_live_as_from_the_store(tmp_path):
         assert np.nanmedian(error) < 0.01
         spot = rig.client.spectrum(first, 80, 60, radius=4, acquisition="joined")
         assert spot.wavelengths_nm == cube.image.wavelengths_nm
-        assert abs(spot.values[30] - np.nanmean(cube.band(30)[56:65, 76:85])) < 0.02
+        np.testing.assert_allclose(spot.values, cube[:, 56:65, 76:85].mean(axis=(1, 2)), rtol=1e-4)
         model = train([Example(cube, truth.labels, "first")])
         save_model(model, tmp_path / "model")
         job = rig.client.scan(model=tmp_path / "model")

@@ -96,9 +96,9 @@ def test_a_retake_mends_a_damaged_frame(rig):
 def test_a_spectrum_follows_the_moving_spot(rig):
     job = rig.client.scan(bands=BANDS)
     spectrum = rig.client.spectrum(job, 40, 30, radius=3)
-    expected = [np.nanmean(frame.pixels[27:34, 37:44]) for frame in registered_frames(open_cube(job.path))]
+    expected = [frame.pixels[27:34, 37:44].mean() for frame in registered_frames(open_cube(job.path))]
     assert spectrum.registered and spectrum.wavelengths_nm == tuple(range(450, 901, 10))
-    np.testing.assert_allclose(spectrum.values, expected, rtol=0.03)
+    np.testing.assert_allclose(spectrum.values, expected, rtol=1e-5)
     assert rig.client.spectrum(job, 40, 30, radius=3) == spectrum
     assert {"quality", "motion"} <= {finding.name for finding in rig.client.findings(job)}
     assert rig.client.scans(count=1)[0].id == job.id

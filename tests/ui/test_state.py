@@ -13,7 +13,6 @@ import scipy.ndimage
 
 from bandloom.analysis import preview
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.spectra import region_spectra
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.errors import BandloomError, InputError
@@ -70,9 +69,10 @@ def test_each_other_rig_is_viewed_scanned_and_reviewed(name, tmp_path, monkeypat
         review.pick(25, 25, keep=False)
         assert np.isfinite(review.spots[0].values).mean() > 0.6
         cube = open_image(job.path, review.image)
-        (exact,) = region_spectra(cube, read_regions(review.drawn.path, cube.image.shape[1:]))
+        np.testing.assert_allclose(review.spots[0].values, cube.spectrum(25, 25, review.radius), rtol=1e-5)
+        (region,) = read_regions(review.drawn.path, cube.shape[1:])
         (shown,) = until(review.region_curves)
-        assert np.allclose(shown.values, exact, atol=0.04 * np.nanmax(exact), equal_nan=True)
+        np.testing.assert_allclose(shown.values, cube.mean(region.mask(cube.shape[1:])), rtol=1e-5)
         desk.close()
 
 
