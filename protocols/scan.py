@@ -1,4 +1,4 @@
-"""What a stored scan says about itself."""
+"""Describes a stored scan: its images, its plan and rig, and how it ended."""
 
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from .data.image import ImageDescription
 from .errors import InputError
 from .plan import JOINED, Acquisition, Plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Target = Literal["subject", "white", "blank", "cap", "flat"]
 """What lies under the lens."""
@@ -133,7 +133,7 @@ class ScanDescription(FrozenModel):
 
     @property
     def frame_count(self) -> int:
-        return sum(image.frame_count for image in self.images)
+        return sum(image.frame_count * image.cube_count for image in self.images)
 
 
 class FinishStatus(FrozenModel):

@@ -1,6 +1,6 @@
 """Describes an image: its named axes, and where in it each frame belongs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
@@ -94,11 +94,11 @@ class ImageDescription(FrozenModel):
         """The image at one time point, position and focal plane, which is what a stage sees."""
         return self.model_copy(update={"size_t": 1, "size_p": 1, "size_z": 1})
 
-    def first_bands(self, count: int) -> "ImageDescription":
+    def select_bands(self, bands: Sequence[int]) -> "ImageDescription":
         return self.replace(
-            shape=(count, *self.shape[1:]),
-            wavelengths_nm=self.wavelengths_nm and self.wavelengths_nm[:count],
-            white_reflectance=self.white_reflectance and self.white_reflectance[:count],
+            shape=(len(bands), *self.shape[1:]),
+            wavelengths_nm=self.wavelengths_nm and [self.wavelengths_nm[band] for band in bands],
+            white_reflectance=self.white_reflectance and [self.white_reflectance[band] for band in bands],
         )
 
     @property

@@ -8,11 +8,12 @@ import numpy as np
 import tensorstore as ts
 
 from ...protocols.data.image import ImageDescription
+from ...protocols.frames import FIRST_CUBE, CubeIndex
 from ..files import make_folder, remove
 from ..windows import IS_WINDOWS, check_length, patiently
 
-# A line is sharded by bands, so that reading one band does not read the whole cube.
-MOST_BANDS_IN_A_LINE_CHUNK = 32
+ALL = slice(None)
+MOST_BANDS_IN_A_CHUNK = 32
 CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
@@ -23,13 +24,17 @@ def kvstore(folder: Path) -> dict[str, str]:
     return {"driver": "file", "path": f"{whole}/"}
 
 
+def on_axes(image: ImageDescription, t: Any, c: Any, z: Any, y: Any, x: Any) -> tuple[Any, ...]:
+    """Keeps the values for those axes that the image's array has, in OME-Zarr's order."""
+    return (*[t] * (image.size_t > 1), c, *[z] * (image.size_z > 1), y, x)
+
+
 class FrameArray:
-    """Axes are bands, rows, columns. Reading what is missing or damaged raises `ValueError`."""
+    """Holds an image's frames at one position. Reading what is missing or damaged raises `ValueError`."""
 
     def __init__(self, path: Path, image: ImageDescription, create: bool = False) -> None:
-        self._path = path
-        self._by_line = image.sweep == "lines"
-        self._checked: dict[int, tuple[int, int, int]] = {}
+        self._path, self._image = path, image
+        self._checked: dict[Path, tuple[int, int, int]] = {}
         spec: dict[str, Any] = {
             "driver": "zarr3",
             "kvstore": kvstore(path),
@@ -40,63 +45,67 @@ class FrameArray:
             spec["metadata"] = _metadata(image)
         self._array = patiently(lambda: ts.open(spec, create=create, open=True).result())
 
-    def file(self, index: int) -> Path:
-        return self._path / (f"c/0/{index}/0" if self._by_line else f"c/{index}/0/0")
+    def file(self, index: int, at: CubeIndex = FIRST_CUBE) -> Path:
+        band, row = self._image.locate(index, 0)
+        return self._path.joinpath("c", *map(str, on_axes(self._image, at.t, band, at.z, row, 0)))
 
-    def write(self, index: int, pixels: np.ndarray) -> None:
+    def write(self, index: int, pixels: np.ndarray, at: CubeIndex = FIRST_CUBE) -> None:
         """The file is flushed, and then takes the old one's place by a rename, so hard links keep theirs."""
-        frame = self._array[self._frame(index)]
+        frame, file = self._view(index, ALL, ALL, at), self.file(index, at)
         # tensorstore flushes the file and its folder, but not the folders above that it makes.
-        make_folder(self.file(index).parent)
+        make_folder(file.parent)
         try:
             patiently(lambda: frame.write(pixels).result())
         except ValueError as error:
             # tensorstore reads a line's shard before it replaces it, and stops at a damaged one.
             if not str(error).startswith("DATA_LOSS"):
                 raise
-            remove(self.file(index))
+            remove(file)
             patiently(lambda: frame.write(pixels).result())
 
-    def read(self, index: int) -> np.ndarray:
-        return self[self._frame(index)]
+    def read(
+        self, frames: Any, window: tuple[Any, Any] = (ALL, ALL), at: CubeIndex = FIRST_CUBE
+    ) -> np.ndarray:
+        """Reads a frame or a slice of frames, or the same part of each, with its axes in the cube's order."""
+        return patiently(lambda: self._view(frames, *window, at).read().result())
 
-    def read_window(self, index: int, window: tuple[slice, slice]) -> np.ndarray:
-        """Part of a band, straight from its file once that file has passed its checksum."""
-        try:
-            found = self.file(index).stat()
-        except FileNotFoundError:
-            return self.read(index)[window]
+    def read_window(self, index: int, window: tuple[slice, slice], at: CubeIndex = FIRST_CUBE) -> np.ndarray:
+        """Reads part of a frame, straight from its file once an unsharded file has passed its checksum."""
+        file = self.file(index, at)
+        if _sharded(self._image) or not file.exists():
+            return self.read(index, window, at)
+        found = patiently(file.stat)
         version = found.st_ino, found.st_mtime_ns, found.st_size
-        if self._checked.get(index) != version:
-            pixels = self.read(index)
-            self._checked[index] = version
+        if self._checked.get(file) != version:
+            pixels = self.read(index, at=at)
+            self._checked[file] = version
             return pixels[window]
         dtype = np.dtype(self._array.dtype.name).newbyteorder("<")
-        mapped = patiently(np.memmap, self.file(index), dtype, "r", shape=self._array.shape[1:])
+        mapped = patiently(np.memmap, file, dtype, "r", shape=self._image.frame_shape)
         # Copied at once, since Windows cannot replace a file while it is mapped.
         return np.array(mapped[window])
 
-    def __getitem__(self, where: Any) -> np.ndarray:
-        return patiently(lambda: self._array[where].read().result())
+    def _view(self, frames: Any, frame_rows: Any, columns: Any, at: CubeIndex) -> Any:
+        bands, rows = self._image.locate(frames, frame_rows)
+        return self._array[on_axes(self._image, at.t, bands, at.z, rows, columns)]
 
-    def _frame(self, index: int) -> Any:
-        return np.s_[:, index] if self._by_line else index
+
+def _sharded(image: ImageDescription) -> bool:
+    """A frame that spans bands is stored in parts, so that reading one band does not read the whole cube."""
+    return "c" in image.frame_axes
 
 
 def _metadata(image: ImageDescription) -> dict[str, Any]:
-    bands, rows, columns = image.shape
-    chunk, codecs = [1, rows, columns], CODECS
-    if image.sweep == "lines":
-        inner = min(bands, MOST_BANDS_IN_A_LINE_CHUNK)
-        chunk = [-(-bands // inner) * inner, 1, columns]
-        sharding = {"chunk_shape": [inner, 1, columns], "codecs": CODECS}
-        codecs = [{"name": "sharding_indexed", "configuration": sharding}]
+    bands, rows = (span.stop for span in image.extent(0))
+    inner, columns = min(bands, MOST_BANDS_IN_A_CHUNK), image.shape[2]
+    chunk = on_axes(image, 1, -(-bands // inner) * inner, 1, rows, columns)
+    sharding = {"chunk_shape": on_axes(image, 1, inner, 1, rows, columns), "codecs": CODECS}
     return {
-        "shape": image.shape,
+        "shape": on_axes(image, *(image.sizes[axis] for axis in ("t", "c", "z", "y", "x"))),
         "data_type": image.dtype,
         # What other readers give for a frame that was never written.
         "fill_value": "NaN" if np.dtype(image.dtype).kind == "f" else 0,
-        "dimension_names": ["c", "y", "x"],
+        "dimension_names": on_axes(image, *"tczyx"),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
-        "codecs": codecs,
+        "codecs": [{"name": "sharding_indexed", "configuration": sharding}] if _sharded(image) else CODECS,
     }

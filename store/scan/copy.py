@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from collections import Counter
 from pathlib import Path
 
 from ...protocols.frames import Frame
@@ -27,33 +28,33 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
             name: public_name(name, subject, number) if old.kind == "scan" else f"{old.kind}-{number}"
             for number, name in enumerate(names, 1)
         }
-    cubes = [scan.cube(image.name) for image in old.images]
+    stored = Counter(place[0] for place in scan.journal.current)
     images = tuple(
-        cube.image.replace(
-            name=names[cube.image.name],
-            dtype=cube.image.dtype if len(cube.headers) == cube.image.frame_count else "float32",
+        image.replace(
+            name=names[image.name],
+            dtype=image.dtype if stored[image.name] == image.frame_count * image.cube_count else "float32",
         )
-        for cube in cubes
+        for image in old.images
     )
     new = _anonymous(old, names) if anonymous else old
     classified = new.classified if scan.model_file.is_file() else None
     copy = ScanWriter.create(path, new.replace(images=images, classified=classified))
-    for cube, image in zip(cubes, images, strict=True):
-        for frame in cube.frames():
+    for name, image in zip(names, images, strict=True):
+        for frame in (frame for at in image.cube_indices() for frame in scan.cube(name, at).frames()):
             header = frame.header.replace(acquisition=image.name)
             if anonymous and header.time is not None:
                 header = header.replace(time=round(header.time - old.started.timestamp(), 3))
             copy.add(Frame(header, frame.pixels.astype(image.dtype, copy=False)))
-        for kind in scan.reference_kinds(cube.image.name):
-            if not scan.reference_path(cube.image.name, kind).exists():
+        for kind in scan.reference_kinds(name):
+            if not scan.reference_path(name, kind).exists():
                 continue  # The copy is refused calibration, as the scan is.
             place = copy.reference_path(image.name, kind)
             place.parent.mkdir(parents=True, exist_ok=True)
-            _copy(scan.reference(cube.image.name, kind).scan, place, anonymous, subject)
+            _copy(scan.reference(name, kind).scan, place, anonymous, subject)
     if ending := scan.journal.ending:
         # The copy numbers its frames anew.
         spoilt = sorted(
-            copy.journal.current[names[name], index].number for name, index in scan.journal.spoilt
+            copy.journal.current[names[place[0]], *place[1:]].number for place in scan.journal.spoilt
         )
         copy.end((FinishStatus(state=ending.state) if anonymous else ending).replace(spoilt=spoilt))
     if not anonymous:

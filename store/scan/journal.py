@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...protocols.base import FrozenModel
 from ...protocols.errors import DamagedError
-from ...protocols.frames import FrameHeader
+from ...protocols.frames import FrameHeader, Place
 from ...protocols.scan import FinishStatus
 from ..windows import patiently
 
@@ -20,8 +20,8 @@ class _Line(FrozenModel):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.headers: list[FrameHeader] = []
-        self.current: dict[tuple[str, int], FrameHeader] = {}
-        """The newest frame for each acquisition and index."""
+        self.current: dict[Place, FrameHeader] = {}
+        """The newest frame in each place."""
         self.ending: FinishStatus | None = None
         self._spoilt_numbers: set[int] = set()
         self._path = path
@@ -30,8 +30,8 @@ class Journal:
         self.refresh()
 
     @property
-    def spoilt(self) -> set[tuple[str, int]]:
-        """The acquisition and index of each frame that an ending calls spoilt, until it is retaken."""
+    def spoilt(self) -> set[Place]:
+        """The place of each frame that an ending calls spoilt, until it is retaken."""
         with self._lock:
             return {place for place, header in self.current.items() if header.number in self._spoilt_numbers}
 
@@ -73,4 +73,4 @@ class Journal:
             self._spoilt_numbers.update(line.end.spoilt)
         if line.frame:
             self.headers.append(line.frame)
-            self.current[line.frame.acquisition, line.frame.index] = line.frame
+            self.current[line.frame.place] = line.frame

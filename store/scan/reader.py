@@ -1,20 +1,20 @@
-"""Reading a scan, finished or still growing."""
+"""Reads a scan, finished or still growing."""
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from ...protocols.data.cube import KeptReferences
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, DamagedError, InputError
-from ...protocols.frames import Frame, FrameHeader
+from ...protocols.frames import FIRST_CUBE, CubeIndex, Frame, FrameHeader
 from ...protocols.scan import ReferenceKind
 from ..windows import check_length
 from . import layout
-from .chunks import FrameArray
+from .chunks import ALL, FrameArray
 from .journal import Journal
 
 Window = tuple[slice, slice]
@@ -25,7 +25,7 @@ class StoredScan:
         self.path = Path(path)
         self.description = layout.read_description(self.path)
         self.journal = Journal(self.path / layout.JOURNAL)
-        self._cubes: dict[str, ScanCube] = {}
+        self._cubes: dict[tuple[str, CubeIndex], ScanCube] = {}
         self._references: dict[Path, ScanCube] = {}
         self._whole: set[str] = set()
         self._arrays: dict[Path, FrameArray] = {}
@@ -39,15 +39,17 @@ class StoredScan:
         """The model that the scan was started with, if there was one."""
         return self.path / layout.MODEL
 
-    def cube(self, acquisition: str | None = None) -> "ScanCube":
+    def cube(self, acquisition: str | None = None, at: CubeIndex = FIRST_CUBE) -> "ScanCube":
+        """Gives an acquisition, by default the first, at one time point, position and focal plane."""
         image = self.description.image(acquisition)
         if acquisition and all(each.name != acquisition for each in self.description.images):
             raise InputError(
                 f"{self.path}: '{image.name}' is not stored; `analysis.cubes.open_image` makes it."
             )
-        if image.name not in self._cubes:
-            self._cubes[image.name] = ScanCube(self, image)
-        return self._cubes[image.name]
+        image.check_cube(at)
+        if (image.name, at) not in self._cubes:
+            self._cubes[image.name, at] = ScanCube(self, image.one_cube(), at)
+        return self._cubes[image.name, at]
 
     def reference_path(self, acquisition: str, kind: ReferenceKind) -> Path:
         check_length(path := self.path / layout.REFERENCES / acquisition / kind)
@@ -91,11 +93,11 @@ class StoredScan:
             raise self._lacks(*filter(None, lacks))
         self._whole.add(acquisition)
 
-    def array_path(self, acquisition: str) -> Path:
-        return self.path / acquisition / "0"
+    def array_path(self, acquisition: str, position: int = 0) -> Path:
+        return self.path / layout.image_group(self.description.image(acquisition), position) / "0"
 
-    def array(self, acquisition: str) -> FrameArray:
-        return self._open(self.array_path(acquisition), self.description.image(acquisition))
+    def array(self, acquisition: str, position: int = 0) -> FrameArray:
+        return self._open(self.array_path(acquisition, position), self.description.image(acquisition))
 
     def frame(self, number: int, window: Window | None = None) -> Frame:
         """Any frame ever stored, also one that a retake has superseded."""
@@ -105,8 +107,9 @@ class StoredScan:
             raise InputError(f"{self.path} has no frame {number}; it holds {len(self.journal.headers)}.")
         header = self.journal.headers[number]
         try:
-            array = self.array(header.acquisition)
-            pixels = array.read_window(header.index, window) if window else array.read(header.index)
+            array = self.array(header.acquisition, header.p)
+            index, at = header.index, header.at
+            pixels = array.read_window(index, window, at) if window else array.read(index, at=at)
             # Looked for after the read, because a retake sets the old frame aside before it overwrites it.
             if self.set_aside_path(header).is_dir():
                 pixels = self._open(self.set_aside_path(header), self.one_frame_image(header)).read(0)
@@ -138,7 +141,7 @@ class StoredScan:
             array = cube.scan.array(cube.image.name)
         except (BandloomError, ValueError):
             return f"part of {named}"
-        count = 2 if kind == "dark" else image.frame_count if image.sweep == "bands" else 1
+        count = 2 if kind == "dark" else image.reference_index(image.frame_count - 1) + 1
         listed = {header.index for header in cube.headers}
         if not all(index in listed and array.file(index).is_file() for index in range(count)):
             return f"part of {named}"
@@ -147,7 +150,7 @@ class StoredScan:
 
     def _lost_set_aside(self, header: FrameHeader) -> str | None:
         """Without it, the retake's pixels would pass for this frame's."""
-        if self.journal.current[header.acquisition, header.index].number == header.number:
+        if self.journal.current[header.place].number == header.number:
             return None
         if (self.set_aside_path(header) / "zarr.json").is_file():
             return None
@@ -167,10 +170,11 @@ class StoredScan:
 
 
 class ScanCube:
-    """One acquisition of a scan. What was never taken is an error or left out, never zeros."""
+    """One cube of an acquisition. What was never taken is an error or left out, never zeros."""
 
-    def __init__(self, scan: StoredScan, image: ImageDescription) -> None:
+    def __init__(self, scan: StoredScan, image: ImageDescription, at: CubeIndex = FIRST_CUBE) -> None:
         self.scan = scan
+        self.at = at
         self.image = image
         self.name = str(scan.path)
         kinds = scan.reference_kinds(image.name)
@@ -181,19 +185,20 @@ class ScanCube:
     def headers(self) -> list[FrameHeader]:
         """Of the frames that count, by index."""
         current = self.scan.journal.current
-        keys = ((self.image.name, index) for index in range(self.image.frame_count))
+        keys = (self.at.place(self.image.name, index) for index in range(self.image.frame_count))
         return [current[key] for key in keys if key in current]
 
     def as_taken(self) -> "ScanCube":
         """Without the bands that a complete adaptive scan spared."""
         taken = len(self.headers) if self.image.adaptive and self.scan.complete else 0
-        return ScanCube(self.scan, self.image.first_bands(taken)) if taken else self
+        return ScanCube(self.scan, self.image.select_bands(range(taken)), self.at) if taken else self
 
     def frame(self, index: int, window: Window | None = None) -> Frame:
-        header = self.scan.journal.current.get((self.image.name, index))
+        header = self.scan.journal.current.get(self.at.place(self.image.name, index))
         if header is None:
-            what = "band" if self.image.sweep == "bands" else "line"
-            raise InputError(f"{self.name}: {what} {index} of '{self.image.name}' was not taken.")
+            raise InputError(
+                f"{self.name}: {self.image.frame_noun} {index} of '{self.image.name}' was not taken."
+            )
         return self.scan.frame(header.number, window)
 
     def frames(self, window: Window | None = None) -> Iterator[Frame]:
@@ -201,26 +206,27 @@ class ScanCube:
         spoilt = self.scan.journal.spoilt
         for header in self.headers:
             frame = self.scan.frame(header.number, window)
-            is_spoilt = (header.acquisition, header.index) in spoilt
-            yield Frame(header.replace(usable=False), frame.pixels) if is_spoilt else frame
+            yield Frame(header.replace(usable=False), frame.pixels) if header.place in spoilt else frame
 
     def band(self, index: int) -> np.ndarray:
-        if self.image.sweep == "bands":
-            return self.frame(index).pixels
-        return self._across_frames(lambda lines: np.s_[index, lines], np.s_[index])
+        return self._part(index, ALL, ALL)
 
     def spectrum(self, x: int, y: int) -> np.ndarray:
-        if self.image.sweep == "lines":
-            return self.frame(y).pixels[:, x]
-        return self._across_frames(lambda bands: np.s_[bands, y, x], np.s_[y, x])
+        return self._part(ALL, y, x)
 
-    def _across_frames(self, in_array: Any, in_frame: Any) -> np.ndarray:
-        """One piece of every frame; NaN for frames that were not taken."""
+    def _part(self, bands: int | slice, rows: int | slice, columns: int | slice) -> np.ndarray:
+        """Reads a part of one frame, or the same part of every frame with NaN for those not taken."""
+        frames, frame_rows = self.image.locate(bands, rows)
+        in_frame = frame_rows, columns
+        if not isinstance(frames, slice):
+            return self.frame(frames).pixels[in_frame]
         headers = self.headers
         retaken = (self.scan.path / layout.SUPERSEDED).exists()
         if len(headers) == self.image.frame_count and not retaken:
             try:
-                return self.scan.array(self.image.name)[in_array(slice(0, len(headers)))]
+                return self.scan.array(self.image.name, self.at.p).read(
+                    slice(len(headers)), in_frame, self.at
+                )
             except ValueError:
                 pass  # Frame by frame, the error names the damaged one.
         piece_shape = np.empty(self.image.frame_shape, bool)[in_frame].shape

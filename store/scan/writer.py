@@ -1,4 +1,4 @@
-"""Writing a scan so that a crash costs at most the frame in progress."""
+"""Writes a scan so that a crash costs at most the frame in progress."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...protocols.errors import BandloomError, DamagedError
 from ...protocols.frames import Frame, FrameHeader
-from ...protocols.scan import FinishStatus, ScanDescription
+from ...protocols.scan import FORMAT_VERSION, FinishStatus, ScanDescription
 from ..files import make_folder, new_path, share
 from . import layout
 from .chunks import FrameArray
@@ -18,28 +18,30 @@ class ScanWriter(StoredScan):
 
     @classmethod
     def create(
-        cls, path: Path, description: ScanDescription, furnish: "Callable[[ScanWriter], None] | None" = None
+        cls, path: Path, description: ScanDescription, populate: "Callable[[ScanWriter], None] | None" = None
     ) -> "ScanWriter":
-        """The folder appears whole, with whatever `furnish` has put in it, or not at all."""
+        """The folder appears whole, with whatever `populate` has put in it, or not at all."""
         with new_path(path) as draft:
-            layout.write_description(draft, description)
+            layout.write_description(draft, description.replace(format_version=FORMAT_VERSION))
             for image in description.images:
-                FrameArray(draft / image.name / "0", image, create=True)
+                for position in range(image.size_p):
+                    FrameArray(draft / layout.image_group(image, position) / "0", image, create=True)
             (draft / layout.JOURNAL).touch()
-            if furnish:
-                furnish(cls(draft))
+            if populate:
+                populate(cls(draft))
         return cls(path)
 
     def add(self, frame: Frame) -> Frame:
         """Stores a frame under the next number, and gives it back with its header as stored."""
-        old = self.journal.current.get((frame.header.acquisition, frame.header.index))
+        self.description.image(frame.header.acquisition).check_cube(frame.header.at)
+        old = self.journal.current.get(frame.header.place)
         header = frame.header.replace(
             scan_id=self.description.id, number=len(self.journal.headers), supersedes=old and old.number
         )
         try:
             if old:
                 self._set_aside(old)
-            self.array(header.acquisition).write(header.index, frame.pixels)
+            self.array(header.acquisition, header.p).write(header.index, frame.pixels, header.at)
             self.journal.append([header])
         except (OSError, ValueError) as error:
             cause = str(error).split(" [source locations")[0]
@@ -57,11 +59,8 @@ class ScanWriter(StoredScan):
         kind = source.description.kind
         assert kind != "scan"
         kept_image = image.replace(white_reflectance=None)
-        if image.sweep == "bands":
-            wavelengths = image.wavelengths_nm and tuple(image.wavelengths_nm[index] for index in indices)
-            kept_image = kept_image.replace(
-                shape=(len(indices), *image.shape[1:]), wavelengths_nm=wavelengths
-            )
+        if bands := [band for band in map(image.band_of, indices) if band is not None]:
+            kept_image = kept_image.select_bands(bands)
         path = self.reference_path(acquisition, kind)
         make_folder(path.parent)
         kept = ScanWriter.create(path, source.description.replace(images=(kept_image,)))

@@ -124,7 +124,7 @@ def test_an_existing_scan_is_never_replaced(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     group = written(tmp_path / "a").path / "zarr.json"
     content = json.loads(group.read_text())
-    content["attributes"]["bandloom"].update(format_version=2, novelty=True)
+    content["attributes"]["bandloom"].update(format_version=3, novelty=True)
     group.write_text(json.dumps(content))
     with pytest.raises(InputError, match=r"version 2.*upgrade"):
         open_cube(tmp_path / "a")
