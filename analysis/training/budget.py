@@ -35,7 +35,7 @@ class Budget:
     def check(self, images: Sequence[ImageDescription], subjects: int) -> None:
         if not self.adaptive:
             return
-        if any(each.sweep != "bands" or each.name == JOINED or not each.wavelengths_nm for each in images):
+        if any(not each.band_by_band or each.name == JOINED or not each.wavelengths_nm for each in images):
             raise InputError(
                 "An adaptive model needs cubes that one camera took band by band, at known wavelengths."
             )

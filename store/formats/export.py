@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...protocols.data.cube import FrameSource
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
 from ..cubes import files_read
@@ -69,9 +69,13 @@ def _bands(image: ImageDescription, frames: Iterable[Frame], notes: Notes) -> It
     """Every band, little-endian. The notes are complete once the last has been given."""
     dtype = np.dtype(image.dtype).newbyteorder("<")
     planes = _every_frame(image, frames, dtype, notes)
-    if image.sweep == "bands":
-        yield from planes
-        return
+    return {BAND_FRAMES: planes, LINE_FRAMES: _transposed(image, planes, dtype)}[image.frame_axes]
+
+
+def _transposed(
+    image: ImageDescription, planes: Iterator[np.ndarray], dtype: np.dtype
+) -> Iterator[np.ndarray]:
+    """Turns lines into bands, through a file."""
     count = max(1, STRIP_BYTES // (math.prod(image.frame_shape) * dtype.itemsize))
     batches = iter(lambda: [line.copy() for line in islice(planes, count)], [])
     copy = BandFile(image.shape, dtype, (np.stack(batch, axis=1) for batch in batches))
@@ -91,7 +95,8 @@ def _every_frame(
             frame = next(frames, None)
         elif dtype.kind == "f":
             exposures.append(None)
-            notes.empty_bands += [index] if image.sweep == "bands" else []
+            if (band := image.band_of(index)) is not None:
+                notes.empty_bands.append(band)
             yield np.full(image.frame_shape, np.nan, dtype)
         else:
             raise BandloomError(f"Frame {index} is missing, which a cube of {image.dtype} cannot show.")

@@ -19,6 +19,7 @@ from bandloom.protocols.scan import FramePlace
 from bandloom.store.settings import read_plan, read_rig
 from tests.daemon.acquiring import acquiring, plan_of
 from tests.rigs import until
+from tests.viewers import napari_layers
 
 EXAMPLES = Path(__file__).parents[2] / "examples/rigs"
 RIGS = ("lctf", "dual-lctf", "pushbroom", "widefield")
@@ -62,6 +63,16 @@ def test_the_example_rig_names_the_simulated_devices_and_its_plan_runs(rigs, nam
     scan = rig.scan(example(name))
     assert not rehearsal.problems and rehearsal.frames == len(scan.journal.headers)
     assert all(fit.reference for fit in rehearsal.references)
+
+
+@pytest.mark.parametrize("name", RIGS)
+def test_a_scan_opens_in_napari_with_its_wavelengths_as_names(rigs, name):
+    scan = rigs(name).scan(example(name))
+    layers = napari_layers(scan.path)
+    assert len(layers) == sum(image.shape[0] for image in scan.description.images)
+    for image in scan.description.images:
+        band = f"{round(image.wavelengths_nm[0], 1):g} nm" if image.wavelengths_nm else "band 0"
+        np.testing.assert_array_equal(layers[f"{image.name}: {band}"].data, scan.cube(image.name).band(0))
 
 
 @pytest.mark.parametrize("name", RIGS)

@@ -126,7 +126,7 @@ def test_a_newer_format_is_refused(tmp_path):
     content = json.loads(group.read_text())
     content["attributes"]["bandloom"].update(format_version=3, novelty=True)
     group.write_text(json.dumps(content))
-    with pytest.raises(InputError, match=r"version 2.*upgrade"):
+    with pytest.raises(InputError, match=r"version 3.*upgrade"):
         open_cube(tmp_path / "a")
 
 
