@@ -17,7 +17,7 @@ from ...drivers.interfaces import (
     TunableFilter,
 )
 from ...drivers.registry import connect, warm_up_s
-from ...protocols.errors import BandloomError, DeviceError
+from ...protocols.errors import BandloomError, DeviceError, attributed_to
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import DeviceSpec, Rig
@@ -89,6 +89,10 @@ class Instrument:
                 with suppress(DeviceError), self.deadline(name, SLOW_DEADLINE_S):
                     device.close()
 
+    def reconnect(self, name: str) -> None:
+        self.release(name)
+        self.connect()
+
     def disconnect(self) -> None:
         self.rest()
         for _, devices in reversed(self._kinds.values()):
@@ -145,7 +149,6 @@ class Instrument:
         """Gives the stage, which an abort stops meanwhile."""
         stage = self._moving_stage = self.stages[name]
         try:
-            self.shutters.check()
             # The driver's own time-outs come first, since they stop the stage. A move has up to two legs.
             with self.deadline(name, SLOW_DEADLINE_S + 2 * getattr(stage, "timeout_s", 0.0)):
                 yield stage
@@ -156,9 +159,14 @@ class Instrument:
             self._moving_stage = None
         self.shutters.check()
 
-    def move_stage(self, name: str, position_um: float) -> float:
+    def start_stage(self, name: str, position_um: float) -> None:
+        """Starts a move, which `finish_stage` must follow."""
+        self.shutters.check()
+        with self.deadline(name, SLOW_DEADLINE_S):
+            self.stages[name].start_move(position_um)
+
+    def finish_stage(self, name: str) -> float:
         with self.moving(name) as stage:
-            stage.start_move(position_um)
             if self.shutters.is_cut:
                 stage.interrupt()
             return stage.finish_move()
@@ -206,10 +214,8 @@ class Instrument:
         """Marks a call that cannot be interrupted, so that another thread can tell when it hangs."""
         outer, self._deadline = self._deadline, (device, time.perf_counter() + seconds)
         try:
-            yield
-        except DeviceError as error:
-            error.device = error.device or device
-            raise
+            with attributed_to(device):
+                yield
         finally:
             self._deadline = outer
 

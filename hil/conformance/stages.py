@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ...daemon.acquisition.engine.actuators import POSITION_TOLERANCE_UM
+from ...daemon.acquisition.actuators.linear_stage import POSITION_TOLERANCE_UM
 from ...drivers.interfaces import LinearStage
 from ...protocols.errors import DeviceError, InputError
 from .results import CheckFinding, FailError, require

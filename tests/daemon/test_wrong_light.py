@@ -209,7 +209,7 @@ def test_wavelengths_are_not_fitted_in_a_lit_room(case):
 def test_a_dark_leaves_out_frames_that_saw_light(case, monkeypatch):
     rig, _, plan = case
     rig.instrument.load_target("subject")
-    monkeypatch.setattr(rig.instrument, "present", lambda target: None)  # The cap was forgotten.
+    monkeypatch.setattr(rig.instrument, "load_target", lambda target: None)  # The cap was forgotten.
     rig.set("lctf", "wavelength_nm", 546.0)
     clean = np.mean(rig.run(plan, "dark").frame(1).pixels)
     rig.bench.inject("room_light", after=17, count=1, amount=0.003)

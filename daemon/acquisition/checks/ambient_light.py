@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from ....protocols.data.cube import Dark
+from ....protocols.data.events import Event
 from ....protocols.errors import BandloomError
-from ....protocols.frames import Frame
 from ....protocols.rig import Rig
-from ..engine.resolution import Event, ResolvedAcquisition
+from ..engine.resolution import ResolvedAcquisition, nearest
 from ..engine.sequencer import Sequencer
 from .brightness import Brightness
 
 # Mercury's green line, the infrared of daylight and bulbs, and the red phosphor of tubes and LEDs.
 TELLING_BANDS_NM = (546.0, 850.0, 611.0)
-# Each further look must be a small part of the scan's time.
+# Each further background frame must be a small part of the scan's time.
 BANDS_PER_BACKGROUND = 150
 LONGEST_BACKGROUND_MS = 100.0
 
@@ -34,7 +34,7 @@ def background_events(resolved: ResolvedAcquisition, rig: Rig) -> list[Event]:
     if rig.safety.max_room_light >= 1:
         return []
     bands = TELLING_BANDS_NM[: 1 + len(resolved.acquisition.bands or ()) // BANDS_PER_BACKGROUND]
-    return list(dict.fromkeys(min(resolved.events, key=lambda event: abs(event.band - nm)) for nm in bands))
+    return list({event.index: event for event in (nearest(resolved.events, nm) for nm in bands)}.values())
 
 
 def check_ambient_light(
@@ -44,21 +44,19 @@ def check_ambient_light(
     signal: Callable[[Event], tuple[float, float]],
     then: Event | None = None,
 ) -> None:
-    """`signal` gives a step's expected exposure, and the level that it would reach."""
+    """`signal` gives an event's expected exposure, and the level that it would reach."""
     rig = sequencer.instrument.rig
     if not (events := background_events(resolved, rig)):
         return
     exposures_ms = [min(signal(event)[0], LONGEST_BACKGROUND_MS) for event in events]
-    for event, frame in zip(events, sequencer.unlit_bands(resolved, events, exposures_ms, then), strict=True):
+    for event, frame in zip(events, sequencer.backgrounds(resolved, events, exposures_ms, then), strict=True):
         exposure_ms, level = signal(event)
-        check_background(frame, resolved, dark, level / exposure_ms, rig)
+        check_background(Brightness.of(frame, resolved, dark), level / exposure_ms, rig)
 
 
-def check_background(
-    frame: Frame, resolved: ResolvedAcquisition, dark: Dark, level_per_ms: float, rig: Rig
-) -> None:
-    """Raises if that frame holds too much light beside a signal this bright."""
-    background, most = Brightness.of(frame, resolved, dark), rig.safety.max_room_light
+def check_background(background: Brightness, level_per_ms: float, rig: Rig) -> None:
+    """Raises if a background frame holds too much light beside a signal this bright."""
+    resolved, most = background.resolved, rig.safety.max_room_light
     share = background.mean / max(level_per_ms, background.floor)
     if most < 1 and background.mean > background.floor and share > most:
         raise AmbientLightError(

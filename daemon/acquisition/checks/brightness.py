@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from ....protocols.data.cube import Dark
+from ....protocols.data.events import Event
 from ....protocols.frames import Frame, FrameHeader
-from ..engine.resolution import Event, ResolvedAcquisition
+from ..engine.resolution import ResolvedAcquisition
 
 # A camera's offset wanders by about this share of its range.
 OFFSET_DRIFT = 0.0005
@@ -41,10 +42,13 @@ class Brightness:
 
     @property
     def event(self) -> Event:
-        header = self.header
+        event = self.resolved.events[self.header.index].lit_by(self.header.lamp)
         # A reference's line is taken wherever the stage stands.
-        position_um = header.position_um and self.resolved.events[header.index].position_um
-        return Event(header.index, header.lamp, header.wavelength_nm, position_um)
+        return event.in_place if self.header.position_um is None else event
+
+    def again(self, frame: Frame) -> "Brightness":
+        """Measures another exposure of the same event."""
+        return Brightness.of(frame, self.resolved, self.dark)
 
     @cached_property
     def mean(self) -> float:

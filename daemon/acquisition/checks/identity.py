@@ -1,14 +1,16 @@
 """Before a subject's data are added to: proof that the same subject is in view."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ....pipeline.quality import MOST_CLIPPED
 from ....pipeline.registration import likeness
 from ....pipeline.registration.likeness import Detail, Likeness
+from ....protocols.data.image import BAND_FRAMES, LINE_FRAMES
 from ....protocols.errors import HOW_TO_VOUCH, BandloomError, DamagedError, SubjectError
 from ....protocols.frames import Frame, FrameHeader
 from ....store.scan import ScanCube, StoredScan
@@ -34,11 +36,17 @@ class _View:
     """One that is spoilt, or to be retaken, can show that the subject is the same but not that it differs."""
 
 
+class _Comparison(NamedTuple):
+    """How frames of one layout show a subject."""
+
+    least_frames: int
+    candidates: Callable[[Sequence[FrameHeader]], list[Sequence[FrameHeader]]]
+    detail: Callable[[list[np.ndarray], int], Detail]
+
+
 def detail_of(cube: ScanCube, frames: Sequence[Frame], longest_side: int = likeness.LONGEST_SIDE) -> Detail:
     pictures = [likeness.flat_fielded(frame, cube.image, cube.references) for frame in frames]
-    if cube.image.sweep == "lines":
-        return likeness.line_detail(pictures)
-    return likeness.frame_detail(pictures[0], longest_side)
+    return _COMPARISONS[cube.image.frame_axes].detail(pictures, longest_side)
 
 
 def check_subject(
@@ -79,16 +87,16 @@ def _views(
     views: list[_View] = []
     for resolved in acquisitions:
         cube = scan.cube(resolved.acquisition.name)
-        if cube.image.shape != resolved.image.shape:
+        if cube.image.shape != resolved.image.shape or not cube.headers:
             continue
         sound = [
             header
             for header in cube.headers
             if (header.acquisition, header.index) not in doubted and (header.clipped or 0) <= MOST_CLIPPED
         ]
-        lines = cube.image.sweep == "lines"
-        is_sound = len(sound) >= (likeness.LEAST_LINES if lines else 1)
-        for headers in _candidates(sound if is_sound else cube.headers, lines):
+        comparison = _COMPARISONS[cube.image.frame_axes]
+        is_sound = len(sound) >= comparison.least_frames
+        for headers in comparison.candidates(sound if is_sound else cube.headers):
             with suppress(DamagedError):
                 detail = detail_of(cube, [cube.frame(header.index) for header in headers])
                 if detail.tiles():
@@ -102,26 +110,36 @@ def _views(
     return sorted(views, key=worth, reverse=True)
 
 
-def _candidates(headers: Sequence[FrameHeader], lines: bool) -> list[Sequence[FrameHeader]]:
-    """Spread over the image; of bands also the brightest, since a dye may glow in only a few."""
-    if not headers:
-        return []
-    places = np.linspace(0, len(headers) - 1, 2 * LINES if lines else CANDIDATES).round().astype(int)
-    spread = [headers[place] for place in sorted(set(places.tolist()))]
-    if lines:
-        return [spread[0::2], spread[1::2]] if len(spread) > LINES else [spread]
+def _spread(headers: Sequence[FrameHeader], count: int) -> list[FrameHeader]:
+    places = np.linspace(0, len(headers) - 1, count).round().astype(int)
+    return [headers[place] for place in sorted(set(places.tolist()))]
+
+
+def _bands(headers: Sequence[FrameHeader]) -> list[Sequence[FrameHeader]]:
+    """Picks a few, and the brightest, since a dye may glow in only a few."""
     brightest = max(headers, key=lambda header: (header.level or 0) / (header.exposure_ms or 1))
-    return [[header] for header in dict.fromkeys((brightest, *spread))]
+    return [[header] for header in dict.fromkeys((brightest, *_spread(headers, CANDIDATES)))]
+
+
+def _lines(headers: Sequence[FrameHeader]) -> list[Sequence[FrameHeader]]:
+    spread = _spread(headers, 2 * LINES)
+    return [spread[0::2], spread[1::2]] if len(spread) > LINES else [spread]
+
+
+_COMPARISONS = {
+    BAND_FRAMES: _Comparison(1, _bands, lambda pictures, side: likeness.frame_detail(pictures[0], side)),
+    LINE_FRAMES: _Comparison(likeness.LEAST_LINES, _lines, lambda lines, _: likeness.line_detail(lines)),
+}
 
 
 def _compare(view: _View, sequencer: Sequencer) -> Likeness:
-    """Nothing is stored."""
+    """Exposes the view again, without storing it, and compares."""
     resolved = view.resolved
     dark = view.cube.references and view.cube.references.dark(0)
     meter = resolved.meter(float(np.median(dark.offset[::5, ::5])) if dark else 0.0)
     exposure_ms = min(header.requested_exposure_ms or resolved.probe_ms for header in view.headers)
     events = [resolved.events[header.index] for header in view.headers]
-    with closing(sequencer.sweep(resolved, events, Exposure(meter, (exposure_ms, exposure_ms)))) as frames:
+    with closing(sequencer.run(resolved, events, Exposure(meter, (exposure_ms, exposure_ms)))) as frames:
         fresh = list(frames)
     sequencer.light_path.confirm()
     return likeness.likeness(view.detail, detail_of(view.cube, fresh))

@@ -1,7 +1,7 @@
 """Exposes an earlier frame again, and decides whether its light has changed."""
 
+from ....protocols.data.events import Event
 from ....protocols.errors import DeviceError
-from ....protocols.frames import Frame
 from ....protocols.rig import Rig
 from ..engine.sequencer import Sequencer
 from .ambient_light import LightError
@@ -21,40 +21,43 @@ class LampChangeError(LightError):
             "safety.max_lamp_change allows, or something else is in view. Put it back as it was and "
             "`resume`, or take new references and scan anew."
         )
-        self.lamp, self.change = lamp, change
+        self.lamp = lamp
 
 
-def repeat_ms(earlier: Brightness) -> float:
+def expose_again(sequencer: Sequencer, earlier: Brightness, following: Event | None = None) -> Brightness:
     exposure_ms = earlier.header.requested_exposure_ms or LONG_MS
     shortest = max(LONG_MS, earlier.resolved.camera_spec.min_exposure_ms)
-    return min(exposure_ms, max(exposure_ms / 4, shortest))
+    repeat_ms = min(exposure_ms, max(exposure_ms / 4, shortest))
+    return earlier.again(sequencer.expose(earlier.resolved, earlier.event, repeat_ms, following))
 
 
-def differs(earlier: Brightness, again: Frame, rig: Rig, frames_between: int = 2) -> Change | None:
-    """The change, if it is too large to pass."""
-    resolved, limit = earlier.resolved, rig.safety.max_lamp_change
-    if limit >= 1:
-        return None
-    change = measure_change(earlier, Brightness.of(again, resolved, earlier.dark))
-    if change.gain < 1 and resolved.acquisition.mode == "fluorescence":
-        lit_s = frames_between * ((earlier.header.exposure_ms or 0) + resolved.camera_spec.readout_ms) / 1000
-        limit += min(BLEACHING[0] * lit_s, BLEACHING[1])
-    return change if change.exceeds(limit) else None
+def has_changed(
+    sequencer: Sequencer, earlier: Brightness, frames_between: int = 2, following: Event | None = None
+) -> bool:
+    """Exposes a frame again, and says whether its light differs by more than the rig allows."""
+    change = measure_change(earlier, expose_again(sequencer, earlier, following))
+    return _is_too_large(change, earlier, sequencer.instrument.rig, frames_between)
 
 
 def check_lamp(sequencer: Sequencer, earlier: Brightness, exposed_then: int) -> None:
-    """`exposed_then` is what the sequencer's `frames_exposed` was. Nothing is stored."""
+    """Raises if a frame's lamp has changed or gone out since `frames_exposed` was `exposed_then`."""
     instrument, lamp = sequencer.instrument, earlier.header.lamp
     assert lamp
-    again = sequencer.expose(earlier.resolved, earlier.event, repeat_ms(earlier))
-    if measure_change(earlier, now := Brightness.of(again, earlier.resolved, earlier.dark)).exceeds(0) and (
-        now.mean < UNLIT_GAIN * earlier.mean
-    ):
+    change = measure_change(earlier, now := expose_again(sequencer, earlier))
+    if change.exceeds(0) and now.mean < UNLIT_GAIN * earlier.mean:
         if not instrument.lamps.has_readback(lamp):
             instrument.lamps.went_out(lamp)
         raise no_light(lamp)
-    if change := differs(earlier, again, instrument.rig, sequencer.frames_exposed - exposed_then):
+    if _is_too_large(change, earlier, instrument.rig, sequencer.frames_exposed - exposed_then):
         raise LampChangeError(lamp, change)
+
+
+def _is_too_large(change: Change, earlier: Brightness, rig: Rig, frames_between: int) -> bool:
+    resolved, limit = earlier.resolved, rig.safety.max_lamp_change
+    if change.gain < 1 and resolved.fluorescent:
+        lit_s = frames_between * ((earlier.header.exposure_ms or 0) + resolved.camera_spec.readout_ms) / 1000
+        limit += min(BLEACHING[0] * lit_s, BLEACHING[1])
+    return rig.safety.max_lamp_change < 1 and change.exceeds(limit)
 
 
 def no_light(lamp: str) -> DeviceError:

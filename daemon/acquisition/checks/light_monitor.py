@@ -1,4 +1,4 @@
-"""Keeps frames with the wrong light out of a sweep: holds them back, checks, and retakes them."""
+"""Keeps frames with the wrong light out of a scan: holds them back, checks, and retakes them."""
 
 import logging
 from collections.abc import Generator, Iterator, Sequence
@@ -6,8 +6,9 @@ from contextlib import closing, suppress
 from itertools import zip_longest
 
 from ....protocols.data.cube import Dark
+from ....protocols.data.events import Event
 from ....protocols.frames import Frame
-from ..engine.resolution import Event, ResolvedAcquisition
+from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
 from .ambient_light import (
@@ -18,7 +19,7 @@ from .ambient_light import (
     check_background,
 )
 from .brightness import Brightness
-from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
+from .lamp_check import LampChangeError, check_lamp, has_changed
 from .prediction import Predictor
 
 # A surprise also prompts a background frame once in this many frames; without one, it comes this rarely.
@@ -35,7 +36,9 @@ class _DisturbedError(Exception):
 
 
 class LightMonitor:
-    """For one sweep. A frame that is not predicted has the frame before it exposed again, which shows light
+    """Watches the light of one sequence of events.
+
+    A frame that is not predicted has the frame before it exposed again, which shows light
     that came or changed between the two, and waits for the next frame, which shows a flash of its own.
     """
 
@@ -52,27 +55,26 @@ class LightMonitor:
         self._resolved = resolved
         self._dark = dark
         self._predictor = predictor
-        self._background_indices = (
-            []
-            if ambient_checked
-            else [event.index for event in background_events(resolved, sequencer.instrument.rig)]
+        self._rig = sequencer.instrument.rig
+        self._telling = (
+            [] if ambient_checked else [each.index for each in background_events(resolved, self._rig)]
         )
         self._released: Brightness | None = None
         self._held: list[tuple[Frame, Brightness]] = []
         self._since_background = FRAMES_A_PROMPTED_BACKGROUND if ambient_checked else FRAMES_A_BACKGROUND
         self._pauses = sequencer.pauses
 
-    def sweep(
+    def run(
         self, events: Sequence[Event], exposure: Exposer, averaged: int = 1, triggered: bool = False
     ) -> Generator[Frame, None, None]:
-        """As `Sequencer.sweep`, but for frames whose light was not the same throughout."""
+        """Does as `Sequencer.run`, but retakes frames whose light was not the same throughout."""
         retakes = 0
         while events:
             seen: AmbientLightError | None = None
             left = events
             try:
                 with closing(
-                    self._sequencer.sweep(self._resolved, left, exposure, averaged, triggered)
+                    self._sequencer.run(self._resolved, left, exposure, averaged, triggered)
                 ) as taken:
                     for frame, following in zip_longest(taken, left[1:]):
                         for cleared in self._review(frame, following):
@@ -110,17 +112,16 @@ class LightMonitor:
             self._expose_again(before, following)
         interval = FRAMES_A_BACKGROUND if expected or not before else FRAMES_A_PROMPTED_BACKGROUND
         # Among dim frames, one that the room has lit would otherwise be chosen to stand for its lamp.
-        is_baseline = self._resolved.acquisition.mode == "fluorescence" and self._sequencer.baselines.wants(
-            now
-        )
+        is_baseline = self._resolved.fluorescent and self._sequencer.baselines.wants(now)
         if (
             is_alone
             or is_baseline
             or self._since_background > interval
-            or frame.header.index in self._background_indices
+            or frame.header.index in self._telling
         ):
             try:
-                self._take_background(now, following)
+                if self._rig.safety.max_room_light < 1:
+                    self._check_background(now, following)
             except AmbientLightError as error:
                 # It came unnoticed, so nobody knows when.
                 error.reached_stored = self._released is not None
@@ -135,22 +136,17 @@ class LightMonitor:
             yield cleared
 
     def _expose_again(self, earlier: Brightness, following: Event | None) -> None:
-        frame = self._sequencer.interject(self._resolved, earlier.event, repeat_ms(earlier), following)
-        if differs(earlier, frame, self._sequencer.instrument.rig):
+        if has_changed(self._sequencer, earlier, following=following):
             self._sequencer.light_path.confirm()
             raise _DisturbedError
 
-    def _take_background(self, lit: Brightness, following: Event | None) -> None:
-        if background_events(self._resolved, self._sequencer.instrument.rig):
-            unlit = lit.event.unlit
-            self._judge(self._sequencer.interject(self._resolved, unlit, _background_ms(lit), following), lit)
-
-    def _judge(self, background: Frame, lit: Brightness) -> None:
-        level = lit.header.level or 0.0
-        if self._resolved.acquisition.mode == "fluorescence":
-            level = max(level, DIMMEST_FLUORESCENCE)  # An empty band is no measure.
-        level_per_ms = level / (lit.header.exposure_ms or 1.0)
-        check_background(background, self._resolved, self._dark, level_per_ms, self._sequencer.instrument.rig)
+    def _check_background(self, lit: Brightness, following: Event | None = None) -> None:
+        resolved, header = self._resolved, lit.header
+        exposure_ms = min(header.requested_exposure_ms or LONGEST_BACKGROUND_MS, LONGEST_BACKGROUND_MS)
+        background = self._sequencer.expose(resolved, lit.event.lit_by(None), exposure_ms, following)
+        # An empty band is no measure.
+        level = max(header.level or 0.0, DIMMEST_FLUORESCENCE if resolved.fluorescent else 0.0)
+        check_background(lit.again(background), level / (header.exposure_ms or 1.0), self._rig)
         self._since_background = 0
 
     def _recover(self, room_was_lit: bool) -> None:
@@ -175,11 +171,7 @@ class LightMonitor:
                 if attempt == LAMP_TRIES:
                     self._wait_for_dark(held[-1])
                     raise
-        if self._released and differs(
-            self._released,
-            sequencer.expose(self._resolved, self._released.event, repeat_ms(self._released)),
-            sequencer.instrument.rig,
-        ):
+        if self._released and has_changed(sequencer, self._released):
             raise LightError(
                 f"Frames that camera '{self._resolved.camera}' took earlier had other light than now: "
                 "keep the room dark and the lamp steady."
@@ -187,18 +179,10 @@ class LightMonitor:
 
     def _wait_for_dark(self, lit: Brightness) -> bool:
         """Gives whether the room was lit."""
-
-        def look() -> None:
-            self._judge(self._sequencer.expose(self._resolved, lit.event.unlit, _background_ms(lit)), lit)
-
         # Room light would age a gain register for as long as one waited.
         for waited in range(2 if self._resolved.amplified else BACKGROUNDS_WAITED):
             with suppress(AmbientLightError):
-                look()
+                self._check_background(lit)
                 return waited > 0
-        look()
+        self._check_background(lit)
         return True
-
-
-def _background_ms(lit: Brightness) -> float:
-    return min(lit.header.requested_exposure_ms or LONGEST_BACKGROUND_MS, LONGEST_BACKGROUND_MS)

@@ -1,7 +1,7 @@
 """Confirms after a frame that its lamp, shutter and wheels were as they had been set."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 from ....protocols.errors import DeviceError
@@ -22,21 +22,16 @@ class LightPathCheck:
         self._failure: DeviceError | None = None
         self._lock = threading.Lock()
 
-    def turn_wheels(self, positions: Mapping[str, int]) -> None:
-        # Without the lock, which is held for as long as a slow link takes to confirm the last frame.
-        if positions.items() <= self._wheels.items():
-            return
+    def turn_wheel(self, name: str, position: int) -> None:
+        self.confirm()
         with self._lock:
-            for name, position in positions.items():
-                if self._wheels.get(name) != position:
-                    self._instrument.shutters.check()
-                    self._wheels.pop(name, None)
-                    self._instrument.turn_wheel(name, position)
-                    self._wheels[name] = position
+            self._wheels.pop(name, None)
+            self._instrument.turn_wheel(name, position)
+            self._wheels[name] = position
 
-    def forget_wheels(self) -> None:
+    def forget_wheel(self, name: str) -> None:
         with self._lock:
-            self._wheels.clear()
+            self._wheels.pop(name, None)
 
     def exposed(self, lamp: str) -> None:
         self._lamp = lamp

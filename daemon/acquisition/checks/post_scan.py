@@ -11,13 +11,13 @@ from ..engine.sequencer import Sequencer
 from ..preflight.estimate import ambient_checked
 from .ambient_light import TELLING_BANDS_NM, LightError
 from .brightness import Brightness
-from .lamp_check import LampChangeError, check_lamp, differs, repeat_ms
+from .lamp_check import LampChangeError, check_lamp, has_changed
 
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
 
 
 def check_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
-    """After the last frame. Backwards, since the last take's light path is still in place."""
+    """Checks after the last frame; backwards, since the last light path is still in place."""
     if not procedures:
         return
     try:
@@ -31,7 +31,7 @@ def check_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> No
 
 
 def check_early_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> None:
-    """The light was cut because the frames so far are enough."""
+    """Checks after the light was cut because the frames so far are enough."""
     shutters = sequencer.instrument.shutters
     dose_j_cm2 = shutters.dose_j_cm2
     shutters.allow()
@@ -72,11 +72,9 @@ def check_stored(
     # It was cut off before its last check, so light may have crept up unnoticed.
     telling = min(sound[::-1], key=lambda header: abs((header.wavelength_nm or 0) - TELLING_BANDS_NM[0]))
     for header in {each.number: each for each in (sound[-1], telling)}.values():
-        if header.lamp in sequencer.baselines and header not in firsts.values():
-            earlier = stored(header)
-            again = sequencer.expose(earlier.resolved, earlier.event, repeat_ms(earlier))
-            if differs(earlier, again, sequencer.instrument.rig, len(journal.headers) - header.number):
-                return tuple(each.number for each in sound if each not in firsts.values())
+        is_new = header.lamp in sequencer.baselines and header not in firsts.values()
+        if is_new and has_changed(sequencer, stored(header), len(journal.headers) - header.number):
+            return tuple(each.number for each in sound if each not in firsts.values())
     return ()
 
 

@@ -1,13 +1,15 @@
-"""Whether a frame is as bright as the frames before it lead one to expect."""
+"""Predicts whether a frame is as bright as the frames before it lead one to expect."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from ..exposure.auto_exposure import Spectrum, remembered
+from ....protocols.data.image import BAND_FRAMES, LINE_FRAMES, FrameAxes
+from ..exposure.auto_exposure import Spectrum, as_table, remembered
 from .brightness import Brightness
 
 LEAST_SURPRISE = 0.02
@@ -23,13 +25,24 @@ RECENT_LINES = 32
 LINE_DEVIATIONS = 4.5
 
 
-class Predictor(Protocol):
+class Predictor(ABC):
+    def __init__(self, white: Mapping[float, float], earlier: Spectrum) -> None:
+        self._white = white
+        self._earlier = as_table(earlier)
+        self._seen: dict[int, Any] = {}
+
+    @abstractmethod
     def expects(self, frame: Brightness) -> bool: ...
 
-    def add(self, frame: Brightness) -> None: ...
+    @abstractmethod
+    def _summary(self, frame: Brightness) -> Any: ...
+
+    def add(self, frame: Brightness) -> None:
+        self._seen[frame.header.index] = self._summary(frame)
 
     def forget(self, index: int) -> None:
-        """That frame is to be taken again."""
+        """Drops a frame that is to be taken again."""
+        self._seen.pop(index, None)
 
 
 class _Band(NamedTuple):
@@ -40,16 +53,11 @@ class _Band(NamedTuple):
     lamp: str | None
 
 
-class BandPredictor:
-    """From the nearest bands seen, the white and the last scan's spectrum."""
-
-    def __init__(self, white: Mapping[float, float], earlier: Spectrum) -> None:
-        self._white = white
-        self._earlier = np.array(sorted(earlier.items())).reshape(-1, 2).T.copy()
-        self._seen: dict[int, _Band] = {}
+class BandPredictor(Predictor):
+    """Predicts from the nearest bands seen, the white and the last scan's spectrum."""
 
     def expects(self, frame: Brightness) -> bool:
-        band = self._band(frame)
+        band = self._summary(frame)
         near = sorted(self._seen.values(), key=lambda each: abs(each.nm - band.nm))[:3]
         if not near or not (guesses := self._guesses(band, near)):
             return False
@@ -57,13 +65,7 @@ class BandPredictor:
         margin += band.uncertainty + near[0].uncertainty + LAMP_SURPRISE * (band.lamp != near[0].lamp)
         return min(guesses) - margin <= band.value <= max(guesses) + margin
 
-    def add(self, frame: Brightness) -> None:
-        self._seen[frame.header.index] = self._band(frame)
-
-    def forget(self, index: int) -> None:
-        self._seen.pop(index, None)
-
-    def _band(self, frame: Brightness) -> _Band:
+    def _summary(self, frame: Brightness) -> _Band:
         nm, signal = frame.header.wavelength_nm or 0.0, max(frame.mean, frame.floor)
         value = math.log(signal / (self._white.get(nm) or 1.0))
         return _Band(nm, value, frame.floor / signal, frame.header.lamp)
@@ -89,11 +91,8 @@ class BandPredictor:
         return guesses
 
 
-class LinePredictor:
-    """Each part of a line's spectrum is like the last line's, within what recent lines differed by."""
-
-    def __init__(self) -> None:
-        self._seen: dict[int, np.ndarray] = {}
+class LinePredictor(Predictor):
+    """Expects each part of a line's spectrum to be like the last line's, as far as recent ones were."""
 
     def expects(self, frame: Brightness) -> bool:
         index = frame.header.index
@@ -103,14 +102,10 @@ class LinePredictor:
         recent = [self._seen[each] for each in range(index - RECENT_LINES, index - 1) if each in self._seen]
         usual = np.sqrt(np.mean(np.diff(recent, axis=0) ** 2, axis=0)) if len(recent) > 1 else 0.0
         margin = LEAST_SURPRISE * last + LINE_DEVIATIONS * usual + frame.floor
-        return bool(np.all(np.abs(_parts(frame) - last) <= margin))
+        return bool(np.all(np.abs(self._summary(frame) - last) <= margin))
 
-    def add(self, frame: Brightness) -> None:
-        self._seen[frame.header.index] = _parts(frame)
-
-    def forget(self, index: int) -> None:
-        self._seen.pop(index, None)
+    def _summary(self, frame: Brightness) -> np.ndarray:
+        return cv2.resize(frame.rates, (1, SPECTRAL_PARTS), interpolation=cv2.INTER_AREA).ravel()
 
 
-def _parts(frame: Brightness) -> np.ndarray:
-    return cv2.resize(frame.rates, (1, SPECTRAL_PARTS), interpolation=cv2.INTER_AREA).ravel()
+PREDICTORS: dict[FrameAxes, type[Predictor]] = {BAND_FRAMES: BandPredictor, LINE_FRAMES: LinePredictor}

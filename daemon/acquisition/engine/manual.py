@@ -3,20 +3,19 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ....protocols.data.events import wheel_position
 from ....protocols.errors import InputError
 from ....protocols.frames import Frame
 from ....protocols.plan import Acquisition
 from ....protocols.rpc.status import DeviceSetting
-from ..exposure.auto_exposure import Exposure
 from ..instrument import Instrument
 from ..preflight.requirements import cooling_problem
 from ..safety.shutters import LightCutError
-from .resolution import resolve, wheel_position
+from .resolution import resolve
 from .sequencer import Sequencer
 
 Settings = dict[str, tuple[type, Callable[[Any], object]]]
@@ -52,8 +51,13 @@ def _settings(instrument: Instrument, name: str) -> Settings:
 
     def home(wanted: bool) -> None:
         with instrument.moving(name) as stage:
+            instrument.shutters.check()
             if wanted:
                 stage.home()
+
+    def move(position_um: float) -> None:
+        instrument.start_stage(name, position_um)
+        instrument.finish_stage(name)
 
     def choose(subject: float) -> None:
         if not number(0, 1_000_000, subject).is_integer():
@@ -75,7 +79,7 @@ def _settings(instrument: Instrument, name: str) -> Settings:
     if name in rig.wheels:
         return {"position": (str, lambda held: instrument.turn_wheel(name, wheel_position(rig, name, held)))}
     if name in rig.stages:
-        return {"home": (bool, home), "position_um": (float, lambda um: instrument.move_stage(name, um))}
+        return {"home": (bool, home), "position_um": (float, move)}
     return {}
 
 
@@ -86,20 +90,16 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     """
     instrument = sequencer.instrument
     resolved = resolve(acquisition, instrument)
-    event = replace(resolved.events[0], position_um=None)
-    assert event.lamp
-    problem = instrument.lamps.unready(event.lamp, warm=False)
+    event = resolved.events[0].in_place
+    problem = instrument.lamps.unready(resolved.lamps[0], warm=False)
     if problem := problem or (resolved.amplified and cooling_problem(resolved, instrument)):
         raise InputError(problem)
     with suppress(LightCutError), _stopping_after(seconds, sequencer) if frames > 1 else nullcontext():
-        sequencer.tune_ahead(resolved, event)
+        sequencer.move_ahead(event)
         instrument.load_target("subject")
         offset = float(np.median(sequencer.unlit(resolved, resolved.camera_spec.min_exposure_ms).pixels))
-        sparing = acquisition.mode == "fluorescence"
-        exposure = Exposure(
-            resolved.meter(offset), resolved.exposure_limits_ms, probe_ms=resolved.probe_ms, sparing=sparing
-        )
-        with closing(sequencer.sweep(resolved, (event,) * frames, exposure)) as taken:
+        exposure = resolved.exposure(offset, resolved.exposure_limits_ms)
+        with closing(sequencer.run(resolved, (event,) * frames, exposure)) as taken:
             for number, frame in enumerate(taken):
                 if number % FRAMES_A_CONFIRMATION == 0:
                     sequencer.light_path.confirm()

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from ....protocols.data.cube import Dark
+from ....protocols.data.events import Event
 from ....protocols.data.image import ImageDescription
 from ....protocols.errors import DeviceError
 from ....protocols.frames import Frame, FrameHeader
@@ -18,14 +19,13 @@ from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import averaged
 from ..checks.lamp_check import no_light
 from ..checks.light_monitor import LightMonitor
-from ..checks.prediction import BandPredictor, LinePredictor
+from ..checks.prediction import PREDICTORS
 from ..exposure import last_spectra
-from ..exposure.auto_exposure import AIM, Exposure, PreScan
-from ..exposure.meter import Meter
+from ..exposure.auto_exposure import AIM, PreScan
 from ..instrument import Instrument
 from ..preflight.reference_lookup import Match
 from ..safety.shutters import LightCutError
-from .resolution import Event, ResolvedAcquisition, white_reflectance
+from .resolution import ResolvedAcquisition, white_reflectance
 from .sequencer import Sequencer
 
 PRE_SCANNED_LINES = (3, 9)
@@ -66,7 +66,7 @@ class SampleProcedure(Procedure):
         super().__init__(resolved, instrument)
         self.matches = matches
         self.limits_ms = resolved.exposure_limits_ms
-        self.pre_scans = True
+        self.pre_scans = resolved.shares_exposure
         """Whether a pre-scan chooses one exposure for all lines. In a retake, each has its own."""
         self.white: dict[float, float] = {}
         """The white target's level per millisecond, by band."""
@@ -99,29 +99,29 @@ class SampleProcedure(Procedure):
     @property
     def pre_scanned(self) -> tuple[Event, ...]:
         """The lines of the pre-scan, backwards, so that it ends where the scan begins."""
-        if not (self.resolved.acquisition.lines and self.pre_scans) or self.limits_ms[0] == self.limits_ms[1]:
+        if not self.pre_scans or self.limits_ms[0] == self.limits_ms[1]:
             return ()
         count = int(np.clip(len(self.resolved.events) // LINES_PER_PRE_SCANNED, *PRE_SCANNED_LINES))
         places = np.linspace(0, len(self.resolved.events), 2 * count + 1)[1::2].astype(int)
         return tuple(self.resolved.events[place] for place in sorted(set(places.tolist()), reverse=True))
 
     def continue_from(self, stored: list[FrameHeader], retake: set[int] | None) -> None:
-        """Leaves the steps to retake or, without any, those that are not stored yet."""
+        """Leaves the events to retake or, without any, those that are not stored yet."""
         indices = (
             retake if retake is not None else {*range(len(self.events))} - {each.index for each in stored}
         )
         self.events = tuple(event for event in self.events if event.index in indices)
-        if self.resolved.acquisition.lines and stored and (exposure_ms := stored[0].requested_exposure_ms):
+        if self.resolved.shares_exposure and stored and (exposure_ms := stored[0].requested_exposure_ms):
             self.limits_ms = exposure_ms, exposure_ms
 
     def check_ambient_light(self, sequencer: Sequencer, is_next: bool = False) -> None:
-        """With `is_next`, the move to its first frame hides in the last look's readout."""
+        """With `is_next`, the move to its first frame hides in the last background frame's readout."""
         then = (*self.pre_scanned, *self.events)[0] if is_next else None
         check_ambient_light(sequencer, self.resolved, self.dark, self._expected, then)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         resolved, limits = self.resolved, self.limits_ms
-        meter = self._meter()
+        offset = float(self.dark.offset)
         if pre_scanned := self.pre_scanned:
             # No line can outshine the white, save by glare.
             white_ms = AIM / self.white[0] if self.white else None
@@ -130,26 +130,20 @@ class SampleProcedure(Procedure):
                 if white_ms and resolved.acquisition.mode == "transmittance"
                 else limits[1]
             )
-            pre_scan = PreScan(meter, (limits[0], longest), white_ms or resolved.probe_ms)
-            for _ in sequencer.sweep(resolved, pre_scanned, pre_scan):
+            pre_scan = PreScan(resolved.meter(offset), (limits[0], longest), white_ms or resolved.probe_ms)
+            for _ in sequencer.run(resolved, pre_scanned, pre_scan):
                 pass
             limits = pre_scan.exposure_ms, pre_scan.exposure_ms
-        white = {} if resolved.acquisition.lines else self.white
-        sparing = resolved.acquisition.mode == "fluorescence"
-        exposure = Exposure(meter, limits, white, self._earlier, resolved.probe_ms, sparing)
+        white = {} if resolved.shares_exposure else self.white
+        exposure = resolved.exposure(offset, limits, white, self._earlier)
         whole = len(self.events) == len(resolved.events)
-        predictor = LinePredictor() if resolved.acquisition.lines else BandPredictor(white, self._earlier)
+        is_a_tail = self.events == resolved.events[-len(self.events) :]
+        predictor = PREDICTORS[resolved.image.frame_axes](white, self._earlier)
         monitor = LightMonitor(sequencer, resolved, self.dark, predictor, ambient_checked=True)
-        with closing(monitor.sweep(self.events, exposure, triggered=whole or self._is_a_tail())) as frames:
+        with closing(monitor.run(self.events, exposure, triggered=is_a_tail)) as frames:
             yield from self._lit(frames, sequencer)
         if resolved.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
             last_spectra.remember(self._instrument.home, resolved, exposure.spectrum)
-
-    def _is_a_tail(self) -> bool:
-        return self.events == self.resolved.events[-len(self.events) :]
-
-    def _meter(self) -> Meter:
-        return self.resolved.meter(float(self.dark.offset))
 
     def _expected(self, event: Event) -> tuple[float, float]:
         shortest, longest = self.limits_ms

@@ -21,7 +21,7 @@ from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
 from ..preflight import reference_lookup
 from .procedures import Procedure, load_dark
-from .resolution import Event, ResolvedAcquisition, resolve
+from .resolution import ResolvedAcquisition, resolve
 from .sequencer import Sequencer
 
 # At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
@@ -38,15 +38,15 @@ MOST_TRIES_A_DARK_FRAME = 4
 
 
 class LitProcedure(Procedure):
-    """The scan's own bands or, since the target is even, one line wherever the stage stands."""
+    """Takes a reference under the scan's own light."""
 
     kind: ClassVar[ReferenceKind]
 
     def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
         super().__init__(resolved, instrument)
-        if resolved.acquisition.lines:
-            self.events = (Event(0, resolved.events[0].lamp),)
-            self.image = self.image.replace(shape=(self.image.shape[0], 1, self.image.shape[2]))
+        self.events = resolved.reference_events
+        bands, rows = self.image.extent(len(self.events) - 1)
+        self.image = self.image.replace(shape=(bands.stop, rows.stop, self.image.shape[2]))
 
     @property
     def limits_ms(self) -> tuple[float, float]:
@@ -56,6 +56,9 @@ class LitProcedure(Procedure):
             resolved.acquisition.max_exposure_ms, resolved.exposure_limits_ms[1]
         )
 
+    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
+        return self._averaged(sequencer, self._covered(sequencer))
+
     def _averaged(self, sequencer: Sequencer, covered: np.ndarray) -> Generator[Frame, None, None]:
         resolved, sparing = self.resolved, self.kind == "blank"
         meter = resolved.meter(float(np.median(covered)))
@@ -63,15 +66,15 @@ class LitProcedure(Procedure):
         dark, signals = self._dark(covered), {}
         monitor = LightMonitor(sequencer, resolved, dark, BandPredictor({}, {}), ambient_checked=False)
         sequencer.baselines.clear()  # Each image of a reference stands by itself.
-        with closing(monitor.sweep(self.events, exposure, self._instrument.rig.white_frames)) as frames:
+        with closing(monitor.run(self.events, exposure, self._instrument.rig.white_frames)) as frames:
             for frame in frames:
                 header = frame.header
                 self._check(header)
                 level = max(header.level or 0, DIMMEST_FLUORESCENCE) if sparing else header.level
-                signals[header.wavelength_nm] = header.exposure_ms, level
+                signals[header.index] = header.exposure_ms, level
                 yield frame
         if len(self.events) > 1:  # A lone frame has had both checks.
-            check_ambient_light(sequencer, resolved, dark, lambda event: signals[event.wavelength_nm])
+            check_ambient_light(sequencer, resolved, dark, lambda event: signals[event.index])
             for baseline in sequencer.baselines.values():
                 check_lamp(sequencer, *baseline)
 
@@ -101,11 +104,8 @@ class LitProcedure(Procedure):
 class WhiteProcedure(LitProcedure):
     kind = target = "white"
 
-    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        return self._averaged(sequencer, self._covered(sequencer))
 
-
-class FlatProcedure(WhiteProcedure):
+class FlatProcedure(LitProcedure):
     """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
 
     kind = target = "flat"
@@ -125,9 +125,6 @@ class BlankProcedure(LitProcedure):
     @property
     def limits_ms(self) -> tuple[float, float]:
         return self.resolved.exposure_limits_ms
-
-    def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        return self._averaged(sequencer, self._covered(sequencer))
 
 
 class WavelengthProcedure(LitProcedure):

@@ -1,43 +1,20 @@
-"""An acquisition of a plan, resolved against the connected rig and checked before any light is used."""
+"""Resolves an acquisition against the connected rig, and checks it before any light is used."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
 from ....drivers.interfaces import Sensor
+from ....protocols.data.events import Event, camera_of, expand, fixed_wheels
 from ....protocols.data.image import Bayer, ImageDescription
 from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec, Rig
-from ..exposure.auto_exposure import PROBE_MS
+from ..exposure.auto_exposure import PROBE_MS, Exposure, Spectrum
 from ..exposure.meter import Meter
 from ..instrument import Instrument
-
-
-@dataclass(frozen=True)
-class Event:
-    """What one frame needs. Without a lamp, every shutter stays closed."""
-
-    index: int
-    lamp: str | None
-    wavelength_nm: float | None = None
-    position_um: float | None = None
-
-    @property
-    def band(self) -> float:
-        """What exposures are looked up by; frames that no filter tunes all count as one band."""
-        return self.wavelength_nm or 0.0
-
-    @property
-    def unlit(self) -> "Event":
-        return replace(self, lamp=None)
-
-    @property
-    def at_band(self) -> str:
-        """For messages."""
-        return f" at {self.wavelength_nm:g} nm" if self.wavelength_nm else ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +24,7 @@ class ResolvedAcquisition:
     camera_spec: CameraSpec
     sensor: Sensor
     wheels: dict[str, int]
+    """Those that stay still throughout."""
     events: tuple[Event, ...]
     image: ImageDescription
     frame_conditions: dict[str, str]
@@ -68,6 +46,28 @@ class ResolvedAcquisition:
         )
 
     @property
+    def fluorescent(self) -> bool:
+        return self.acquisition.mode == "fluorescence"
+
+    @property
+    def shares_exposure(self) -> bool:
+        """Whether one reference frame serves all its frames, which then have one exposure too."""
+        return not self.image.band_by_band
+
+    @property
+    def reference_events(self) -> tuple[Event, ...]:
+        """One for each frame of a white, blank or flat. The target is even, so no stage need move."""
+        return tuple(
+            each.in_place for each in self.events if self.image.reference_index(each.index) == each.index
+        )
+
+    @property
+    def triggers(self) -> bool:
+        """Whether the camera's pulses can step a device; frames discarded after a change would do so too."""
+        spec = self.camera_spec
+        return spec.triggers_filter and bool(self.acquisition.exposure_ms or not spec.discard_after_change)
+
+    @property
     def amplified(self) -> bool:
         return self.acquisition.settings.em_gain > 1
 
@@ -80,15 +80,24 @@ class ResolvedAcquisition:
         sparse = bool(self.camera_spec.bayer or self.camera_spec.spectrograph)
         return Meter(self.sensor.shape, self.sensor.saturation, offset, sparse)
 
+    def exposure(
+        self,
+        offset: float,
+        limits_ms: tuple[float, float],
+        white: Mapping[float, float] | None = None,
+        earlier: Spectrum | None = None,
+    ) -> Exposure:
+        """Makes the auto-exposure for its subject."""
+        return Exposure(self.meter(offset), limits_ms, white, earlier, self.probe_ms, self.fluorescent)
+
 
 def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisition:
     rig = instrument.rig
     try:
-        camera = _camera(acquisition, rig)
-        spec = rig.cameras[camera]
-        _check_sweep(acquisition, camera, instrument)
+        camera, events = camera_of(acquisition, rig), expand(acquisition, rig)
+        spec, wheels = rig.cameras[camera], fixed_wheels(acquisition, rig)
+        _check_ranges(events, instrument)
         _check_settings(acquisition, camera, spec)
-        events, wheels = _events(acquisition, rig), _wheels(acquisition, rig)
     except InputError as error:
         raise InputError(f"'{acquisition.name}': {error}") from None
     settings = acquisition.settings
@@ -115,23 +124,17 @@ def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisi
             for name, value in instrument.lamps.output(lamp).items()
         },
     }
+    shared = frame_conditions, camera_conditions, conditions
     image = _image(acquisition, rig, spec, sensor)
-    return ResolvedAcquisition(
-        acquisition,
-        camera,
-        spec,
-        sensor,
-        wheels,
-        events,
-        image,
-        frame_conditions,
-        camera_conditions,
-        conditions,
-    )
+    return ResolvedAcquisition(acquisition, camera, spec, sensor, wheels, events, image, *shared)
 
 
 def lamps_of(events: Sequence[Event]) -> list[str]:
-    return list(dict.fromkeys(event.lamp for event in events if event.lamp))
+    return list(dict.fromkeys(lamp for event in events if (lamp := event.channel.lamp)))
+
+
+def nearest(events: Iterable[Event], nm: float) -> Event:
+    return min(events, key=lambda event: abs(event.band - nm))
 
 
 def white_reflectance(
@@ -155,40 +158,12 @@ def shifted_mosaic(pattern: Bayer, x: int, y: int) -> Bayer:
     )
 
 
-def _camera(acquisition: Acquisition, rig: Rig) -> str:
-    if acquisition.camera is None and len(rig.cameras) == 1:
-        return next(iter(rig.cameras))
-    if acquisition.camera is None or acquisition.camera not in rig.cameras:
-        raise InputError(f"set camera to one of {', '.join(rig.cameras)}.")
-    return acquisition.camera
-
-
-def _check_sweep(acquisition: Acquisition, camera: str, instrument: Instrument) -> None:
-    spec, lines = instrument.rig.cameras[camera], acquisition.lines
-    for field, given, part, fitted in (
-        ("bands", acquisition.bands, "filter", spec.filter),
-        ("lines", lines, "spectrograph", spec.spectrograph),
-    ):
-        if given and not fitted:
-            raise InputError(f"it takes {field}, but camera '{camera}' has no {part} in the rig.")
-    if spec.filter:
-        low, high = instrument.filters[spec.filter].range_nm
-        if not acquisition.bands:
-            raise InputError(f"give bands, since camera '{camera}' looks through filter '{spec.filter}'.")
-        for nm in acquisition.bands:
+def _check_ranges(events: Sequence[Event], instrument: Instrument) -> None:
+    for name, tunable in instrument.filters.items():
+        low, high = tunable.range_nm
+        for nm in (event.band for event in events if name in event.channel.states):
             if not low <= nm <= high:
-                raise InputError(f"{nm:g} nm is outside the {low:g}-{high:g} nm of filter '{spec.filter}'.")
-    if spec.spectrograph:
-        if not lines:
-            raise InputError(f"give lines, since camera '{camera}' looks through a spectrograph.")
-        stage = spec.spectrograph.stage
-        low, high = instrument.rig.stages[stage].limits_um
-        last = lines.position_um(lines.count - 1)
-        if lines.start_um < low or last > high:
-            raise InputError(
-                f"its lines, {lines.start_um:g} to {last:g} µm, "
-                f"leave the {low:g} to {high:g} µm of stage '{stage}'."
-            )
+                raise InputError(f"{nm:g} nm is outside the {low:g}-{high:g} nm of filter '{name}'.")
 
 
 def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> None:
@@ -203,45 +178,6 @@ def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> 
         )
     if spec.bayer and acquisition.settings.binning > 1:
         raise InputError(f"binning would mix the colours of camera '{camera}': leave it at 1.")
-
-
-def _events(acquisition: Acquisition, rig: Rig) -> tuple[Event, ...]:
-    if acquisition.bands:
-        return tuple(
-            Event(index, _lamp(acquisition, rig, nm), nm) for index, nm in enumerate(acquisition.bands)
-        )
-    lamp, lines = _lamp(acquisition, rig, None), acquisition.lines
-    if lines:
-        return tuple(Event(index, lamp, position_um=lines.position_um(index)) for index in range(lines.count))
-    return (Event(0, lamp),)
-
-
-def _lamp(acquisition: Acquisition, rig: Rig, nm: float | None) -> str:
-    if acquisition.lamp is not None:
-        if acquisition.lamp not in rig.lamps:
-            raise InputError(f"lamp '{acquisition.lamp}' is not one of {', '.join(rig.lamps)}.")
-        return acquisition.lamp
-    for name, lamp in rig.lamps.items():
-        covers = nm is None or lamp.range_nm is None or lamp.range_nm[0] <= nm <= lamp.range_nm[1]
-        if covers and lamp.kind != "line":
-            return name
-    raise InputError(f"no lamp's range_nm covers {f'{nm:g} nm' if nm else 'it'}; name one with 'lamp'.")
-
-
-def _wheels(acquisition: Acquisition, rig: Rig) -> dict[str, int]:
-    return {
-        name: wheel_position(rig, name, acquisition.wheels.get(name))
-        for name in {**rig.wheels, **acquisition.wheels}
-    }
-
-
-def wheel_position(rig: Rig, wheel: str, position: str | None) -> int:
-    if wheel not in rig.wheels:
-        raise InputError(f"the rig has no wheel '{wheel}' (it has: {', '.join(rig.wheels) or 'none'}).")
-    positions = rig.wheels[wheel].positions
-    if position is not None and position not in positions:
-        raise InputError(f"wheel '{wheel}' holds {', '.join(positions)}, and no '{position}'.")
-    return positions.index(position) if position else 0
 
 
 def _image(acquisition: Acquisition, rig: Rig, spec: CameraSpec, sensor: Sensor) -> ImageDescription:

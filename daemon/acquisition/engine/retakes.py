@@ -101,7 +101,7 @@ class Retakes:
                 if exposure_ms <= least_ms:
                     self._declined[place] = "it clipped at the camera's shortest exposure"
                 shortest = least_ms
-            elif level < LEAST_LEVEL and resolved.acquisition.mode != "fluorescence":
+            elif level < LEAST_LEVEL and not resolved.fluorescent:
                 if brightness * most_ms < LEAST_LEVEL:
                     self._declined[place] = f"it would be too dark even at {most_ms:g} ms"
                 longest = most_ms
@@ -145,7 +145,7 @@ class Retakes:
         sound = self._usable - self._faulty - {(name, index)}
         lit = (each for each in cube.headers if (each.level or 0) >= LEAST_LEVEL)
         others = [each for each in lit if (name, each.index) in sound]
-        if cube.image.sweep == "lines" or not others:
+        if cube.image.in_register or not others:
             return None
         nm = stored.header.wavelength_nm or 0
         nearest = min(others, key=lambda each: abs((each.wavelength_nm or 0) - nm))

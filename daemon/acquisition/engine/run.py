@@ -95,7 +95,7 @@ class Run:
 
     @property
     def _taken(self) -> list[FrameHeader]:
-        """In this sitting."""
+        """In this session."""
         return self._writer.journal.headers[self._stored_before :]
 
     def execute(
@@ -156,7 +156,7 @@ class Run:
     ) -> list[SampleProcedure]:
         instrument = self._instrument
         if backgrounds := background_events(acquisitions[0], instrument.rig):
-            self._sequencer.tune_ahead(acquisitions[0], backgrounds[0])
+            self._sequencer.move_ahead(backgrounds[0])
         # First, since a lamp that is out or cold also spoils every white.
         unmatched = [SampleProcedure(resolved, instrument, {}) for resolved in acquisitions]
         _refuse(*requirements.device_problems(unmatched, instrument))

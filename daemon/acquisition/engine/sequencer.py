@@ -1,24 +1,27 @@
-"""The scan loop: move, light, expose, and move on for the next frame while the camera reads out."""
+"""Runs events: moves, lights, exposes, and moves on for the next frame while the camera reads out."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import zip_longest
 
 import numpy as np
 
 from ....protocols.clock import sleep_until
+from ....protocols.data.events import Event
 from ....protocols.errors import BandloomError, DeviceError
 from ....protocols.frames import Frame, FrameHeader
+from ..actuators.group import ActuatorGroup
+from ..actuators.registry import actuators_of
 from ..checks.brightness import Baselines
 from ..checks.light_path import LightPathCheck
 from ..exposure.auto_exposure import Exposer
 from ..instrument import Instrument
 from ..safety.lamps import NOTE_EVERY_S
-from .actuators import Actuator, mover_for
-from .resolution import Event, ResolvedAcquisition
+from ..safety.shutters import HELD_POLL_S
+from .resolution import ResolvedAcquisition
 
 # A frame that a device spoilt is taken again as it is, then once more with that device reconnected.
 ATTEMPTS = 3
@@ -32,8 +35,10 @@ class Sequencer:
     def __init__(self, instrument: Instrument) -> None:
         self.instrument = instrument
         self.light_path = LightPathCheck(instrument)
-        self.frames_exposed = 0
-        self.pauses = 0
+        self.actuators = actuators_of(instrument, self.light_path)
+        self.started = time.perf_counter()
+        """The moment from which events count their earliest start."""
+        self.frames_exposed = self.pauses = 0
         self.baselines = Baselines()
         self.stop_reason: str | None = None
         """Why the frames so far make a whole scan, once they do."""
@@ -42,7 +47,7 @@ class Sequencer:
         self.after_pause: Callable[[bool], None] = lambda vouched: None
         """Called before the first frame after a pause. It may take frames of its own, and pause again."""
         self._was_paused = self._vouched = False
-        self._last_mover = Actuator()
+        self._group = self._no_sequence = ActuatorGroup(self.actuators, instrument.shutters.check)
         self._running = threading.Event()
         self._running.set()
         instrument.shutters.allow()
@@ -60,7 +65,7 @@ class Sequencer:
         self.instrument.halt()
         self._running.set()
 
-    def sweep(
+    def run(
         self,
         resolved: ResolvedAcquisition,
         events: Sequence[Event],
@@ -68,101 +73,91 @@ class Sequencer:
         averaged: int = 1,
         triggered: bool = False,
     ) -> Generator[Frame, None, None]:
-        """One well-exposed frame for each step, or the mean of several. Closes the light as it ends."""
-        with self._moving(resolved, events, triggered) as actuator:
+        """Gives a well-exposed frame for each event, or the mean of several. Closes the light as it ends."""
+        with self._sequence(resolved, events, triggered):
             for event, following in zip_longest(events, events[1:]):
-                frame = self._expose_well(
-                    resolved, actuator, event, exposure, following if averaged == 1 else event
-                )
+                frame = self._expose_well(resolved, event, exposure, following if averaged == 1 else event)
                 if averaged > 1:
-                    frame = self._average(resolved, actuator, event, frame, averaged)
+                    frame = self._average(resolved, event, frame, averaged)
                     self._end_light(event, following)
                 yield frame
 
-    def interject(
-        self, resolved: ResolvedAcquisition, event: Event, exposure_ms: float, following: Event | None
+    def expose(
+        self, resolved: ResolvedAcquisition, event: Event, exposure_ms: float, following: Event | None = None
     ) -> Frame:
-        """Between two frames of a sweep, a step that it has taken already, with or without its lamp."""
-        if event.lamp is None:
+        """Takes one frame: by itself or, between two frames of `run`, of an event that was taken already."""
+        if self._group is self._no_sequence:
+            with self._sequence(resolved, [event]):
+                return self._expose(resolved, event, exposure_ms, None)
+        if event.channel.lamp is None:
             self.light_path.confirm()
-        return self._expose(resolved, self._last_mover, event, exposure_ms, following)
-
-    def expose(self, resolved: ResolvedAcquisition, event: Event, exposure_ms: float) -> Frame:
-        """One frame, outside any sweep."""
-        with self._moving(resolved, [event]) as actuator:
-            return self._expose(resolved, actuator, event, exposure_ms, None)
+        return self._expose(resolved, event, exposure_ms, following)
 
     def unlit(self, resolved: ResolvedAcquisition, exposure_ms: float) -> Frame:
-        """A frame with every shutter closed, for which nothing moves."""
-        return self._expose(resolved, Actuator(), Event(0, None), exposure_ms, None, through_wheels=False)
+        """Takes a frame with every shutter closed, for which nothing moves."""
+        return self._expose(resolved, Event(0), exposure_ms, None)
 
-    def unlit_bands(
+    def backgrounds(
         self,
         resolved: ResolvedAcquisition,
         events: Sequence[Event],
         exposures_ms: Sequence[float],
-        then: Event | None = None,
+        then: Event | None,
     ) -> list[Frame]:
-        """Through the wheels and each step's band, but with every shutter closed. Moves on to `then`."""
-        unlit = [Event(event.index, None, event.wavelength_nm) for event in events]
-        actuator = self._mover(resolved, [*unlit, then] if then else unlit, triggered=True)
-        try:
+        """Takes a frame through each event's channel with every shutter closed, and moves on to `then`."""
+        unlit = [event.in_place.lit_by(None) for event in events]
+        with self._sequence(resolved, [*unlit, then] if then else unlit, triggered=True):
             return [
-                self._expose(resolved, actuator, event, exposure_ms, following)
-                for event, following, exposure_ms in zip(unlit, [*unlit[1:], then], exposures_ms, strict=True)
+                self._expose(resolved, *each)
+                for each in zip(unlit, exposures_ms, [*unlit[1:], then], strict=True)
             ]
-        finally:
-            actuator.finish()
 
-    def tune_ahead(self, resolved: ResolvedAcquisition, event: Event) -> None:
-        """So that the filter settles during other work. If it fails, the frame's own move tries again."""
-        band = Event(event.index, None, event.wavelength_nm)
-        with suppress(DeviceError):
-            self._mover(resolved, [band]).reach(band)
+    def move_ahead(self, event: Event) -> None:
+        """Starts devices that can settle during other work. After a failure, the frame's move tries again."""
+        for name, target in event.targets.items():
+            if (actuator := self.actuators[name]).moves_ahead and actuator.target != target:
+                with suppress(DeviceError):
+                    actuator.start(target)
 
     @contextmanager
-    def _moving(
+    def _sequence(
         self, resolved: ResolvedAcquisition, events: Sequence[Event], triggered: bool = False
-    ) -> Iterator[Actuator]:
-        actuator = self._mover(resolved, events, triggered)
-        try:
-            yield actuator
-        finally:
-            try:
-                self.instrument.shutters.close()
-            finally:
-                actuator.finish()
+    ) -> Iterator[None]:
+        shutters, actuators = self.instrument.shutters, dict(self.actuators)
+        for name, actuator in self.actuators.items():
+            targets = [event.targets[name] for event in events if name in event.targets]
+            if not targets:
+                actuator.invalidate()  # Nothing watches it meanwhile.
+            elif triggered:
+                actuators[name] = actuator.load(resolved, targets)
+        with ExitStack() as ending:
+            ending.callback(setattr, self, "_group", self._group)
+            self._group = ActuatorGroup(actuators, shutters.check)
+            for actuator in self._group.triggered:
+                ending.callback(actuator.unload)
+            ending.callback(shutters.close)
+            yield
 
-    def _mover(
-        self, resolved: ResolvedAcquisition, events: Sequence[Event], triggered: bool = False
-    ) -> Actuator:
-        actuator = mover_for(self.instrument, resolved, events, triggered)
-        actuator.take_over(self._last_mover)
-        self._last_mover = actuator
-        return actuator
-
-    def _move_on(self, actuator: Actuator, event: Event, following: Event | None) -> None:
-        """The exposure is surely over."""
-        if event.lamp:
-            self.light_path.exposed(event.lamp)
-        actuator.leave(event, following)
+    def _advance(self, event: Event, following: Event | None) -> None:
+        """Moves on, once the exposure is surely over."""
+        if lamp := event.channel.lamp:
+            self.light_path.exposed(lamp)
+        self._group.verify_and_advance(event, following)
         self._end_light(event, following)
 
     def _end_light(self, event: Event, following: Event | None) -> None:
-        if following is None or following.lamp != event.lamp:
-            self.light_path.confirm()
-            self.instrument.shutters.close()
+        if following is None or following.channel.lamp != event.channel.lamp:
+            self._close_light()
+
+    def _close_light(self) -> None:
+        self.light_path.confirm()
+        self.instrument.shutters.close()
 
     def _expose_well(
-        self,
-        resolved: ResolvedAcquisition,
-        actuator: Actuator,
-        event: Event,
-        exposure: Exposer,
-        following: Event | None,
+        self, resolved: ResolvedAcquisition, event: Event, exposure: Exposer, following: Event | None
     ) -> Frame:
         while True:
-            frame = self._expose(resolved, actuator, event, exposure.choose(event.band), following)
+            frame = self._expose(resolved, event, exposure.choose(event.band), following)
             assert frame.header.exposure_ms
             reading, keep = exposure.judge(event.band, frame.pixels, frame.header.exposure_ms)
             if not keep:
@@ -176,14 +171,10 @@ class Sequencer:
             metered = {"level": reading.level, "clipped": reading.clipped, "glare": reading.glare}
             return Frame(frame.header.model_copy(update=metered), frame.pixels)
 
-    def _average(
-        self, resolved: ResolvedAcquisition, actuator: Actuator, event: Event, first: Frame, count: int
-    ) -> Frame:
-        assert first.header.requested_exposure_ms
-        others = (
-            self._expose(resolved, actuator, event, first.header.requested_exposure_ms, event)
-            for _ in range(count - 1)
-        )
+    def _average(self, resolved: ResolvedAcquisition, event: Event, first: Frame, count: int) -> Frame:
+        requested_ms = first.header.requested_exposure_ms
+        assert requested_ms
+        others = (self._expose(resolved, event, requested_ms, event) for _ in range(count - 1))
         stack = np.stack([first.pixels, *(frame.pixels for frame in others)])
         mean = np.rint(stack.mean(axis=0, dtype=np.float32)).astype(stack.dtype)
         # A pixel that clipped in any frame has no true mean.
@@ -191,71 +182,57 @@ class Sequencer:
         return Frame(first.header, np.where(peak >= resolved.sensor.saturation, peak, mean))
 
     def _expose(
-        self,
-        resolved: ResolvedAcquisition,
-        actuator: Actuator,
-        event: Event,
-        requested_ms: float,
-        following: Event | None,
-        through_wheels: bool = True,
+        self, resolved: ResolvedAcquisition, event: Event, requested_ms: float, following: Event | None
     ) -> Frame:
-        attempt = 1
+        attempt, instrument, camera = 1, self.instrument, resolved.camera
         while True:
             try:
-                self._hold_while_paused(actuator)
-                holds = self.instrument.shutters.wait_while_held()
-                self.instrument.shutters.check()
-                if (
-                    self.instrument.configure(resolved.camera, resolved.acquisition.settings)
-                    != resolved.sensor
-                ):
-                    raise BandloomError(
-                        f"{resolved.camera}: its settings changed during the job. Was it reset?"
-                    )
-                if through_wheels:
-                    self.light_path.turn_wheels(resolved.wheels)
-                frame = self._expose_once(resolved, actuator, event, requested_ms, following)
-                if self.instrument.shutters.holds == holds:
+                self._wait_until(self.started + event.earliest_s)
+                self._hold_while_paused()
+                holds = instrument.shutters.wait_while_held()
+                instrument.shutters.check()
+                if instrument.configure(camera, resolved.acquisition.settings) != resolved.sensor:
+                    raise BandloomError(f"{camera}: its settings changed during the job. Was it reset?")
+                frame = self._expose_once(resolved, event, requested_ms, following)
+                if instrument.shutters.holds == holds:
                     return frame
             except DeviceError as error:
                 if attempt == ATTEMPTS:
                     raise
                 attempt += 1
                 logging.getLogger(__name__).warning("Frame %d is taken again: %s", event.index, error)
-                self._start_over(actuator, error, reconnect=attempt == ATTEMPTS)
+                self._start_over(error.device, reconnect=attempt == ATTEMPTS)
 
     def _expose_once(
-        self,
-        resolved: ResolvedAcquisition,
-        actuator: Actuator,
-        event: Event,
-        requested_ms: float,
-        following: Event | None,
+        self, resolved: ResolvedAcquisition, event: Event, requested_ms: float, following: Event | None
     ) -> Frame:
         camera, shutters = self.instrument.cameras[resolved.camera], self.instrument.shutters
+        group, lamp = self._group, event.channel.lamp
         with self.instrument.exposure_deadline(resolved.camera, requested_ms):
             exposure_ms = camera.set_exposure(requested_ms)
-        settled = actuator.reach(event)
-        position_um = actuator.position_um
-        if event.lamp:
-            shutters.open(event.lamp)
+        settled = group.move(event)
+        position_um = group.position_um(event)
+        if lamp:
+            shutters.open(lamp)
         else:
             shutters.close()
         sleep_until(settled)
         shutters.enforce_dose(exposure_ms / 1000)
         shutters.check()
-        self.frames_exposed += event.lamp is not None
-        margin_ms = resolved.camera_spec.overlap_margin_ms if actuator.overlaps else None
-        actuator.exposing(exposure_ms)
+        self.frames_exposed += lamp is not None
+        margin_ms = None if group.triggered else resolved.camera_spec.overlap_margin_ms
+        for actuator in group.triggered:
+            actuator.exposing(exposure_ms)
         started, ends = time.time(), time.perf_counter() + exposure_ms / 1000
         with self.instrument.exposure_deadline(resolved.camera, requested_ms):
             camera.snap()
         snapped = time.perf_counter()
-        actuator.snapped()
+        for actuator in group.triggered:
+            actuator.snapped()
         try:
             if margin_ms is not None:
                 sleep_until(snapped + margin_ms / 1000)
-                self._move_on(actuator, event, following)
+                self._advance(event, following)
         finally:
             # Some cameras refuse the next snap unless this one has been read.
             with self.instrument.exposure_deadline(resolved.camera, requested_ms):
@@ -263,14 +240,15 @@ class Sequencer:
         self.last_frame_s = max(snapped - ends, 0.0), max(time.perf_counter() - ends, 0.0)
         shutters.check()
         if margin_ms is None:
-            self._move_on(actuator, event, following)
+            self._advance(event, following)
         header = FrameHeader(
             number=0,
             acquisition=resolved.acquisition.name,
             index=event.index,
-            wavelength_nm=event.wavelength_nm,
+            **event.at._asdict(),
+            wavelength_nm=event.channel.centre_nm,
             position_um=position_um,
-            lamp=event.lamp,
+            lamp=lamp,
             requested_exposure_ms=requested_ms,
             exposure_ms=exposure_ms,
             gain=resolved.acquisition.settings.em_gain,
@@ -278,41 +256,45 @@ class Sequencer:
         )
         return Frame(header, pixels)
 
-    def _start_over(self, actuator: Actuator, error: DeviceError, reconnect: bool) -> None:
-        instrument, name = self.instrument, error.device
+    def _start_over(self, device: str, reconnect: bool) -> None:
+        instrument = self.instrument
         self.light_path.confirm()
-        self.light_path.forget_wheels()
         instrument.rest()
-        actuator.forget()
+        self._invalidate()
         instrument.shutters.check()
-        if reconnect and name in instrument.filters:
-            identity = instrument.filters[name].identity
-            instrument.release(name)
-            instrument.connect()
-            if instrument.filters[name].identity != identity:
-                raise DeviceError("another filter now answers on its port.", name)
-        elif reconnect and name in instrument.controllers:
-            instrument.release(name)
-            instrument.connect()
+        if reconnect and (tunable := instrument.filters.get(device)):
+            identity = tunable.identity
+            instrument.reconnect(device)
+            if instrument.filters[device].identity != identity:
+                raise DeviceError("another filter now answers on its port.", device)
+        elif reconnect and device in instrument.controllers:
+            instrument.reconnect(device)
 
-    def _hold_while_paused(self, actuator: Actuator) -> None:
+    def _invalidate(self) -> None:
+        for actuator in self._group.actuators.values():
+            actuator.invalidate()
+
+    def _wait_until(self, moment: float) -> None:
+        while (left := moment - time.perf_counter()) > 0:
+            self._close_light()
+            self.instrument.shutters.check()
+            self.instrument.lamps.watch()
+            time.sleep(min(left, HELD_POLL_S))
+
+    def _hold_while_paused(self) -> None:
         while self._was_paused:
-            self.light_path.confirm()
-            self.light_path.forget_wheels()
-            self.instrument.shutters.close()
+            self._close_light()
             while not self._running.wait(NOTE_EVERY_S):
                 self.instrument.lamps.watch()
-            self._end_pause(actuator)
-
-    def _end_pause(self, actuator: Actuator) -> None:
-        self.instrument.shutters.check()
-        actuator.stand_aside()
-        self._was_paused = False
-        try:
-            self.after_pause(self._vouched)
-        except BaseException:
-            self._was_paused = True  # The frame's next attempt must not pass it by.
-            raise
-        self._last_mover = actuator
-        self.pauses += 1
-        self.instrument.shutters.check()
+            self.instrument.shutters.check()
+            self._invalidate()
+            for actuator in self._group.triggered:
+                actuator.disarm()
+            self._was_paused = False
+            try:
+                self.after_pause(self._vouched)
+            except BaseException:
+                self._was_paused = True  # The frame's next attempt must not pass it by.
+                raise
+            self.pauses += 1
+            self.instrument.shutters.check()

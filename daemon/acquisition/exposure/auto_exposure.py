@@ -51,7 +51,7 @@ class Exposure:
         self._limits_ms = limits_ms
         self._white = white or {}
         self._earlier = earlier or {}
-        self._earlier_table = np.array(sorted(self._earlier.items())).reshape(-1, 2).T.copy()
+        self._earlier_table = as_table(self._earlier)
         self._probe_ms = probe_ms
         self._sparing = sparing
         self._seen: dict[float, float] = {}
@@ -69,7 +69,7 @@ class Exposure:
         if not self._surprises:
             return self._seen
         bands, values = self._earlier_table
-        bent = values + np.interp(bands, *np.array(sorted(self._surprises.items())).T)
+        bent = values + np.interp(bands, *as_table(self._surprises))
         return {**dict(zip(bands.tolist(), bent.tolist(), strict=True)), **self._seen}
 
     def choose(self, band: float) -> float:
@@ -146,8 +146,13 @@ class PreScan:
         return reading, keep
 
 
+def as_table(spectrum: Spectrum) -> np.ndarray:
+    """Gives a row of bands in order, and a row of their values."""
+    return np.array(sorted(spectrum.items())).reshape(-1, 2).T.copy()
+
+
 def remembered(table: np.ndarray, band: float) -> float | None:
-    """From a spectrum as a row of bands in order, and a row of their values."""
+    """Interpolates in a spectrum's table, if it has a band near enough."""
     bands, values = table
     if not len(bands) or np.abs(bands - band).min() > REMEMBERED_WITHIN_NM:
         return None

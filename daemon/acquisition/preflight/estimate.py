@@ -1,6 +1,5 @@
 """A scan's time and light dose, before it is taken."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -9,13 +8,13 @@ import numpy as np
 from ....protocols.frames import FrameHeader
 from ....protocols.rig import Rig
 from ....protocols.rpc.dry_run import Span
+from ..actuators.wheel import WHEEL_S
 from ..checks.ambient_light import LONGEST_BACKGROUND_MS, background_events
-from ..engine.actuators import steps_by_trigger
 from ..engine.procedures import SampleProcedure
 from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import AIM
-from ..instrument import Instrument, reported_nm
+from ..instrument import Instrument
 
 # Under auto-exposure a subject lies between the white target and this share of it.
 DARKEST_SUBJECT = 0.03
@@ -23,8 +22,6 @@ MOST_EXPOSURES_A_BAND = 1.5
 TIMED_FRAMES = 3
 SOFTWARE_S = 0.002
 SHUTTER_S = 0.02
-# Until a move has been timed.
-WHEEL_S, STAGE_S = 0.3, 0.02
 
 
 @dataclass(frozen=True)
@@ -43,23 +40,14 @@ def stated_pace(resolved: ResolvedAcquisition) -> Pace:
 
 def measure_pace(resolved: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
     """Times a few frames with the shutters closed. Nothing moves."""
-    instrument, spec = sequencer.instrument, resolved.camera_spec
-    timings = []
+    spec, timings = resolved.camera_spec, []
     for _ in range(TIMED_FRAMES):
         sequencer.unlit(resolved, spec.min_exposure_ms)
         timings.append(sequencer.last_frame_s)
     snap_s, readout_s = np.min(timings, axis=0).tolist()
-    move_s = 0.0
-    if spec.filter:
-        tunable, asked = instrument.filters[spec.filter], time.perf_counter()
-        reported_nm(tunable)
-        command_s = 0.0 if steps_by_trigger(resolved) else time.perf_counter() - asked
-        stated_s = (instrument.rig.filters[spec.filter].settle_ms or 0) / 1000
-        move_s = command_s + getattr(tunable, "settle_s", stated_s)
-    elif spec.spectrograph:
-        stage = spec.spectrograph.stage
-        move_s = instrument.move_seconds.get(stage, STAGE_S + instrument.rig.stages[stage].settle_ms / 1000)
-    if steps_by_trigger(resolved):
+    moved = resolved.events[0].targets.keys() - resolved.wheels.keys()
+    move_s = max((sequencer.actuators[name].move_s(resolved.triggers) for name in moved), default=0.0)
+    if resolved.triggers:
         between_s = max(readout_s, move_s)
     elif spec.overlap_margin_ms is not None:
         between_s = max(readout_s, snap_s + spec.overlap_margin_ms / 1000 + move_s)
@@ -89,14 +77,14 @@ def estimate(
             lit_s = exposures * (np.clip(span_ms, shortest, longest) / 1000 + pace.between_frames)
             lit_s += (exposures - 1) * pace.lone_frame
             seconds += lit_s
-            dose += lit_s * _watts_cm2(rig, event.lamp)
+            dose += lit_s * _watts_cm2(rig, event.channel.lamp)
         seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(procedure.resolved.lamps)
         seconds[1] += len(procedure.pre_scanned) * 2 * (longest / 1000 + pace.lone_frame)
         for name, position in procedure.resolved.wheels.items():
             seconds += instrument.move_seconds.get(name, WHEEL_S) * (wheels.get(name, position) != position)
             wheels[name] = position
         if procedure in ambient_checked(procedures):
-            untriggered_s = pace.lone_frame if steps_by_trigger(procedure.resolved) else pace.between_frames
+            untriggered_s = pace.lone_frame if procedure.resolved.triggers else pace.between_frames
             background_s = np.minimum(procedure.limits_ms, LONGEST_BACKGROUND_MS) / 1000 + untriggered_s
             seconds += (
                 2 * len(background_events(procedure.resolved, rig)) * background_s

@@ -114,12 +114,12 @@ def _lit_frames(reference: ScanCube, resolved: ResolvedAcquisition, taken: dict[
     headers = reference.headers
     bands = np.array([header.wavelength_nm or 0.0 for header in headers])
     indices = []
-    for event in resolved.events[:1] if resolved.acquisition.lines else resolved.events:
+    for event in resolved.reference_events:
         nearest = int(np.abs(bands - event.band).argmin())
         if abs(bands[nearest] - event.band) > WAVELENGTH_TOLERANCE_NM:
             raise InputError(f"its bands lack {event.band:g} nm")
-        if (lamp := headers[nearest].lamp) != event.lamp:
-            raise InputError(f"its lamp{event.at_band} was {lamp}, not {event.lamp}")
+        if (lamp := headers[nearest].lamp) != event.channel.lamp:
+            raise InputError(f"its lamp{event.at_band} was {lamp}, not {event.channel.lamp}")
         indices.append(headers[nearest].index)
     return tuple(indices)
 

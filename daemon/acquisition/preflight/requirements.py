@@ -15,19 +15,14 @@ COOLING_TOLERANCE_C = 2.0
 
 
 def device_problems(procedures: Sequence[Procedure], instrument: Instrument) -> Iterator[str]:
-    for lamp in lamps_of([event for procedure in procedures for event in procedure.events]):
+    events = [event for procedure in procedures for event in procedure.events]
+    for lamp in lamps_of(events):
         if problem := instrument.lamps.unready(lamp, warm=True):
             yield problem
     for resolved in {procedure.resolved.camera: procedure.resolved for procedure in procedures}.values():
         if problem := cooling_problem(resolved, instrument):
             yield problem
-    stages = {
-        spectrograph.stage
-        for procedure in procedures
-        if (spectrograph := procedure.resolved.camera_spec.spectrograph)
-        and any(event.position_um is not None for event in procedure.events)
-    }
-    for stage in stages:
+    for stage in {name for event in events for name in event.positions_um}:
         if not instrument.stages[stage].is_homed():
             yield f"Stage '{stage}' is not homed: clear its path, then set its `home`."
 

@@ -6,10 +6,14 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from ....protocols.clock import sleep_until
+from ....protocols.data.events import Event
 from ....protocols.errors import BandloomError, DeviceError
+from ..actuators.group import ActuatorGroup
+from ..actuators.registry import actuators_of
 from ..checks.ambient_light import AmbientLightError, LightError
 from ..checks.brightness import OFFSET_DRIFT, Brightness, measure_change
-from ..engine.resolution import Event, ResolvedAcquisition, resolve
+from ..checks.light_path import LightPathCheck
+from ..engine.resolution import ResolvedAcquisition, nearest, resolve
 from ..engine.sequencer import Sequencer
 from ..instrument import Instrument
 from .shutters import LightCutError, StuckShutter
@@ -40,14 +44,13 @@ def _diagnose(error: AmbientLightError, sequencer: Sequencer) -> LightError:
     """Opens each of the acquisition's own lamps for one short frame: one that adds nothing was shining."""
     resolved = error.background.resolved
     for lamp in resolved.lamps:
-        own = (event for event in resolved.events if event.lamp == lamp)
-        nearest = min(own, key=lambda event: abs(event.band - error.background.event.band))
-        event = Event(nearest.index, lamp, nearest.wavelength_nm)
+        own = (event for event in resolved.events if event.channel.lamp == lamp)
+        event = nearest(own, error.background.event.band).in_place
         if closed := _shines_when_closed(sequencer, event, error.background):
             stuck = StuckShutter(
                 lamp=lamp,
                 acquisition=resolved.acquisition,
-                wavelength_nm=event.wavelength_nm,
+                wavelength_nm=event.channel.centre_nm,
                 exposure_ms=closed.header.requested_exposure_ms or 0.0,
                 offset=float(closed.dark.offset + closed.dark.rate * (closed.header.exposure_ms or 0)),
                 level=closed.mean * (closed.header.exposure_ms or 0),
@@ -82,26 +85,23 @@ def _shines_when_closed(sequencer: Sequencer, event: Event, seen: Brightness) ->
     resolved, exposure_ms = seen.resolved, seen.header.requested_exposure_ms or 0.0
 
     def expose(event: Event) -> Brightness:
-        return Brightness.of(sequencer.expose(resolved, event, exposure_ms), resolved, seen.dark)
+        return seen.again(sequencer.expose(resolved, event, exposure_ms))
 
-    closed, shortest = expose(event.unlit), resolved.camera_spec.min_exposure_ms
+    closed, shortest = expose(event.lit_by(None)), resolved.camera_spec.min_exposure_ms
     while closed.mean * exposure_ms > BRIGHTEST_MEAN and exposure_ms > shortest:
         exposure_ms = max(exposure_ms / SHORTER, shortest)
-        closed = expose(event.unlit)
+        closed = expose(event.lit_by(None))
     if closed.precision < LEAST_PRECISION or closed.mean > closed.ceiling:
         return None
     opened = expose(event)
     # Between two background frames, in case the room's light has just gone or the subject has moved.
-    changes = (measure_change(each, opened) for each in (closed, expose(event.unlit)))
+    changes = (measure_change(each, opened) for each in (closed, expose(event.lit_by(None))))
     return None if any(change.exceeds(LEAST_ADDED) for change in changes) else closed
 
 
 def _background(instrument: Instrument, resolved: ResolvedAcquisition, stuck: StuckShutter) -> np.ndarray:
-    camera, spec = instrument.cameras[resolved.camera], resolved.camera_spec
-    for name, position in resolved.wheels.items():
-        instrument.turn_wheel(name, position)
-    if spec.filter and stuck.wavelength_nm:
-        sleep_until(instrument.filters[spec.filter].tune(stuck.wavelength_nm))
+    camera, event = instrument.cameras[resolved.camera], nearest(resolved.events, stuck.wavelength_nm or 0)
+    sleep_until(ActuatorGroup(actuators_of(instrument, LightPathCheck(instrument))).move(event.in_place))
     with instrument.exposure_deadline(resolved.camera, stuck.exposure_ms):
         camera.set_exposure(stuck.exposure_ms)
         camera.snap()

@@ -1,0 +1,1 @@
+"""What events move: a file for each kind of device."""

@@ -1,0 +1,23 @@
+"""Turns a filter wheel, with the light closed."""
+
+from .actuator import Actuator
+
+# Until a move has been timed.
+WHEEL_S = 0.3
+
+
+class WheelActuator(Actuator):
+    def start(self, target: str) -> None:
+        self.target = None
+        self.light_path.turn_wheel(self.name, self.instrument.rig.wheels[self.name].positions.index(target))
+        self.target = target
+
+    def verify(self, target: str, following: str | None) -> None:
+        """Leaves it to the light path's read-back, which no frame is stored without."""
+
+    def move_s(self, triggered: bool) -> float:
+        return self.instrument.move_seconds.get(self.name, WHEEL_S)
+
+    def invalidate(self) -> None:
+        super().invalidate()
+        self.light_path.forget_wheel(self.name)
