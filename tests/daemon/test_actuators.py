@@ -22,6 +22,8 @@ from tests.rigs import truth_of, until
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     with acquiring(tmp_path_factory.mktemp("home")) as rig:
+        lamps = rig.instrument.rig.lamps
+        rig.restart(lamps={**lamps, "xenon": lamps["xenon"].replace(options={"range_w": [200, 300]})})
         rig.instrument.load_target("white")
         yield rig
 
