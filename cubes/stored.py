@@ -25,7 +25,7 @@ class StoredFrames:
             return {index: (index, False) for index in range(self.image.frame_count)}
         self.scan.journal.refresh()
         spoilt, headers = self.scan.journal.spoilt, cast("ScanCube", self.source).headers
-        return {each.index: (each.number, (each.acquisition, each.index) in spoilt) for each in headers}
+        return {each.index: (each.number, each.place in spoilt) for each in headers}
 
     def frames(self) -> Iterator[Frame]:
         return self.source.frames()
@@ -59,7 +59,7 @@ class StoredFrames:
         return KeptReferences(self.image, self.scan.reference_kinds(self.image.name), fetch)
 
     def _window(self, rows: slice) -> tuple[slice, slice] | None:
-        return (rows, slice(None)) if self.image.band_by_band and rows != self.all_rows else None
+        return (rows, slice(None)) if rows != self.all_rows else None
 
 
 def cropped(frame: Frame, rows: slice, top: int = 0) -> Frame:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from ..protocols.data.image import COLOURS, ImageDescription
 from ..protocols.plan import Acquisition
 from ..protocols.rpc.dry_run import Span
 from ..protocols.rpc.status import Job
@@ -47,12 +46,6 @@ def when(job: Job | str) -> str:
 
 def job_title(job: Job) -> str:
     return (job.subject or "Unnamed subject") if job.kind == "scan" else f"{job.kind.capitalize()} reference"
-
-
-def band_name(image: ImageDescription, index: int) -> str:
-    if image.wavelengths_nm:
-        return f"{round(image.wavelengths_nm[index], 1):g} nm"
-    return COLOURS[index] if image.colour else f"band {index}"
 
 
 def sweep(acquisition: Acquisition) -> str:

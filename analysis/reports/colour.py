@@ -12,7 +12,7 @@ LEAST_RESPONSE = 0.05
 class ColourMix:
     def __init__(self, image: ImageDescription, step: int = 1) -> None:
         """Of every `step`th row and column."""
-        self._step, count = step, image.shape[0]
+        self._image, self._step, count = image, step, image.shape[0]
         rows, columns = (-(-size // step) for size in image.shape[1:])
         nm = np.array(image.wavelengths_nm or range(count), float)
         visible = image.wavelengths_nm is not None and nm.min() <= 480 and nm.max() >= 590
@@ -24,24 +24,20 @@ class ColourMix:
         response = np.eye(3) if image.colour else np.exp(-0.5 * ((nm[:, None] - centres) / width) ** 2)
         response /= response.max(axis=0)
         self._response = np.where(response > LEAST_RESPONSE, response, 0).astype(np.float32)
-        self._by_line = image.sweep == "lines"
         self._total, self._weight = np.zeros((2, 3, rows, columns), np.float32)
 
     def add(self, frame: Frame) -> None:
         """A band, or a line of all bands. An unusable one is left out."""
-        index, step = frame.header.index, self._step
-        if not frame.header.usable or (index % step if self._by_line else not self._response[index].any()):
+        (bands, rows), step = self._image.extent(frame.header.index), self._step
+        response = self._response[bands]
+        if not frame.header.usable or rows.start % step or not response.any():
             return
-        pixels = frame.pixels[:: 1 if self._by_line else step, ::step]
-        seen = np.isfinite(pixels)
-        values = np.where(seen, pixels, 0)
-        if self._by_line:
-            self._total[:, index // step] = self._response.T @ values
-            self._weight[:, index // step] = self._response.T @ seen
-            return
-        for channel in np.flatnonzero(self._response[index]):
-            self._total[channel] += self._response[index, channel] * values
-            self._weight[channel] += self._response[index, channel] * seen
+        block = self._image.block(frame.pixels)[:, ::step, ::step]
+        seen = np.isfinite(block)
+        rows = slice(rows.start // step, rows.start // step + block.shape[1])
+        for sums, values in (self._total, np.where(seen, block, 0)), (self._weight, seen.astype(np.float32)):
+            for channel in np.flatnonzero(response.any(axis=0)):
+                sums[channel, rows] += np.einsum("c,cyx->yx", response[:, channel], values)
 
     def view(self) -> np.ndarray:
         """Rows, columns, RGB from 0 to 1; NaN where unknown. A channel with no band yet is black."""

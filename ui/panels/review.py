@@ -127,7 +127,7 @@ def _views(review: Review) -> None:
         lambda event: event.value == review.band or review.show_band(int(event.value or 0))
     )
     on_change(lambda: review.band, lambda: slider.set_value(review.band))
-    text(lambda: words.band_name(preview.image, min(review.band, preview.image.shape[0] - 1)), "band-name")
+    text(lambda: preview.image.band_name(min(review.band, preview.image.shape[0] - 1)), "band-name")
     if classes:
         ui.switch("Map").props("dense").bind_value(review, "overlay")
 
@@ -138,7 +138,7 @@ def _spectra(review: Review, viewer: Viewer) -> None:
             return chart.plot([], "Wavelength (nm)", "")
         image, series = preview.image, []
         places = [round(nm, 1) for nm in image.wavelengths_nm or ()]
-        places = places or [words.band_name(image, index) for index in range(image.shape[0])]
+        places = places or [image.band_name(index) for index in range(image.shape[0])]
         order = (
             sorted(range(len(places)), key=places.__getitem__) if image.wavelengths_nm else range(len(places))
         )

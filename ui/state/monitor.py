@@ -29,9 +29,8 @@ class Monitor:
         image = preview.image
         if image.colour:
             return views.colour(playback, image.name)
-        return views.band(
-            playback, image.name, latest.index if image.sweep == "bands" else preview.brightest_band()
-        )
+        band = image.band_of(latest.index)
+        return views.band(playback, image.name, preview.brightest_band() if band is None else band)
 
     def draw_colour(self) -> Picture:
         playback = self.playback

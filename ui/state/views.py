@@ -12,7 +12,7 @@ from .playback import Playback
 
 def band(playback: Playback, name: str, index: int) -> Picture:
     preview = playback.previews[name]
-    caption = words.band_name(preview.image, index)
+    caption = preview.image.band_name(index)
     if not preview.has_band(index):
         missing = "was not taken" if playback.done else "has not come yet"
         caption += " is blank, or could not be aligned" if index in preview.usable else f" {missing}"
