@@ -5,10 +5,9 @@ from typing import Any, Self
 import numpy as np
 import tensorly as tl
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 from tensorly.tenalg.core_tenalg import multi_mode_dot
 
-from .inputs import checked, checked_pair
+from .inputs import checked, labelled
 
 SWEEPS, RATIO_STEPS = 12, 40
 SETTLED = 1e-4
@@ -30,10 +29,8 @@ class Hoda(TransformerMixin, BaseEstimator):
         self.max_features = max_features
 
     def fit(self, X: Any, y: Any) -> Self:
-        tensor, labels = checked_pair(self, X, y, allow_nd=True, dtype=np.float64)
-        _, target, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        if len(counts) < 2:
-            raise ValueError("Discriminant analysis needs more than one class.")
+        tensor, _, target, _ = labelled(self, X, y, allow_nd=True, dtype=np.float64)
+        counts = np.bincount(target)
         modes = range(1, tensor.ndim)
         energies, axes = zip(*(np.linalg.eigh(_scatter(tensor, mode)) for mode in modes), strict=True)
         ranks = list(self.ranks or (_rank(each[::-1], self.energy) for each in energies))
@@ -57,8 +54,7 @@ class Hoda(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        tensor = checked(self, X, allow_nd=True, reset=False)
+        tensor = checked(self, X, allow_nd=True)
         return _cores(tensor, self.factors_).reshape(len(tensor), -1)
 
 

@@ -1,15 +1,30 @@
-"""scikit-learn's checks of an estimator's input, with the types that they give."""
+"""Checks an estimator's input, as scikit-learn's conventions ask."""
 
 from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 
-def checked(estimator: BaseEstimator, X: Any, **options: Any) -> np.ndarray:
-    return cast(np.ndarray, validate_data(estimator, X, **options))
+def checked(estimator: BaseEstimator, X: Any, reset: bool = False, **options: Any) -> np.ndarray:
+    """Gives `X` as an array. `fit` gives `reset`; otherwise the estimator must be fitted to its like."""
+    if not reset:
+        check_is_fitted(estimator)
+    return cast(np.ndarray, validate_data(estimator, X, reset=reset, **options))
 
 
-def checked_pair(estimator: BaseEstimator, X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
-    return cast(tuple[np.ndarray, np.ndarray], validate_data(estimator, X, y, **options))
+def labelled(
+    estimator: BaseEstimator, X: Any, y: Any, groups: Any = None, **options: Any
+) -> tuple[np.ndarray, ...]:
+    """Gives the rows, the classes, each row's position among those, and its group: its own, by default."""
+    rows, labels = cast(tuple[np.ndarray, np.ndarray], validate_data(estimator, X, y, **options))
+    check_classification_targets(labels)
+    classes, target = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("There is only one class, and fitting needs two or more.")
+    groups = np.arange(len(target)) if groups is None else np.asarray(groups)
+    if groups.shape != target.shape:
+        raise ValueError("Give a group for each row.")
+    return rows, classes, target, groups

@@ -8,7 +8,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.compute.kernels import compiled
-from .inputs import checked_pair
+from .inputs import labelled
 
 BINS = 16
 QUANTILE_ROWS = 1024
@@ -24,8 +24,7 @@ class Mrmr(SelectorMixin, BaseEstimator):
         self.n_features = n_features
 
     def fit(self, X: Any, y: Any) -> Self:
-        values, labels = checked_pair(self, X, y)
-        classes, target = np.unique(labels, return_inverse=True)
+        values, classes, target, _ = labelled(self, X, y)
         if len(classes) > BINS:
             raise ValueError(f"mRMR tells up to {BINS} classes apart, not {len(classes)}.")
         codes = binned(values)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.classification.spectra import sums_of, to_features
 from ...protocols.errors import InputError
@@ -31,13 +30,12 @@ class CleanSpectra(TransformerMixin, BaseEstimator):
         self.dropped = dropped
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        bands = checked(self, X, allow_nd=True).shape[-1]
+        bands = checked(self, X, reset=True, allow_nd=True).shape[-1]
         self.band_weights_ = np.delete(np.eye(bands, dtype=np.float32), list(self.dropped), axis=0)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        values, weights = checked(self, X, allow_nd=True, reset=False), self.band_weights_
+        values, weights = checked(self, X, allow_nd=True), self.band_weights_
         rows = _features(
             values.reshape(-1, values.shape[-1]), weights, np.zeros((len(weights), 2)), self.median
         )
@@ -48,7 +46,7 @@ class SpectralFeatures(TransformerMixin, BaseEstimator):
     """Four features a band, 904 of 226. Mean, deviation and sum are taken before division by the total."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        bands = checked(self, X).shape[1]
+        bands = checked(self, X, reset=True).shape[1]
         if bands < 3:
             raise InputError(f"Spectral features need at least 3 bands, not {bands} feature(s).")
         plain = np.eye(bands)
@@ -62,8 +60,7 @@ class SpectralFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return _features(checked(self, X, reset=False), self.band_weights_, self.moment_weights_, False)
+        return _features(checked(self, X), self.band_weights_, self.moment_weights_, False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         numbers = np.arange(len(self.types_)) - np.searchsorted(self.types_, self.types_)

@@ -7,14 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import to_probabilities
 from ..validation.folds import assign_folds, splits_of, unsplit_classes
 from ..validation.held_out import Outcome, calibrate
-from .inputs import checked, checked_pair
+from .inputs import checked, labelled
 
 POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 FOLDS = 3
@@ -36,17 +34,13 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         self.gammas = gammas
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        rows, labels = checked_pair(self, X, y)
-        check_classification_targets(labels)
-        self.classes_, target, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        if len(counts) < 2 or counts.min() < 2:
-            raise ValueError("An SVM needs more than one class, and more than 1 sample of each.")
-        groups = np.arange(len(rows)) if groups is None else np.asarray(groups)
+        rows, self.classes_, target, groups = labelled(self, X, y, groups)
+        counts = np.bincount(target)
         # The search takes an even share of each class.
         step = [-(-count * len(counts) // SEARCH_ROWS) for count in counts]
         few = np.concatenate([np.flatnonzero(target == own)[::each] for own, each in enumerate(step)])
         grid = {"C": list(self.costs), "gamma": list(self.gammas)}
-        folds = assign_folds(target, groups, min(FOLDS, counts.min()))
+        folds = assign_folds(target, groups, FOLDS)
         if unsplit_classes(target[few], folds[few]):
             self.best_params_ = {name: values[(len(values) - 1) // 2] for name, values in grid.items()}
             scores = _scores(self._arrays(rows, target), rows)
@@ -61,15 +55,12 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return to_probabilities(self._checked_scores(X), self.arrays_).T
+        rows = checked(self, X)
+        return to_probabilities(_scores(self.arrays_, rows), self.arrays_).T
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._checked_scores(X).argmax(axis=0)
-        return self.classes_[best]
-
-    def _checked_scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return _scores(self.arrays_, checked(self, X, reset=False))
+        rows = checked(self, X)
+        return self.classes_[_scores(self.arrays_, rows).argmax(axis=0)]
 
     def _arrays(self, rows: np.ndarray, target: np.ndarray) -> dict[str, np.ndarray]:
         classes = len(self.classes_)

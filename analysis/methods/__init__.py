@@ -10,17 +10,17 @@ if TYPE_CHECKING:
     from ...protocols.models.model import Model
     from ..training.examples import Example
 
-# Name, then `module:object` in this folder.
+# Name, then `module:object` relative to this folder.
 METHODS = {
     "default": "default:DEFAULT",
     "linear": "default:LINEAR",
     "tensor-svm": "tensor_svm:TENSOR_SVM",
-    "spectrum-svm": "baselines:SPECTRUM_SVM",
-    "spectrum-knn": "baselines:SPECTRUM_KNN",
-    "pca-knn": "baselines:PCA_KNN",
+    "spectrum-svm": "tensor_svm:SPECTRUM_SVM",
+    "spectrum-knn": "tensor_svm:SPECTRUM_KNN",
+    "pca-knn": "tensor_svm:PCA_KNN",
     "mrmr-knn": "mrmr_knn:MRMR_KNN",
-    "roi-lda": "regions:REGIONS",
-    "roi-tree": "regions:REGIONS",
+    "roi-lda": ".regions.unit:REGIONS",
+    "roi-tree": ".regions.unit:REGIONS",
 }
 
 

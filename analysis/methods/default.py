@@ -3,7 +3,8 @@
 from functools import partial
 
 from ...protocols.models.hyperparameters import MAX_FEATURES, Hyperparameters
-from .pixels import PROVISIONAL, Fitted, PixelMethod, TrainingTask
+from ..validation.model_selection import Fitted
+from .pixels import PROVISIONAL, PixelMethod, TrainingTask
 
 _LINEAR = Hyperparameters(
     projection="discriminant",
@@ -43,7 +44,7 @@ _ALL = (
 
 
 def _choose(recipes: tuple[Hyperparameters, ...], task: TrainingTask) -> Fitted:
-    return Fitted(*task.validation.fit(task.bands.band_count, recipes, task.report))
+    return task.validation.fit(task.bands.band_count, recipes, task.report)
 
 
 DEFAULT = PixelMethod(partial(_choose, _ALL), picks_bands=True)

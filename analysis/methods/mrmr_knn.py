@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...pipeline.classification.bands import untransformed
-from ...pipeline.classification.glare import glare_limit
-from ...pipeline.classification.spectra import ROUGHNESS, sums_of
+from ...pipeline.classification.spectra import ROUGHNESS, glare_limit, sums_of
 from ...protocols.errors import InputError
 from ...protocols.models.hyperparameters import PublishedHyperparameters
+from ...protocols.models.model import NOTES
 from ..estimators.mrmr import Mrmr, binned, pairwise_information
 from ..estimators.spectra import FEATURE_TYPES, SpectralFeatures
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
-from .pixels import Fitted, PixelMethod, TrainingTask
+from ..validation.model_selection import Fitted, Learned
+from .pixels import PixelMethod, TrainingTask
 from .published import Fold, paper_recipe
 
 GLARE_PEAK_SHARE = 0.05
@@ -27,9 +28,7 @@ def _fit(task: TrainingTask) -> Fitted:
     selectors: list[Mrmr] = []
     plotted: dict[str, np.ndarray] = {}
 
-    def learn(
-        patches: Sequence[Patch], pixels: Pixels
-    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
+    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
         # Glare is found in each image alone, so every fold has the same.
         glare.extend(_glare(patch, recipe) for patch in patches[len(glare) :])
         clear = pixels.select(
@@ -60,7 +59,9 @@ def _fit(task: TrainingTask) -> Fitted:
         "ranking": final.ranking_,
         "rank_frequency": np.eye(len(FEATURE_TYPES))[ranked_types].mean(axis=0),
     }
-    return Fitted(checkpoint, arrays, {name: each.astype(np.float32) for name, each in notes.items()})
+    return Fitted(
+        checkpoint, arrays | {NOTES + name: each.astype(np.float32) for name, each in notes.items()}
+    )
 
 
 def _glare(patch: Patch, recipe: PublishedHyperparameters) -> np.ndarray:

@@ -8,17 +8,16 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ...protocols.models.hyperparameters import Hyperparameters
-from ...protocols.models.model import NOTES, Bands, Model, PartialModel, PixelHeader, Preprocessing
+from ...protocols.models.model import NOTES, Bands, Model, PixelHeader, Preprocessing
 from ...protocols.models.model_plans import narrowed
 from ..training.budget import Budget, pick_bands
 from ..training.early_stop import HeldOut, calibrate_stopping
 from ..training.examples import Example, common_bands, common_classes, own_classes
 from ..training.patches import FOLDS, Patch
 from ..training.pixel_sample import Pixels
-from ..training.provenance import brightest_spectrum
-from ..training.samples import Sample, extract_pixels, tenths
+from ..training.samples import Sample, brightest_spectrum, extract_pixels, tenths
 from ..validation.folds import assign_folds
-from ..validation.model_selection import Validation
+from ..validation.model_selection import Fitted, Validation
 
 MIN_PIXELS_PER_CLASS = 5
 MIN_PROVISIONAL_PIXELS_PER_CLASS = 50
@@ -45,13 +44,6 @@ class TrainingTask(NamedTuple):
     field_px: int
     """The images' longer side."""
     report: Callable[[float], None]
-
-
-@dataclass(frozen=True, slots=True)
-class Fitted:
-    checkpoint: PartialModel
-    arrays: dict[str, np.ndarray]
-    notes: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +99,7 @@ class PixelMethod:
         counts = (rounds[:-1] or tenths(bands.band_count)[:-1]) if by_band else []
         fitted, held_out = [], []
         for count in [] if self.final_only else counts:
-            fitted.append(Fitted(*reduced.fit(count, [PROVISIONAL], lambda done: None)))
+            fitted.append(reduced.fit(count, [PROVISIONAL], lambda done: None))
             held_out.append(reduced.held_out)
             report(0.8 + 0.2 * len(fitted) / len(counts))
         fitted.append(final)
@@ -128,8 +120,13 @@ class PixelMethod:
             stopping=stopping,
         )
         named = [*enumerate(fitted), *((f"stop{n}", each) for n, each in enumerate(stops))]
-        arrays = {f"{n}.{key}": array for n, each in named for key, array in each.arrays.items()}
-        return Model(header, arrays | {NOTES + key: array for key, array in final.notes.items()})
+        # The final model's notes belong to the whole.
+        arrays = {
+            key if key.startswith(NOTES) else f"{n}.{key}": array
+            for n, each in named
+            for key, array in each.arrays.items()
+        }
+        return Model(header, arrays)
 
     def _fit_finals(self, task: TrainingTask, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
         """A full-size classifier for each of these numbers of bands."""

@@ -8,16 +8,14 @@ import numpy as np
 from ...pipeline.classification.bands import untransformed
 from ...protocols.errors import InputError
 from ...protocols.models.hyperparameters import PublishedHyperparameters
-from ..estimators.spectra import CleanSpectra
 from ..estimators.svm import TunedSvm
 from ..training.fitting import fit_screen
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
+from ..validation.folds import balanced_sample
+from ..validation.model_selection import Learned
 from .pixels import TrainingTask
 
-GFP_NM = (508.0, 510.0)
-# Half of the paper's step.
-GFP_REACH_NM = 1.0
 # Every one of these may cost each pixel of a map a distance.
 CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
 
@@ -37,14 +35,12 @@ class Fold:
     def spectra(self) -> np.ndarray:
         return untransformed(self._values(np.zeros(1, int))[:, 0, 0])
 
-    def finish(
-        self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool
-    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
+    def finish(self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool) -> Learned:
         """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
         pixels, recipe = self.pixels, self.recipe
         means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
         scales = np.sqrt(len(means) * (variances if alike else np.full(len(means), variances.mean()))) + 1e-12
-        chosen = _evenly(pixels.target, CLASSIFIER_PIXELS[recipe.classifier])
+        chosen = np.sort(balanced_sample(pixels.target, CLASSIFIER_PIXELS[recipe.classifier], 0))
         rows, target = (features[chosen] - means) / scales, pixels.target[chosen]
         if recipe.classifier == "svm":
             groups = pixels.subject if np.ptp(pixels.subject) else pixels.block
@@ -71,14 +67,6 @@ class Fold:
         return np.concatenate(parts)
 
 
-def tensor_paper_steps(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
-    """A recipe with the first paper's preprocessing, and that preprocessing for training."""
-    wavelengths = np.array(task.bands.wavelengths_nm or ())
-    dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
-    recipe = paper_recipe(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
-    return recipe, CleanSpectra(dropped=tuple(dropped.tolist()))
-
-
 def paper_recipe(task: TrainingTask, **steps: object) -> PublishedHyperparameters:
     if task.bands.band_count < 3:
         raise InputError(f"The papers' methods need at least 3 bands, not {task.bands.band_count}.")
@@ -88,9 +76,3 @@ def paper_recipe(task: TrainingTask, **steps: object) -> PublishedHyperparameter
             "are negative. Use the default method."
         )
     return PublishedHyperparameters.model_validate(steps)
-
-
-def _evenly(target: np.ndarray, count: int) -> np.ndarray:
-    rng, classes = np.random.default_rng(0), np.unique(target)
-    shares = [rng.permutation(np.flatnonzero(target == own))[: count // len(classes)] for own in classes]
-    return np.sort(np.concatenate(shares))

@@ -1,27 +1,45 @@
-"""`tensor-svm`: Tucker features of 3x3 patches, an RBF SVM, and an L1 active contour."""
+"""`tensor-svm`: Tucker features of 3x3 patches, an RBF SVM, and an L1 active contour.
+
+Its baselines classify each pixel's whole spectrum, or its principal components.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from ...protocols.models.hyperparameters import MAX_FEATURES, PublishedHyperparameters
 from ..estimators.hoda import Hoda
+from ..estimators.spectra import CleanSpectra
 from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
-from .pixels import Fitted, PixelMethod, TrainingTask
-from .published import Fold, tensor_paper_steps
+from ..validation.model_selection import Fitted, Learned
+from .pixels import PixelMethod, TrainingTask
+from .published import Fold, paper_recipe
 
+GFP_NM = (508.0, 510.0)
+# Half of the paper's step.
+GFP_REACH_NM = 1.0
 # The contour's weight follows the size of the field. Islands under twice the weight in radius go.
 CONTOUR_PER_FIELD = 150
+
+COMPONENTS = 100
+
+
+def tensor_paper_steps(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
+    """A recipe with the first paper's preprocessing, and that preprocessing for training."""
+    wavelengths = np.array(task.bands.wavelengths_nm or ())
+    dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
+    recipe = paper_recipe(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
+    return recipe, CleanSpectra(dropped=tuple(dropped.tolist()))
 
 
 def _fit(task: TrainingTask) -> Fitted:
     contour_px = round(max(1, task.field_px / CONTOUR_PER_FIELD), 1)
     recipe, cleaner = tensor_paper_steps(task, features="tensor", classifier="svm", contour_px=contour_px)
 
-    def learn(
-        patches: Sequence[Patch], pixels: Pixels
-    ) -> tuple[PublishedHyperparameters, dict[str, np.ndarray]]:
+    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
         fold, hoda = Fold(recipe, patches, pixels), Hoda(max_features=MAX_FEATURES)
         features = hoda.fit_transform(cleaner.fit_transform(fold.neighbourhoods()), pixels.target)
         down, across, spectral = hoda.factors_
@@ -31,7 +49,27 @@ def _fit(task: TrainingTask) -> Fitted:
         }
         return fold.finish(features, arrays, alike=True)
 
-    return Fitted(*task.validation.fit_with(learn, task.report))
+    return task.validation.fit_with(learn, task.report)
 
 
 TENSOR_SVM = PixelMethod(_fit)
+
+
+def _fit_baseline(features: str, classifier: str, task: TrainingTask) -> Fitted:
+    recipe, cleaner = tensor_paper_steps(task, features=features, classifier=classifier)
+
+    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
+        fold = Fold(recipe, patches, pixels)
+        spectra = cleaner.fit_transform(fold.spectra()).astype(float)
+        axes = np.eye(spectra.shape[1])
+        if features == "principal":
+            pca = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh")
+            axes = np.asarray(pca.fit(spectra).components_)
+        return fold.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
+
+    return task.validation.fit_with(learn, task.report)
+
+
+SPECTRUM_SVM = PixelMethod(partial(_fit_baseline, "spectrum", "svm"))
+SPECTRUM_KNN = PixelMethod(partial(_fit_baseline, "spectrum", "knn"))
+PCA_KNN = PixelMethod(partial(_fit_baseline, "principal", "knn"))

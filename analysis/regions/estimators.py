@@ -8,13 +8,12 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ...pipeline.regions.features import ColourImage
+from ...pipeline.regions.features import ColourImage, Patch
 from ...pipeline.regions.inference import class_scores
-from ...pipeline.regions.masks import Patch
 from ...protocols.models.regions import FEATURES
+from ..estimators.inputs import checked, labelled
 from ..validation.folds import assign_folds, splits_of
 from .scorers import LEAST_LEAF, RIDGE, LinearScorer, TreeScorer
 
@@ -66,7 +65,7 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        rows, _, target, groups = _training(self, X, y, groups)
+        rows, _, target, groups = _grouped(self, X, y, groups)
         rows = (rows - rows.mean(axis=0)) / _spread(rows)
         # Among equals, which are many once the classes are apart, the one whose means differ most wins.
         apart = sum(rows[target == c].sum(axis=0) ** 2 / n for c, n in enumerate(np.bincount(target)))
@@ -118,8 +117,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        rows: Any = validate_data(self, X, reset=False, dtype=float)
+        rows = checked(self, X, dtype=float)
         return special.softmax(class_scores(rows, self.arrays_), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -134,7 +132,7 @@ class RegularisedLDA(_Classifier):
         self.ridge = ridge
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        rows, self.classes_, target, _ = _training(self, X, y, groups)
+        rows, self.classes_, target, _ = labelled(self, X, y, dtype=float)
         centre, spread = rows.mean(axis=0), _spread(rows)
         rows = (rows - centre) / spread
         means = np.array([rows[target == each].mean(axis=0) for each in range(len(self.classes_))])
@@ -158,7 +156,7 @@ class PrunedTree(_Classifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        rows, self.classes_, target, groups = _training(self, X, y, groups)
+        rows, self.classes_, target, groups = _grouped(self, X, y, groups)
         # scikit-learn does not split values that are less than 1e-7 apart, whatever their unit.
         spread, counts = _spread(rows), np.bincount(target)
         rows = rows / spread
@@ -209,16 +207,11 @@ def pruned_predictions(grown: DecisionTreeClassifier, strengths: np.ndarray, row
     return called[grown.apply(rows)].T
 
 
-def _training(estimator: BaseEstimator, X: Any, y: Any, groups: Any) -> tuple[np.ndarray, ...]:
-    checked: Any = validate_data(estimator, X, y, dtype=float)
-    check_classification_targets(checked[1])
-    classes, target = np.unique(checked[1], return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError("There is only one class, and fitting needs two or more.")
-    groups = np.arange(len(target)) if groups is None else np.asarray(groups)
-    if groups.shape != target.shape or len(np.unique(groups)) < 2:
-        raise ValueError("Give a group for each row, and at least two different ones.")
-    return checked[0], classes, target, groups
+def _grouped(estimator: BaseEstimator, X: Any, y: Any, groups: Any) -> tuple[np.ndarray, ...]:
+    found = labelled(estimator, X, y, groups, dtype=float)
+    if len(np.unique(found[-1])) < 2:
+        raise ValueError("Cross-validation needs at least two different groups.")
+    return found
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:

@@ -130,6 +130,9 @@ class RegionMethod:
         return self.unit.cases(Study([entry], classes=example.class_names))[0]
 
 
+REGIONS = RegionMethod()
+
+
 def _drawn(entry: Entry, shape: tuple[int, int], classes: Mapping[int, str] | None) -> list[LabelRegion]:
     if entry.labels is None:
         raise InputError("it has no labels.")

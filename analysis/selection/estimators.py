@@ -17,11 +17,10 @@ from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
-from ..estimators.inputs import checked, checked_pair
-from ..validation.folds import check_subjects, subject_splits
+from ..estimators.inputs import checked, labelled
+from ..validation.folds import balanced_sample, subject_splits
 from .search import Subset, forward_search
-from .smote import balanced_sets
-from .voting import POSITIVE_VOTES, SETS, VotingScorer
+from .voting import POSITIVE_VOTES, SETS, VotingScorer, balanced_sets
 
 MAX_BANDS = 64
 COSTS = (1.0, 10.0, 100.0)
@@ -39,21 +38,20 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each row's subject; left out, the rows are independent."""
-        values, labels = checked_pair(self, X, y, dtype=float)
+        values, self.classes_, target, subjects = labelled(self, X, y, groups, dtype=float)
         if not 1 <= self.max_bands <= MAX_BANDS:
             raise InputError(f"The most bands to choose must be from 1 to {MAX_BANDS}, not {self.max_bands}.")
-        self.classes_ = np.unique(labels)
         if len(self.classes_) != 2:
-            raise InputError(f"Band selection takes two classes, not {len(self.classes_)}.")
-        subjects = np.arange(len(labels)) if groups is None else np.asarray(groups)
+            raise ValueError(
+                f"Only binary classification is supported. There are {target.max() + 1} classes."
+            )
         self.scaler_ = StandardScaler().fit(values)
-        self._fit(np.asarray(self.scaler_.transform(values)), labels == self.classes_[1], subjects)
+        self._fit(np.asarray(self.scaler_.transform(values)), target == 1, subjects)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        values = np.asarray(self.scaler_.transform(checked(self, X, dtype=float, reset=False)))
-        return self._decide(values[:, self.bands_])
+        values = checked(self, X, dtype=float)
+        return self._decide(np.asarray(self.scaler_.transform(values))[:, self.bands_])
 
     def predict(self, X: Any) -> np.ndarray:
         positive = self.decision_function(X) > 0
@@ -62,6 +60,11 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
     def _get_support_mask(self) -> np.ndarray:  # pyright: ignore[reportIncompatibleMethodOverride]
         check_is_fitted(self)
         return np.isin(np.arange(np.size(self.scaler_.mean_)), self.bands_)  # pyright: ignore[reportArgumentType]
+
+    def __sklearn_tags__(self) -> Any:
+        tags: Any = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
     @abstractmethod
     def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
@@ -98,7 +101,6 @@ class VotingSelector(_BandSelector):
     def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
         if len(values) > MAX_VOTING_ROWS:
             raise InputError(f"The voting search takes at most {MAX_VOTING_ROWS} rows: use 'mahalanobis'.")
-        check_subjects(positive, groups, 2)
         seed = self.random_state
         self.C_, self.gamma_ = self._tune(values, positive, groups)
         if len(np.unique(groups)) <= LEAVE_ONE_OUT_SUBJECTS:
@@ -153,10 +155,7 @@ class MahalanobisSelector(_BandSelector):
 
         self.bands_ = list(max(self.path_.values(), key=information)[0])
         self.whitening_ = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(self.bands_, self.bands_)])).T
-        rng = np.random.default_rng(self.random_state)
-        rows = np.concatenate(
-            [rng.permutation(np.flatnonzero(side))[: SVM_ROWS // 2] for side in (positive, ~positive)]
-        )
+        rows = balanced_sample(~positive, SVM_ROWS, self.random_state)
         self.svm_ = SVC(gamma="auto", class_weight="balanced")
         self.svm_.fit(values[rows][:, self.bands_] @ self.whitening_, positive[rows])
 

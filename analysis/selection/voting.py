@@ -1,4 +1,4 @@
-"""Judges subsets of bands by a qualified vote of SVMs, each trained on its own SMOTE set."""
+"""Scores subsets of bands by a qualified vote of SVMs, each trained on its own SMOTE set."""
 
 import math
 from collections.abc import Sequence
@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.spatial.distance import cdist
 
 from ..validation.folds import Split
 from .search import Subset
-from .smote import balanced_sets
 from .svm import decisions
 
 SETS = 5
 BENIGN_SHARE = 0.7
 # Benign takes more than 70 % of the votes, so this many make a case positive.
 POSITIVE_VOTES = SETS - math.floor(BENIGN_SHARE * SETS)
+
+NEIGHBOURS = 3
 
 
 class VotingScorer:
@@ -60,3 +62,23 @@ def _hits(
             votes[open_] += decisions(bands, signs, subsets[open_], cost, gamma) > 0
     called = votes >= POSITIVE_VOTES
     return np.c_[(called & truth).sum(axis=1), (~called & ~truth).sum(axis=1)]
+
+
+def balanced_sets(
+    values: np.ndarray, positive: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Balances two classes by SMOTE (Chawla et al., 2002), with points between neighbours of the rarer one.
+
+    Gives sets, rows, bands, each beginning with the real rows; and the labels that all the sets share.
+    """
+    rare_class = bool(2 * positive.sum() < len(positive))
+    rare = values[positive == rare_class]
+    needed = len(values) - 2 * len(rare)
+    distances = cdist(rare, rare)
+    np.fill_diagonal(distances, np.inf)
+    nearest = np.argsort(distances, axis=1)[:, : max(min(NEIGHBOURS, len(rare) - 1), 1)]
+    starts = np.array([np.resize(rng.permutation(len(rare)), needed) for _ in range(count)], int)
+    ends = nearest[starts, rng.integers(nearest.shape[1], size=starts.shape)]
+    made = rare[starts] + rng.random((count, needed, 1)) * (rare[ends] - rare[starts])
+    real = np.broadcast_to(values, (count, *values.shape))
+    return np.concatenate([real, made], axis=1), np.r_[positive, np.full(needed, rare_class)]

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
 from ..estimators.inputs import checked
@@ -17,23 +16,21 @@ from .pixels import sample_places
 class _Unmixer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     components_: np.ndarray
 
+    def __init__(self, n_components: int | None = None, random_state: int = 0) -> None:
+        self.n_components = n_components
+        self.random_state = random_state
+
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
     def _rows(self, rows: Any, reset: bool) -> np.ndarray:
-        if not reset:
-            check_is_fitted(self)
         # NaNs show in the small products, which spares a pass over a large input.
         return checked(self, rows, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
 
 
 class InfomaxICA(_Unmixer):
     """PCA, to 98 % of the variance unless a number of components is given, then Infomax."""
-
-    def __init__(self, n_components: int | None = None, random_state: int = 0) -> None:
-        self.n_components = n_components
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_transform(X)
@@ -68,9 +65,8 @@ class InfomaxICA(_Unmixer):
 class _Amounts(_Unmixer):
     def transform(self, X: Any) -> np.ndarray:
         rows = self._rows(X, reset=False)
-        return nonnegative.amounts(
-            self.components_, linear.finite(self.components_.astype(rows.dtype) @ rows.T)
-        ).T
+        products = linear.finite(self.components_.astype(rows.dtype) @ rows.T)
+        return nonnegative.amounts(self.components_, products).T
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         return np.asarray(X) @ self.components_
@@ -78,10 +74,6 @@ class _Amounts(_Unmixer):
 
 class SpectralNMF(_Amounts):
     """NMF that starts from spectra found in the data."""
-
-    def __init__(self, n_components: int | None = None, random_state: int = 0) -> None:
-        self.n_components = n_components
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         linear.check_components(self.n_components)

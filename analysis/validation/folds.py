@@ -45,6 +45,14 @@ def unsplit_classes(labels: np.ndarray, folds: np.ndarray) -> list[int]:
     return [each for each in np.unique(labels).tolist() if not np.ptp(folds[labels == each])]
 
 
+def balanced_sample(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Chooses up to `count` rows at random, with the same allowance for each class."""
+    rng, classes = np.random.default_rng(seed), np.unique(labels)
+    return np.concatenate(
+        [rng.permutation(np.flatnonzero(labels == c))[: count // len(classes)] for c in classes]
+    )
+
+
 def check_subjects(labels: np.ndarray, subjects: np.ndarray, least: int = LEAST_SUBJECTS) -> int:
     """Raises `InputError` unless each class has `least` subjects. Gives the number in the rarest."""
     counts = {name: len(np.unique(subjects[labels == name])) for name in np.unique(labels).tolist()}

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import Arrays, read
 from ...pipeline.classification.published import PublishedPredictor
-from ...pipeline.classification.score_normalisation import level
-from ...protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
+from ...pipeline.classification.smoothed import level
+from ...protocols.models.hyperparameters import AnyRecipe, Hyperparameters, PublishedHyperparameters
 from ...protocols.models.model import PartialModel
-from ..training.fitting import Features, Projected
+from ..training.fitting import Projected
 from ..training.patches import FOLDS, Patch
 from ..training.pixel_sample import Pixels
 from .held_out import Outcome, calibrate
@@ -28,8 +29,14 @@ Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
 EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
 
-Learner = Callable[[Sequence[Patch], Pixels], tuple[PublishedHyperparameters, dict[str, np.ndarray]]]
-"""Fits all of a checkpoint, its tuning and probabilities included, on nothing but the given pixels."""
+Learned = tuple[PublishedHyperparameters, dict[str, np.ndarray]]
+Learner = Callable[[Sequence[Patch], Pixels], Learned]
+"""Fits all of a model, its tuning and probabilities included, on nothing but the given pixels."""
+
+
+class Fitted(NamedTuple):
+    checkpoint: PartialModel
+    arrays: dict[str, np.ndarray]
 
 
 class Validation:
@@ -51,9 +58,7 @@ class Validation:
         self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
         return self._order(EVERY_CELL)
 
-    def fit(
-        self, bands: int, recipes: Sequence[Hyperparameters], report: Callable[[float], None]
-    ) -> tuple[PartialModel, dict[str, np.ndarray]]:
+    def fit(self, bands: int, recipes: Sequence[Hyperparameters], report: Callable[[float], None]) -> Fitted:
         """The best of the recipes, fitted on everything. `report` is told the fraction done."""
         outer = self._splits(self._all)
         inner = {rest: self._splits(rest) for rest, _ in outer}
@@ -98,12 +103,9 @@ class Validation:
             calibration = calibrate(seen, shift=False)
         arrays, _ = Projected(*self._narrowed(self._all, bands), bands, recipe).fit(recipe)
         arrays |= calibration
-        features = len(arrays["edge_weights"])
-        return PartialModel(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested)), arrays
+        return _fitted(len(arrays["edge_weights"]), recipe, tested, arrays)
 
-    def fit_with(
-        self, learn: Learner, report: Callable[[float], None]
-    ) -> tuple[PartialModel, dict[str, np.ndarray]]:
+    def fit_with(self, learn: Learner, report: Callable[[float], None]) -> Fitted:
         """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
         splits, tested = self._splits(self._all) if self.states_accuracy else [], []
         for done, (rest, held) in enumerate(splits, 1):
@@ -113,13 +115,11 @@ class Validation:
                 if (scored := self._scored(number, held)).any():
                     planes = read(predictor.reader(scored.shape), patch.bands)
                     _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
-                    chosen = np.eye(self._classes, dtype=np.float32)[:, best[scored]]
-                    tested.append(Outcome(patch.target[scored], patch.weight[scored], valid[scored], chosen))
+                    chosen = np.eye(self._classes, dtype=np.float32)[:, best]
+                    tested.append(self._outcome(number, valid, chosen, scored))
             report(done / (len(splits) + 1))
         recipe, arrays = learn(self._patches, self._pixels)
-        bands, features = len(arrays["mean_spectrum"]), len(arrays["feature_means"])
-        checkpoint = PartialModel(bands=bands, features=features, recipe=recipe, accuracy=_accuracy(tested))
-        return checkpoint, arrays
+        return _fitted(len(arrays["feature_means"]), recipe, tested, arrays)
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
         """What to fit on and what to score: by subject, or by block where there is only one."""
@@ -186,25 +186,21 @@ class Validation:
                         if recipe.levelled:
                             level(scores[n], features[n].valid, arrays, self._patches[n].weight)
                     for held in parts:
-                        yield held, recipe, self._outcome(scores, features, masks[held])
+                        own = (self._outcome(n, features[n].valid, scores[n], masks[held][n]) for n in needed)
+                        yield held, recipe, Outcome.joined(own)
 
-    def _outcome(
-        self, scores: dict[int, np.ndarray], features: list[Features], masks: list[np.ndarray]
-    ) -> Outcome:
-        return Outcome.joined(
-            Outcome(
-                self._patches[n].target[masks[n]],
-                self._patches[n].weight[masks[n]],
-                features[n].valid[masks[n]],
-                own[:, masks[n]],
-            )
-            for n, own in scores.items()
-        )
+    def _outcome(self, number: int, valid: np.ndarray, scores: np.ndarray, scored: np.ndarray) -> Outcome:
+        patch = self._patches[number]
+        return Outcome(patch.target[scored], patch.weight[scored], valid[scored], scores[:, scored])
 
 
-def _accuracy(tested: Sequence[Outcome]) -> float | None:
+def _fitted(features: int, recipe: AnyRecipe, tested: Sequence[Outcome], arrays: Arrays) -> Fitted:
     recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
-    return None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
+    accuracy = None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
+    bands = len(arrays["mean_spectrum"])
+    return Fitted(
+        PartialModel(bands=bands, features=features, recipe=recipe, accuracy=accuracy), dict(arrays)
+    )
 
 
 def _several_subjects(cells: Cells) -> bool:

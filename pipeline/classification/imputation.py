@@ -5,7 +5,6 @@ import numpy as np
 
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
-from ..compute.prefetch import prefetch
 
 # A bridged value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
 ALLOWANCE = 0.6
@@ -156,12 +155,6 @@ def _fill(
                     continue
                 cell = x >> shift
                 if searched[cell] != cell_row:
-                    # Motion leaves a gap down the side, whose rows lie far apart in memory.
-                    for v in range(y + 2 * CELL_ROWS, y + 3 * CELL_ROWS):
-                        prefetch(previous, v, x)
-                        prefetch(values, v, x)
-                        prefetch(cost, v, x)
-                        prefetch(bridged, v, x)
                     change, found, step = 0.0, 0, rim
                     while found == 0 and step <= near + rim:
                         step = step + 1 if step < 3 else step * 2 - 1

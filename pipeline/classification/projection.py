@@ -1,21 +1,15 @@
 """Linear features of each pixel's spectrum, summed up as the bands arrive."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ..compute.buffers import kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
+from ..compute.simd import LANES, batch_adder
 from .bands import Band
 
 # The planes pass through the processor once for this many bands.
 BATCH = 8
-LANES = 16
 
 
 class Projection:
@@ -68,62 +62,7 @@ class Projection:
         return sum(share * float(self._mean[min(source, last)]) for source, share in band.sources)
 
 
-def _adder(lanes: int) -> Any:
-    """For kernels: adds a batch to this many pixels of every plane, reading each band once.
-
-    Left to itself, the compiler reads the bands again for each plane, and takes twice as long.
-    """
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, index, batch = ir.VectorType(ir.FloatType(), lanes), cgutils.intp_t, signature.args[0]
-        means, weights, planes = (
-            context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (1, 2, 3)
-        )
-        count, pixels = cgutils.unpack_tuple(builder, planes.shape)
-
-        def pixels_at(array: Any, offset: Any) -> Any:
-            return builder.bitcast(
-                builder.gep(array.data, [builder.add(offset, arguments[4])]), vector.as_pointer()
-            )
-
-        def in_all_lanes(array: Any, offset: Any) -> Any:
-            first = builder.insert_element(
-                vector(None), builder.load(builder.gep(array.data, [offset])), index(0)
-            )
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
-
-        def add(plane: Any, terms: list[Any]) -> None:
-            row, target = builder.mul(plane, index(len(terms))), pixels_at(planes, builder.mul(plane, pixels))
-            terms = [
-                builder.fmul(term, in_all_lanes(weights, builder.add(row, index(slot))))
-                for slot, term in enumerate(terms)
-            ]
-            while len(terms) > 1:
-                terms = [builder.fadd(*pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
-            builder.store(builder.fadd(builder.load(target, align=4), terms[0]), target, align=4)
-
-        centred = []
-        for slot, band in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
-            source = pixels_at(context.make_array(batch.dtype)(context, builder, band), index(0))
-            centred.append(builder.fsub(builder.load(source, align=4), in_all_lanes(means, index(slot))))
-        last = builder.sub(count, index(1))
-        with cgutils.for_range(builder, last) as loop:
-            add(loop.index, centred)
-        add(last, [builder.fmul(each, each) for each in centred])
-        return context.get_dummy_value()
-
-    @intrinsic
-    def adder(_: Any, values: Any, means: Any, weights: Any, planes: Any, start: Any) -> Any:
-        if all(
-            each.dtype == types.float32 and each.layout == "C" for each in (values[0], means, weights, planes)
-        ):
-            return types.void(values, means, weights, planes, types.intp), build
-        return None
-
-    return adder
-
-
-_add_lanes, _add_pixel = _adder(LANES), _adder(1)
+_add_lanes, _add_pixel = batch_adder(LANES), batch_adder(1)
 
 
 @compiled()

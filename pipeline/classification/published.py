@@ -10,9 +10,8 @@ from .bands import Band, untransformed
 from .classifiers import Classifier
 from .contour import active_contour
 from .gains import SLIGHT_GAIN_ERROR, GainCheckedProjection
-from .glare import glare_limit
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
-from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, to_features
+from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, glare_limit, to_features
 
 SCREEN_PLANES = NOVELTY_COMPONENTS + 1
 

@@ -11,9 +11,8 @@ from ...protocols.models.model import Model
 from ...protocols.models.regions import VERDICTS
 from ...protocols.scan import ScanDescription
 from ..scan_stage import ScanStage
-from .features import ColourImage, Features, warm_up
+from .features import ColourImage, Features, patch_of, warm_up
 from .inference import judge, region_header, unless_guessed
-from .masks import patch_of
 
 
 class MeasureRegions(ScanStage):

@@ -4,9 +4,8 @@ import numpy as np
 
 from ...protocols.plan import Mode
 from .extent import Extent, lit_part, whole_view
-from .fitter import FIRST_SHIFT, PRECISE_ERROR, Fitter, shifted
+from .fitter import FIRST_SHIFT, PRECISE_ERROR, Fitter, rigid_fit, shifted
 from .pyramid import LEAST_DETAIL, Pyramid, detail, is_sparse
-from .rigid import rigid_fit
 from .template import CERTAIN_MATCH, MOST_KEYS, NOISY_MATCH, Fit
 
 # The standard error of a fit that is believed, in pixels at the worst corner.

@@ -15,9 +15,8 @@ from bandloom.analysis.selection.estimators import MahalanobisSelector, VotingSe
 from bandloom.analysis.selection.nested import held_out
 from bandloom.analysis.selection.search import forward_search
 from bandloom.analysis.selection.select import case_metrics, select_bands, write_plan
-from bandloom.analysis.selection.smote import balanced_sets
 from bandloom.analysis.selection.svm import decisions
-from bandloom.analysis.selection.voting import VotingScorer
+from bandloom.analysis.selection.voting import VotingScorer, balanced_sets
 from bandloom.protocols.errors import InputError
 from bandloom.store.settings import read_plan
 from tests.rigs import bandloom

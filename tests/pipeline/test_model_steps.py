@@ -11,13 +11,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from bandloom.pipeline.classification.bands import LOG_FLOOR, BandStream
 from bandloom.pipeline.classification.classifiers import Classifier, kernel_values
 from bandloom.pipeline.classification.contour import active_contour
-from bandloom.pipeline.classification.glare import glare_limit
 from bandloom.pipeline.classification.inference import best_class, familiar, novelty_measures
 from bandloom.pipeline.classification.projection import Projection
 from bandloom.pipeline.classification.published import filter_patches
-from bandloom.pipeline.classification.score_normalisation import level
+from bandloom.pipeline.classification.smoothed import level
 from bandloom.pipeline.classification.smoothing import EdgeSmoother
-from bandloom.pipeline.classification.spectra import ROUGHNESS, sums_of
+from bandloom.pipeline.classification.spectra import ROUGHNESS, glare_limit, sums_of
 from bandloom.pipeline.compute import parallel
 from bandloom.protocols.models.model import Preprocessing
 from tests.support.contours import energy, medians, noisy_map

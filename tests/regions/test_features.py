@@ -5,8 +5,14 @@ from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import points_in_poly
 
 from bandloom.analysis.regions.estimators import RegionFeatures
-from bandloom.pipeline.regions.features import ColourImage, first_order, frequency_shares, texture
-from bandloom.pipeline.regions.masks import Patch, patch_of
+from bandloom.pipeline.regions.features import (
+    ColourImage,
+    Patch,
+    first_order,
+    frequency_shares,
+    patch_of,
+    texture,
+)
 from bandloom.protocols.models.regions import FEATURES
 from bandloom.protocols.scan import Region
 from bandloom.store.labels import LabelRegion

@@ -1,13 +1,15 @@
 """Affine registration by mutual information, coarse to fine, with a verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import cv2
 import numpy as np
 
 from ....protocols.data.registration import Alignment, as_affine
+from ..search import EdgeSpectrum
 from .information import Information
-from .picture import FINEST_SIDE, Picture
-from .search import THUMBNAIL_SIDE, best_shifts, turned
+from .picture import FINEST_SIDE, Picture, magnification
+from .warp import carry
 
 SMALLEST_SIDE = 32
 LEAST_PROMINENCE = 10.0
@@ -21,6 +23,10 @@ SCALES = 1.06 ** np.arange(-7, 8)
 TURNS_DEGREES = range(-12, 13, 4)
 
 _AFFINE = np.eye(6)
+
+THUMBNAIL_SIDE = 96
+# Lets the views be a third of their size apart without wrapping round.
+PADDING = 0.5
 
 
 def match(fixed: Picture, moving: Picture, guesses: Sequence[np.ndarray] = ()) -> Alignment:
@@ -103,3 +109,25 @@ def warm_up() -> None:
     """Compiles the kernels, or loads them from the cache."""
     picture = Picture(np.random.default_rng(0).random((32, 32)))
     Information(picture, picture, np.eye(3), 1).measure(np.zeros(6))
+
+
+def turned(fixed: Picture, guess: np.ndarray, scale: float, degrees: float) -> np.ndarray:
+    """The guess, after a turn and a change of size about the fixed picture's centre."""
+    about_centre = cv2.getRotationMatrix2D(tuple(fixed.centre[:2]), degrees, scale)
+    return guess @ np.vstack([about_centre, [0, 0, 1]])
+
+
+def best_shifts(fixed: Picture, moving: Picture, guesses: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Each guess with the shift that suits it best, the best match first."""
+    reduction = max(1.0, max(fixed.shape) / THUMBNAIL_SIDE)
+    thumbnail, to_thumbnail = fixed.level(reduction)
+    wanted, found = EdgeSpectrum(thumbnail, padding=PADDING), []
+    for guess in guesses:
+        # In steps of a third of an octave, so that many guesses share one thumbnail.
+        other, to_other = moving.level(2 ** (round(3 * np.log2(reduction * magnification(guess))) / 3))
+        between = to_other @ guess @ np.linalg.inv(to_thumbnail)
+        edges = EdgeSpectrum(carry(other, between, thumbnail.shape), padding=PADDING)
+        x, y = next(edges.shifts_from(wanted))
+        shift = np.linalg.inv(to_thumbnail) @ np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ to_thumbnail
+        found.append((edges.peak(wanted), guess @ shift))
+    return [transform for _, transform in sorted(found, key=lambda each: -each[0])]
