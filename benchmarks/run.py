@@ -29,6 +29,7 @@ BENCHMARKS = {
     "register": "benchmarks.register",
     "stages": "benchmarks.stages",
     "last-band-to-map": "benchmarks.last_band",
+    "intrinsics": "benchmarks.intrinsics",
     "contour": "benchmarks.contour",
     "mrmr": "benchmarks.mrmr",
     "screen": "benchmarks.screen",

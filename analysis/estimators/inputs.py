@@ -3,9 +3,20 @@
 from typing import Any, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import DataError
+
+
+class Float32Transformer(TransformerMixin):
+    """Gives float32 whatever it is given, as the live stages do."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags: Any = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
 
 def checked(estimator: BaseEstimator, X: Any, reset: bool = False, **options: Any) -> np.ndarray:
@@ -23,8 +34,8 @@ def labelled(
     check_classification_targets(labels)
     classes, target = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
-        raise ValueError("There is only one class, and fitting needs two or more.")
+        raise DataError("There is only one class, and fitting needs two or more.")
     groups = np.arange(len(target)) if groups is None else np.asarray(groups)
     if groups.shape != target.shape:
-        raise ValueError("Give a group for each row.")
+        raise DataError("Give a group for each row.")
     return rows, classes, target, groups

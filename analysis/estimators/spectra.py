@@ -3,11 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 
 from ...pipeline.classification.spectra import sums_of, to_features
-from ...protocols.errors import InputError
-from .inputs import checked
+from . import DataError
+from .inputs import Float32Transformer, checked
 
 FEATURE_TYPES = (
     "reflectance",
@@ -22,7 +22,7 @@ FEATURE_TYPES = (
 BLOCK_ROWS = 4096
 
 
-class CleanSpectra(TransformerMixin, BaseEstimator):
+class CleanSpectra(Float32Transformer, BaseEstimator):
     """Along the last axis: divides by the total, takes a median of three, and leaves `dropped` out."""
 
     def __init__(self, median: bool = True, dropped: tuple[int, ...] = ()) -> None:
@@ -42,13 +42,13 @@ class CleanSpectra(TransformerMixin, BaseEstimator):
         return rows.reshape(*values.shape[:-1], -1)
 
 
-class SpectralFeatures(TransformerMixin, BaseEstimator):
+class SpectralFeatures(Float32Transformer, BaseEstimator):
     """Four features a band, 904 of 226. Mean, deviation and sum are taken before division by the total."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         bands = checked(self, X, reset=True).shape[1]
         if bands < 3:
-            raise InputError(f"Spectral features need at least 3 bands, not {bands} feature(s).")
+            raise DataError(f"Spectral features need at least 3 bands, not {bands} feature(s).")
         plain = np.eye(bands)
         fourier = np.fft.rfft(plain, axis=0)
         parts = [plain, np.diff(plain, 1, 0), np.diff(plain, 2, 0), *np.zeros((3, 1, bands))]

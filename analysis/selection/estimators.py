@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
 from ...protocols.errors import InputError
+from ..estimators import DataError
 from ..estimators.inputs import checked, labelled
 from ..validation.folds import balanced_sample, subject_splits
 from .search import Subset, forward_search
@@ -42,9 +43,7 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
         if not 1 <= self.max_bands <= MAX_BANDS:
             raise InputError(f"The most bands to choose must be from 1 to {MAX_BANDS}, not {self.max_bands}.")
         if len(self.classes_) != 2:
-            raise ValueError(
-                f"Only binary classification is supported. There are {target.max() + 1} classes."
-            )
+            raise DataError(f"Only binary classification is supported. There are {target.max() + 1} classes.")
         self.scaler_ = StandardScaler().fit(values)
         self._fit(np.asarray(self.scaler_.transform(values)), target == 1, subjects)
         return self

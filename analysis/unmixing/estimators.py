@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from ...protocols.errors import InputError
-from ..estimators.inputs import checked
+from ..estimators import DataError
+from ..estimators.inputs import Float32Transformer, checked
 from . import linear, nonnegative
 from .pixels import sample_places
 
@@ -62,7 +62,7 @@ class InfomaxICA(_Unmixer):
         return np.asarray(X) @ self.components_ + self.mean_
 
 
-class _Amounts(_Unmixer):
+class _Amounts(Float32Transformer, _Unmixer):
     def transform(self, X: Any) -> np.ndarray:
         rows = self._rows(X, reset=False)
         products = linear.finite(self.components_.astype(rows.dtype) @ rows.T)
@@ -93,7 +93,7 @@ class KnownSpectra(_Amounts):
     def fit(self, X: Any, y: Any = None) -> Self:
         spectra, bands = np.array(self.spectra, float, ndmin=2), self._rows(X, reset=True).shape[1]
         if spectra.shape[1] != bands:
-            raise InputError(f"The known spectra have {spectra.shape[1]} bands, but the data has {bands}.")
+            raise DataError(f"The known spectra have {spectra.shape[1]} bands, but the data has {bands}.")
         nonnegative.check_distinct(spectra)
         self.components_ = spectra
         return self

@@ -7,7 +7,7 @@ import scipy.linalg  # noqa: F401 (loaded, so that its threads can be limited)
 from threadpoolctl import threadpool_limits
 
 from ...pipeline.classification.covariance import KEPT_AXES, Moments, PrincipalAxes
-from ...protocols.errors import InputError
+from ..estimators import DataError
 from .infomax import infomax
 
 VARIANCE = 0.98
@@ -35,7 +35,7 @@ def find_axes(
 
 def finite(values: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
-        raise InputError("The spectra hold NaN or infinite values: leave out those pixels or bands.")
+        raise DataError("The spectra hold NaN or infinite values: leave out those pixels or bands.")
     return values
 
 
@@ -44,11 +44,11 @@ def component_count(axes: PrincipalAxes, wanted: int | None) -> int:
     variances = np.array(axes.variances)
     rank = int((variances > max(variances[0] * RESOLUTION, 0)).sum())
     if not rank:
-        raise InputError("Every pixel has the same spectrum, so there is nothing to unmix.")
+        raise DataError("Every pixel has the same spectrum, as one sample would: nothing can be unmixed.")
     if wanted is None:
         return min(int((variances.cumsum() <= VARIANCE * axes.total_variance).sum()) + 1, rank)
     if wanted > rank:
-        raise InputError(
+        raise DataError(
             f"The spectra vary in only {rank} independent ways: ask for at most {rank} components."
         )
     return wanted
@@ -56,7 +56,7 @@ def component_count(axes: PrincipalAxes, wanted: int | None) -> int:
 
 def check_components(components: int | None) -> None:
     if components is not None and not 1 <= components <= MAX_COMPONENTS:
-        raise InputError(f"The number of components must be from 1 to {MAX_COMPONENTS}, not {components}.")
+        raise DataError(f"The number of components must be from 1 to {MAX_COMPONENTS}, not {components}.")
 
 
 @dataclass(frozen=True)
