@@ -26,7 +26,8 @@ dot, add = masked_dot(256), batch_adder(LANES)
     ids=["dot", "adder", "prefetch"],
 )
 def test_intrinsics_become_arm_instructions(use, instruction, triple):
-    kernel = numba.njit(use)  # noqa: TID251
+    # numba's own reference counting is already specialised for this processor, so it is left out.
+    kernel = numba.njit(use, _nrt=False)  # noqa: TID251
     kernel(np.ones((3, 256), np.float32))
     (code,) = kernel.inspect_llvm().values()
     llvm.initialize_all_targets()
