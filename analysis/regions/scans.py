@@ -32,7 +32,7 @@ def judge_regions(scan: StoredScan, model: Model, regions: Sequence[Region] | No
         raise InputError(f"There is no region of {scan.path} to judge: give outlines with `regions=`.")
     needed = {scan.description.image().name, *(image.name for image in header.needed)}
     outputs = process_scan(scan, model, (*PREPARING, "classify"), needed, regions=regions, realign=False)
-    (found,) = (out.value for topic, out in outputs if topic == VERDICTS and isinstance(out, Finding))
+    (found,) = (out.value for _, out in outputs if isinstance(out, Finding) and out.name == VERDICTS)
     assert isinstance(found, list)
     return [Verdict.model_validate(each) for each in found]
 
