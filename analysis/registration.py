@@ -25,6 +25,7 @@ from ..store.cubes import as_stored, stored_scan
 from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
+from .inputs import CubeLike, frame_source
 from .landmarks import Landmarks, band_at
 from .training.examples import Progress
 
@@ -50,27 +51,35 @@ class Registration:
 
 
 def register(
-    cube: FrameSource,
-    out: Path | None = None,
+    cube: CubeLike,
+    out: str | Path | None = None,
     progress: Progress | None = None,
     *,
     method: str = "streaming",
     reference: int | str | None = None,
-    landmarks: Path | None = None,
+    landmarks: str | Path | None = None,
     onto: str | None = None,
     overwrite: bool = False,
 ) -> Registration:
-    """With `out`, also writes the calibrated and registered cube, on the pixels of image `onto` if named.
+    """Finds the affine transform, in pixels, that takes the reference band's x, y to each band's.
 
-    `reference` is a band's number, a wavelength such as "560nm", or "shortest-exposure".
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        out: Where to write the calibrated and registered cube.
+        progress: Is told how much is done, out of how much, and what is being done.
+        method: "streaming" as in a live scan, "mi" for mutual information, or "landmarks".
+        reference: A band's number, a wavelength such as "560nm", or "shortest-exposure".
+        landmarks: A table of matching points.
+        onto: Another image of the scan, on whose pixels the cube is written.
+        overwrite: Replace the file if it exists.
     """
-    cube = as_stored(cube)
+    cube, out = as_stored(frame_source(cube)), Path(out) if out else None
     image, scan = cube.image.calibrated(), stored_scan(cube)
     if method not in METHODS:
         raise InputError(f"There is no registration method '{method}'; there are {', '.join(METHODS)}.")
     if (method == "landmarks") != (landmarks is not None):
         raise InputError("`method='landmarks'` and `landmarks=` go together.")
-    marks = Landmarks(landmarks) if landmarks else None
+    marks = Landmarks(Path(landmarks)) if landmarks else None
     if scan is None and (onto or (marks and marks.between_images)):
         raise InputError(f"{cube.name} is not a Bandloom scan, so it has no other acquisitions.")
     if onto and (out is None or reference is not None or method == "mi" or not image.band_by_band):

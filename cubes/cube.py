@@ -1,6 +1,7 @@
 """The lazy cube, through which every interface gets its values."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,24 +10,30 @@ from numpy.typing import DTypeLike
 
 from ..protocols.data.cube import FrameSource
 from ..protocols.data.image import COLOURS
+from ..protocols.display import Displayed, draw_plane, thinning
 from ..protocols.errors import InputError
 from ..protocols.frames import Frame
 from ..protocols.plan import JOINED
-from ..store.cubes import as_stored, stored_scan
+from ..store.cubes import as_stored, recorded_subject, stored_scan
+from ..store.formats.cube import ForeignCube
 from ..store.formats.referenced import ReferencedCube
 from .means import RegionSpectra, Window, region_statistics
 from .stored import StoredFrames
 
 if TYPE_CHECKING:
     import xarray
+    from matplotlib.axes import Axes
 
     from ..store.labels import LabelRegion
     from ..store.scan import StoredScan
     from .calibrated import CalibratedFrames
     from .joined import JoinedFrames
 
+# The most that a picture reads of a file which keeps each pixel's bands together.
+PICTURE_VALUES = 2**26
 
-class Cube:
+
+class Cube(Displayed):
     """A spectral image of bands, rows and columns, whose values are read when they are asked for.
 
     Get one from `bandloom.open`, and index it as a numpy array. Its values are float32, calibrated and
@@ -174,6 +181,35 @@ class Cube:
     def frames(self) -> Iterator[Frame]:
         """Reads the frames that exist, one at a time: bands, or the lines of a push-broom image."""
         return self._reader.frames()
+
+    def facts(self) -> dict[str, object]:
+        nm, size_um = self.image.wavelengths_nm, self.image.pixel_size_um
+        return {
+            "Size": "{} bands x {} rows x {} columns".format(*self.shape),
+            "Wavelengths": f"{min(nm):g}-{max(nm):g} nm" if nm else "unknown",
+            "Values": self.quantity,
+            "Subject": recorded_subject(self) or None,
+            "State": "incomplete" if self.scan and not self.scan.complete else None,
+            "Pixel size": size_um and "{:g} x {:g} um".format(*size_um[::-1]),
+            "File": self.name,
+        }
+
+    def draw(self, axes: "Axes") -> None:
+        """Draws the middle band as stored, since to register it could take all the bands before it."""
+        source = self.scan.cube(None) if self.scan and self.stored is self else self.stored
+        source = source.raw if isinstance(source, ReferencedCube) else source
+        (bands, rows, columns), title = source.image.shape, "as stored"
+        if isinstance(source, ForeignCube) and (file := source.source).axes[file.strips] != "b":
+            most = 1 + PICTURE_VALUES // (bands * columns)
+            shape = [min(file.size(axis), most) if axis == "y" else file.size(axis) for axis in file.axes]
+            source = ForeignCube(source.name, replace(file, shape=tuple(shape)))
+            title += f", first {most} rows" if most < rows else ""
+        stored = Cube(source, raw=True)
+        taken = sorted(stored._frames_as_stored.taken()) if source.image.band_by_band else ()
+        band = taken[len(taken) // 2] if taken else len(stored) // 2
+        step, nm = thinning(stored.shape), stored.wavelengths_nm
+        draw_plane(axes, stored[band, ::step, ::step], step, cmap="gray")
+        axes.set_title(f"Band {band}, {title}" if nm is None else f"{nm[band]:g} nm, {title}")
 
     def _statistics(self, regions: Sequence[tuple[Window, np.ndarray]]) -> RegionSpectra:
         spans = [rows for (rows, _), _ in regions] or [slice(0, 1)]

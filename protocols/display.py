@@ -56,10 +56,12 @@ def thinning(shape: tuple[int, ...]) -> int:
     return -(-max(shape[-2:]) // PICTURE_PIXELS)
 
 
-def draw_plane(axes: "Axes", plane: "np.ndarray", step: int, label: str, **style: Any) -> Any:
-    """Draws every `step`th pixel of an image on the whole image's coordinates, and returns its colour bar."""
+def draw_plane(axes: "Axes", plane: "np.ndarray", step: int, label: str | None = None, **style: Any) -> Any:
+    """Draws every `step`th pixel of an image in its place. With a label, adds and returns a colour bar."""
     rows, columns = (size * step - 0.5 for size in plane.shape)
     shown = axes.imshow(plane, extent=(-0.5, columns, rows, -0.5), interpolation="nearest", **style)
+    if label is None:
+        return None
     bar = axes.figure.colorbar(shown)
     bar.set_label(label, parse_math=False)
     return bar

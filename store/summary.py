@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
+from .cubes import as_stored
 from .formats.cube import ForeignCube
 from .formats.referenced import ReferencedCube
 
@@ -13,7 +14,13 @@ if TYPE_CHECKING:
 
 
 def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[str, Any]:
-    """Plain JSON values; a value that was not taken, or is not a number, is None."""
+    """Describes a cube as `bandloom info --json` does. What was not taken, or is not a number, is None.
+
+    Args:
+        cube: From `open`.
+        pixel: The column and row whose spectrum, as stored, is wanted.
+    """
+    cube = as_stored(cube)
     image = cube.image
     facts = image.model_dump(
         mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}

@@ -20,6 +20,7 @@ from ...store.formats.maps import write_label_image
 from ...store.formats.referenced import ReferencedCube
 from ...store.labels import LabelRegion, Labels
 from ...store.tables.table import write_csv
+from ..inputs import CubeLike, frame_source
 from ..metrics import at_full_size
 from ..training.examples import Progress
 
@@ -28,17 +29,29 @@ if TYPE_CHECKING:
 
 
 def export_raw(
-    cube: FrameSource,
-    out: Path,
+    cube: CubeLike,
+    out: str | Path,
     anonymous: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> list[int]:
-    """The values as stored; a scan that goes to `.zarr` goes whole. Gives the frames not taken or spoilt."""
-    check_cube_path(out, overwrite, cube := as_stored(cube))
+    """Writes a cube's values as stored, and returns the frames that were not taken or are spoilt.
+
+    A scan that goes to `.zarr` goes whole.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        out: Its ending names the format, such as .hdr (ENVI), .ome.tif, .zarr or .mat.
+        anonymous: Leave out who, where and when.
+        overwrite: Replace the file if it exists.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
+    cube, out = as_stored(frame_source(cube)), Path(out)
+    check_cube_path(out, overwrite, cube)
     if isinstance(cube, ReferencedCube):
         raise InputError(
-            "`white=` and `dark=` are applied only with `reflectance=True`: add it, or leave them out."
+            "`white=` and `dark=` are applied only to calibrated values: use "
+            "`bandloom convert --reflectance` or `export_calibrated`, or leave them out."
         )
     image, subject = cube.image, recorded_subject(cube)
     if scan := _stored_scan(cube):
@@ -59,13 +72,22 @@ def export_raw(
 
 
 def export_calibrated(
-    cube: FrameSource,
-    out: Path,
+    cube: CubeLike,
+    out: str | Path,
     anonymous: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> list[int]:
-    """Float32, calibrated and registered. Gives the frames that are NaN: not taken, blank or not aligned."""
+    """Writes calibrated, registered float32, and returns the NaN frames: not taken, blank or not aligned.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        out: Its ending names the format, such as .hdr (ENVI), .ome.tif, .zarr or .mat.
+        anonymous: Leave out who, where and when.
+        overwrite: Replace the file if it exists.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
+    cube, out = frame_source(cube), Path(out)
     check_cube_path(out, overwrite, cube)
     source, cube = as_stored(cube), as_cube(cube)
     image, subject = source.image, recorded_subject(cube)
@@ -83,19 +105,32 @@ def export_calibrated(
     return frames.missing
 
 
-def export_picture(cube: FrameSource, out: Path, overwrite: bool = False) -> None:
+def export_picture(cube: CubeLike, out: str | Path, overwrite: bool = False) -> None:
+    """Writes the `cube` in colour to `out` as a PNG, which replaces a file only with `overwrite`."""
     from .picture import colour_picture
 
-    picture = colour_picture(as_cube(cube))
-    with new_path(out, overwrite) as draft:
+    picture = colour_picture(as_cube(frame_source(cube)))
+    with new_path(Path(out), overwrite) as draft:
         picture.save(draft, "PNG")
 
 
 def export_labels(
-    labels: Labels, out: Path, pixel_size_um: tuple[float, float] | None = None, overwrite: bool = False
+    labels: Labels | ClassMap,
+    out: str | Path,
+    pixel_size_um: tuple[float, float] | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """A TIFF image, or outlines, as the ending says."""
-    if out.suffix.lower() in (".tif", ".tiff"):
+    """Writes classes as an image or as outlines.
+
+    Args:
+        labels: Labels, or what `classify` gave.
+        out: A name that ends in .tif, .geojson (QuPath), or .zip or .roi (ImageJ).
+        pixel_size_um: A pixel's height and width, for the image.
+        overwrite: Replace the file if it exists.
+    """
+    if isinstance(labels, ClassMap):
+        labels = labels_of(labels, tuple(size * labels.header.reduction for size in labels.labels.shape))
+    if (out := Path(out)).suffix.lower() in (".tif", ".tiff"):
         values = labels.values.astype(np.min_scalar_type(int(labels.values.max())))
         facts = {"classes": list(labels.names), "class_names": list(labels.names.values())}
         write_label_image(values, facts, out, overwrite, pixel_size_um)
@@ -106,14 +141,22 @@ def export_labels(
 
 
 def export_spectra(
-    cube: FrameSource,
+    cube: CubeLike,
     regions: Sequence[LabelRegion],
-    out: Path,
+    out: str | Path,
     anonymous: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """One row a region: its mean calibrated, registered spectrum. A band that much of it lacks is empty."""
-    cube = as_cube(cube)
+    """Writes each region's mean calibrated spectrum as a row. A band that much of it lacks is empty.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        regions: From `read_regions`.
+        out: A CSV file.
+        anonymous: Leave out who, where and when.
+        overwrite: Replace the file if it exists.
+    """
+    cube, out = as_cube(frame_source(cube)), Path(out)
     image, subject = cube.image, recorded_subject(cube)
     if anonymous:
         regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]

@@ -46,7 +46,7 @@ class Budget:
         if subjects < LEAST_SUBJECTS:
             raise InputError(
                 f"When to stop is calibrated on held-out subjects, which takes {LEAST_SUBJECTS} or more, "
-                f"not {subjects}. --bands-budget alone needs only one."
+                f"not {subjects}. `bands_budget=` alone needs only one."
             )
 
 

@@ -10,6 +10,7 @@ from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...store.cubes import stored_scan
 from ...store.scan.results import load_findings
+from ..inputs import CubeLike, frame_source
 from ..training.examples import Progress
 from . import linear, nonnegative
 from .components import Components
@@ -22,7 +23,7 @@ COARSE_PIXELS = 512
 
 
 def unmix(
-    cube: FrameSource,
+    cube: CubeLike,
     method: str = "ica",
     components: int | None = None,
     *,
@@ -30,8 +31,19 @@ def unmix(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Components:
-    """Without a number of components, takes as many as hold 98 % of the variance, up to 20."""
-    return unmix_each_way(cube, [method], components, halve=halve, seed=seed, progress=progress)[0]
+    """Splits a cube into components, each with a spectrum and a map.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        method: "ica", "pca" or "nmf".
+        components: How many; left out, as many as hold 98 % of the variance, up to 20.
+        halve: Smooth the cube, and work at half its rows and columns.
+        seed: The same input and seed give the same result.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
+    return unmix_each_way(
+        frame_source(cube), [method], components, halve=halve, seed=seed, progress=progress
+    )[0]
 
 
 def unmix_each_way(

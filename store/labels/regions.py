@@ -14,9 +14,13 @@ from .marks import LabelRegion
 def read_regions(
     path: str | Path, shape: Shape = None, normal: str | None = None, classes: Mapping[int, str] | None = None
 ) -> list[LabelRegion]:
-    """An annotation's outlines as drawn, or an image's connected patches, whose numbers `classes` names.
+    """Reads each outline of an annotation, or each connected piece of a label image, as a region.
 
-    `normal` names the region, or the class, that is the scan's normal tissue, over the file's own mark.
+    Args:
+        path: A label image, ImageJ ROIs or QuPath GeoJSON.
+        shape: The cube's rows and columns.
+        normal: The region, or the class, that is the scan's normal tissue, over the file's own mark.
+        classes: Names for a label image's numbers.
     """
     marks = read_marks(Path(path), shape)
     names = {code: name or (classes or {}).get(code, str(code)) for code, name in marks.names.items()}
