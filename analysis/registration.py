@@ -135,10 +135,11 @@ def _chosen_band(cube: FrameSource, text: str) -> int:
 
 
 def _exposures(cube: FrameSource) -> dict[int, float]:
-    if not cube.image.band_by_band or cube.image.mode is None:
+    if cube.image.mode is None:
         return {}
     headers = cube.headers if isinstance(cube, ScanCube) else (frame.header for frame in cube.frames())
-    return {header.index: header.exposure_ms for header in headers if header.exposure_ms}
+    exposures = ((cube.image.band_of(header.index), header.exposure_ms) for header in headers)
+    return {band: exposure_ms for band, exposure_ms in exposures if band is not None and exposure_ms}
 
 
 def _usual_band(cube: FrameSource) -> int:

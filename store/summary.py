@@ -26,7 +26,7 @@ def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[s
         mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}
     )
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
-    facts |= {"calibrated": bool(image.mode and image.prepared), "scale": image.scale}
+    facts |= {"calibrated": bool(image.mode and image.prepared), "scale": image.scale, "sizes": image.sizes}
     facts["spectrum"] = pixel and _spectrum(cube, *pixel)
     if isinstance(cube, ForeignCube):
         source = cube.source
@@ -50,6 +50,7 @@ def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
     scan, ending = cube.scan, cube.scan.journal.ending
     exposures = {header.index: header.exposure_ms for header in cube.headers}
     return {
+        "sizes": scan.description.image(cube.image.name).sizes,
         "id": scan.description.id,
         "subject": scan.description.subject,
         "acquisitions": [image.name for image in scan.description.images],
@@ -58,5 +59,5 @@ def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
         "reason": ending and ending.reason,
         "frames_stored": len(scan.journal.headers),
         "exposures_ms": [exposures.get(index) for index in range(cube.image.frame_count)],
-        "array": str(scan.array_path(cube.image.name).absolute()),
+        "array": str(scan.array_path(cube.image.name, cube.at.p).absolute()),
     }

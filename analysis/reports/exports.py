@@ -61,7 +61,7 @@ def export_raw(
 
             copy_scan(scan, out, anonymous, overwrite)
             return missing
-        spoilt = any(name == image.name for name, _ in scan.journal.spoilt)
+        spoilt = any(place[0] == image.name for place in scan.journal.spoilt)
         image = image.replace(dtype="float32") if missing or spoilt else image
     elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")

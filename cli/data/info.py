@@ -27,6 +27,8 @@ def info(
     wavelengths = facts["wavelengths_nm"]
     summary = {
         "Size": "{} bands, {} rows, {} columns, ".format(*facts["shape"]) + facts["dtype"],
+        "Further axes": ", ".join(f"{axis} {size}" for axis in "tpz" if (size := facts["sizes"][axis]) > 1)
+        or None,
         "Wavelengths": f"{min(wavelengths):g}-{max(wavelengths):g} nm"
         if wavelengths
         else "unknown (see --wavelengths)",

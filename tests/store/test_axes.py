@@ -18,6 +18,7 @@ from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.scan import ScanWriter, StoredScan
 from bandloom.store.scan.copy import copy_scan
 from bandloom.store.scan.export import write_scan
+from bandloom.store.summary import summarise
 from tests.viewers import napari_layers
 
 VALUES = np.random.default_rng(0).integers(1, 4096, (3, 2, 2, 2, 4, 5), np.uint16)
@@ -55,7 +56,8 @@ def test_each_cube_is_read_back_on_its_own(tmp_path, sweep, sizes):
     _, image = written(tmp_path / "a", values, sweep)
     scan = StoredScan(tmp_path / "a")
     assert scan.description.format_version == 2
-    assert scan.description.image().sizes == dict(zip("tpzcyx", values.shape, strict=True))
+    facts = summarise(scan.cube())
+    assert facts["sizes"] == dict(zip("tpzcyx", values.shape, strict=True)) and facts["shape"] == [2, 4, 5]
     assert len(scan.journal.current) == scan.description.frame_count
     for at in image.cube_indices():
         cube, assembled = scan.cube(at=at), np.zeros(image.shape)
