@@ -64,11 +64,11 @@ def fill(home: Home, stock: Stock) -> None:
         for subject in (3, 2, 1):
             rig.bench.set_subject(subject)
             job = rig.client.scan(bands=stock.bands, subject=f"mouse-{subject}")
-            drawn = Annotations(labels_folder(home) / job.id / "reflectance.geojson", stock.shape)
+            annotations = Annotations(labels_folder(home) / job.id / "reflectance.geojson", stock.shape)
             for value, name in enumerate(("healthy", "tumour"), 1):
                 depth = scipy.ndimage.distance_transform_edt(np.pad(rig.bench.truth().labels == value, 1))
                 y, x = np.unravel_index(depth.argmax(), depth.shape)
-                drawn.add((0.8 * depth.max() * CIRCLE + (x, y)).tolist(), name)
+                annotations.add((0.8 * depth.max() * CIRCLE + (x, y)).tolist(), name)
     for number in range(stock.scans - 3):
         _copy(home, job.id, f"20200101-000000-{number:03}00000")
 

@@ -1,21 +1,24 @@
 """Arguments that several commands share."""
 
 import atexit
+import functools
+import inspect
 import shutil
 import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..protocols.errors import InputError
-from .option_groups import option_group
 
 if TYPE_CHECKING:
     from ..protocols.commands import PlanChoice
     from ..simulators.bench import BenchConfig
     from .data.cube_options import CubeOptions
 
+Command = Callable[..., None]
 BENCH = "Simulated bench"
 
 PlanFile = Annotated[
@@ -36,6 +39,32 @@ Size = Annotated[str | None, typer.Option(help="The sensor, such as 348x260.", r
 TimeScale = Annotated[
     float | None, typer.Option(help="Multiplies the devices' delays; 0 removes them.", rich_help_panel=BENCH)
 ]
+
+
+def option_group(parameter: str, annotations: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Puts the flags in the place of the keyword-only `parameter`, but for those that a command declares."""
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != parameter]
+        flags = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in annotations.items()
+            if name not in {each.name for each in own}
+        ]
+
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            values = {flag.name: arguments.pop(flag.name, None) for flag in flags}
+            given = {name: value for name, value in values.items() if value is not None}
+            command(**arguments, **{parameter: given})
+
+        run.__dict__["__signature__"] = inspect.Signature([*own, *flags])
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
+        return run
+
+    return decorate
+
+
 takes_bench = option_group(
     "bench",
     {"sim": Sim, "seed": Seed, "scene": Scene, "phantom": Phantom, "size": Size, "time_scale": TimeScale},

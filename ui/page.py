@@ -6,9 +6,9 @@ from nicegui import ui
 
 from . import words
 from .panels import learn, references, review, scan, setup
+from .panels.verdict import continue_scan
 from .state.app_state import AppState
 from .state.bench import Bench
-from .vouching import go_on
 from .widgets import act, box, button, facts, icon_button, keys, on_change, rebuilt, tag, text
 
 PANELS = {
@@ -41,22 +41,22 @@ LOST = (
 )
 
 
-def build_page(desk: AppState, panel: str) -> None:
-    bench = desk.bench
+def build_page(app: AppState, panel: str) -> None:
+    bench = app.bench
     ui.add_css(Path(__file__).with_name("screen.css"))
     ui.add_body_html(LOST)
     ui.colors(primary="#56B4E9", negative="#8F3410", dark="#1B222B", dark_page="#0C0F13")
     ui.timer(1, bench.attention.touch)
-    ui.timer(0.5, desk.playbacks.warm_up, once=True)
+    ui.timer(0.5, app.playbacks.warm_up, once=True)
 
     def go(name: str) -> None:
         tabs.value = name
 
     def show() -> None:
         with body.clear():
-            PANELS[str(tabs.value)][1](desk, go)
+            PANELS[str(tabs.value)][1](app, go)
 
-    def turn() -> None:
+    def switch_panel() -> None:
         ui.navigate.history.replace(f"?panel={tabs.value}")
         show()
 
@@ -68,7 +68,9 @@ def build_page(desk: AppState, panel: str) -> None:
             ui.label("Bandloom")
             ui.label(bench.rig.name)
         first = panel if panel in PANELS else "scan" if bench.running else "setup"
-        with ui.tabs(value=first, on_change=turn).props("no-caps dense indicator-color=primary") as tabs:  # type: ignore[arg-type]
+        with ui.tabs(value=first, on_change=switch_panel).props(
+            "no-caps dense indicator-color=primary"
+        ) as tabs:  # type: ignore[arg-type]
             for name, (title, _) in PANELS.items():
                 ui.tab(name, title)
         text(lambda: _activity(bench), "activity").props("role=status")
@@ -94,7 +96,7 @@ def _pause_and_stop(bench: Bench) -> None:
 
     async def pause() -> None:
         if can_pause():
-            await (go_on(bench, bench.client.resume) if paused() else act(bench.client.pause))
+            await (continue_scan(bench, bench.client.resume) if paused() else act(bench.client.pause))
 
     pausing = button("Pause", pause, can_pause).props("title=F8")
     on_change(paused, lambda: pausing.set_text("Resume" if paused() else "Pause"))

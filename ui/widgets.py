@@ -91,6 +91,10 @@ def button(
     return made
 
 
+def select(label: str, options: list[str] | dict[Any, str], classes: str = "", **others: Any) -> ui.select:
+    return ui.select(options, label=label, **others).props(f"{FIELD} options-dense").classes(classes)
+
+
 def icon_button(icon: str, label: str, on_click: Callable[[], object]) -> ui.button:
     made = ui.button(icon=icon, on_click=on_click, color=None).props("flat dense round size=sm")
     made.props.update({"aria-label": label, "title": label})
@@ -146,3 +150,15 @@ def keys(actions: Keys, while_typing: bool = False) -> None:
         return actions[name]() if wanted and name in actions else None
 
     ui.keyboard(pressed, ignore=[] if while_typing else ["input", "textarea", "select"])
+
+
+class Viewer(ui.element, component="viewer.js"):
+    """Emits `pick` (x, y, keep), `outline` (ring), `choose` (position) and `reshape` (position, rings)."""
+
+    def __init__(self, feed: str) -> None:
+        super().__init__()
+        self.props["feed"] = feed
+
+    def show(self, **props: object) -> None:
+        """Sets `tool`, `shapes`, `selected` or `spots`."""
+        self.props.update(props)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..option_groups import option_group
+from ..options import option_group
 
 CubeOptions = dict[str, Any]
 """Those that were given, under the names that `open_cube` has for them."""

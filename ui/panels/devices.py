@@ -7,7 +7,7 @@ from nicegui import ui
 
 from .. import words
 from ..state.bench import Bench
-from ..widgets import FIELD, act, box, button, card, confirmed, rebuilt, tag, text
+from ..widgets import FIELD, act, box, button, card, confirmed, rebuilt, select, tag, text
 
 # A cooler holds its set point about this closely.
 COOLED_C = 2.0
@@ -26,7 +26,7 @@ def build(bench: Bench) -> None:
 
 class _Device:
     def __init__(self, bench: Bench, name: str) -> None:
-        self._bench, self._name, self._orders = bench, name, 0
+        self._bench, self._name, self._commands_sent = bench, name, 0
         with box("device"):
             with box("line"):
                 ui.label(name).classes("name grow")
@@ -38,7 +38,7 @@ class _Device:
                     self._read("on"),
                     self._read("homed"),
                     self._read("position"),
-                    self._orders,
+                    self._commands_sent,
                     bench.free,
                 ),
                 self._controls,
@@ -93,7 +93,7 @@ class _Device:
     async def _set(self, setting: str, value: bool | float | str = True) -> None:
         await act(self._bench.command, self._bench.client.set_device, self._name, setting, value)
         # The controls then show what the device says, also if it refused.
-        self._orders += 1
+        self._commands_sent += 1
 
     async def _switch(self) -> None:
         times = self._bench.rig.lamps[self._name].times
@@ -126,9 +126,10 @@ class _Device:
                 )
         elif name in rig.wheels and free() and self._bench.status.state != "live":
             positions, held = list(rig.wheels[name].positions), self._read("position")
-            ui.select(
+            select(
+                "Position",
                 positions,
-                label="Position",
+                "grow",
                 value=held if held in positions else None,
                 on_change=lambda event: self._set("position", event.value),
-            ).props(f"{FIELD} options-dense").classes("grow")
+            )

@@ -11,7 +11,20 @@ from .. import words
 from ..charts import Chart, line
 from ..state.app_state import AppState
 from ..state.learning import Labelled, Learning
-from ..widgets import FIELD, Go, act, box, button, card, facts, note, on_change, rebuilt, task_progress
+from ..widgets import (
+    FIELD,
+    Go,
+    act,
+    box,
+    button,
+    card,
+    facts,
+    note,
+    on_change,
+    rebuilt,
+    select,
+    task_progress,
+)
 
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
 NO_REPORT = "It has no report. One is made when a model is trained here on three subjects or more."
@@ -21,8 +34,8 @@ HELD_OUT = {
 }
 
 
-def build(desk: AppState, go: Go) -> None:
-    bench, learning = desk.bench, desk.learning
+def build(app: AppState, go: Go) -> None:
+    bench, learning = app.bench, app.learning
 
     def labelled() -> None:
         if not learning.labelled:
@@ -55,18 +68,16 @@ def build(desk: AppState, go: Go) -> None:
             rebuilt(lambda: learning.labelled, labelled, "list scroll")
         with card("New model"):
             ui.input("Model name").props(FIELD).bind_value(learning, "name")
-            ui.select(list(METHODS), label="Method").props(f"{FIELD} options-dense").bind_value(
-                learning, "method"
-            )
+            select("Method", list(METHODS)).bind_value(learning, "method")
             ui.input("Class of unmarked pixels", placeholder="none: they are left out").props(
                 FIELD
             ).bind_value(learning, "background")
-            positive = ui.select([], label="Class to find").props(f"{FIELD} options-dense")
+            positive = select("Class to find", [])
             positive.on_value_change(lambda event: setattr(learning, "positive", event.value))
             on_change(lambda: learning.classes, list_classes)
             button("Train", lambda: act(learning.start), lambda: learning.chosen and not training(), "main")
             rebuilt(lambda: (learning.task, training()), lambda: task_progress(learning.task))
-    rebuilt(lambda: (shown(), training()), lambda: _validation(desk, shown(), go), "main")
+    rebuilt(lambda: (shown(), training()), lambda: _validation(app, shown(), go), "main")
     with box("side narrow"), card("Models", "grow"):
         rebuilt(lambda: (bench.models, shown()), models, "list scroll")
 
@@ -88,7 +99,7 @@ def _labelled(learning: Learning, each: Labelled) -> None:
         ui.label(", ".join(each.classes)).classes("faint")
 
 
-def _validation(desk: AppState, entry: ModelEntry | None, go: Go) -> None:
+def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
     if entry is None or entry.header is None:
         with card("Validation", "grow"):
             note(
@@ -104,7 +115,7 @@ def _validation(desk: AppState, entry: ModelEntry | None, go: Go) -> None:
     accuracy = checkpoints[-1]["accuracy"] if checkpoints else header.get("accuracy")
 
     def use() -> None:
-        desk.planning.model = entry.name
+        app.planning.model = entry.name
         go("scan")
 
     with box("card"):
@@ -130,7 +141,7 @@ def _validation(desk: AppState, entry: ModelEntry | None, go: Go) -> None:
                 "Method": header["method"],
             }
         )
-    _report(desk.learning, entry.name)
+    _report(app.learning, entry.name)
     if len(checkpoints) < 2:
         return
     with card("Accuracy as the bands come in", "grow"):

@@ -6,13 +6,13 @@ from ...protocols.plan import Plan
 from ...protocols.rpc.dry_run import DryRunReport
 from ..state.app_state import AppState
 from ..state.planning import Planning
-from ..widgets import FIELD, act, box, icon_button, note, on_change
+from ..widgets import FIELD, act, box, icon_button, note, on_change, select
 
 MOST_PLAN_BYTES = 1_000_000
 
 
-def chooser(desk: AppState) -> None:
-    planning = desk.planning
+def chooser(app: AppState) -> None:
+    planning = app.planning
     planning.check_again()
 
     async def add(event: events.UploadEventArguments) -> None:
@@ -24,10 +24,9 @@ def chooser(desk: AppState) -> None:
         plans.set_options(names, value=planning.plan_name)
 
     with box("line"):
-        plans = ui.select(
-            [], label="Plan", on_change=lambda event: setattr(planning, "plan_name", event.value)
+        plans = select(
+            "Plan", [], "grow", on_change=lambda event: setattr(planning, "plan_name", event.value)
         )
-        plans.props(f"{FIELD} options-dense").classes("grow")
         on_change(lambda: (planning.plan_name, planning.model), list_plans)
         upload = ui.upload(
             auto_upload=True,
@@ -37,19 +36,19 @@ def chooser(desk: AppState) -> None:
         ).classes("hidden")
         picker = icon_button("upload_file", "Add a plan file", lambda: None)
         picker.on("click", js_handler=f"() => getHtmlElement({upload.id}).querySelector('input').click()")
-    if desk.bench.rig.filters:
+    if app.bench.rig.filters:
         bands = ui.input("Only these bands (nm)", placeholder="such as 450:900:10")
         bands.props(f"{FIELD} debounce=400").bind_value(planning, "bands")
 
 
 def state(planning: Planning) -> object:
-    task = planning.rehearsal()
+    task = planning.dry_run()
     return task and (task.result, task.error)
 
 
-def rehearsed(desk: AppState) -> tuple[Plan, DryRunReport] | None:
+def dry_run(app: AppState) -> tuple[Plan, DryRunReport] | None:
     """Says why, if there is none."""
-    task = desk.planning.rehearsal()
+    task = app.planning.dry_run()
     if task and task.error:
         note(task.error, "bad")
     elif task is None:

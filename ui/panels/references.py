@@ -12,26 +12,25 @@ from ..widgets import Go, act, box, button, card, confirmed, facts, note, progre
 from . import plan
 
 
-def build(desk: AppState, go: Go) -> None:
-    bench, planning = desk.bench, desk.planning
+def build(app: AppState, go: Go) -> None:
+    bench, planning = app.bench, app.planning
 
     def contents() -> None:
-        if (task := planning.rehearsal()) and task.result:
+        if (task := planning.dry_run()) and task.result:
             facts({each.name: words.sweep(each) for each in task.result[0].acquisitions})
 
     def steps() -> None:
-        if not (rehearsed := plan.rehearsed(desk)):
+        if not (checked := plan.dry_run(app)):
             return
-        rehearsal = rehearsed[1]
+        report = checked[1]
         fits = {
-            kind: [fit for fit in rehearsal.references if fit.kind == kind]
-            for kind in get_args(ReferenceKind)
+            kind: [fit for fit in report.references if fit.kind == kind] for kind in get_args(ReferenceKind)
         }
         fits = {kind: each for kind, each in fits.items() if each}
         lacking = [kind for kind, each in fits.items() if any(fit.problem for fit in each)]
         for number, (kind, each) in enumerate(fits.items(), 1):
-            _step(desk, number, kind, each, is_next=kind in lacking[:1])
-        others = set(rehearsal.problems) - {fit.problem for fit in rehearsal.references}
+            _step(app, number, kind, each, is_next=kind in lacking[:1])
+        others = set(report.problems) - {fit.problem for fit in report.references}
         for problem in sorted(others):
             note(problem, "warn")
         if fits and not lacking:
@@ -40,20 +39,20 @@ def build(desk: AppState, go: Go) -> None:
                 button("Go to Scan", lambda: go("scan"), kind="main")
 
     with box("side"), card("Plan", "scroll"):
-        plan.chooser(desk)
+        plan.chooser(app)
         rebuilt(lambda: plan.state(planning), contents)
         button("Check again", planning.check_again, lambda: bench.free)
     with box("main scroll"):
         rebuilt(lambda: plan.state(planning), steps, "stack reading")
 
 
-def _step(desk: AppState, number: int, kind: ReferenceKind, fits: list[ReferenceFit], is_next: bool) -> None:
-    bench, (instruction, question) = desk.bench, PREPARATIONS[kind]
+def _step(app: AppState, number: int, kind: ReferenceKind, fits: list[ReferenceFit], is_next: bool) -> None:
+    bench, (instruction, question) = app.bench, PREPARATIONS[kind]
     problems = list(dict.fromkeys(fit.problem for fit in fits if fit.problem))
 
     async def take() -> None:
         if bench.rig.holder or await confirmed(question, "Yes, take it"):
-            await act(desk.planning.take_reference, kind)
+            await act(app.planning.take_reference, kind)
 
     def attempt() -> tuple[bool, str | None] | None:
         job = bench.status.job

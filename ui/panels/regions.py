@@ -6,10 +6,10 @@ from ..pictures import class_colour
 from ..state.annotations import corners
 from ..state.judging import Judging
 from ..state.review import Review
-from ..viewer import Viewer
 from ..widgets import (
     FIELD,
     TOGGLE,
+    Viewer,
     act,
     box,
     button,
@@ -33,7 +33,12 @@ HINTS = {
 
 def build(review: Review, judging: Judging, viewer: Viewer) -> None:
     def state() -> object:
-        return review.drawn, review.drawn and review.drawn.changes, review.selected, review.problem
+        return (
+            review.annotations,
+            review.annotations and review.annotations.changes,
+            review.selected,
+            review.problem,
+        )
 
     def show() -> None:
         shapes = [
@@ -42,7 +47,7 @@ def build(review: Review, judging: Judging, viewer: Viewer) -> None:
                 "colour": class_colour(each.class_name or ""),
                 "rings": [corners(ring) for rings in each.polygons for ring in rings],
             }
-            for each in (review.drawn.outlines if review.drawn else ())
+            for each in (review.annotations.outlines if review.annotations else ())
         ]
         viewer.show(shapes=shapes, selected=review.selected, tool=review.tool)
 
@@ -82,7 +87,7 @@ def _remove(review: Review, position: int | None) -> None:
 def _listing(review: Review) -> None:
     if review.problem:
         note(review.problem, "bad")
-    for position, outline in enumerate(review.drawn.outlines if review.drawn else ()):
+    for position, outline in enumerate(review.annotations.outlines if review.annotations else ()):
         with box("line region" + " chosen" * (position == review.selected)):
             box("swatch").style(f"background: {class_colour(outline.class_name or '')}")
             ui.label(outline.name).classes("grow subject")
@@ -111,11 +116,11 @@ def _verdicts(judging: Judging) -> None:
 
 
 def _describe(review: Review, position: int) -> None:
-    drawn = review.editable()
-    outline = drawn.outlines[position]
+    annotations = review.editable()
+    outline = annotations.outlines[position]
 
     async def save() -> None:
-        if await act(drawn.describe, position, name.value, class_name.value, normal.value):
+        if await act(annotations.describe, position, name.value, class_name.value, normal.value):
             dialog.close()
 
     with ui.context.client.content, ui.dialog(value=True) as dialog, box("card dialog"):

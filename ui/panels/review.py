@@ -10,11 +10,11 @@ from ..charts import Chart, band, line
 from ..state.app_state import AppState
 from ..state.exporting import EXPORTS
 from ..state.review import BAND, COLOUR, Review
-from ..viewer import Viewer
 from ..widgets import (
     FIELD,
     TOGGLE,
     Go,
+    Viewer,
     act,
     box,
     button,
@@ -23,6 +23,7 @@ from ..widgets import (
     note,
     on_change,
     rebuilt,
+    select,
     task_progress,
     text,
 )
@@ -31,21 +32,21 @@ from . import regions, verdict
 LISTED = 60
 
 
-def build(desk: AppState, go: Go) -> None:
-    review = desk.review
-    ui.timer(0, lambda: act(desk.bench.list_scans), once=True)
+def build(app: AppState, go: Go) -> None:
+    review = app.review
+    ui.timer(0, lambda: act(app.bench.list_scans), once=True)
     # Keeps the scan playing even while its picture is being fetched.
     on_change(review.state, lambda: None)
     with box("side narrow"):
-        _scans(desk)
-        _export(desk)
+        _scans(app)
+        _export(app)
     with box("main"):
-        rebuilt(lambda: desk.bench.job(review.scan), lambda: _heading(desk), "card heading")
+        rebuilt(lambda: app.bench.job(review.scan), lambda: _heading(app), "card heading")
         viewer = Viewer("review")
         rebuilt(lambda: (review.preview, _class_names(review)), lambda: _views(review), "card toolbar")
     with box("side wide"):
         _spectra(review, viewer)
-        regions.build(review, desk.judging, viewer)
+        regions.build(review, app.judging, viewer)
     keys(
         {
             "arrowleft": lambda: review.show_band(review.band - 1),
@@ -57,8 +58,8 @@ def build(desk: AppState, go: Go) -> None:
     )
 
 
-def _scans(desk: AppState) -> None:
-    bench, review = desk.bench, desk.review
+def _scans(app: AppState) -> None:
+    bench, review = app.bench, app.review
 
     def listing() -> None:
         wanted = (search.value or "").casefold()
@@ -84,13 +85,13 @@ def _scans(desk: AppState) -> None:
         rebuilt(state, listing, "list scroll")
 
 
-def _heading(desk: AppState) -> None:
-    if (job := desk.bench.job(desk.review.scan)) is None:
+def _heading(app: AppState) -> None:
+    if (job := app.bench.job(app.review.scan)) is None:
         ui.label("No scan is open.").classes("faint")
         return
 
     def reading() -> str:
-        playback = desk.review.playback
+        playback = app.review.playback
         return "Reading the frames" if playback and not playback.done else words.when(job)
 
     with box("line"):
@@ -109,19 +110,18 @@ def _views(review: Review) -> None:
     if not (review.playback and (preview := review.preview)):
         return
     if len(review.playback.previews) > 1:
-        ui.select(
+        select(
+            "Image",
             list(review.playback.previews),
-            label="Image",
+            "path",
             value=review.image,
             on_change=lambda event: review.open(review.scan, event.value),
-        ).props(f"{FIELD} options-dense").classes("path")
+        )
     classes = _class_names(review)
     views = {COLOUR: "Colour", BAND: "Band"} | {
         at: f"Probability of {name}" for at, name in enumerate(classes)
     }
-    ui.select(views, label="Show", value=COLOUR).props(f"{FIELD} options-dense").classes("path").bind_value(
-        review, "view"
-    )
+    select("Show", views, "path", value=COLOUR).bind_value(review, "view")
     slider = ui.slider(min=0, max=preview.image.shape[0] - 1, value=review.band).props("aria-label=Band")
     slider.classes("grow").on_value_change(
         lambda event: event.value == review.band or review.show_band(int(event.value or 0))
@@ -144,10 +144,10 @@ def _spectra(review: Review, viewer: Viewer) -> None:
         )
         for curve in (*review.region_curves(), *review.spots):
             series.append(
-                drawn := line(curve.name, ((places[at], curve.values[at]) for at in order), curve.colour)
+                mean := line(curve.name, ((places[at], curve.values[at]) for at in order), curve.colour)
             )
             if curve.deviation:
-                series += band(drawn, [curve.deviation[at] for at in order])
+                series += band(mean, [curve.deviation[at] for at in order])
         along, x = (
             ("Wavelength (nm)", {"type": "value"}) if image.wavelengths_nm else ("Band", {"type": "category"})
         )
@@ -169,8 +169,8 @@ def _spectra(review: Review, viewer: Viewer) -> None:
     viewer.on("pick", lambda event: act(review.pick, event.args["x"], event.args["y"], event.args["keep"]))
 
 
-def _export(desk: AppState) -> None:
-    exporting, client = desk.exporting, ui.context.client
+def _export(app: AppState) -> None:
+    exporting, client = app.exporting, ui.context.client
 
     async def export(kind: str) -> None:
         if await act(exporting.start, kind) and (task := exporting.task):
@@ -186,7 +186,7 @@ def _export(desk: AppState) -> None:
             note(f"Kept in {task.result.parent}")
 
     with box("card"):
-        with button("Export", lambda: None, lambda: desk.review.preview is not None), ui.menu():
+        with button("Export", lambda: None, lambda: app.review.preview is not None), ui.menu():
             for kind, label in EXPORTS.items():
                 ui.menu_item(label, partial(export, kind)).props("dense")
         rebuilt(lambda: (exporting.task, exporting.task and exporting.task.running), outcome)

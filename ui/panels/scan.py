@@ -8,15 +8,33 @@ from ..pictures import PALETTE
 from ..state.app_state import AppState
 from ..state.monitor import Monitor
 from ..state.planning import NO_MODEL
-from ..viewer import Viewer
-from ..widgets import FIELD, Go, act, box, button, card, facts, keys, note, on_change, progress, rebuilt, text
-from . import plan, queue, verdict
+from ..widgets import (
+    FIELD,
+    Go,
+    Viewer,
+    act,
+    box,
+    button,
+    card,
+    facts,
+    icon_button,
+    keys,
+    note,
+    on_change,
+    progress,
+    rebuilt,
+    select,
+    text,
+)
+from . import plan, verdict
+from .verdict import continue_scan
 
 CHARTS_S = 0.5
+LISTED_QUEUED = 12
 
 
-def build(desk: AppState, go: Go) -> None:
-    bench, monitor = desk.bench, desk.monitor
+def build(app: AppState, go: Go) -> None:
+    bench, monitor = app.bench, app.monitor
 
     def stage() -> object:
         job = bench.last_scan
@@ -25,10 +43,10 @@ def build(desk: AppState, go: Go) -> None:
     ui.timer(0, lambda: act(bench.list_scans, 1), once=True)
     ui.timer(0, lambda: act(bench.list_models), once=True)
     with box("side scroll"):
-        _request(desk, go)
-        queue.build(desk)
+        _request(app, go)
+        _queue(app)
     with box("main"):
-        rebuilt(stage, lambda: _heading(desk, go), "card heading")
+        rebuilt(stage, lambda: _heading(app, go), "card heading")
         with box("pair grow"):
             Viewer("band")
             Viewer("colour")
@@ -37,58 +55,57 @@ def build(desk: AppState, go: Go) -> None:
     keys({"o": lambda: setattr(monitor, "overlay", not monitor.overlay)})
 
 
-def _request(desk: AppState, go: Go) -> None:
-    bench, planning = desk.bench, desk.planning
+def _request(app: AppState, go: Go) -> None:
+    bench, planning = app.bench, app.planning
 
     def list_models() -> None:
         names = (NO_MODEL, *(each.name for each in bench.models if not each.problem), planning.model)
         models.set_options(list(dict.fromkeys(names)), value=planning.model)
 
     def cost() -> None:
-        if not (rehearsed := plan.rehearsed(desk)):
+        if not (checked := plan.dry_run(app)):
             return
-        rehearsal = rehearsed[1]
-        dose = rehearsal.dose_j_cm2
+        report = checked[1]
+        dose = report.dose_j_cm2
         facts(
             {
-                "Frames": f"{rehearsal.frames:,}",
-                "Time": words.span(rehearsal.seconds, words.duration),
-                "Disk": words.size(rehearsal.disk_bytes),
+                "Frames": f"{report.frames:,}",
+                "Time": words.span(report.seconds, words.duration),
+                "Disk": words.size(report.disk_bytes),
                 "Light dose": f"{words.span(dose, '{:.2g}'.format)} J/cm²"
                 if dose
                 else "unknown for this lamp",
             }
         )
-        unfit = {fit.problem: fit.kind for fit in rehearsal.references if fit.problem}
+        unfit = {fit.problem: fit.kind for fit in report.references if fit.problem}
         if unfit:
             note(f"References are needed first: {', '.join(dict.fromkeys(unfit.values()))}.", "warn")
             button("Go to References", lambda: go("references"))
-        for problem in rehearsal.problems:
+        for problem in report.problems:
             if problem not in unfit:
                 note(problem, "warn")
 
     with card("Next scan"):
         ui.input("Subject").props(f"{FIELD} maxlength=200").bind_value(planning, "subject")
-        plan.chooser(desk)
-        models = ui.select([], label="Model", on_change=lambda event: setattr(planning, "model", event.value))
-        models.props(f"{FIELD} options-dense")
+        plan.chooser(app)
+        models = select("Model", [], on_change=lambda event: setattr(planning, "model", event.value))
         on_change(lambda: (bench.models, planning.model), list_models)
         rebuilt(lambda: plan.state(planning), cost, "stack cost")
         button("Start scan", lambda: act(planning.start), lambda: bench.free, "main")
 
 
-def _heading(desk: AppState, go: Go) -> None:
-    bench, job = desk.bench, desk.bench.last_scan
+def _heading(app: AppState, go: Go) -> None:
+    bench, job = app.bench, app.bench.last_scan
     if job is None:
         ui.label("No scan yet. Name the subject, and start one.").classes("faint")
         return
 
     def review() -> None:
-        desk.review.open(job.id)
+        app.review.open(job.id)
         go("review")
 
     def has_map() -> bool:
-        return bool(desk.monitor.playback and desk.monitor.playback.class_map)
+        return bool(app.monitor.playback and app.monitor.playback.class_map)
 
     def frames() -> str:
         now, left = bench.job(job.id) or job, bench.seconds_left
@@ -101,7 +118,7 @@ def _heading(desk: AppState, go: Go) -> None:
         ui.label(words.job_title(job)).classes("big subject")
         verdict.state_tag(job)
         text(frames, "faint grow")
-        overlay = ui.switch("Map").props("dense").bind_value(desk.monitor, "overlay")
+        overlay = ui.switch("Map").props("dense").bind_value(app.monitor, "overlay")
         on_change(has_map, lambda: overlay.set_visibility(has_map()))
         if job.finished:
             verdict.remedies(bench, job)
@@ -128,3 +145,34 @@ def _charts(monitor: Monitor) -> None:
             chart.plot(series, along, "Motion is tracked only from band to band" if untracked else name)
 
     on_change(monitor.state, plot, CHARTS_S)
+
+
+def _queue(app: AppState) -> None:
+    bench, planning = app.bench, app.planning
+
+    def waiting() -> None:
+        queue = bench.queue
+        for job in queue.jobs[:LISTED_QUEUED]:
+            with box("line queued"):
+                ui.label(words.job_title(job)).classes("grow subject")
+                icon_button("close", "Take out of the queue", lambda job=job: act(bench.client.dequeue, job))
+        if len(queue.jobs) > LISTED_QUEUED:
+            with box("line"):
+                ui.label(f"and {len(queue.jobs) - LISTED_QUEUED} more").classes("faint grow")
+                button("Empty the queue", lambda: act(bench.client.dequeue, None), kind="small")
+        if queue.jobs and queue.held:
+            note(f"The queue is held. {queue.held}", "warn")
+            button("Run the queue", lambda: continue_scan(bench, bench.client.resume), lambda: bench.free)
+        elif queue.held:
+            note(queue.held, "warn")
+
+    with card("Queue"):
+        with box("line"):
+            ui.number("Repeats", min=1, precision=0).props(FIELD).classes("grow").bind_value(
+                planning, "repeats"
+            )
+            ui.number("Every", min=0, suffix="s").props(FIELD).classes("grow").bind_value(
+                planning, "interval_s"
+            )
+            button("Queue", lambda: act(planning.enqueue))
+        rebuilt(lambda: bench.queue, waiting)

@@ -6,22 +6,21 @@ from ..charts import Chart, line
 from ..pictures import CLIPPED, PALETTE
 from ..state.app_state import AppState
 from ..state.live import BINS, LIVE_S, LiveView
-from ..viewer import Viewer
-from ..widgets import FIELD, Go, act, box, button, card, keys, on_change, rebuilt, text
+from ..widgets import FIELD, Go, Viewer, act, box, button, card, keys, on_change, rebuilt, select, text
 from . import devices
 
 STEP_NM = 10
 CHARTS_S = 0.4
 
 
-def build(desk: AppState, go: Go) -> None:
-    live = desk.live
+def build(app: AppState, go: Go) -> None:
+    live = app.live
     live.choose(live.acquisition)
     with box("side"):
-        devices.build(desk.bench)
+        devices.build(app.bench)
     with box("main"):
         with box("card toolbar"):
-            toggle = button("", lambda: act(live.toggle), lambda: desk.bench.free, "main wide")
+            toggle = button("", lambda: act(live.toggle), lambda: app.bench.free, "main wide")
             on_change(
                 lambda: live.on, lambda: toggle.set_text("End live view" if live.on else "Start live view")
             )
@@ -44,26 +43,27 @@ def _settings(live: LiveView) -> None:
 
     def wavelength() -> None:
         acquisition = acquisitions.get(live.acquisition or "")
-        if not (reach := acquisition and live.range_nm(acquisition)):
+        if not (limits := acquisition and live.range_nm(acquisition)):
             return
 
         async def step(by: float) -> None:
-            live.wavelength_nm = min(max((live.wavelength_nm or 0) + by, reach[0]), reach[1])
+            live.wavelength_nm = min(max((live.wavelength_nm or 0) + by, limits[0]), limits[1])
             await act(live.follow_settings)
 
         number = ui.number("Wavelength", suffix="nm").props(FIELD).classes("figure")
         number.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
-        slider = ui.slider(min=reach[0], max=reach[1]).props("aria-label=Tuning").classes("grow")
+        slider = ui.slider(min=limits[0], max=limits[1]).props("aria-label=Tuning").classes("grow")
         slider.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
         keys({"arrowleft": lambda: step(-STEP_NM), "arrowright": lambda: step(STEP_NM)})
 
     if len(acquisitions) > 1:
-        ui.select(
+        select(
+            "Light path",
             list(acquisitions),
-            label="Light path",
+            "path",
             value=live.acquisition,
             on_change=lambda event: choose(event.value),
-        ).props(f"{FIELD} options-dense").classes("path")
+        )
     rebuilt(lambda: live.acquisition, wavelength, "line grow")
     exposure = ui.number("Exposure", suffix="ms", placeholder="auto").props(FIELD).classes("figure")
     exposure.bind_value(live, "exposure_ms").on("change", lambda: act(live.follow_settings))

@@ -5,14 +5,18 @@ from collections.abc import Callable
 from nicegui import ui
 
 from ...protocols.data.quality import Retake
+from ...protocols.errors import HOW_TO_VOUCH, SubjectError
 from ...protocols.rpc.status import Job
 from .. import words
 from ..state.bench import Bench
-from ..vouching import go_on
-from ..widgets import box, button, confirmed, note, tag
+from ..widgets import act, box, button, confirmed, note, tag
 
 TONES = {"good": "good", "doubtful": "warn", "poor": "bad"}
 LISTED_RETAKES = 6
+QUESTION = (
+    "The frames cannot show whether this is the same subject. Do you know that it is? "
+    "Your word is recorded in the scan."
+)
 
 
 def state_tag(job: Job) -> None:
@@ -23,18 +27,18 @@ def state_tag(job: Job) -> None:
 
 
 def remedies(bench: Bench, job: Job) -> None:
-    async def carry_on(command: Callable[..., Job]) -> None:
+    async def ask_and_continue(command: Callable[..., Job]) -> None:
         question = (
             f"This opens the light and adds to the scan of {words.job_title(job)}. Is it still in place?"
         )
         if await confirmed(question, "Yes, go on"):
-            await go_on(bench, command, job)
+            await continue_scan(bench, command, job)
 
     if job.state != "complete" and job.path:
-        button("Take the missing frames", lambda: carry_on(bench.client.resume), lambda: bench.free)
+        button("Take the missing frames", lambda: ask_and_continue(bench.client.resume), lambda: bench.free)
     if job.quality and job.quality.retake:
         label = f"Retake {words.counted(len(job.quality.retake), 'frame')}"
-        button(label, lambda: carry_on(bench.client.retake), lambda: bench.free, "main")
+        button(label, lambda: ask_and_continue(bench.client.retake), lambda: bench.free, "main")
 
 
 def details(job: Job) -> None:
@@ -62,3 +66,22 @@ def details(job: Job) -> None:
 
 def _place(frame: Retake) -> str:
     return f"{frame.wavelength_nm:g} nm" if frame.wavelength_nm else f"{frame.acquisition} {frame.index}"
+
+
+async def continue_scan(bench: Bench, command: Callable[..., Job], job: Job | None = None) -> None:
+    """`command` is the client's `resume` or `retake`."""
+    refusals: list[str] = []
+
+    def send(vouched: bool) -> None:
+        try:
+            refusals.append(bench.command(command, job, same_subject=vouched).error or "")
+        except SubjectError as refusal:
+            if HOW_TO_VOUCH not in str(refusal):
+                raise
+            refusals.append(str(refusal))
+
+    # The button that was pressed may be gone by the time that the daemon answers.
+    with ui.context.client.content:
+        asks = await act(send, False) and HOW_TO_VOUCH in refusals[0]
+        if asks and await confirmed(QUESTION, "It is the same subject"):
+            await act(send, True)

@@ -25,12 +25,14 @@ class Exporting:
         self.task: BackgroundTask[Path] | None = None
 
     def start(self, kind: str) -> BackgroundTask[Path]:
-        playback, preview, drawn = self._review.playback, self._review.preview, self._review.drawn
+        playback, preview, annotations = self._review.playback, self._review.preview, self._review.annotations
         if self.task and self.task.running:
             raise InputError("Wait for the export that is running, or cancel it.")
         if not (playback and preview and playback.job.finished):
             raise InputError("Only a scan that has ended can be exported.")
-        if kind in ("spectra.csv", "regions.geojson", "labels.tif") and not (drawn and drawn.outlines):
+        if kind in ("spectra.csv", "regions.geojson", "labels.tif") and not (
+            annotations and annotations.outlines
+        ):
             raise InputError("Draw a region first.")
         if kind == "map.tif" and not playback.job.has_map:
             raise InputError("This scan has no final map.")
@@ -52,12 +54,14 @@ class Exporting:
                 exports.export_picture(cube, out)
             elif kind == "calibrated.ome.tif":
                 exports.export_calibrated(cube, out, progress=task.report)
-            elif drawn and kind == "spectra.csv":
-                exports.export_spectra(cube, read_regions(drawn.path, image.shape[1:]), out)
-            elif drawn and kind == "labels.tif":
-                exports.export_labels(read_labels(drawn.path, image.shape[1:]), out, image.pixel_size_um)
-            elif drawn:
-                out.write_bytes(drawn.path.read_bytes())
+            elif annotations and kind == "spectra.csv":
+                exports.export_spectra(cube, read_regions(annotations.path, image.shape[1:]), out)
+            elif annotations and kind == "labels.tif":
+                exports.export_labels(
+                    read_labels(annotations.path, image.shape[1:]), out, image.pixel_size_um
+                )
+            elif annotations:
+                out.write_bytes(annotations.path.read_bytes())
             return out
 
         self.task = BackgroundTask("Exporting", export)

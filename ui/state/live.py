@@ -80,18 +80,18 @@ class LiveView:
         """Keeps the wavelength if this acquisition's filter reaches it."""
         known = self.acquisitions()
         chosen = known.get(name or "") or next(iter(known.values()))
-        self.acquisition, reach = chosen.name, self.range_nm(chosen)
-        if reach is None:
+        self.acquisition, limits = chosen.name, self.range_nm(chosen)
+        if limits is None:
             self.wavelength_nm = None
-        elif not reach[0] <= (self.wavelength_nm or 0) <= reach[1]:
-            bands = chosen.bands or (round(sum(reach) / 2),)
+        elif not limits[0] <= (self.wavelength_nm or 0) <= limits[1]:
+            bands = chosen.bands or (round(sum(limits) / 2),)
             self.wavelength_nm = min(bands, key=lambda nm: abs(nm - 560))
 
     def range_nm(self, acquisition: Acquisition) -> tuple[float, float] | None:
         camera = self._camera(acquisition)
         tunable = self._bench.status.devices.get((camera and camera.filter) or "")
-        reach = tunable and tunable.readings.get("range_nm")
-        return tuple(reach) if reach else None  # type: ignore[return-value]
+        limits = tunable and tunable.readings.get("range_nm")
+        return tuple(limits) if limits else None  # type: ignore[return-value]
 
     def start(self) -> None:
         client, plan = self._bench.client, self._planning.plan()

@@ -29,7 +29,7 @@ class Planning:
         self.subject, self.model = "", NO_MODEL
         self.repeats: float | None = 1
         self.interval_s: float | None = 0
-        self._rehearsed: tuple[Hashable, BackgroundTask[tuple[Plan, DryRunReport]]] | None = None
+        self._last_dry_run: tuple[Hashable, BackgroundTask[tuple[Plan, DryRunReport]]] | None = None
 
     def plan_names(self) -> list[str]:
         files = (path.name for path in self._folder.glob("[!.]*") if path.suffix.lower() in PLAN_ENDINGS)
@@ -60,23 +60,23 @@ class Planning:
                 draft.write_bytes(content)
         self.plan_name, self.bands = path.name, ""
 
-    def rehearsal(self) -> BackgroundTask[tuple[Plan, DryRunReport]] | None:
+    def dry_run(self) -> BackgroundTask[tuple[Plan, DryRunReport]] | None:
         """Of the present choice. A dry run needs the devices, so a new one waits until they are idle."""
-        status, last = self._bench.status, self._rehearsed
+        status, last = self._bench.status, self._last_dry_run
         choice = self.plan_name, self.bands, self.plan_name in (MODELS_PLAN, ADAPTIVE_PLAN) and self.model
-        readiness = tuple(
+        device_states = tuple(
             tuple(bool(state.readings.get(name)) for name in ("on", "warm_up_left_s", "homed", "error"))
             for state in status.devices.values()
         )
-        key = choice, (status.job and (status.job.id, status.job.frames_stored), status.fault, readiness)
+        key = choice, (status.job and (status.job.id, status.job.frames_stored), status.fault, device_states)
         idle = status.state in ("idle", "fault") and not (status.queued and not self._bench.queue.held)
         if idle and (last is None or (last[0] != key and not last[1].running)):
-            last = self._rehearsed = key, BackgroundTask("Checking", lambda _: self._rehearse())
+            last = self._last_dry_run = key, BackgroundTask("Checking", lambda _: self._run_dry())
         return last[1] if last and last[0][0] == choice else None  # type: ignore[index]
 
     def check_again(self) -> None:
         if self._bench.free:
-            self._rehearsed = None
+            self._last_dry_run = None
 
     def take_reference(self, kind: ReferenceKind) -> None:
         self._bench.command(self._bench.client.start_reference, kind, self.plan())
@@ -101,6 +101,6 @@ class Planning:
         model = None if self.model == NO_MODEL else self._bench.home.models / self.model
         return {"subject": self.subject.strip(), "model": model}
 
-    def _rehearse(self) -> tuple[Plan, DryRunReport]:
+    def _run_dry(self) -> tuple[Plan, DryRunReport]:
         plan = self.plan()
         return plan, self._bench.command(self._bench.client.dry_run, plan)

@@ -16,7 +16,7 @@ from . import views
 from .annotations import Annotations, labels_folder
 from .bench import Bench
 from .playback import Playback, Playbacks
-from .work import BackgroundTask, in_background
+from .work import LatestTask, in_background
 
 if TYPE_CHECKING:
     from ...analysis.preview import Preview
@@ -48,11 +48,11 @@ class Review:
         self.tool, self.class_name, self.radius = "pick", "tumour", 1
         self.selected: int | None = None
         self.spots: tuple[Curve, ...] = ()
-        self.drawn: Annotations | None = None
+        self.annotations: Annotations | None = None
         self.problem: str | None = None
         self._opened: Hashable = None
         self._is_warm = False
-        self._compared: tuple[Hashable, BackgroundTask[tuple[Curve, ...]]] | None = None
+        self._compared = LatestTask[tuple[Curve, ...]]()
 
     @property
     def preview(self) -> "Preview | None":
@@ -70,7 +70,7 @@ class Review:
         if self._opened != (opened := (self.playback, self.preview)):
             self._opened = opened
             self._is_warm = False
-            self._turn_to(self.preview)
+            self._open_image(self.preview)
         if self.scan and self.image and self.preview and not (self._is_warm or self._bench.running):
             self._is_warm = True
             in_background(partial(self._warm, self.scan, self.image))
@@ -107,31 +107,28 @@ class Review:
 
     def region_curves(self) -> tuple[Curve, ...]:
         """Empty while they are being worked out."""
-        preview, drawn = self.preview, self.drawn
-        if not (preview and drawn and self.playback and self.playback.done and (scan := self.playback.scan)):
+        preview, annotations = self.preview, self.annotations
+        if not (
+            preview and annotations and self.playback and self.playback.done and (scan := self.playback.scan)
+        ):
             return ()
-        key = preview, drawn, drawn.changes
-        if self._compared is None or self._compared[0] != key:
-            self._compared = (
-                key,
-                BackgroundTask("Comparing", lambda _: _compare(scan, preview.image.name, drawn)),
-            )
-        return self._compared[1].result or ()
+        key = preview, annotations, annotations.changes
+        return self._compared.of(key, lambda: _compare(scan, preview.image.name, annotations)).result or ()
 
     def editable(self) -> Annotations:
-        if self.drawn is None:
+        if self.annotations is None:
             raise InputError(self.problem or "Open a scan first.")
-        return self.drawn
+        return self.annotations
 
-    def _turn_to(self, preview: "Preview | None") -> None:
-        self.spots, self.selected, self.drawn, self.problem = (), None, None, None
+    def _open_image(self, preview: "Preview | None") -> None:
+        self.spots, self.selected, self.annotations, self.problem = (), None, None, None
         self.view = BAND if self.view == BAND else COLOUR
         if not (preview and (scan := self.scan)):
             return
         image = preview.image
         self.band = min(self.band, image.shape[0] - 1)
         try:
-            self.drawn = Annotations(
+            self.annotations = Annotations(
                 labels_folder(self._bench.home) / scan / f"{image.name}.geojson", image.shape[1:]
             )
         except (BandloomError, OSError) as error:
@@ -143,8 +140,8 @@ class Review:
             self._bench.client.spectrum(scan, 0, 0, acquisition=image)
 
 
-def _compare(scan: "StoredScan", image: str, drawn: Annotations) -> tuple[Curve, ...]:
-    regions = drawn.regions()
+def _compare(scan: "StoredScan", image: str, annotations: Annotations) -> tuple[Curve, ...]:
+    regions = annotations.regions()
     spectra = Cube.of_scan(scan, image).region_spectra(regions)
     return tuple(
         Curve(

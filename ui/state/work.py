@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from ...protocols.errors import BandloomError
@@ -63,3 +63,14 @@ class BackgroundTask(Generic[T]):
         except Exception as error:
             self.error = explain(error)
         self.running = False
+
+
+class LatestTask(Generic[T]):
+    """Keeps one task for as long as it is asked for by the same key."""
+
+    _kept: tuple[Hashable, BackgroundTask[T]] | None = None
+
+    def of(self, key: Hashable, work: Callable[[], T]) -> BackgroundTask[T]:
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, BackgroundTask("", lambda _: work())
+        return self._kept[1]
