@@ -191,6 +191,8 @@ def retake(screen, rig):
     screen.sees("Quality poor")
     screen.button("Retake 3 frames").click()
     screen.button("Yes, go on").click()
+    # Frames that are clipped all over cannot show whose they are.
+    screen.button("It is the same subject").click()
     until(lambda: (job := rig.client.status().job).frames_written == 6 and job.finished)
 
 
