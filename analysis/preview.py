@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..pipeline import calibrate, register
+from ..pipeline import register
 from ..pipeline.quality import displacement_px
 from ..pipeline.runner import PipelineRunner
 from ..protocols.data.image import ImageDescription
@@ -78,8 +78,3 @@ def prepared_frames(scan: StoredScan, arriving: Iterable[Frame] | None = None) -
     return (
         output for topic, output in outputs if topic == register.Register.topic and isinstance(output, Frame)
     )
-
-
-def warm_up() -> None:
-    calibrate.warm_up()
-    register.warm_up()

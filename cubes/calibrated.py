@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import TypeAdapter
 
-from ..pipeline.calibrate import Calibrate
+from ..pipeline import calibrate, register
 from ..pipeline.compute.buffers import FramePool
-from ..pipeline.register import Register, apply_registration, source_rows
 from ..protocols.data.cube import FrameSource
 from ..protocols.frames import Affine, Frame
 from ..store.scan import results
@@ -23,7 +22,7 @@ class CalibratedFrames:
 
     def __init__(self, source: FrameSource) -> None:
         self.stored, self.image = StoredFrames(source), source.image.calibrated()
-        self._register: Register | None = None
+        self._register: register.Register | None = None
         self._found: Transforms = {}
         self._found_in: dict[int, tuple[int, bool]] = {}
 
@@ -33,7 +32,7 @@ class CalibratedFrames:
     def read(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
         """Those of the rising `indices` that exist."""
         if self.image.in_register:
-            strip = source_rows([], self.image, rows) if self.stored.image.bayer else rows
+            strip = register.source_rows([], self.image, rows) if self.stored.image.bayer else rows
             yield from (cropped(frame, rows, strip.start) for frame in self._calibrated(indices, strip))
             return
         taken = self.stored.taken()
@@ -41,7 +40,7 @@ class CalibratedFrames:
         last = max(transforms, default=-1)
         pending = [index for index in taken if last < index <= max(indices, default=-1)]
         known = [index for index in indices if index in transforms]
-        strip = source_rows([transforms[index] for index in known], self.image, rows)
+        strip = register.source_rows([transforms[index] for index in known], self.image, rows)
         yield from self._registered(self._calibrated(known, strip), transforms, strip, rows)
         whole = self.stored.all_rows
         wanted = (frame for frame in self._located(pending, taken) if frame.header.index in indices)
@@ -54,13 +53,13 @@ class CalibratedFrames:
         for frame in frames:
             transform = transforms[frame.header.index] if frame.header.usable else None
             header = frame.header.model_copy(update={"transform": transform, "usable": transform is not None})
-            moved = apply_registration(Frame(header, frame.pixels), self.image, pool, strip.start)
+            moved = register.apply_registration(Frame(header, frame.pixels), self.image, pool, strip.start)
             yield cropped(moved, rows, strip.start)
 
     def _calibrated(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
         if not indices:
             return
-        stored, image, stage = self.stored, self.stored.image, Calibrate()
+        stored, image, stage = self.stored, self.stored.image, calibrate.Calibrate()
         read = rows if stored.calibrates_by_rows() else stored.all_rows
         if read != stored.all_rows:
             image = image.replace(shape=(image.shape[0], read.stop - read.start, image.shape[2]))
@@ -76,7 +75,7 @@ class CalibratedFrames:
         for frame in self._calibrated(indices, self.stored.all_rows):
             if (index := frame.header.index) not in self._found:
                 if self._register is None:
-                    self._register = Register()
+                    self._register = register.Register()
                     self._register.start(self.image, None)
                 self._found[index], self._found_in[index] = self._register.locate(frame), taken[index]
             if len(self._found) == self.image.frame_count:
@@ -91,10 +90,19 @@ class CalibratedFrames:
 
     def _kept(self, taken: dict[int, tuple[int, bool]]) -> Transforms | None:
         """The live stages' own. They did not know which bands were spoilt, and may have followed one."""
-        if self.stored.scan is None or any(spoilt for _, spoilt in taken.values()):
+        scan = self.stored.scan
+        if scan is None or any(spoilt for _, spoilt in taken.values()):
             return None
+        if scan.description.image(self.image.name).cube_count > 1:
+            return None  # A finding does not say which cube it is about.
         kept: Transforms = {}
-        for finding in results.load_findings(self.stored.scan.path):
+        for finding in results.load_findings(scan.path):
             if (finding.acquisition, finding.name) == (self.image.name, "motion"):
                 kept = TypeAdapter(dict[str, Transforms]).validate_python(finding.value)["transforms"]
         return kept if kept.keys() == taken.keys() and any(kept.values()) else None
+
+
+def warm_up() -> None:
+    """Loads the kernels, so that the first values need not wait for them."""
+    calibrate.warm_up()
+    register.warm_up()

@@ -12,7 +12,7 @@ from ..protocols.data.cube import FrameSource
 from ..protocols.data.image import COLOURS
 from ..protocols.display import Displayed, draw_plane, thinning
 from ..protocols.errors import InputError
-from ..protocols.frames import Frame
+from ..protocols.frames import FIRST_CUBE, CubeIndex, Frame
 from ..protocols.plan import JOINED
 from ..store.cubes import as_stored, recorded_subject, stored_scan
 from ..store.formats.cube import ForeignCube
@@ -45,6 +45,7 @@ class Cube(Displayed):
         raw: Whether it gives the values as stored instead.
         image: The description of its values, with their pixel size in µm.
         scan: The scan that it belongs to, or None for another program's cube.
+        at: Its time point, position and focal plane; see `select`.
         stored: Its frames as stored, with their references. A joined image is not stored, and gives itself.
     """
 
@@ -57,11 +58,12 @@ class Cube(Displayed):
             raise InputError(
                 f"{self.name}: `white=` and `dark=` are not applied to raw counts: leave them out."
             )
+        self.at: CubeIndex = getattr(source, "at", FIRST_CUBE)
         self.stored: FrameSource = self if joined else source
         self.references = source.references if raw else None
         image = self.scan.description.image(JOINED) if joined and self.scan else source.image
         plain = {"dtype": "float32", "scale": 1.0, "saturation": None, "white_reflectance": None}
-        self.image = image if raw else image.calibrated().replace(prepared=True, **plain)
+        self.image = image if raw else image.one_cube().calibrated().replace(prepared=True, **plain)
 
     @classmethod
     def of_scan(cls, scan: "StoredScan", acquisition: str | None = None) -> "Cube":
@@ -76,8 +78,9 @@ class Cube(Displayed):
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The length of each axis by name: `t`, `p` and `z`, then `c` (bands), `y` and `x`."""
-        return {**self.image.sizes}
+        """The length of each axis by name: the acquisition's `t`, `p` and `z`, then `c` (bands), `y`, `x`."""
+        whole = self.scan.description.image(self.image.name) if self.scan else self.image
+        return {**whole.sizes, "c": len(self)}
 
     @property
     def dtype(self) -> np.dtype:
@@ -97,6 +100,14 @@ class Cube(Displayed):
         """
         image = self.image
         return "raw counts" if image.mode and not image.prepared else image.mode or "as in the file"
+
+    def select(self, t: int = 0, p: int = 0, z: int = 0) -> "Cube":
+        """Gives the acquisition's cube at a time point, position and focal plane. It opens at the first."""
+        at, joined = CubeIndex(t, p, z), self.stored is self
+        if self.scan is None:
+            self.image.check_cube(at)
+            return self
+        return Cube(self.scan.cube(None if joined else self.image.name, at).as_taken(), self.raw, joined)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -236,7 +247,7 @@ class Cube(Displayed):
         if self.stored is self and self.scan:
             from .joined import JoinedFrames
 
-            return JoinedFrames(self.scan)
+            return JoinedFrames(self.scan, self.at)
         from .calibrated import CalibratedFrames
 
         return CalibratedFrames(self.stored)

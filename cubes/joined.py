@@ -10,16 +10,16 @@ from ..pipeline.registration.multimodal.picture import magnification
 from ..pipeline.registration.multimodal.warp import square
 from ..protocols.data.registration import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment, as_affine
 from ..protocols.errors import InputError
-from ..protocols.frames import Frame
+from ..protocols.frames import CubeIndex, Frame
 from ..store.scan import StoredScan, results
 from .calibrated import CalibratedFrames
 
 
 class JoinedFrames:
-    def __init__(self, scan: StoredScan) -> None:
+    def __init__(self, scan: StoredScan, at: CubeIndex) -> None:
         self._scan, self._join = scan, Join(scan.description)
         images = self._join.first, self._join.second
-        self._first, self._second = (CalibratedFrames(scan.cube(image.name)) for image in images)
+        self._first, self._second = (CalibratedFrames(scan.cube(image.name, at)) for image in images)
         self._found: tuple[Hashable, Alignment] | None = None
 
     def frames(self) -> Iterator[Frame]:
@@ -50,7 +50,8 @@ class JoinedFrames:
         if not second:
             return None
         marked = self._between(kept_alignments(scan, LANDMARK_ALIGNMENT))
-        if not (marked or scan.journal.spoilt) and (kept := self._between(kept_alignments(scan, ALIGNMENT))):
+        is_current = not (marked or scan.journal.spoilt) and join.first.cube_count == 1
+        if is_current and (kept := self._between(kept_alignments(scan, ALIGNMENT))):
             return kept
         state = marked, self._first.stored.taken(), [second.get(index) for index in join.compared[1]]
         if self._found is None or self._found[0] != state:

@@ -36,7 +36,7 @@ class StoredFrames:
         if self.scan:
             taken, window = self.taken(), self._window(rows)
             for number, spoilt in (taken[index] for index in indices if index in taken):
-                frame = self.scan.frame(number, window) if window else cropped(self.scan.frame(number), rows)
+                frame = self.scan.frame(number, window)
                 yield Frame(frame.header.replace(usable=False), frame.pixels) if spoilt else frame
         elif isinstance(source, ForeignCube) and rows != self.all_rows:
             yield from (source.frame(index, rows) for index in indices)

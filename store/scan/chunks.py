@@ -81,7 +81,8 @@ class FrameArray:
             self._checked[file] = version
             return pixels[window]
         dtype = np.dtype(self._array.dtype.name).newbyteorder("<")
-        mapped = patiently(np.memmap, file, dtype, "r", shape=self._image.frame_shape)
+        # Given a Path, numpy would resolve it, which takes longer than the read.
+        mapped = patiently(np.memmap, str(file), dtype, "r", shape=self._image.frame_shape)
         # Copied at once, since Windows cannot replace a file while it is mapped.
         return np.array(mapped[window])
 

@@ -43,9 +43,7 @@ class StoredScan:
         """Gives an acquisition, by default the first, at one time point, position and focal plane."""
         image = self.description.image(acquisition)
         if acquisition and all(each.name != acquisition for each in self.description.images):
-            raise InputError(
-                f"{self.path}: '{image.name}' is not stored; `analysis.cubes.open_image` makes it."
-            )
+            raise InputError(f"{self.path}: '{image.name}' is not stored; `bandloom.open` makes it.")
         image.check_cube(at)
         if (image.name, at) not in self._cubes:
             self._cubes[image.name, at] = ScanCube(self, image.one_cube(), at)
@@ -201,11 +199,11 @@ class ScanCube:
             )
         return self.scan.frame(header.number, window)
 
-    def frames(self, window: Window | None = None) -> Iterator[Frame]:
+    def frames(self) -> Iterator[Frame]:
         """Those that stray light or a failing lamp spoilt are marked unusable, so no result rests on them."""
         spoilt = self.scan.journal.spoilt
         for header in self.headers:
-            frame = self.scan.frame(header.number, window)
+            frame = self.scan.frame(header.number)
             yield Frame(header.replace(usable=False), frame.pixels) if header.place in spoilt else frame
 
     def band(self, index: int) -> np.ndarray:

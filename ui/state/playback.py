@@ -135,7 +135,7 @@ class Playbacks:
         """Loads the stages, so that the first scan or review shows from its first frame."""
 
         def load() -> None:
-            from ...analysis.preview import warm_up
+            from ...cubes.calibrated import warm_up
 
             warm_up()
 
