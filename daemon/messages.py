@@ -1,9 +1,10 @@
-"""What the supervisor and acquisition say to each other."""
+"""Defines the supervisor's requests to acquisition, and the status messages that come back."""
 
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from ..protocols.base import FrozenModel
-from ..protocols.frames import FrameHeader
 from ..protocols.plan import Acquisition, Plan
 from ..protocols.rig import Rig
 from ..protocols.rpc.dry_run import DryRunReport
@@ -42,28 +43,41 @@ class AcquisitionTask(FrozenModel):
         return Job(**facts, state=state, started_by=started_by, retaking=bool(self.retake))
 
 
-class ManualCommand(FrozenModel):
-    """One thing that the operator does between jobs."""
-
-    setting: DeviceSetting | None = None
-    dry_run: Plan | None = None
-    view: Acquisition | None = None
-    """Shows this acquisition's first frame, over and over."""
-    frames: int = 1
-    seconds: float = 0.0
-    """A view ends after this many frames, or this long."""
+class DryRunRequest(FrozenModel):
+    plan: Plan
 
 
-class Order(FrozenModel):
-    do: Literal["run", "stop", "pause", "continue"]
-    task: AcquisitionTask | ManualCommand | None = None
+class ViewRequest(FrozenModel):
+    """Shows an acquisition's first frame: once or, as live view, over and over for so many seconds."""
+
+    acquisition: Acquisition
+    live_s: float | None = None
+
+
+class Stop(FrozenModel):
+    do: Literal["stop"] = "stop"
     reason: str | None = None
-    """With `stop`: why the frames so far make a whole scan."""
-    same_subject: bool = False
-    """With `continue`: the operator vouches for it."""
+    """Why the frames so far make a whole scan, if they do."""
+
+
+class Pause(FrozenModel):
+    do: Literal["pause"] = "pause"
+
+
+class Resume(FrozenModel):
+    same_subject: bool
+    """The operator vouches for it."""
+
+
+ManualCommand = DeviceSetting | DryRunRequest | ViewRequest
+Task = AcquisitionTask | ManualCommand
+# No two of these, and no two kinds of news, have the same fields.
+Request = Task | Stop | Pause | Resume
 
 
 class Progress(FrozenModel):
+    """A task's first says that it has passed its checks, and that its folder exists."""
+
     frames_total: int
     frames_stored: int
     frames_written: int = 0
@@ -71,24 +85,27 @@ class Progress(FrozenModel):
     seconds: float = 0.0
 
 
-class Report(FrozenModel):
+class Done(FrozenModel):
+    """A manual command has been carried out."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    dry_run: DryRunReport | None = None
+    snap: tuple[bytes, ...] = ()
+    """A snapped frame, as the parts that `wire.encode` gives."""
+
+
+News = Progress | FinishStatus | Done | Failure | Literal["resumed"]
+"""What has become of the task. After a `Failure` it was not started, or stays paused."""
+
+
+class StatusMessage(FrozenModel):
     light: Light
     stuck: str | None = None
     """What to do about a shutter that a camera has seen open while its controller says closed."""
     ready: bool = False
     """An attempt to connect the devices has ended."""
     devices: dict[str, DeviceState] | None = None
-    progress: Progress | None = None
-    """The first of a task says that it passed its checks and that its folder exists."""
-    ending: FinishStatus | None = None
-    done: bool = False
-    """What was asked by hand has been done."""
-    rehearsal: DryRunReport | None = None
-    snapped: FrameHeader | None = None
-    """With `done`: a view's last frame, whose pixels are in the home's `last_view` file."""
-    refusal: Failure | None = None
-    """The task was not started, or stays paused."""
-    resumed: bool = False
-    """A pause is over."""
     fault: Failure | None = None
     """A device could not be connected, or has hung."""
+    news: News | None = None

@@ -27,10 +27,6 @@ class Home:
         return self.private / "daemon.json"
 
     @property
-    def last_view(self) -> Path:
-        return self.private / "last-view.npy"
-
-    @property
     def data(self) -> Path:
         """All that a remote client may name."""
         return self.root / "data"

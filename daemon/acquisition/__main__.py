@@ -10,17 +10,33 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from ...client.endpoint import LocalEndpoint
 from ...client.stream import PREVIEW, RAW, Publisher
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.frames import Frame
 from ...protocols.home import Home
-from ...protocols.rpc.status import Light
+from ...protocols.rpc import wire
+from ...protocols.rpc.status import DeviceSetting, Light
 from ...protocols.rpc.wire import Failure
 from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
-from ..messages import AcquisitionTask, ManualCommand, Order, Progress, Report, Setup
+from ..messages import (
+    AcquisitionTask,
+    Done,
+    DryRunRequest,
+    ManualCommand,
+    News,
+    Pause,
+    Progress,
+    Request,
+    Resume,
+    Setup,
+    StatusMessage,
+    Stop,
+    Task,
+)
 from ..termination import on_termination
 from .engine import manual
 from .engine.run import Run
@@ -39,18 +55,17 @@ REFRESH_S = 3.0
 # After a longer gap the subject may have moved or gone, which only `resume` looks into.
 LONGEST_GAP_S = 5.0
 FLUSH_S = 0.2
+MOST_LIVE_FRAMES = 1_000_000
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
 
 
 class AcquisitionProcess:
     def __init__(self, parent: Parent) -> None:
         setup = Setup.model_validate_json(parent.setup)
         self._parent = parent
-        self._home = Home.find(setup.home)
         self._publisher = Publisher(LocalEndpoint(setup.address))
-        self._instrument = Instrument(setup.rig, self._home, self._on_light)
-        self._tasks: queue.SimpleQueue[tuple[AcquisitionTask | ManualCommand, Sequencer] | None] = (
-            queue.SimpleQueue()
-        )
+        self._instrument = Instrument(setup.rig, Home.find(setup.home), self._on_light)
+        self._tasks: queue.SimpleQueue[tuple[Task, Sequencer] | None] = queue.SimpleQueue()
         self._sequencer: Sequencer | None = None
         self._reporting = threading.Lock()
         self._leaving = threading.Event()
@@ -59,7 +74,7 @@ class AcquisitionProcess:
     def run(self) -> None:
         worker = threading.Thread(target=self._work, name="devices", daemon=True)
         worker.start()
-        threading.Thread(target=self._read_requests, name="orders", daemon=True).start()
+        threading.Thread(target=self._read_requests, name="requests", daemon=True).start()
         if sys.platform == "win32":
             from ..windows_events import before_sleep
 
@@ -98,13 +113,13 @@ class AcquisitionProcess:
     def _read_requests(self) -> None:
         try:
             for line in self._parent.lines():
-                order = Order.model_validate_json(line)
+                request = _REQUESTS.validate_json(line)
                 self._report()
-                if order.task:
+                if isinstance(request, Task):
                     self._sequencer = Sequencer(self._instrument)
-                    self._tasks.put((order.task, self._sequencer))
+                    self._tasks.put((request, self._sequencer))
                 elif self._sequencer:
-                    _control(self._sequencer, order)
+                    _control(self._sequencer, request)
         finally:
             self._stop()
             self._leaving.set()
@@ -126,7 +141,7 @@ class AcquisitionProcess:
             if job is None:
                 return self._instrument.disconnect()
             task, sequencer = job
-            with staying_awake() if isinstance(task, AcquisitionTask) or not task.dry_run else nullcontext():
+            with nullcontext() if isinstance(task, DryRunRequest) else staying_awake():
                 self._execute(task, sequencer)
 
     def _connect(self) -> None:
@@ -138,75 +153,78 @@ class AcquisitionProcess:
             stuck_shutter.recheck(self._instrument)
             self._report(ready=True, devices=self._instrument.states())
 
-    def _execute(self, task: AcquisitionTask | ManualCommand, sequencer: Sequencer) -> None:
+    def _execute(self, task: Task, sequencer: Sequencer) -> None:
         try:
-            if isinstance(task, ManualCommand):
+            if not isinstance(task, AcquisitionTask):
                 return self._run_manual(task, sequencer)
             run = Run(task, sequencer)
         except LightCutError:
             self._instrument.rest()
-            return self._report(refusal=Failure.of(BandloomError("It was aborted.")))
+            return self._report(Failure.of(BandloomError("It was aborted.")))
         except Exception as error:
             self._instrument.shutters.cut()
             self._instrument.recover(error)
             if not isinstance(error, BandloomError):
                 logging.getLogger(__name__).exception("A task could not start")
-            return self._report(refusal=Failure.of(error))
+            return self._report(Failure.of(error))
 
         def announce(frame: Frame) -> None:
             self._publisher.publish(RAW, frame.header, [frame.pixels])
-            self._report(progress=run.progress)
+            self._report(run.progress)
 
         def after_pause(refusal: BandloomError | None) -> None:
-            self._report(resumed=not refusal, refusal=refusal and Failure.of(refusal))
+            self._report(Failure.of(refusal) if refusal else "resumed")
 
-        self._report(progress=run.progress, devices=self._instrument.states(ask=False))
+        self._report(run.progress, devices=self._instrument.states(ask=False))
         ending = run.execute(announce, after_pause)
-        self._report(progress=run.progress, ending=ending)
+        self._report(run.progress)
+        self._report(ending)
 
     def _run_manual(self, task: ManualCommand, sequencer: Sequencer) -> None:
+        instrument, done = self._instrument, Done()
         try:
-            self._instrument.connect()
+            instrument.connect()
         except DeviceError:
             # A lamp can still be put out while another device is absent.
-            if not (task.setting and task.setting.device in self._instrument.supplies):
+            if not (isinstance(task, DeviceSetting) and task.device in instrument.supplies):
                 raise
-        last = None
-        rehearsal = task.dry_run and dry_run(task.dry_run, sequencer)
-        if task.setting:
-            manual.apply(self._instrument, task.setting)
-        if task.view:
-            for frame in manual.view(sequencer, task.view, task.frames, task.seconds):
+        if isinstance(task, DeviceSetting):
+            manual.apply(instrument, task)
+        elif isinstance(task, DryRunRequest):
+            done = Done(dry_run=dry_run(task.plan, sequencer))
+        else:
+            frames = MOST_LIVE_FRAMES if task.live_s else 1
+            for frame in manual.view(sequencer, task.acquisition, frames, task.live_s or 0):
                 self._publisher.publish(PREVIEW, frame.header, [frame.pixels])
-                if last is None:
-                    self._report(progress=Progress(frames_total=0, frames_stored=0))
-                last = frame
-        if last:
-            np.save(self._home.last_view, last.pixels)
-        self._instrument.rest()
-        devices = self._instrument.states(ask=task.setting is not None)
-        self._report(done=True, snapped=last and last.header, rehearsal=rehearsal, devices=devices)
+                if not task.live_s:
+                    done = Done(
+                        snap=tuple(map(bytes, wire.encode(frame.header.model_dump(), [frame.pixels])))
+                    )
+                elif frame.header.number == 0:
+                    self._report(Progress(frames_total=0, frames_stored=0))
+        instrument.rest()
+        self._report(done, devices=instrument.states(ask=isinstance(task, DeviceSetting)))
 
     def _on_light(self, light: Light) -> None:
         self._report()
         if light == "unknown":  # The supervisor must know before a shutter opens.
             self._parent.flush(FLUSH_S)
 
-    def _report(self, **news: Any) -> None:
+    def _report(self, news: News | None = None, **rig: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.
         with self._reporting:
             shutters = self._instrument.shutters
-            stuck = shutters.stuck
-            self._parent.send(Report(light=shutters.light, stuck=stuck and stuck.message, **news))
+            stuck = found.message if (found := shutters.stuck) else None
+            self._parent.send(StatusMessage(light=shutters.light, stuck=stuck, news=news, **rig))
 
 
-def _control(sequencer: Sequencer, order: Order) -> None:
-    if order.do == "pause":
+def _control(sequencer: Sequencer, request: Stop | Pause | Resume) -> None:
+    if isinstance(request, Pause):
         sequencer.pause()
-    elif order.do == "continue":
-        sequencer.resume(order.same_subject)
+    elif isinstance(request, Resume):
+        sequencer.resume(request.same_subject)
     else:
-        sequencer.stop(order.reason)
+        sequencer.stop(request.reason)
 
 
 if __name__ == "__main__":

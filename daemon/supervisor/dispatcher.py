@@ -8,9 +8,23 @@ from contextlib import contextmanager, suppress
 
 from ...protocols.errors import BandloomError, BusyError
 from ...protocols.rpc.status import Job
+from ...protocols.rpc.wire import Failure
 from ...protocols.scan import FinishStatus
 from ...store.scan import ScanWriter
-from ..messages import AcquisitionTask, ManualCommand, Order, Report, Setup
+from ..messages import (
+    AcquisitionTask,
+    Done,
+    DryRunRequest,
+    ManualCommand,
+    News,
+    Pause,
+    Progress,
+    Resume,
+    Setup,
+    Stop,
+    Task,
+    ViewRequest,
+)
 from .broadcast import Broadcast
 from .jobs import Jobs
 from .watchdog import Watchdog
@@ -27,7 +41,7 @@ class Dispatcher:
         self._jobs = jobs
         self._broadcast = broadcast
         self._heard = self.watchdog.heard
-        self._answer: Future[Report] = Future()
+        self._answer: Future[Done] = Future()
         self._manual: ManualCommand | None = None
         self._resuming: Future[None] | None = None
         self._before: Job | None = None
@@ -43,8 +57,7 @@ class Dispatcher:
 
     @property
     def viewing(self) -> bool:
-        run_manual = self._manual
-        return run_manual is not None and run_manual.frames > 1
+        return isinstance(self._manual, ViewRequest) and self._manual.live_s is not None
 
     def run(
         self, task: AcquisitionTask, job: Job, asked: float, before: Job | None = None, request: str = ""
@@ -53,27 +66,27 @@ class Dispatcher:
         with self._claim(asked, request):
             self._jobs.admit(job)
             self._before = before
-            answer = self._order(task)
+            answer = self._start(task)
         answer.result()
 
-    def run_manual(self, task: ManualCommand, asked: float, request: str = "") -> Report:
+    def run_manual(self, task: ManualCommand, asked: float, request: str = "") -> Done:
         """Returns once it is done or, for live view, once it shows its first frame."""
         with self._claim(asked, request):
             self._manual = task
-            answer = self._order(task)
+            answer = self._start(task)
         return answer.result()
 
     def end_view(self) -> None:
         with self._heard:
             view = self._manual
             if self.viewing:
-                self.watchdog.send(Order(do="stop"))
+                self.watchdog.send(Stop())
                 self._heard.wait_for(lambda: self._manual is not view, END_VIEW_S)
 
     def pause(self) -> None:
         with self._heard:
             job = self._controlled()
-            self.watchdog.send(Order(do="pause"))
+            self.watchdog.send(Pause())
             self._jobs.update(job.id, state="paused")
 
     def resume(self, same_subject: bool, request: str) -> None:
@@ -85,14 +98,14 @@ class Dispatcher:
                 raise BandloomError("It was aborted.")
             self._request = request
             answer = self._resuming = Future()
-            self.watchdog.send(Order(do="continue", same_subject=same_subject))
+            self.watchdog.send(Resume(same_subject=same_subject))
         answer.result()
 
     def stop_early(self, job_id: str, reason: str) -> None:
         """The scan has all that it needs."""
         with self._heard:
             if (job := self._jobs.running) and job.id == job_id and not self.watchdog.stop_asked:
-                self.watchdog.send(Order(do="stop", reason=reason))
+                self.watchdog.send(Stop(reason=reason))
 
     def abort(self) -> None:
         with self._heard:
@@ -105,20 +118,20 @@ class Dispatcher:
             self._withdrawn.append(request)
             return self.busy and request == self._request
 
-    def on_report(self, report: Report) -> None:
-        if job := self._jobs.running:
-            self._follow(job, report)
-        elif self._manual:
-            self._follow_manual(report)
+    def on_news(self, news: News) -> None:
+        if isinstance(news, Failure):
+            self._fail(news.error())
+        elif job := self._jobs.running:
+            self._follow(job, news)
+        elif isinstance(news, Done):
+            self._manual = None
+        if isinstance(news, Done | Progress) and not self._answer.done():
+            self._answer.set_result(news if isinstance(news, Done) else Done())
 
     def on_death(self, error: BandloomError) -> None:
-        if (job := self._jobs.running) and job.state == "preparing":
-            self._refuse(job, error)
-        elif job:
+        if (job := self._jobs.running) and job.state != "preparing":
             self._end_orphan(job, error)
-            self._settle_pause(error)
-        elif self._manual:
-            self._fail_manual(error)
+        self._fail(error)
 
     @contextmanager
     def _claim(self, asked: float, request: str) -> Iterator[None]:
@@ -126,7 +139,7 @@ class Dispatcher:
         self.watchdog.ready.wait()
         with self._heard:
             # The bench screen makes dry runs by itself, which must not turn another client away.
-            self._heard.wait_for(lambda: not (self._manual and self._manual.dry_run), END_VIEW_S)
+            self._heard.wait_for(lambda: not isinstance(self._manual, DryRunRequest), END_VIEW_S)
             self.end_view()
             if asked < self._aborted_at or request in self._withdrawn:
                 raise BandloomError("It was aborted.")
@@ -152,51 +165,36 @@ class Dispatcher:
         elif answer:
             answer.set_result(None)
 
-    def _order(self, task: AcquisitionTask | ManualCommand) -> Future[Report]:
+    def _start(self, task: Task) -> Future[Done]:
         self._answer = Future()
-        self.watchdog.send(Order(do="run", task=task))
+        self.watchdog.send(task)
         return self._answer
 
-    def _follow(self, job: Job, report: Report) -> None:
-        if report.refusal and job.state == "preparing":
-            self._refuse(job, report.refusal.error())
-        elif report.refusal:
-            self._settle_pause(report.refusal.error())
-        elif report.resumed:
-            self._jobs.update(job.id, state="scanning")
-            self._settle_pause()
-        if report.progress:
+    def _follow(self, job: Job, news: News) -> None:
+        if isinstance(news, Progress):
             if job.state == "preparing":
                 self._jobs.on_started(job)
-            state = "scanning" if job.state == "preparing" else job.state
-            self._jobs.update(job.id, state=state, **dict(report.progress))
-            if not self._answer.done():
-                self._answer.set_result(report)
-        if report.ending:
-            self._jobs.end(job.id, report.ending)
-            self._settle_pause()
-
-    def _follow_manual(self, report: Report) -> None:
-        if report.refusal:
-            self._fail_manual(report.refusal.error())
-        elif report.done or (report.progress and self.viewing):
-            self._manual = None if report.done else self._manual
-            if not self._answer.done():
-                self._answer.set_result(report)
-
-    def _fail_manual(self, error: BandloomError) -> None:
-        self._manual = None
-        if self._answer.done():
-            self._broadcast.event("fault", text=f"Live view ended: {error}")
+            self._jobs.update(
+                job.id, state="scanning" if job.state == "preparing" else job.state, **dict(news)
+            )
+            return
+        if isinstance(news, FinishStatus):
+            self._jobs.end(job.id, news)
         else:
+            self._jobs.update(job.id, state="scanning")
+        self._settle_pause()
+
+    def _fail(self, error: BandloomError) -> None:
+        """Tells whoever waits: for a job to start, for a pause to end, or for a manual command."""
+        if (job := self._jobs.running) and job.state == "preparing":
+            refused = {"state": "failed", "error": str(error), "path": None}
+            self._jobs.update(job.id, **dict(self._before or refused))
+        manual, self._manual = self._manual, None
+        self._settle_pause(error)
+        if not self._answer.done():
             self._answer.set_exception(error)
-
-    def _refuse(self, job: Job, error: BandloomError) -> None:
-        if self._before:
-            self._jobs.update(job.id, **dict(self._before))
-        else:
-            self._jobs.update(job.id, state="failed", error=str(error), path=None)
-        self._answer.set_exception(error)
+        elif manual:
+            self._broadcast.event("fault", text=f"Live view ended: {error}")
 
     def _end_orphan(self, job: Job, error: BandloomError) -> None:
         state = "aborted" if self.watchdog.stop_asked else "failed"

@@ -11,7 +11,7 @@ from ...protocols.rpc.status import DeviceState, Light
 from .. import failsafe
 from ..children import Child
 from ..heartbeat import HEARTBEAT_S, PATIENCE_S
-from ..messages import Order, Report, Setup
+from ..messages import News, Request, Setup, StatusMessage, Stop, Task
 from .broadcast import Broadcast
 
 # Any live process acknowledges a stop within this time.
@@ -27,7 +27,7 @@ class Work(Protocol):
     @property
     def busy(self) -> bool: ...
 
-    def on_report(self, report: Report) -> None: ...
+    def on_news(self, news: News) -> None: ...
 
     def on_death(self, error: BandloomError) -> None: ...
 
@@ -64,18 +64,18 @@ class Watchdog:
         if self._closing.is_set() or not self.ready.is_set():
             raise self.fault or BandloomError("The daemon is stopping.")
 
-    def send(self, order: Order) -> None:
-        if order.task:
+    def send(self, request: Request) -> None:
+        if isinstance(request, Task):
             self.stop_asked = False
         if self._child:
-            self._child.send(order)
+            self._child.send(request)
 
     def stop(self) -> None:
         """Returns once the light is confirmed closed, or it is clear that it will not be soon."""
         with self.heard:
             child, reports = self._child, self._reports
             self.stop_asked = True
-            self.send(Order(do="stop"))
+            self.send(Stop())
             answered = self.heard.wait_for(lambda: self._reports > reports, ACKNOWLEDGE_S)
             if child and not answered and self.light != "closed":
                 child.kill()
@@ -110,10 +110,10 @@ class Watchdog:
                 ended = child
 
     def _on_line(self, line: bytes) -> None:
-        report = Report.model_validate_json(line)
+        report = StatusMessage.model_validate_json(line)
         with self.heard:
             self._reports += 1
-            # Until it has connected, the new process knows less about the light than its keeper.
+            # Until it has connected, the new process knows less about the light than its watchdog.
             if report.ready or self.ready.is_set():
                 if report.stuck and report.stuck != self.stuck:
                     self._broadcast.event("fault", text=report.stuck)
@@ -126,7 +126,8 @@ class Watchdog:
             if report.ready and not self.ready.is_set():
                 self.ready.set()
                 self._broadcast.event("ready")
-            self._work.on_report(report)
+            if report.news:
+                self._work.on_news(report.news)
             self.heard.notify_all()
 
     def _on_exit(self) -> None:

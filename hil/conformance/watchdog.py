@@ -11,7 +11,7 @@ import psutil
 from ...daemon import failsafe
 from ...daemon.children import Child, Parent
 from ...daemon.heartbeat import HEARTBEAT_S
-from ...daemon.messages import Report
+from ...daemon.messages import StatusMessage
 from ...protocols.errors import BandloomError
 from ...protocols.rig import Rig
 from ...protocols.rpc.children import Greeting
@@ -35,7 +35,7 @@ class CheckWatchdog:
         """Returns only once the watchdog is awake, so that no shutter opens before."""
         while not self._answered.wait(HEARTBEAT_S):
             pass
-        self._child.send(Report(light=light))
+        self._child.send(StatusMessage(light=light))
 
     def check_alive(self) -> None:
         if self._died:
@@ -65,7 +65,7 @@ def main() -> None:
     threading.Thread(target=watch, name="watchdog", daemon=True).start()
     parent.send(Greeting())
     for line in parent.lines():
-        light = Report.model_validate_json(line).light
+        light = StatusMessage.model_validate_json(line).light
     deadline = time.perf_counter() + CLOSING_S
     while light != "closed" and not failsafe.close_light(rig) and time.perf_counter() < deadline:
         time.sleep(HEARTBEAT_S)

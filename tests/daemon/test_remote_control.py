@@ -172,10 +172,10 @@ def test_an_abort_cancels_a_start_that_is_still_on_its_way(rig, monkeypatch, how
     dispatcher, moves = rig.daemon.services.dispatcher, len(rig.bench.light_log())
     claim, aborted = dispatcher._claim, threading.Event()
 
-    def overtaken(asked):
+    def overtaken(*arguments):
         rig.client.abort()
         aborted.set()
-        return claim(asked)
+        return claim(*arguments)
 
     monkeypatch.setattr(dispatcher, "_claim", overtaken)
     if how == "enqueue":

@@ -1,58 +1,45 @@
 """Commands for what the operator does between scans."""
 
-import threading
-
-import numpy as np
-
 from ....protocols.commands import DryRun, GetStatus, Live, SetDevice, Snap, StopLive, ViewChoice
 from ....protocols.errors import BandloomError, InputError
+from ....protocols.frames import FrameHeader
 from ....protocols.plan import Acquisition
+from ....protocols.rpc import wire
 from ....protocols.rpc.dry_run import DryRunReport
-from ....protocols.rpc.status import DeviceSetting, Status
-from ...messages import ManualCommand
+from ....protocols.rpc.status import Status
+from ...messages import DryRunRequest, ViewRequest
 from ..server import Call, Result
 from .scanning import status
 from .table import Services, handler
 
-MOST_LIVE_FRAMES = 1_000_000
-# There is one file for the last view's pixels.
-_snapping = threading.Lock()
-
 
 @handler
 def set_device(services: Services, command: SetDevice, call: Call) -> Status:
-    services.dispatcher.run_manual(
-        ManualCommand(setting=DeviceSetting(**dict(command))), call.asked, call.request
-    )
+    services.dispatcher.run_manual(command, call.asked, call.request)
     return status(services, GetStatus(), call)
 
 
 @handler
 def dry_run(services: Services, command: DryRun, call: Call) -> DryRunReport:
     plan = services.catalogue.plan(command, services.rig, call.caller)
-    rehearsal = services.dispatcher.run_manual(ManualCommand(dry_run=plan), call.asked).rehearsal
-    assert rehearsal
-    return rehearsal
+    report = services.dispatcher.run_manual(DryRunRequest(plan=plan), call.asked).dry_run
+    assert report
+    return report
 
 
 @handler
 def snap(services: Services, command: Snap, call: Call) -> Result:
-    with _snapping:
-        header = services.dispatcher.run_manual(
-            ManualCommand(view=_viewed(services, command)), call.asked, call.request
-        ).snapped
-        if header is None:
-            raise BandloomError("The snap was aborted.")
-        return header, [np.load(services.home.last_view, allow_pickle=False)]
+    view = ViewRequest(acquisition=_viewed(services, command))
+    if not (parts := services.dispatcher.run_manual(view, call.asked, call.request).snap):
+        raise BandloomError("The snap was aborted.")
+    header, arrays = wire.decode(parts)
+    return FrameHeader.model_validate(header), arrays
 
 
 @handler
 def live(services: Services, command: Live, call: Call) -> Status:
-    services.dispatcher.run_manual(
-        ManualCommand(view=_viewed(services, command), frames=MOST_LIVE_FRAMES, seconds=command.seconds),
-        call.asked,
-        call.request,
-    )
+    view = ViewRequest(acquisition=_viewed(services, command), live_s=command.seconds)
+    services.dispatcher.run_manual(view, call.asked, call.request)
     return status(services, GetStatus(), call)
 
 
