@@ -26,7 +26,7 @@ class Device(Protocol):
 
 
 class TunableFilter(Device, Protocol):
-    """One that can be asked where it is should have `wavelength_nm` too, as a `TriggeredFilter` must.
+    """Selects a band. One that can be asked where it is should have `wavelength_nm` too.
 
     Without it, scans and checks cannot notice that it was reset, or ignored a move.
     """
@@ -74,11 +74,11 @@ class Lamp(Device, Protocol):
         ...
 
     def set_level(self, level: float) -> None:
-        """From 0 to 1 of its allowed range."""
+        """Dims it, from 0 to 1 of its allowed range."""
         ...
 
     def readings(self) -> dict[str, float]:
-        """Whichever of `level` and `watts` it knows. A supply that counts its hours has `hours()` too."""
+        """Gives whichever of `level` and `watts` it knows. One that counts its hours has `hours()` too."""
         ...
 
 
@@ -102,7 +102,7 @@ class LinearStage(Device, Protocol):
     def stop(self) -> None: ...
 
     def interrupt(self) -> None:
-        """From any thread: a `home` or `finish_move` in progress stops the stage and fails."""
+        """Makes a `home` or `finish_move` in progress stop the stage and fail, from any thread."""
         ...
 
 
@@ -155,11 +155,11 @@ class Camera(Device, Protocol):
         ...
 
     def temperature_c(self) -> float | None:
-        """The sensor's; None for a camera that cannot tell."""
+        """Reads the sensor's temperature; None for a camera that cannot tell."""
         ...
 
     def drop_em_gain(self) -> None:
-        """To its minimum, until the next `configure`. Does nothing on a camera without."""
+        """Lowers EM gain to its minimum, until the next `configure`. Does nothing on a camera without."""
         ...
 
 
@@ -169,5 +169,5 @@ class SampleChanger(Device, Protocol):
         ...
 
     def choose(self, subject: int) -> None:
-        """Which of its subjects or slides is meant from now on. Raises `InputError` if it has none such."""
+        """Selects the subject or slide that is meant from now on, or raises `InputError`."""
         ...

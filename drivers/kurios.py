@@ -125,7 +125,7 @@ class Kurios(Filter):
         self._mode = mode
 
     def _arrive(self, wanted_nm: float) -> float:
-        """There is no busy query, so settling is timed from the next answer; the read-back hides in it."""
+        """Confirms a move, and times settling from that answer, since there is no busy query."""
         settled_at = self._check_state() + self.settle_ms / 1000
         self._expect("WL", wanted_nm)
         return settled_at

@@ -47,7 +47,7 @@ class Options(UserConfig):
 
 @dataclass
 class Controller:
-    """It has one busy flag for both axes, and starts neither while one moves."""
+    """Drives one axis of a controller that has one busy flag for both, and starts neither while one moves."""
 
     dialogue: Dialogue
     last_started: int | None = None

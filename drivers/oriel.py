@@ -34,7 +34,7 @@ class Options(UserConfig):
 
 
 class Oriel(SerialDevice):
-    """Connecting and closing leave the lamp as it is, and the front panel unlocked."""
+    """Drives an Oriel supply. Connecting and closing leave the lamp as it is, and the panel unlocked."""
 
     def __init__(self, name: str, spec: LampSpec) -> None:
         self._options = read_options(name, spec, Options)

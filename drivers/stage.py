@@ -25,7 +25,7 @@ class StageReading(NamedTuple):
 
 
 class Stage(ABC):
-    """Each target is rounded to steps once, from micrometres, so no rounding adds up."""
+    """Moves a linear stage. Each target is rounded to steps once, so that no rounding adds up."""
 
     _tolerance_steps = 0
     _um_per_second = SLOWEST_UM_PER_SECOND
@@ -123,7 +123,7 @@ class Stage(ABC):
 
     @contextlib.contextmanager
     def _braking_on_failure(self) -> Iterator[None]:
-        """A motion that is overdue, or whose replies are, may be running into something."""
+        """Stops a motion that is overdue, or whose replies are: it may be running into something."""
         try:
             yield
         except BaseException:
@@ -174,7 +174,7 @@ class Stage(ABC):
         return reading
 
     def _pause(self) -> None:
-        """Between two polls."""
+        """Sleeps between two polls, unless interrupted."""
         if self._interrupted.is_set():
             self._interrupted.clear()
             self.stop()

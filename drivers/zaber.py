@@ -47,7 +47,7 @@ def encode(route: tuple[int, int, int], command: str) -> bytes:
 
 
 def decode(line: bytes) -> Reply | None:
-    """None for an alert, an info line, or anything damaged."""
+    """Decodes a reply; None for an alert, an info line, or anything damaged."""
     match = REPLY.fullmatch(line)
     if not match or match[9] not in (None, checksum(match[1])):
         return None

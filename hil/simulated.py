@@ -13,7 +13,6 @@ from ..daemon.acquisition.engine.run import Run
 from ..daemon.acquisition.engine.sequencer import Sequencer
 from ..daemon.acquisition.instrument import Instrument
 from ..daemon.acquisition.preflight.ages import steady_time
-from ..daemon.acquisition.preflight.reference_lookup import needed
 from ..daemon.acquisition.safety.lamps import LampBook
 from ..daemon.messages import AcquisitionTask
 from ..daemon.supervisor.catalogue import ScanCatalogue
@@ -116,9 +115,9 @@ def _is_simulated(spec: DeviceSpec, own: DeviceSpec | None) -> bool:
 
 
 def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> None:
-    routes = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
+    resolved = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
     for kind in get_args(ReferenceKind):
-        if not any(kind in needed(route.acquisition, route.camera_spec) for route in routes):
+        if not any(kind in each.references for each in resolved):
             continue
         library = ScanCatalogue(instrument.home)
         job_id = library.new_id()

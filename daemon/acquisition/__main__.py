@@ -1,6 +1,5 @@
 """The acquisition process. One thread uses the devices; the others can always close the light."""
 
-import logging
 import os
 import queue
 import sys
@@ -20,23 +19,10 @@ from ...protocols.home import Home
 from ...protocols.rpc import wire
 from ...protocols.rpc.status import DeviceSetting, Light
 from ...protocols.rpc.wire import Failure
+from .. import messages
 from ..children import Parent
 from ..heartbeat import HEARTBEAT_S
-from ..messages import (
-    AcquisitionTask,
-    Done,
-    DryRunRequest,
-    ManualCommand,
-    News,
-    Pause,
-    Progress,
-    Request,
-    Resume,
-    Setup,
-    StatusMessage,
-    Stop,
-    Task,
-)
+from ..messages import AcquisitionTask, Done, Progress, Task
 from ..termination import on_termination
 from .engine import manual
 from .engine.run import Run
@@ -56,12 +42,12 @@ REFRESH_S = 3.0
 LONGEST_GAP_S = 5.0
 FLUSH_S = 0.2
 MOST_LIVE_FRAMES = 1_000_000
-_REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
+_REQUESTS: TypeAdapter[messages.Request] = TypeAdapter(messages.Request)
 
 
 class AcquisitionProcess:
     def __init__(self, parent: Parent) -> None:
-        setup = Setup.model_validate_json(parent.setup)
+        setup = messages.Setup.model_validate_json(parent.setup)
         self._parent = parent
         self._publisher = Publisher(LocalEndpoint(setup.address))
         self._instrument = Instrument(setup.rig, Home.find(setup.home), self._on_light)
@@ -141,7 +127,7 @@ class AcquisitionProcess:
             if job is None:
                 return self._instrument.disconnect()
             task, sequencer = job
-            with nullcontext() if isinstance(task, DryRunRequest) else staying_awake():
+            with nullcontext() if isinstance(task, messages.DryRunRequest) else staying_awake():
                 self._execute(task, sequencer)
 
     def _connect(self) -> None:
@@ -162,10 +148,7 @@ class AcquisitionProcess:
             self._instrument.rest()
             return self._report(Failure.of(BandloomError("It was aborted.")))
         except Exception as error:
-            self._instrument.shutters.cut()
-            self._instrument.recover(error)
-            if not isinstance(error, BandloomError):
-                logging.getLogger(__name__).exception("A task could not start")
+            self._instrument.fail(error)
             return self._report(Failure.of(error))
 
         def announce(frame: Frame) -> None:
@@ -180,7 +163,7 @@ class AcquisitionProcess:
         self._report(run.progress)
         self._report(ending)
 
-    def _run_manual(self, task: ManualCommand, sequencer: Sequencer) -> None:
+    def _run_manual(self, task: messages.ManualCommand, sequencer: Sequencer) -> None:
         instrument, done = self._instrument, Done()
         try:
             instrument.connect()
@@ -190,7 +173,7 @@ class AcquisitionProcess:
                 raise
         if isinstance(task, DeviceSetting):
             manual.apply(instrument, task)
-        elif isinstance(task, DryRunRequest):
+        elif isinstance(task, messages.DryRunRequest):
             done = Done(dry_run=dry_run(task.plan, sequencer))
         else:
             frames = MOST_LIVE_FRAMES if task.live_s else 1
@@ -210,18 +193,18 @@ class AcquisitionProcess:
         if light == "unknown":  # The supervisor must know before a shutter opens.
             self._parent.flush(FLUSH_S)
 
-    def _report(self, news: News | None = None, **rig: Any) -> None:
+    def _report(self, news: messages.News | None = None, **rig: Any) -> None:
         # Read and sent under one lock, so that an old state of the light never follows a newer one.
         with self._reporting:
             shutters = self._instrument.shutters
             stuck = found.message if (found := shutters.stuck) else None
-            self._parent.send(StatusMessage(light=shutters.light, stuck=stuck, news=news, **rig))
+            self._parent.send(messages.StatusMessage(light=shutters.light, stuck=stuck, news=news, **rig))
 
 
-def _control(sequencer: Sequencer, request: Stop | Pause | Resume) -> None:
-    if isinstance(request, Pause):
+def _control(sequencer: Sequencer, request: messages.Stop | messages.Pause | messages.Resume) -> None:
+    if isinstance(request, messages.Pause):
         sequencer.pause()
-    elif isinstance(request, Resume):
+    elif isinstance(request, messages.Resume):
         sequencer.resume(request.same_subject)
     else:
         sequencer.stop(request.reason)

@@ -1,5 +1,6 @@
 """A rig's devices, connected."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -32,7 +33,7 @@ SETTING_DEADLINE_S = 60.0
 
 
 class Instrument:
-    """One thread uses the devices. Others may only close the light, stop a stage and ask questions."""
+    """Holds the devices, for one thread. Others may only close the light, stop a stage and ask questions."""
 
     def __init__(self, rig: Rig, home: Home, on_light: Callable[[Light], None] = lambda light: None) -> None:
         self.rig = rig
@@ -81,7 +82,7 @@ class Instrument:
             raise failures[0]
 
     def release(self, name: str) -> None:
-        """The next `connect` starts afresh with this device alone."""
+        """Closes a device, so that the next `connect` starts afresh with it alone."""
         self._configured.pop(name, None)
         self._amplified.discard(name)
         for _, devices in self._kinds.values():
@@ -100,7 +101,7 @@ class Instrument:
                 self.release(name)
 
     def rest(self) -> None:
-        """After a job: no light and no EM gain. The next job applies its cameras' settings anew."""
+        """Closes the light and drops EM gain. The next job applies its cameras' settings anew."""
         with suppress(DeviceError):
             self.shutters.close()
         self._configured.clear()
@@ -114,10 +115,17 @@ class Instrument:
                 self.release(name)
 
     def recover(self, error: Exception) -> None:
-        """After a failure: closes the light, and lets go of the device to blame, if one is."""
+        """Closes the light after a failure, and releases the device that failed, if one did."""
         self.rest()
         if isinstance(error, DeviceError):
             self.release(error.device)
+
+    def fail(self, error: Exception) -> None:
+        """Cuts the light for the rest of a task that has failed, and recovers."""
+        self.shutters.cut()
+        self.recover(error)
+        if not isinstance(error, BandloomError):
+            logging.getLogger(__name__).error("A task failed", exc_info=error)
 
     def configure(self, camera: str, settings: CameraSettings) -> Sensor:
         if camera not in self._configured or self._configured[camera][0] != settings:
@@ -172,7 +180,7 @@ class Instrument:
             return stage.finish_move()
 
     def halt(self) -> None:
-        """From any thread: closes the light, then stops a moving stage."""
+        """Closes the light and then stops a moving stage, from any thread."""
         self.shutters.cut()
         if stage := self._moving_stage:
             stage.interrupt()
@@ -188,7 +196,7 @@ class Instrument:
                 holder.choose(subject)
 
     def states(self, ask: bool = True) -> dict[str, DeviceState]:
-        """With `ask`, fresh from the devices; one that fails to answer is released, and says why."""
+        """Describes the devices, asking them if `ask`. One that fails to answer is released, and says why."""
         named = [
             (name, kind, device.identity)
             for kind, (_, devices) in self._kinds.items()
@@ -225,12 +233,12 @@ class Instrument:
         return self.deadline(camera, seconds)
 
     def overdue(self) -> str | None:
-        """The device that has hung, if one has."""
+        """Names the device that has hung, if one has."""
         deadline = self._deadline
         return deadline[0] if deadline and time.perf_counter() > deadline[1] else None
 
     def sensor_shape(self, camera: str) -> tuple[int, int]:
-        """Uncropped and unbinned."""
+        """Gives the sensor's size, uncropped and unbinned."""
         if camera not in self._sensor_shapes:
             self._sensor_shapes[camera] = self.configure(camera, CameraSettings()).shape
         return self._sensor_shapes[camera]
@@ -264,6 +272,6 @@ class Instrument:
 
 
 def reported_nm(tunable: TunableFilter) -> float | None:
-    """Where the filter says that it is; None for one that cannot be asked."""
+    """Asks a filter for its wavelength; None for one that cannot be asked."""
     ask = getattr(tunable, "wavelength_nm", None)
     return ask() if ask else None

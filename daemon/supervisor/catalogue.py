@@ -51,7 +51,7 @@ class ScanCatalogue:
         self._last_id = max(filter(ID.fullmatch, names), default="")
 
     def new_id(self) -> str:
-        """Behind every id of this home."""
+        """Makes an id that sorts behind every id of this home."""
         with self._lock:
             self._last_id = new_id(self._last_id)
             return self._last_id
@@ -63,7 +63,7 @@ class ScanCatalogue:
         write_durably(self._turns / f"{self.new_id()}.{job_id}", b"")
 
     def place(self, job_id: str, kind: Kind, out: Path | None = None) -> Path:
-        """Where a new job goes. A folder outside the home is noted, so that its id still finds it."""
+        """Says where a new job goes. A folder outside the home is noted, so that its id still finds it."""
         if not ID.fullmatch(job_id):
             raise InputError(f"'{job_id}' is not the id of a scan that a daemon took.")
         if out is not None and out != self._usual_place(job_id, kind):
@@ -75,7 +75,7 @@ class ScanCatalogue:
         return path
 
     def resolve(self, path: str, caller: Caller) -> Path:
-        """A relative path starts in the data folder, which only the owner may leave."""
+        """Resolves a path from the data folder, which only the owner may leave."""
         if "\0" in path:
             raise InputError("A path cannot hold a null character.")
         data, named = self._home.data.resolve(), self._home.data / path
@@ -88,7 +88,7 @@ class ScanCatalogue:
         return resolved
 
     def model(self, model: str, caller: Caller) -> Path:
-        """By the name under which it was loaded, or by its path."""
+        """Finds a model by the name under which it was loaded, or by its path."""
         by_name = "/" not in model and "\\" not in model
         path = self.resolve(f"models/{model}" if by_name else model, caller)
         if not path.is_file():
@@ -100,7 +100,7 @@ class ScanCatalogue:
         return choice.plan_on(rig, header)
 
     def scan_ids(self) -> list[str]:
-        """The last to have started comes first."""
+        """Lists the scans, the last to have started first."""
         at_home = (path.name.removesuffix(".ome.zarr") for path in self._home.scans.glob("*.ome.zarr"))
         elsewhere = (path.name for path in self._elsewhere.glob("[!.]*") if self._may_exist(path.name))
         turns = {path.suffix[1:]: path.stem for path in sorted(self._turns.glob("[!.]*"))}
@@ -145,7 +145,7 @@ class ScanCatalogue:
 
 
 def stored_job(scan: StoredScan) -> Job:
-    """The job of a scan that is not running."""
+    """Makes the job of a scan that is not running."""
     description, ending = scan.description, scan.journal.ending
     quality = [each.value for each in results.load_findings(scan.path) if each.name == "quality"]
     state = ending.state if ending else "failed"

@@ -11,20 +11,8 @@ from ...protocols.rpc.status import Job
 from ...protocols.rpc.wire import Failure
 from ...protocols.scan import FinishStatus
 from ...store.scan import ScanWriter
-from ..messages import (
-    AcquisitionTask,
-    Done,
-    DryRunRequest,
-    ManualCommand,
-    News,
-    Pause,
-    Progress,
-    Resume,
-    Setup,
-    Stop,
-    Task,
-    ViewRequest,
-)
+from .. import messages
+from ..messages import AcquisitionTask, Done, ManualCommand, News, Progress, Setup
 from .broadcast import Broadcast
 from .jobs import Jobs
 from .watchdog import Watchdog
@@ -34,7 +22,7 @@ REMEMBERED_WITHDRAWALS = 256
 
 
 class Dispatcher:
-    """`asked` is the `time.perf_counter()` of a request. An abort also cancels those still on their way."""
+    """Sends requests, each `asked` at a `time.perf_counter()`. An abort cancels those on their way too."""
 
     def __init__(self, setup: Setup, jobs: Jobs, broadcast: Broadcast) -> None:
         self.watchdog = Watchdog(setup, broadcast, self)
@@ -57,7 +45,7 @@ class Dispatcher:
 
     @property
     def viewing(self) -> bool:
-        return isinstance(self._manual, ViewRequest) and self._manual.live_s is not None
+        return isinstance(self._manual, messages.ViewRequest) and self._manual.live_s is not None
 
     def run(
         self, task: AcquisitionTask, job: Job, asked: float, before: Job | None = None, request: str = ""
@@ -80,13 +68,13 @@ class Dispatcher:
         with self._heard:
             view = self._manual
             if self.viewing:
-                self.watchdog.send(Stop())
+                self.watchdog.send(messages.Stop())
                 self._heard.wait_for(lambda: self._manual is not view, END_VIEW_S)
 
     def pause(self) -> None:
         with self._heard:
             job = self._controlled()
-            self.watchdog.send(Pause())
+            self.watchdog.send(messages.Pause())
             self._jobs.update(job.id, state="paused")
 
     def resume(self, same_subject: bool, request: str) -> None:
@@ -98,14 +86,14 @@ class Dispatcher:
                 raise BandloomError("It was aborted.")
             self._request = request
             answer = self._resuming = Future()
-            self.watchdog.send(Resume(same_subject=same_subject))
+            self.watchdog.send(messages.Resume(same_subject=same_subject))
         answer.result()
 
     def stop_early(self, job_id: str, reason: str) -> None:
-        """The scan has all that it needs."""
+        """Ends a scan that has all that it needs."""
         with self._heard:
             if (job := self._jobs.running) and job.id == job_id and not self.watchdog.stop_asked:
-                self.watchdog.send(Stop(reason=reason))
+                self.watchdog.send(messages.Stop(reason=reason))
 
     def abort(self) -> None:
         with self._heard:
@@ -113,7 +101,7 @@ class Dispatcher:
             self.watchdog.stop()
 
     def withdraw(self, request: str) -> bool:
-        """The request will start nothing from now on. Gives whether it has the devices already."""
+        """Keeps a request from starting anything. Gives whether it has the devices already."""
         with self._heard:
             self._withdrawn.append(request)
             return self.busy and request == self._request
@@ -135,11 +123,11 @@ class Dispatcher:
 
     @contextmanager
     def _claim(self, asked: float, request: str) -> Iterator[None]:
-        """Live view gives way to anything else."""
+        """Reserves the devices. Live view gives way to anything else."""
         self.watchdog.ready.wait()
         with self._heard:
             # The bench screen makes dry runs by itself, which must not turn another client away.
-            self._heard.wait_for(lambda: not isinstance(self._manual, DryRunRequest), END_VIEW_S)
+            self._heard.wait_for(lambda: not isinstance(self._manual, messages.DryRunRequest), END_VIEW_S)
             self.end_view()
             if asked < self._aborted_at or request in self._withdrawn:
                 raise BandloomError("It was aborted.")
@@ -165,7 +153,7 @@ class Dispatcher:
         elif answer:
             answer.set_result(None)
 
-    def _start(self, task: Task) -> Future[Done]:
+    def _start(self, task: messages.Task) -> Future[Done]:
         self._answer = Future()
         self.watchdog.send(task)
         return self._answer

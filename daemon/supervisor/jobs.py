@@ -65,7 +65,7 @@ class Jobs:
             self.changed.notify_all()
 
     def end(self, job_id: str, ending: FinishStatus) -> None:
-        """Acquisition is over. A whole scan is `processing` until every host has finished it."""
+        """Ends a job's acquisition. A whole scan is `processing` until every host has finished it."""
         if ending.declined:
             self.update(job_id, error=ending.declined)
         if ending.state != "complete":
@@ -88,7 +88,7 @@ class Jobs:
             return self._jobs[job.id]
 
     def wait_until_settled(self, job_id: str) -> None:
-        """Until no host is working on a scan that has ended."""
+        """Waits until no host is working on a scan that has ended."""
         with self.changed:
             if (running := self.running) and running.id == job_id:
                 raise BusyError(f"Scan {job_id} is still running.")

@@ -11,7 +11,7 @@ MOST_SENDERS = 1024
 
 
 class RateLimit:
-    """A sender may use up one second's requests at once."""
+    """Limits a sender's rate; it may use up one second's requests at once."""
 
     def __init__(self) -> None:
         self._rested_at: OrderedDict[Hashable, float] = OrderedDict()

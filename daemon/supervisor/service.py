@@ -46,7 +46,7 @@ class Serving:
 
 
 class Daemon:
-    """Entering starts all that needs no device; `connect` then takes the rig and lets clients in."""
+    """Runs the supervisor. Entering starts all that needs no device; `connect` takes the rig and serves."""
 
     def __init__(self, rig: Rig, home: str | Path | None = None, serving: Serving | None = None) -> None:
         self.rig = rig
@@ -113,7 +113,7 @@ class Daemon:
 
 
 def lock_home(home: Home) -> filelock.AcquireReturnProxy:
-    """Whoever holds this has the rig: a daemon, or a check."""
+    """Takes the lock that gives a daemon, or a check, the rig."""
     try:
         return filelock.FileLock(private_folder(home) / "daemon.lock", thread_local=False).acquire(timeout=0)
     except filelock.Timeout:

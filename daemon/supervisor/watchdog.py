@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from ...protocols.errors import BandloomError
 from ...protocols.home import Home
@@ -11,8 +11,11 @@ from ...protocols.rpc.status import DeviceState, Light
 from .. import failsafe
 from ..children import Child
 from ..heartbeat import HEARTBEAT_S, PATIENCE_S
-from ..messages import News, Request, Setup, StatusMessage, Stop, Task
+from ..messages import Request, Setup, StatusMessage, Stop, Task
 from .broadcast import Broadcast
+
+if TYPE_CHECKING:
+    from .dispatcher import Dispatcher
 
 # Any live process acknowledges a stop within this time.
 ACKNOWLEDGE_S = 0.35
@@ -21,19 +24,10 @@ LEAVE_S = 1.8
 RESTART_PAUSE_S = 1.0
 
 
-class Work(Protocol):
-    """What the process has been told to do. It is told the news while `Watchdog.heard` is held."""
-
-    @property
-    def busy(self) -> bool: ...
-
-    def on_news(self, news: News) -> None: ...
-
-    def on_death(self, error: BandloomError) -> None: ...
-
-
 class Watchdog:
-    def __init__(self, setup: Setup, broadcast: Broadcast, work: Work) -> None:
+    """Starts and watches acquisition. The dispatcher is told the news while `heard` is held."""
+
+    def __init__(self, setup: Setup, broadcast: Broadcast, dispatcher: "Dispatcher") -> None:
         self.light: Light = "unknown"
         self.devices: dict[str, DeviceState] = {}
         self.fault: BandloomError | None = None
@@ -44,7 +38,7 @@ class Watchdog:
         """Notified after each report, and after the process's death."""
         self._setup = setup
         self._broadcast = broadcast
-        self._work = work
+        self._dispatcher = dispatcher
         self._log = Home.find(setup.home).logs / "acquisition.log"
         self._child: Child | None = None
         self._reports = 0
@@ -102,7 +96,9 @@ class Watchdog:
         while not self._closed:
             time.sleep(HEARTBEAT_S)
             # In the dark a silent process may only be waiting for a camera's library.
-            urgent = self.ready.is_set() and self._work.busy and (self.light != "closed" or self.stop_asked)
+            urgent = (
+                self.ready.is_set() and self._dispatcher.busy and (self.light != "closed" or self.stop_asked)
+            )
             child = self._child
             if child and child is not ended and child.pulse.is_frozen(PATIENCE_S if urgent else math.inf):
                 self._set_fault(BandloomError("Acquisition froze, and was ended."))
@@ -127,7 +123,7 @@ class Watchdog:
                 self.ready.set()
                 self._broadcast.event("ready")
             if report.news:
-                self._work.on_news(report.news)
+                self._dispatcher.on_news(report.news)
             self.heard.notify_all()
 
     def _on_exit(self) -> None:
@@ -135,17 +131,17 @@ class Watchdog:
             was_ready = self.ready.is_set()
             self.ready.clear()
             # Its last report may be out of date, unless it left when asked.
-            needs_closing = self.light != "closed" or self._work.busy or not self._closing.is_set()
+            needs_closing = self.light != "closed" or self._dispatcher.busy or not self._closing.is_set()
             if needs_closing:
                 self._set_light("unknown")
         if needs_closing:
             self._close_light_directly()
-        if self._work.busy:
+        if self._dispatcher.busy:
             failsafe.stop_stages(self._setup.rig)
         with self.heard:
             if not self._closing.is_set():
                 self._set_fault(self.fault or BandloomError(f"Acquisition died; {self._log} may say why."))
-            self._work.on_death(self.fault or BandloomError("The daemon was stopped."))
+            self._dispatcher.on_death(self.fault or BandloomError("The daemon was stopped."))
             self.heard.notify_all()
         if not was_ready:
             # Whoever waits for the devices hears of the fault.

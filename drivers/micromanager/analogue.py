@@ -23,7 +23,7 @@ class Options(DeviceSource):
 
 
 class AnalogueLamp(MicroManagerDevice):
-    """It knows its control voltage, and not whether the bulb is whole."""
+    """Drives a lamp by a control voltage, which says nothing of whether the bulb is whole."""
 
     def __init__(self, name: str, spec: LampSpec) -> None:
         self._options = options = read_options(name, spec, Options)

@@ -134,14 +134,14 @@ class MicroManagerCamera(MicroManagerDevice):
         super().close()
 
     def _check_is_fresh(self, pixels: np.ndarray) -> None:
-        """No two frames have the same noise, unless nearly all of them clipped."""
+        """Refuses a repeated frame: no two have the same noise, unless nearly all pixels clipped."""
         sample = pixels.ravel()[:: max(1, pixels.size // 4096)].copy()
         last, self._last_sample = self._last_sample, sample
         if np.array_equal(sample, last) and np.mean((sample > sample.min()) & (sample < sample.max())) > 0.05:
             raise DeviceError("it gave the previous frame again.", self._name)
 
     def _check_settings_held(self) -> None:
-        """A camera that restarts goes back to its own settings, and says nothing."""
+        """Raises if the camera has gone back to its own settings, as it silently does on a restart."""
         with self._reporting("cannot read its settings back"):
             changed = [name for name, value in self._held.items() if not same(self._get(name), value)]
             if self._exposure_ms not in (None, float(self._core.getExposure())):
@@ -276,7 +276,7 @@ class MicroManagerCamera(MicroManagerDevice):
         self._unread = True
 
     def _drop_unread(self) -> None:
-        """Some adapters fail unless each snap is read exactly once, even that of an aborted scan."""
+        """Reads an aborted scan's snap, since some adapters fail unless each is read exactly once."""
         if self._unread:
             self.read()
 

@@ -29,7 +29,7 @@ class DeviceSource(UserConfig):
 
 
 class MicroManagerDevice:
-    """One thread at a time may use it."""
+    """Holds one Micro-Manager device, for one thread at a time."""
 
     def __init__(self, name: str, source: DeviceSource, kind: str) -> None:
         self._name = name

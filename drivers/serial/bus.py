@@ -28,7 +28,7 @@ _MEMBERSHIP = threading.Lock()
 
 
 class BusDevice(SerialDevice):
-    """The first to connect opens the port, and the last to close releases it. They speak in turns."""
+    """Shares a port among devices, in turns. The first to connect opens it, and the last releases it."""
 
     def close(self) -> None:
         with _MEMBERSHIP, self._bus.lock:

@@ -45,7 +45,7 @@ class Dialogue:
         return self._exchange(question, seconds, self._refusal)
 
     def tell(self, request: bytes) -> None:
-        """For a command that has no reply."""
+        """Sends a command that has no reply."""
         if self._last is None:
             self.synchronise()
         last, self._last = self._last, None

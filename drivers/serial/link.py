@@ -38,7 +38,7 @@ _OPEN: "weakref.WeakValueDictionary[str, Link]" = weakref.WeakValueDictionary()
 
 
 class Link:
-    """`bauds` are the rates that such a device uses, in the order to try them."""
+    """Opens the port. `bauds` are the rates that such a device uses, in the order to try them."""
 
     def __init__(self, name: str, spec: PortSpec, bauds: Sequence[int], rtscts: bool = False) -> None:
         if not spec.port:
@@ -83,7 +83,7 @@ class Link:
             self._serial.baudrate = self._baud = baud
 
     def send(self, data: bytes, flush: bool = True) -> None:
-        """With `flush`, what arrived before this command is dropped. A port that was lost is reopened."""
+        """Writes a command, reopening a lost port. With `flush`, what arrived before it is dropped."""
         if self._lost and not self._closed:
             self._release()
             self._open()

@@ -9,7 +9,7 @@ from .actuator import Actuator, TriggeredActuator
 
 
 class ActuatorGroup:
-    """`check` is called before each move, and raises if the job is to stop."""
+    """Moves several devices at once. `check` comes before each move, and raises if the job is to stop."""
 
     def __init__(self, actuators: Mapping[str, Actuator], check: Callable[[], None] = lambda: None) -> None:
         self.actuators = actuators

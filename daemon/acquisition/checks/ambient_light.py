@@ -37,6 +37,10 @@ def background_events(resolved: ResolvedAcquisition, rig: Rig) -> list[Event]:
     return list({event.index: event for event in (nearest(resolved.events, nm) for nm in bands)}.values())
 
 
+def background_ms(lit_ms: float) -> float:
+    return min(lit_ms, LONGEST_BACKGROUND_MS)
+
+
 def check_ambient_light(
     sequencer: Sequencer,
     resolved: ResolvedAcquisition,
@@ -44,11 +48,11 @@ def check_ambient_light(
     signal: Callable[[Event], tuple[float, float]],
     then: Event | None = None,
 ) -> None:
-    """`signal` gives an event's expected exposure, and the level that it would reach."""
+    """Takes and checks background frames. `signal` gives an event's expected exposure and level."""
     rig = sequencer.instrument.rig
     if not (events := background_events(resolved, rig)):
         return
-    exposures_ms = [min(signal(event)[0], LONGEST_BACKGROUND_MS) for event in events]
+    exposures_ms = [background_ms(signal(event)[0]) for event in events]
     for event, frame in zip(events, sequencer.backgrounds(resolved, events, exposures_ms, then), strict=True):
         exposure_ms, level = signal(event)
         check_background(Brightness.of(frame, resolved, dark), level / exposure_ms, rig)

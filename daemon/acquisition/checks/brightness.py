@@ -31,7 +31,7 @@ class Brightness:
 
     @classmethod
     def of(cls, frame: Frame, resolved: ResolvedAcquisition, dark: Dark) -> "Brightness":
-        """`dark` is one offset and rate, as from `averaged`."""
+        """Measures a frame. `dark` is one offset and rate, as from `averaged`."""
         # An even stride would see one colour of a mosaic.
         stride = round(math.sqrt(frame.pixels.size / SAMPLED_PIXELS)) | 1
         exposure_ms, offset = frame.header.exposure_ms or 1.0, float(dark.offset)
@@ -85,7 +85,10 @@ def averaged(dark: Dark) -> Dark:
 
 
 def measure_change(earlier: Brightness, later: Brightness) -> Change:
-    """Light changes the whole view alike, while motion brightens one block and dims the next."""
+    """Compares two exposures.
+
+    Light changes the whole view alike; motion brightens one block and dims the next.
+    """
     ceiling = min(earlier.ceiling, later.ceiling)
     # Exposures of different lengths must clip alike.
     before, after = (

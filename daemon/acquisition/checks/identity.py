@@ -1,4 +1,4 @@
-"""Before a subject's data are added to: proof that the same subject is in view."""
+"""Checks that the same subject is in view, before its data are added to."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -83,7 +83,7 @@ def check_subject(
 def _views(
     scan: StoredScan, acquisitions: Sequence[ResolvedAcquisition], doubted: frozenset[tuple[str, int]]
 ) -> list[_View]:
-    """Those with structure, the most telling first."""
+    """Finds stored views with structure, the most telling first."""
     views: list[_View] = []
     for resolved in acquisitions:
         cube = scan.cube(resolved.acquisition.name)

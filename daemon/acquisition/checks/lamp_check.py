@@ -52,6 +52,12 @@ def check_lamp(sequencer: Sequencer, earlier: Brightness, exposed_then: int) -> 
         raise LampChangeError(lamp, change)
 
 
+def check_lamps(sequencer: Sequencer) -> None:
+    """Checks each lamp against its baseline; the last first, since its light path is still in place."""
+    for baseline in reversed(sequencer.baselines.values()):
+        check_lamp(sequencer, *baseline)
+
+
 def _is_too_large(change: Change, earlier: Brightness, rig: Rig, frames_between: int) -> bool:
     resolved, limit = earlier.resolved, rig.safety.max_lamp_change
     if change.gain < 1 and resolved.fluorescent:

@@ -1,6 +1,7 @@
 """Keeps frames with the wrong light out of a scan: holds them back, checks, and retakes them."""
 
 import logging
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import zip_longest
@@ -11,13 +12,7 @@ from ....protocols.frames import Frame
 from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
-from .ambient_light import (
-    LONGEST_BACKGROUND_MS,
-    AmbientLightError,
-    LightError,
-    background_events,
-    check_background,
-)
+from .ambient_light import AmbientLightError, LightError, background_events, background_ms, check_background
 from .brightness import Brightness
 from .lamp_check import LampChangeError, check_lamp, has_changed
 from .prediction import Predictor
@@ -56,9 +51,7 @@ class LightMonitor:
         self._dark = dark
         self._predictor = predictor
         self._rig = sequencer.instrument.rig
-        self._telling = (
-            [] if ambient_checked else [each.index for each in background_events(resolved, self._rig)]
-        )
+        self._telling = {each.index for each in background_events(resolved, self._rig) if not ambient_checked}
         self._released: Brightness | None = None
         self._held: list[tuple[Frame, Brightness]] = []
         self._since_background = FRAMES_A_PROMPTED_BACKGROUND if ambient_checked else FRAMES_A_BACKGROUND
@@ -71,12 +64,10 @@ class LightMonitor:
         retakes = 0
         while events:
             seen: AmbientLightError | None = None
-            left = events
+            taken = self._sequencer.run(self._resolved, events, exposure, averaged, triggered)
             try:
-                with closing(
-                    self._sequencer.run(self._resolved, left, exposure, averaged, triggered)
-                ) as taken:
-                    for frame, following in zip_longest(taken, left[1:]):
+                with closing(taken):
+                    for frame, following in zip_longest(taken, events[1:]):
                         for cleared in self._review(frame, following):
                             events, retakes = events[1:], 0
                             yield cleared
@@ -113,15 +104,10 @@ class LightMonitor:
         interval = FRAMES_A_BACKGROUND if expected or not before else FRAMES_A_PROMPTED_BACKGROUND
         # Among dim frames, one that the room has lit would otherwise be chosen to stand for its lamp.
         is_baseline = self._resolved.fluorescent and self._sequencer.baselines.wants(now)
-        if (
-            is_alone
-            or is_baseline
-            or self._since_background > interval
-            or frame.header.index in self._telling
-        ):
+        is_due = self._since_background > interval or frame.header.index in self._telling
+        if (is_alone or is_baseline or is_due) and self._rig.safety.max_room_light < 1:
             try:
-                if self._rig.safety.max_room_light < 1:
-                    self._check_background(now, following)
+                self._check_background(now, following)
             except AmbientLightError as error:
                 # It came unnoticed, so nobody knows when.
                 error.reached_stored = self._released is not None
@@ -142,7 +128,7 @@ class LightMonitor:
 
     def _check_background(self, lit: Brightness, following: Event | None = None) -> None:
         resolved, header = self._resolved, lit.header
-        exposure_ms = min(header.requested_exposure_ms or LONGEST_BACKGROUND_MS, LONGEST_BACKGROUND_MS)
+        exposure_ms = background_ms(header.requested_exposure_ms or math.inf)
         background = self._sequencer.expose(resolved, lit.event.lit_by(None), exposure_ms, following)
         # An empty band is no measure.
         level = max(header.level or 0.0, DIMMEST_FLUORESCENCE if resolved.fluorescent else 0.0)

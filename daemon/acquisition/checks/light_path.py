@@ -9,7 +9,7 @@ from ..instrument import Instrument
 
 
 class LightPathCheck:
-    """Mostly asked from the recorder's thread, where slow links cost the scan no time.
+    """Reads back the light path, mostly from the recorder's thread, where slow links cost the scan no time.
 
     One answer covers every frame before it, so the sequencer asks too, before it changes the light path.
     """
@@ -38,7 +38,7 @@ class LightPathCheck:
         self._exposed += 1
 
     def confirmation(self) -> Callable[[], None]:
-        """A call that raises unless the frames exposed up to now were lit as meant."""
+        """Gives a call that raises unless the frames exposed up to now were lit as meant."""
         return partial(self._confirm, self._exposed)
 
     def confirm(self) -> None:

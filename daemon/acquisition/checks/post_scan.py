@@ -11,7 +11,7 @@ from ..engine.sequencer import Sequencer
 from ..preflight.estimate import ambient_checked
 from .ambient_light import TELLING_BANDS_NM, LightError
 from .brightness import Brightness
-from .lamp_check import LampChangeError, check_lamp, has_changed
+from .lamp_check import LampChangeError, check_lamp, check_lamps, has_changed
 
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
 
@@ -23,8 +23,7 @@ def check_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> No
     try:
         for procedure in reversed(ambient_checked(procedures[::-1])):
             procedure.check_ambient_light(sequencer)
-        for baseline in reversed(sequencer.baselines.values()):
-            check_lamp(sequencer, *baseline)
+        check_lamps(sequencer)
     except LightError as error:
         error.reached_stored = True
         raise
@@ -86,7 +85,7 @@ def reason(error: Exception, spoilt: Collection[int]) -> str:
 
 
 def spoilt_by(error: Exception, taken: Sequence[FrameHeader], sequencer: Sequencer) -> tuple[int, ...]:
-    """The numbers of the stored frames that a failure may have reached before it was noticed."""
+    """Gives the numbers of the stored frames that a failure may have reached before it was noticed."""
     if isinstance(error, LampChangeError):
         # The baseline stays, so that the scan goes on under no other light than it began with.
         baseline = sequencer.baselines.get(error.lamp)

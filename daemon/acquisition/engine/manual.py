@@ -1,4 +1,4 @@
-"""What the operator does between jobs: setting a device, and looking through a camera."""
+"""Carries out manual commands between jobs: sets a device, or shows a camera's view."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -84,7 +84,7 @@ def _settings(instrument: Instrument, name: str) -> Settings:
 
 
 def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: float) -> Iterator[Frame]:
-    """The acquisition's first frame, again and again; on a push-broom rig, the line where the stage stands.
+    """Takes the acquisition's first frame again and again, wherever the motorised stages stand.
 
     It needs no references and no warm lamp, and nothing is stored.
     """
@@ -109,7 +109,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
 
 @contextmanager
 def _stopping_after(seconds: float, sequencer: Sequencer) -> Iterator[None]:
-    """From another thread, since the exposure under way may be long."""
+    """Stops the sequencer from another thread, since the exposure under way may be long."""
     timer = threading.Timer(seconds, sequencer.stop)
     timer.start()
     try:

@@ -1,4 +1,4 @@
-"""What is taken of the subject for one acquisition."""
+"""Takes one acquisition's frames of the subject."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ from ....protocols.data.events import Event
 from ....protocols.data.image import ImageDescription
 from ....protocols.errors import DeviceError
 from ....protocols.frames import Frame, FrameHeader
-from ....protocols.scan import ReferenceKind, Target
+from ....protocols.scan import Target
 from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import averaged
 from ..checks.lamp_check import no_light
@@ -23,7 +23,7 @@ from ..checks.prediction import PREDICTORS
 from ..exposure import last_spectra
 from ..exposure.auto_exposure import AIM, PreScan
 from ..instrument import Instrument
-from ..preflight.reference_lookup import Match
+from ..preflight.reference_lookup import Match, Matches
 from ..safety.shutters import LightCutError
 from .resolution import ResolvedAcquisition, white_reflectance
 from .sequencer import Sequencer
@@ -46,7 +46,7 @@ class Procedure(ABC):
         self.image: ImageDescription = resolved.image
         self.events = resolved.events
         """Those still to take."""
-        self.matches: Mapping[ReferenceKind, Match] = {}
+        self.matches: Matches = {}
         self._instrument = instrument
 
     @property
@@ -60,9 +60,7 @@ class Procedure(ABC):
 class SampleProcedure(Procedure):
     target = "subject"
 
-    def __init__(
-        self, resolved: ResolvedAcquisition, instrument: Instrument, matches: Mapping[ReferenceKind, Match]
-    ) -> None:
+    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument, matches: Matches) -> None:
         super().__init__(resolved, instrument)
         self.matches = matches
         self.limits_ms = resolved.exposure_limits_ms
@@ -107,15 +105,13 @@ class SampleProcedure(Procedure):
 
     def continue_from(self, stored: list[FrameHeader], retake: set[int] | None) -> None:
         """Leaves the events to retake or, without any, those that are not stored yet."""
-        indices = (
-            retake if retake is not None else {*range(len(self.events))} - {each.index for each in stored}
-        )
+        indices = {*range(len(self.events))} - {each.index for each in stored} if retake is None else retake
         self.events = tuple(event for event in self.events if event.index in indices)
         if self.resolved.shares_exposure and stored and (exposure_ms := stored[0].requested_exposure_ms):
             self.limits_ms = exposure_ms, exposure_ms
 
     def check_ambient_light(self, sequencer: Sequencer, is_next: bool = False) -> None:
-        """With `is_next`, the move to its first frame hides in the last background frame's readout."""
+        """Takes background frames. With `is_next`, the move to its first frame hides in the last readout."""
         then = (*self.pre_scanned, *self.events)[0] if is_next else None
         check_ambient_light(sequencer, self.resolved, self.dark, self._expected, then)
 
@@ -125,11 +121,9 @@ class SampleProcedure(Procedure):
         if pre_scanned := self.pre_scanned:
             # No line can outshine the white, save by glare.
             white_ms = AIM / self.white[0] if self.white else None
-            longest = (
-                min(limits[1], white_ms)
-                if white_ms and resolved.acquisition.mode == "transmittance"
-                else limits[1]
-            )
+            longest = limits[1]
+            if white_ms and resolved.acquisition.mode == "transmittance":
+                longest = min(longest, white_ms)
             pre_scan = PreScan(resolved.meter(offset), (limits[0], longest), white_ms or resolved.probe_ms)
             for _ in sequencer.run(resolved, pre_scanned, pre_scan):
                 pass
@@ -149,14 +143,13 @@ class SampleProcedure(Procedure):
         shortest, longest = self.limits_ms
         if event.band not in self.white:
             return longest, AIM if shortest < longest else USUAL_REFLECTANCE
-        brightness = self.white[event.band] * math.exp(
-            self._earlier.get(event.band, math.log(USUAL_REFLECTANCE))
-        )
+        reflectance = math.exp(self._earlier.get(event.band, math.log(USUAL_REFLECTANCE)))
+        brightness = self.white[event.band] * reflectance
         exposure_ms = min(max(AIM / brightness, shortest), longest)
         return exposure_ms, min(brightness * exposure_ms, 1.0)
 
     def _lit(self, frames: Iterator[Frame], sequencer: Sequencer) -> Iterator[Frame]:
-        """Where no supply would report a failure, the frames themselves must show it.
+        """Passes frames on, and raises if they show a lamp's failure that no supply would report.
 
         The frame before a dark one may have lost part of its light, so each waits for the next.
         """

@@ -22,7 +22,7 @@ class Recorder:
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
 
     def add(self, frame: Frame, confirm: Callable[[], None]) -> None:
-        """`confirm` raises if the frame must not be stored after all."""
+        """Queues a frame. `confirm` raises if it must not be stored after all."""
         if self._failure:
             raise self._failure
         self._frames.put((frame, confirm))
@@ -32,7 +32,7 @@ class Recorder:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """However the scan ends, the frames that it took are stored first."""
+        """Stores the frames that were taken, however the scan ends."""
         self._frames.put(None)
         self._thread.join()
         if self._failure and kind in (None, LightCutError):

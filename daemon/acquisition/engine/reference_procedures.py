@@ -1,4 +1,4 @@
-"""What is taken for a reference: a dark, a white, a blank, a flat or the wavelengths."""
+"""Takes a reference: a dark, a white, a blank, a flat or the wavelengths."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -14,7 +14,7 @@ from ....protocols.frames import Frame, FrameHeader
 from ....protocols.scan import ReferenceKind
 from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import OFFSET_DRIFT, averaged
-from ..checks.lamp_check import check_lamp
+from ..checks.lamp_check import check_lamps
 from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import BandPredictor
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
@@ -51,10 +51,8 @@ class LitProcedure(Procedure):
     @property
     def limits_ms(self) -> tuple[float, float]:
         """Automatic, since an exposure that suits the subject would clip here."""
-        resolved = self.resolved
-        return resolved.camera_spec.min_exposure_ms, max(
-            resolved.acquisition.max_exposure_ms, resolved.exposure_limits_ms[1]
-        )
+        longest = max(self.resolved.acquisition.max_exposure_ms, self.resolved.exposure_limits_ms[1])
+        return self.resolved.camera_spec.min_exposure_ms, longest
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         return self._averaged(sequencer, self._covered(sequencer))
@@ -75,8 +73,7 @@ class LitProcedure(Procedure):
                 yield frame
         if len(self.events) > 1:  # A lone frame has had both checks.
             check_ambient_light(sequencer, resolved, dark, lambda event: signals[event.index])
-            for baseline in sequencer.baselines.values():
-                check_lamp(sequencer, *baseline)
+            check_lamps(sequencer)
 
     def _dark(self, covered: np.ndarray) -> Dark:
         try:
@@ -85,9 +82,8 @@ class LitProcedure(Procedure):
             return averaged(Dark(covered, np.zeros(1)))
 
     def _covered(self, sequencer: Sequencer) -> np.ndarray:
-        return sequencer.unlit(self.resolved, self.resolved.camera_spec.min_exposure_ms).pixels.astype(
-            np.float32
-        )
+        frame = sequencer.unlit(self.resolved, self.resolved.camera_spec.min_exposure_ms)
+        return frame.pixels.astype(np.float32)
 
     def _check(self, header: FrameHeader) -> None:
         what = f"The {self.kind} reference{self.events[header.index].at_band} for '{self.image.name}'"
@@ -106,7 +102,7 @@ class WhiteProcedure(LitProcedure):
 
 
 class FlatProcedure(LitProcedure):
-    """A slide that glows evenly, since a white target sends nothing through fluorescence filters."""
+    """Images an evenly fluorescent slide, since a white target sends nothing through those filters."""
 
     kind = target = "flat"
 
@@ -128,7 +124,7 @@ class BlankProcedure(LitProcedure):
 
 
 class WavelengthProcedure(LitProcedure):
-    """The line lamp, without EM gain and with each wheel at its first position."""
+    """Images the line lamp, without EM gain and with each wheel at its first position."""
 
     kind, target = "wavelength", "white"
 
@@ -138,9 +134,7 @@ class WavelengthProcedure(LitProcedure):
         settings = resolved.acquisition.settings.replace(em_gain=1.0)
         lit = resolved.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
         super().__init__(resolve(lit, instrument), instrument)
-        self.image = ImageDescription(
-            name=resolved.image.name, shape=(1, *resolved.sensor.shape), dtype="float32"
-        )
+        self.image = _sensor_maps(resolved, 1)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         from ....pipeline.calibration.line_lamp import fit_wavelengths
@@ -151,7 +145,7 @@ class WavelengthProcedure(LitProcedure):
         yield replace(frame, pixels=fit_wavelengths(frame.pixels - covered, range_nm, lines_nm))
 
     def _range_nm(self) -> tuple[float, float]:
-        """At the first and the last row of the crop."""
+        """Gives the rough wavelengths at the first and the last row of the crop."""
         settings, rows = self.resolved.acquisition.settings, self.resolved.sensor.shape[0]
         top = settings.crop[1] if settings.crop else 0
         centres = (np.array([top, top + rows - 1]) + 0.5) * settings.binning - 0.5
@@ -161,34 +155,29 @@ class WavelengthProcedure(LitProcedure):
 
 
 class DarkProcedure(Procedure):
-    """An offset and a rate for each pixel, from which any exposure's dark follows."""
+    """Measures an offset and a rate for each pixel, from which any exposure's dark follows."""
 
     target = "cap"
 
     def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
         super().__init__(resolved, instrument)
         self.events = ()
-        self.image = ImageDescription(
-            name=resolved.image.name, shape=(2, *resolved.sensor.shape), dtype="float32"
-        )
+        self.image = _sensor_maps(resolved, 2)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
-        resolved = self.resolved
+        resolved, saturation = self.resolved, self.resolved.sensor.saturation
         short, short_ms = self._mean(sequencer, resolved.camera_spec.min_exposure_ms, SHORT_DARK_FRAMES)
-        long, long_ms = self._mean(
-            sequencer, max(LONG_DARK_MS, resolved.exposure_limits_ms[1]), LONG_DARK_FRAMES
-        )
+        longest_ms = max(LONG_DARK_MS, resolved.exposure_limits_ms[1])
+        long, long_ms = self._mean(sequencer, longest_ms, LONG_DARK_FRAMES)
         rate = (long - short) / np.float32(long_ms - short_ms)
-        brightest = (
-            BRIGHTEST_DARK * resolved.sensor.saturation * resolved.acquisition.settings.binning**2 / 1000
-        )
-        if np.median(rate) > brightest or np.median(long) >= resolved.sensor.saturation:
+        brightest = BRIGHTEST_DARK * saturation * resolved.acquisition.settings.binning**2 / 1000
+        if np.median(rate) > brightest or np.median(long) >= saturation:
             raise self._sees_light()
         for index, pixels in enumerate((short - rate * np.float32(short_ms), rate)):
             yield Frame(FrameHeader(number=0, acquisition=self.image.name, index=index), pixels)
 
     def _mean(self, sequencer: Sequencer, exposure_ms: float, count: int) -> tuple[np.ndarray, float]:
-        """Of frames that agree with the darkest, since light can only add."""
+        """Averages frames that agree with the darkest, since light can only add."""
         spread = DARK_SPREAD * self.resolved.sensor.saturation
         total, kept, darkest = np.zeros(self.resolved.sensor.shape, np.float32), 0, np.inf
         for _ in range(MOST_TRIES_A_DARK_FRAME * count):
@@ -207,6 +196,10 @@ class DarkProcedure(Procedure):
         )
 
 
+def _sensor_maps(resolved: ResolvedAcquisition, count: int) -> ImageDescription:
+    return ImageDescription(name=resolved.image.name, shape=(count, *resolved.sensor.shape), dtype="float32")
+
+
 _PROCEDURES: dict[ReferenceKind, type[Procedure]] = {
     "dark": DarkProcedure,
     "wavelength": WavelengthProcedure,
@@ -219,17 +212,14 @@ _PROCEDURES: dict[ReferenceKind, type[Procedure]] = {
 def reference_procedures(
     kind: ReferenceKind, acquisitions: Sequence[ResolvedAcquisition], instrument: Instrument
 ) -> list[Procedure]:
-    """One for all the acquisitions that can share it; of those, the one with the longest exposure."""
+    """Makes one procedure for all the acquisitions that can share it, at their longest exposure."""
     shared: dict[object, ResolvedAcquisition] = {}
-    for resolved in acquisitions:
-        if kind in reference_lookup.needed(resolved.acquisition, resolved.camera_spec):
-            light = (
-                (resolved.acquisition.bands, *resolved.lamps) if kind in reference_lookup.LIT_KINDS else None
-            )
-            key = tuple(reference_lookup.shared_conditions(kind, resolved).items()), light
-            shared[key] = max(
-                shared.get(key, resolved), resolved, key=lambda each: each.exposure_limits_ms[1]
-            )
+    for each in acquisitions:
+        if kind in each.references:
+            light = (each.acquisition.bands, *each.lamps) if kind in reference_lookup.LIT_KINDS else None
+            key = tuple(reference_lookup.shared_conditions(kind, each).items()), light
+            if key not in shared or each.exposure_limits_ms[1] > shared[key].exposure_limits_ms[1]:
+                shared[key] = each
     if not shared:
         raise InputError(f"This plan needs no {kind} reference.")
     return [_PROCEDURES[kind](resolved, instrument) for resolved in shared.values()]

@@ -12,6 +12,7 @@ from ....protocols.data.image import Bayer, ImageDescription
 from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec, Rig
+from ....protocols.scan import ReferenceKind, needed_references
 from ..exposure.auto_exposure import PROBE_MS, Exposure, Spectrum
 from ..exposure.meter import Meter
 from ..instrument import Instrument
@@ -44,6 +45,12 @@ class ResolvedAcquisition:
         return (
             (fixed, fixed) if fixed else (self.camera_spec.min_exposure_ms, self.acquisition.max_exposure_ms)
         )
+
+    @property
+    def references(self) -> tuple[ReferenceKind, ...]:
+        """The kinds that its calibration needs."""
+        spectrograph = self.camera_spec.spectrograph
+        return needed_references(self.acquisition, bool(spectrograph and spectrograph.line_lamp))
 
     @property
     def fluorescent(self) -> bool:
@@ -140,7 +147,7 @@ def nearest(events: Iterable[Event], nm: float) -> Event:
 def white_reflectance(
     rig: Rig, acquisition: Acquisition, bands: Sequence[float] | None, count: int
 ) -> tuple[float, ...] | None:
-    """Without wavelengths, the mean of what is certified."""
+    """Gives the white target's reflectance in each band or, without wavelengths, its mean."""
     if acquisition.mode != "reflectance":
         return None
     if not isinstance(rig.white_reflectance, tuple):
@@ -152,7 +159,7 @@ def white_reflectance(
 
 
 def shifted_mosaic(pattern: Bayer, x: int, y: int) -> Bayer:
-    """The pattern of a crop that starts at this pixel."""
+    """Gives the pattern of a crop that starts at this pixel."""
     return cast(
         Bayer, "".join(pattern[(row + y) % 2 * 2 + (column + x) % 2] for row in (0, 1) for column in (0, 1))
     )

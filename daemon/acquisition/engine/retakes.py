@@ -71,7 +71,7 @@ class Retakes:
         return True
 
     def better(self) -> Iterator[Frame]:
-        """The waiting frames that are no worse than those stored. Judged once the light is closed."""
+        """Gives the waiting frames that are no worse than those stored, once the light is closed."""
         for place, (header, offset) in self._waiting.items():
             assert self._file
             self._file.seek(offset)
@@ -140,7 +140,7 @@ class Retakes:
         return "the new one cannot be aligned with it" if alike < likeness.DIFFERENT else None
 
     def _why_misplaced(self, cube: ScanCube, stored: Frame, fresh: likeness.Detail) -> str | None:
-        """A faulty frame is no measure, so its nearest sound neighbour is."""
+        """Judges a retake's alignment by its nearest sound neighbour, since a faulty frame is no measure."""
         name, index = cube.image.name, stored.header.index
         sound = self._usable - self._faulty - {(name, index)}
         lit = (each for each in cube.headers if (each.level or 0) >= LEAST_LEVEL)

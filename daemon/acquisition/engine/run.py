@@ -1,6 +1,5 @@
-"""One task, from its checks to the last line of its journal."""
+"""Runs one task, from its checks to the last line of its journal."""
 
-import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from ....protocols.errors import BandloomError, DeviceError, InputError, SubjectError
+from ....protocols.errors import DeviceError, InputError, SubjectError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.models.model import ModelHeader, PixelHeader
 from ....protocols.scan import FinishStatus, ScanDescription
@@ -23,7 +22,8 @@ from ..checks.ambient_light import background_events
 from ..checks.identity import check_subject
 from ..preflight import reference_lookup, requirements
 from ..preflight.ages import steady_time, uptime_at
-from ..preflight.estimate import ambient_checked, dose_so_far, estimate, stated_pace
+from ..preflight.estimate import ambient_checked, dose_so_far, estimate
+from ..preflight.reference_lookup import Matches
 from ..safety import stuck_shutter
 from ..safety.shutters import LightCutError
 from .procedures import Procedure, SampleProcedure
@@ -35,7 +35,7 @@ from .sequencer import Sequencer
 
 
 class Run:
-    """Making one refuses what cannot be done, before any light, or creates the scan's folder."""
+    """Runs one job. Making it refuses what cannot be done, before any light, or creates the scan's folder."""
 
     def __init__(self, task: AcquisitionTask, sequencer: Sequencer) -> None:
         self._task = task
@@ -103,7 +103,7 @@ class Run:
         announce: Callable[[Frame], None] = lambda frame: None,
         after_pause: Callable[[SubjectError | None], None] = lambda refusal: None,
     ) -> FinishStatus:
-        """`after_pause` hears whether the scan goes on, or why it stays paused."""
+        """Takes the frames. `after_pause` hears whether the scan goes on, or why it stays paused."""
         self._sequencer.after_pause = partial(self._after_pause, after_pause)
         ending = self._attempt(announce)
         self._instrument.rest()
@@ -140,21 +140,17 @@ class Run:
         stuck_shutter.recheck(instrument)
         if stuck := instrument.shutters.stuck:
             _refuse(stuck.message)
-        acquisitions = self._acquisitions = [
-            resolve(acquisition, instrument) for acquisition in task.plan.acquisitions
-        ]
+        self._acquisitions = [resolve(each, instrument) for each in task.plan.acquisitions]
         if task.kind != "scan":
-            procedures = reference_procedures(task.kind, acquisitions, instrument)
+            procedures = reference_procedures(task.kind, self._acquisitions, instrument)
             _refuse(*requirements.device_problems(procedures, instrument))
         else:
-            procedures = self._sample_procedures(acquisitions, stored)
+            procedures = self._sample_procedures(stored)
         _refuse(*requirements.disk_problems(procedures, Path(task.path).parent))
         return procedures
 
-    def _sample_procedures(
-        self, acquisitions: Sequence[ResolvedAcquisition], stored: ScanWriter | None
-    ) -> list[SampleProcedure]:
-        instrument = self._instrument
+    def _sample_procedures(self, stored: ScanWriter | None) -> list[SampleProcedure]:
+        instrument, acquisitions = self._instrument, self._acquisitions
         if backgrounds := background_events(acquisitions[0], instrument.rig):
             self._sequencer.move_ahead(backgrounds[0])
         # First, since a lamp that is out or cold also spoils every white.
@@ -166,41 +162,28 @@ class Run:
             procedures = self._retakes.choose_exposures(procedures)
         model = self._model
         if isinstance(model, PixelHeader) and model.brightest and model.wavelengths_nm:
-            for procedure in procedures:
-                if (procedure.image.mode, procedure.image.wavelengths_nm) == (
-                    model.mode,
-                    model.wavelengths_nm,
-                ):
-                    procedure.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
-        earlier = dose_so_far(stored.journal.headers, acquisitions, instrument.rig) if stored else 0.0
-        _, (least, _) = estimate(
-            procedures, [stated_pace(procedure.resolved) for procedure in procedures], instrument
-        )
+            for each in procedures:
+                if (each.image.mode, each.image.wavelengths_nm) == (model.mode, model.wavelengths_nm):
+                    each.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
+        earlier = dose_so_far(stored.journal.headers, self._images, instrument.rig) if stored else 0.0
+        _, (least, _) = estimate(procedures, instrument)
         _refuse(*requirements.dose_problems(earlier + least, instrument))
         instrument.shutters.count_earlier_dose(earlier)
         return procedures
 
     def _sample_procedure(self, resolved: ResolvedAcquisition, stored: ScanWriter | None) -> SampleProcedure:
         instrument, name = self._instrument, resolved.acquisition.name
-        kinds = reference_lookup.needed(resolved.acquisition, resolved.camera_spec)
-        if stored is None:
-            return SampleProcedure(
-                resolved,
-                instrument,
-                {kind: reference_lookup.find(kind, resolved, instrument) for kind in kinds},
-            )
-        procedure = SampleProcedure(
-            resolved,
-            instrument,
-            {kind: reference_lookup.kept(kind, resolved, instrument, stored) for kind in kinds},
-        )
-        reference_lookup.check_unchanged(stored.description.conditions[name], resolved)
-        retake = {place.index for place in self._task.retake if place.acquisition == name}
-        procedure.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
+        find = partial(reference_lookup.kept, scan=stored) if stored else reference_lookup.find
+        matches: Matches = {kind: find(kind, resolved, instrument) for kind in resolved.references}
+        procedure = SampleProcedure(resolved, instrument, matches)
+        if stored:
+            reference_lookup.check_unchanged(stored.description.conditions[name], resolved)
+            retake = {place.index for place in self._task.retake if place.acquisition == name}
+            procedure.continue_from(stored.cube(name).headers, retake if self._task.retake else None)
         return procedure
 
     def _create(self, description: ScanDescription) -> ScanWriter:
-        """The folder is made while the room is checked, and taken away again if that fails."""
+        """Makes the folder while ambient light is checked, and removes it if that check fails."""
         with ThreadPoolExecutor(1) as pool:
             created = pool.submit(ScanWriter.create, Path(self._task.path), description, self._populate)
             try:
@@ -227,9 +210,7 @@ class Run:
             rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
             plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
             images=tuple(procedure.image for procedure in self._procedures),
-            conditions={
-                procedure.image.name: procedure.resolved.conditions for procedure in self._procedures
-            },
+            conditions={each.image.name: each.resolved.conditions for each in self._procedures},
             regions=task.regions,
         )
         if self._model:
@@ -245,10 +226,7 @@ class Run:
         except LightCutError:
             return FinishStatus(state="aborted")
         except Exception as error:
-            self._instrument.shutters.cut()
-            self._instrument.recover(error)
-            if not isinstance(error, BandloomError):
-                logging.getLogger(__name__).exception("Job %s failed", self._task.id)
+            self._instrument.fail(error)
             spoilt = post_scan.spoilt_by(error, self._taken, self._sequencer)
             return FinishStatus(state="failed", reason=post_scan.reason(error, spoilt), spoilt=spoilt)
         if self._writer.journal.spoilt:
@@ -304,7 +282,7 @@ def _refuse(*problems: str) -> None:
 
 
 def _image_for_model(header: ModelHeader, description: ScanDescription) -> str:
-    """The first image that the model fits, as calibration passes it on; the joined one comes last."""
+    """Names the first image that the model fits, as calibration passes it on; the joined one comes last."""
     if header.kind == "regions":
         header.check_scan(description)
         return header.needed[0].name

@@ -32,7 +32,7 @@ class Exposer(Protocol):
     def choose(self, band: float) -> float: ...
 
     def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
-        """The reading, and whether to keep the frame. After a miss, `choose` gives a better exposure."""
+        """Meters a frame and says whether to keep it. After a miss, `choose` gives a better exposure."""
         ...
 
 

@@ -15,7 +15,7 @@ _FORMAT = TypeAdapter(dict[FiniteFloat, Annotated[float, Field(gt=-50, lt=50)]])
 
 
 def recall(home: Home, resolved: ResolvedAcquisition) -> Spectrum:
-    """It is only a hint, so one that is missing or damaged costs a few retakes and no more."""
+    """Loads the last spectrum. One that is missing or damaged costs a few retakes and no more."""
     try:
         return _FORMAT.validate_json(_file(home, resolved).read_bytes())
     except (OSError, ValueError):

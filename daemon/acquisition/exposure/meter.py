@@ -39,7 +39,7 @@ class Meter:
         self._highlights: np.ndarray | None = None
 
     def find_highlights(self, pixels: np.ndarray, white_level: float) -> None:
-        """Only a mirror-like spot is brighter than the white target, which would read `white_level` here."""
+        """Marks specular spots, which alone outshine the white target's `white_level` at this exposure."""
         highlights = self._sample(pixels) > min(1.1 * white_level, 0.999)
         self._highlights = highlights if 0 < highlights.mean() < MOST_GLARE else None
 
@@ -57,7 +57,7 @@ class Meter:
         return (pixels[:: self._stride, :: self._stride].astype(np.float32) - self._offset) / self._range
 
     def _glare(self, clipped: np.ndarray) -> np.ndarray:
-        """The highlights, whatever has clipped around them, and their skirts."""
+        """Masks the highlights, whatever has clipped around them, and their skirts."""
         if self._highlights is None:
             return np.zeros_like(clipped)
         count, patches = cv2.connectedComponents((clipped | self._highlights).view(np.uint8))

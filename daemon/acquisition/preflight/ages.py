@@ -31,12 +31,12 @@ def steady_time() -> float:
 
 
 def uptime_at(steady: float) -> Uptime:
-    """To store beside a wall time."""
+    """Gives the uptime to store beside a wall time."""
     return Uptime(boot=_boot(), seconds=steady - _BOOTED_AT)
 
 
 def recall(wall: float, uptime: Uptime | None) -> float | None:
-    """The steady time of a stored moment. None if the clock has been set back past it since another boot."""
+    """Gives a stored moment's steady time; None if the clock was set back past it since another boot."""
     if uptime and uptime.boot == _boot():
         return _BOOTED_AT + uptime.seconds
     now, wall_now = steady_time(), time.time()
@@ -49,7 +49,7 @@ def recall(wall: float, uptime: Uptime | None) -> float | None:
 
 @cache
 def _boot() -> str:
-    """Where the system does not say, each process counts as a boot, which can only make things older."""
+    """Identifies this boot or, failing that, this process, which can only make things seem older."""
     with suppress(OSError, psutil.Error):
         if sys.platform == "win32":
             import winreg

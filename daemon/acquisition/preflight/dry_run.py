@@ -3,12 +3,11 @@
 from ....protocols.errors import InputError
 from ....protocols.plan import Plan
 from ....protocols.rpc.dry_run import DryRunReport, ReferenceFit
-from ....protocols.scan import ReferenceKind
 from ..engine.procedures import SampleProcedure
 from ..engine.resolution import resolve
 from ..engine.sequencer import Sequencer
 from . import reference_lookup, requirements
-from .estimate import Pace, estimate, measure_pace, stated_pace
+from .estimate import Pace, estimate, measure_pace
 
 
 def dry_run(plan: Plan, sequencer: Sequencer) -> DryRunReport:
@@ -17,14 +16,15 @@ def dry_run(plan: Plan, sequencer: Sequencer) -> DryRunReport:
     fits: list[ReferenceFit] = []
     procedures: list[SampleProcedure] = []
     paces: dict[object, Pace] = {}
+    measured: list[Pace] = []
     for acquisition in plan.acquisitions:
         try:
             resolved = resolve(acquisition, instrument)
         except InputError as error:
             problems.append(str(error))
             continue
-        matches: dict[ReferenceKind, reference_lookup.Match] = {}
-        for kind in reference_lookup.needed(acquisition, resolved.camera_spec):
+        matches: reference_lookup.Matches = {}
+        for kind in resolved.references:
             fit = ReferenceFit(acquisition=acquisition.name, kind=kind, reference=None)
             try:
                 matches[kind] = reference_lookup.find(kind, resolved, instrument)
@@ -33,15 +33,11 @@ def dry_run(plan: Plan, sequencer: Sequencer) -> DryRunReport:
                 fits.append(fit.replace(problem=str(error)))
                 problems.append(str(error))
         procedures.append(SampleProcedure(resolved, instrument, matches))
-        if (resolved.camera, acquisition.settings) not in paces:
-            paces[resolved.camera, acquisition.settings] = measure_pace(resolved, sequencer)
-    measured = [
-        paces[procedure.resolved.camera, procedure.resolved.acquisition.settings] for procedure in procedures
-    ]
-    seconds, dose = estimate(procedures, measured, instrument)
-    _, (least_dose, _) = estimate(
-        procedures, [stated_pace(procedure.resolved) for procedure in procedures], instrument
-    )
+        if (key := (resolved.camera, acquisition.settings)) not in paces:
+            paces[key] = measure_pace(resolved, sequencer)
+        measured.append(paces[key])
+    seconds, dose = estimate(procedures, instrument, measured)
+    _, (least_dose, _) = estimate(procedures, instrument)
     problems += requirements.device_problems(procedures, instrument)
     problems += requirements.dose_problems(max(least_dose, dose[0]), instrument)
     problems += requirements.disk_problems(procedures, instrument.home.root)

@@ -1,7 +1,8 @@
-"""A scan's time and light dose, before it is taken."""
+"""Estimates a scan's time and light dose."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -33,11 +34,6 @@ class Pace:
     """For a frame whose move is not hidden behind a readout."""
 
 
-def stated_pace(resolved: ResolvedAcquisition) -> Pace:
-    """From the rig file alone, and on the quick side."""
-    return Pace(resolved.camera_spec.readout_ms / 1000, resolved.camera_spec.readout_ms / 1000)
-
-
 def measure_pace(resolved: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
     """Times a few frames with the shutters closed. Nothing moves."""
     spec, timings = resolved.camera_spec, []
@@ -57,13 +53,20 @@ def measure_pace(resolved: ResolvedAcquisition, sequencer: Sequencer) -> Pace:
 
 
 def estimate(
-    procedures: Sequence[SampleProcedure], paces: Sequence[Pace], instrument: Instrument
+    procedures: Sequence[SampleProcedure], instrument: Instrument, paces: Sequence[Pace] = ()
 ) -> tuple[Span, Span]:
-    """Seconds, and J/cm² from the lamps whose irradiance is known."""
+    """Gives seconds, and J/cm² from the lamps whose irradiance is known.
+
+    Without measured `paces` it goes by the rig file alone, and is on the quick side.
+    """
     rig = instrument.rig
     seconds, dose = np.zeros(2), np.zeros(2)
     wheels: dict[str, int] = {}
-    for procedure, pace in zip(procedures, paces, strict=True):
+    lamp_checks_s: dict[str, float] = {}
+    for procedure, measured in zip_longest(procedures, paces):
+        resolved, readout_s = procedure.resolved, procedure.resolved.camera_spec.readout_ms / 1000
+        pace = measured or Pace(readout_s, readout_s)
+        lamp_checks_s |= dict.fromkeys(resolved.lamps, pace.lone_frame)
         shortest, longest = procedure.limits_ms
         exposures = np.array([1.0, 1.0])
         if shortest < longest and not procedure.pre_scanned:
@@ -78,40 +81,27 @@ def estimate(
             lit_s += (exposures - 1) * pace.lone_frame
             seconds += lit_s
             dose += lit_s * _watts_cm2(rig, event.channel.lamp)
-        seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(procedure.resolved.lamps)
+        seconds += pace.lone_frame - pace.between_frames + SHUTTER_S * len(resolved.lamps)
         seconds[1] += len(procedure.pre_scanned) * 2 * (longest / 1000 + pace.lone_frame)
-        for name, position in procedure.resolved.wheels.items():
+        for name, position in resolved.wheels.items():
             seconds += instrument.move_seconds.get(name, WHEEL_S) * (wheels.get(name, position) != position)
             wheels[name] = position
         if procedure in ambient_checked(procedures):
-            untriggered_s = pace.lone_frame if procedure.resolved.triggers else pace.between_frames
+            untriggered_s = pace.lone_frame if resolved.triggers else pace.between_frames
             background_s = np.minimum(procedure.limits_ms, LONGEST_BACKGROUND_MS) / 1000 + untriggered_s
-            seconds += (
-                2 * len(background_events(procedure.resolved, rig)) * background_s
-            )  # Before the scan, and after it.
-    last_paces = {
-        lamp: pace
-        for procedure, pace in zip(procedures, paces, strict=True)
-        for lamp in procedure.resolved.lamps
-    }
-    seconds += sum(pace.lone_frame for pace in last_paces.values())  # Each lamp is checked at the end.
+            seconds += 2 * len(background_events(resolved, rig)) * background_s  # Before and after.
+    seconds += sum(lamp_checks_s.values())
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 
 def ambient_checked(procedures: Sequence[SampleProcedure]) -> list[SampleProcedure]:
-    """The first of each camera and mode."""
-    return list(
-        {
-            (procedure.resolved.camera, procedure.resolved.acquisition.mode): procedure
-            for procedure in reversed(procedures)
-        }.values()
-    )
+    """Picks the first of each camera and mode."""
+    firsts = {(each.resolved.camera, each.image.mode): each for each in reversed(procedures)}
+    return list(firsts.values())
 
 
-def dose_so_far(
-    stored: Iterable[FrameHeader], acquisitions: Sequence[ResolvedAcquisition], rig: Rig
-) -> float:
-    readouts_ms = {resolved.acquisition.name: resolved.camera_spec.readout_ms for resolved in acquisitions}
+def dose_so_far(stored: Iterable[FrameHeader], procedures: Sequence[SampleProcedure], rig: Rig) -> float:
+    readouts_ms = {each.image.name: each.resolved.camera_spec.readout_ms for each in procedures}
     return sum(
         ((header.exposure_ms or 0) + readouts_ms[header.acquisition]) / 1000 * _watts_cm2(rig, header.lamp)
         for header in stored

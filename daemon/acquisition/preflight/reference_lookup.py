@@ -7,9 +7,7 @@ import numpy as np
 
 from ....protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ....protocols.errors import BandloomError, InputError
-from ....protocols.plan import Acquisition
-from ....protocols.rig import CameraSpec
-from ....protocols.scan import ReferenceKind, ScanDescription, needed_references
+from ....protocols.scan import ReferenceKind, ScanDescription
 from ....store.scan import ScanCube, StoredScan
 from ..engine.resolution import ResolvedAcquisition
 from ..instrument import Instrument
@@ -28,8 +26,7 @@ class Match:
     """The reference's frames that the acquisition needs, in its order."""
 
 
-def needed(acquisition: Acquisition, camera: CameraSpec) -> tuple[ReferenceKind, ...]:
-    return needed_references(acquisition, bool(camera.spectrograph and camera.spectrograph.line_lamp))
+Matches = dict[ReferenceKind, Match]
 
 
 def shared_conditions(kind: ReferenceKind, resolved: ResolvedAcquisition) -> dict[str, str]:
@@ -39,7 +36,7 @@ def shared_conditions(kind: ReferenceKind, resolved: ResolvedAcquisition) -> dic
 
 
 def find(kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrument) -> Match:
-    """The newest reference of that kind that fits. Ids rise, whatever the clock does."""
+    """Finds the newest reference of that kind that fits. Ids rise, whatever the clock does."""
     first_misfit = None
     for path in sorted(instrument.home.references.glob(f"{kind}/[!.]*"), reverse=True):
         try:
@@ -62,7 +59,7 @@ def find(kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrum
 def kept(
     kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrument, scan: StoredScan
 ) -> Match:
-    """New frames are calibrated by the references that their scan holds, so those must still fit."""
+    """Matches the reference that a scan holds, which will calibrate its new frames too."""
     try:
         return _match(kind, scan.reference(resolved.acquisition.name, kind), resolved, instrument)
     except InputError as misfit:
@@ -72,7 +69,7 @@ def kept(
 
 
 def check_unchanged(taken: dict[str, str], resolved: ResolvedAcquisition) -> None:
-    """A fluorescence image may have no reference that would tell of another lamp level or filter."""
+    """Refuses another lamp level or filter, which no reference of a fluorescence image may show."""
     try:
         _check_conditions(taken, resolved.conditions)
     except InputError as misfit:
@@ -80,7 +77,7 @@ def check_unchanged(taken: dict[str, str], resolved: ResolvedAcquisition) -> Non
 
 
 def _likeliest_first(description: ScanDescription, resolved: ResolvedAcquisition) -> list[str]:
-    """So that the reason for a misfit is about the image that was meant."""
+    """Orders a reference's images, so that the reason for a misfit is about the one that was meant."""
 
     def differences(name: str) -> int:
         return len(resolved.conditions.items() - description.conditions[name].items())

@@ -28,7 +28,7 @@ def device_problems(procedures: Sequence[Procedure], instrument: Instrument) -> 
 
 
 def cooling_problem(resolved: ResolvedAcquisition, instrument: Instrument) -> str | None:
-    """Dark current and EM gain both change with the sensor's temperature."""
+    """Says if the sensor is off its set point, which changes both dark current and EM gain."""
     wanted = resolved.camera_spec.temperature_c
     found = None if wanted is None else instrument.temperature_c(resolved.camera)
     if wanted is None or found is None or abs(found - wanted) <= COOLING_TOLERANCE_C:

@@ -77,7 +77,7 @@ class LampBook:
 
 
 class Lamps:
-    """A lamp that cannot tell whether it is lit is taken at the operator's word."""
+    """Switches and tracks the lamps. One without read-back is taken at the operator's word."""
 
     def __init__(self, specs: Mapping[str, LampSpec], supplies: Mapping[str, Lamp], home: Path) -> None:
         self._specs = specs
@@ -112,7 +112,7 @@ class Lamps:
         return self.book[lamp].lit_at is not None
 
     def watch(self) -> None:
-        """During a long job, so that no lamp counts as unwatched."""
+        """Polls the lit lamps during a long job, so that none counts as unwatched."""
         for lamp in list(self._supplies):
             if self.book[lamp].lit_at is not None and steady_time() - self.book[lamp].seen_at > NOTE_EVERY_S:
                 with suppress(DeviceError):
@@ -126,7 +126,7 @@ class Lamps:
             raise DeviceError("the lamp went out. Check its supply, housing and interlock.", lamp)
 
     def unready(self, lamp: str, warm: bool) -> str | None:
-        """Why it cannot be used now."""
+        """Says why a lamp cannot be used now."""
         if not self.is_lit(lamp):
             how = "switch it on and then " if self._specs[lamp].driver == "manual" else ""
             return f"Lamp '{lamp}' is not on: {how}set its `on` to true."
@@ -135,7 +135,7 @@ class Lamps:
         return None
 
     def output(self, lamp: str) -> Mapping[str, float]:
-        """Whichever of `level` and `watts` its supply knows; asked once, until `forget_outputs`."""
+        """Gives whichever of `level` and `watts` its supply knows; asked once, until `forget_outputs`."""
         if lamp not in self._outputs:
             self._outputs[lamp] = self._supplies[lamp].readings()
             if "watts" in self._outputs[lamp]:
@@ -179,7 +179,7 @@ class Lamps:
             self.went_out(lamp)
 
     def vouch(self, lamp: str, minutes: float) -> None:
-        """The operator knows that it has been lit for this long, as when it was lit before the daemon."""
+        """Records the operator's word that it has been lit this long, as when lit before the daemon."""
         if not self.is_lit(lamp) and self._specs[lamp].driver != "manual":
             raise InputError(f"{lamp}: it is not on.")
         lit_at = steady_time() - 60 * minutes

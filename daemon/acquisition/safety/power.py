@@ -17,7 +17,7 @@ INHIBITORS = {
 
 @contextmanager
 def staying_awake() -> Iterator[None]:
-    """Where the system refuses, the job still runs."""
+    """Keeps the computer awake. Where the system refuses, the job still runs."""
     with ExitStack() as stack:
         if sys.platform == "win32":
             require = ctypes.windll.kernel32.SetThreadExecutionState

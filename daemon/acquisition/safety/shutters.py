@@ -83,7 +83,7 @@ class Shutters:
         return "open" if self.stuck else self._confirmed
 
     def note_stuck(self, stuck: StuckShutter | None) -> None:
-        """It outlasts reconnections, and the process."""
+        """Records a stuck shutter, or none, so that it outlasts reconnections and the process."""
         with self._moving:
             self.stuck = stuck
             self._set(self._confirmed)
@@ -96,7 +96,7 @@ class Shutters:
             logging.getLogger(__name__).warning("%s is out of date: %s", self._stuck_file, error)
 
     def reconnected(self) -> None:
-        """Every controller has just been connected, which closes its shutters, or is absent."""
+        """Notes that every controller has just been connected, which closes its shutters, or is absent."""
         with self._moving:
             self._maybe_open.clear()
             self._set("closed" if len(self._controllers) == len(self._rig.controllers) else "unknown")
@@ -155,7 +155,7 @@ class Shutters:
             self.close()
 
     def fail(self, why: str) -> None:
-        """A cut that makes the job fail, for this reason."""
+        """Cuts the light, and makes the job fail for this reason."""
         self._failure, self._asleep_s = why, seconds_asleep()
         self.cut()
 
@@ -178,14 +178,14 @@ class Shutters:
             time.sleep(HELD_POLL_S)
 
     def allow(self) -> None:
-        """A new job begins."""
+        """Lifts a cut and resets the dose, for a new job."""
         self._asleep_s, self._failure = seconds_asleep(), None
         self._overdosed = False
         self._dose = 0.0, time.perf_counter(), self._dose[2]
         self._cut.clear()
 
     def check(self) -> None:
-        """A frame that passes this after its exposure was lit throughout."""
+        """Raises if the light was cut. A frame that passes this after its exposure was lit throughout."""
         if self._overdosed:
             raise BandloomError(
                 f"The light was closed at the dose limit, {self._rig.safety.max_dose_j_cm2:g} J/cm² "

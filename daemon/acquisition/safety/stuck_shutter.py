@@ -30,7 +30,7 @@ SHORTER = 6
 
 @contextmanager
 def diagnosing(sequencer: Sequencer) -> Iterator[None]:
-    """Room light that proves to be a lamp's own is raised as such."""
+    """Raises ambient light that proves to be a lamp's own as a stuck shutter."""
     try:
         yield
     except AmbientLightError as error:
@@ -63,7 +63,7 @@ def _diagnose(error: AmbientLightError, sequencer: Sequencer) -> LightError:
 
 
 def recheck(instrument: Instrument) -> None:
-    """Takes back the word that a shutter is stuck, if the camera now sees the dark.
+    """Clears the record of a stuck shutter, if the camera now sees the dark.
 
     It goes round the sequencer, since it runs between jobs and must not undo an abort of the next one.
     """

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 from ....protocols.commands import Command
 from ....protocols.home import Home
@@ -37,7 +37,7 @@ HANDLERS: dict[type[Command[Any]], Callable[[Services, Any, Call], Result]] = {}
 
 def handler(function: Handler) -> Handler:
     """Registers a function for the command that its `command` parameter is annotated with."""
-    HANDLERS[get_type_hints(function)["command"]] = function
+    HANDLERS[function.__annotations__["command"]] = function
     return function
 
 
