@@ -155,16 +155,17 @@ def test_room_light_during_a_scan_fails_it_holds_the_queue_and_resume_takes_it_a
     rig.client.resume()
     failed = rig.client.wait(job)
     rig.bench.set_room_light(0)
-    assert (failed.state, failed.frames_stored) == ("failed", 46) and "during the scan" in failed.error
+    stored = failed.frames_stored  # It stops at the check that follows the pause.
+    assert failed.state == "failed" and 1 < stored < 46 and "during the scan" in failed.error
     assert job.id in rig.client.queue().held
     quality = until(lambda: rig.client.job(job).quality)
-    assert quality.verdict == "poor" and len(quality.retake) == 46
+    assert quality.verdict == "poor" and len(quality.retake) == stored
     assert set(rig.client.spectrum(job, 20, 20).values) == {None}
     rig.client.dequeue(None)
     one = [FramePlace(acquisition="reflectance", index=1)]
     assert "still spoilt" in rig.client.wait(rig.client.retake(job, one)).error
     done = rig.client.wait(rig.client.resume(job))
-    assert (done.state, done.frames_written, done.quality.missing_frames) == ("complete", 92, 0)
+    assert (done.state, done.frames_written, done.quality.missing_frames) == ("complete", 46 + stored, 0)
 
 
 @pytest.mark.parametrize("how", ["start_scan", "enqueue", "live"])

@@ -101,9 +101,10 @@ class ResolvedAcquisition:
 def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisition:
     rig = instrument.rig
     try:
-        camera, events = camera_of(acquisition, rig), expand(acquisition, rig)
-        spec, wheels = rig.cameras[camera], fixed_wheels(acquisition, rig)
-        _check_ranges(events, instrument)
+        camera = camera_of(acquisition, rig)
+        spec = rig.cameras[camera]
+        _check_range(acquisition, spec, instrument)
+        events, wheels = expand(acquisition, rig), fixed_wheels(acquisition, rig)
         _check_settings(acquisition, camera, spec)
     except InputError as error:
         raise InputError(f"'{acquisition.name}': {error}") from None
@@ -165,12 +166,13 @@ def shifted_mosaic(pattern: Bayer, x: int, y: int) -> Bayer:
     )
 
 
-def _check_ranges(events: Sequence[Event], instrument: Instrument) -> None:
-    for name, tunable in instrument.filters.items():
+def _check_range(acquisition: Acquisition, spec: CameraSpec, instrument: Instrument) -> None:
+    """Refuses bands beyond a tunable filter's range, which only the device knows."""
+    if tunable := instrument.filters.get(spec.filter or ""):
         low, high = tunable.range_nm
-        for nm in (event.band for event in events if name in event.channel.states):
+        for nm in acquisition.bands or ():
             if not low <= nm <= high:
-                raise InputError(f"{nm:g} nm is outside the {low:g}-{high:g} nm of filter '{name}'.")
+                raise InputError(f"{nm:g} nm is outside the {low:g}-{high:g} nm of filter '{spec.filter}'.")
 
 
 def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> None:
