@@ -17,12 +17,12 @@ PEAK_NM, BESIDE_NM = (500, 525), (540, 600)
 LEAST_PEAK_EXCESS = 1.5
 # The tumour's typical amount, against that in nine tenths of the rest.
 LEAST_CONTRAST = 3.0
-# Of the field. Smaller specks and holes are noise, or vessels that dim the glow.
+# Of the field. Smaller specks and holes are noise, or vessels that dim the fluorescence.
 LEAST_AREA = 5e-4
 
 
 def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | None = None) -> np.ndarray:
-    """Labels: 2 where GFP glows, 1 elsewhere, and 0 where the image does not say.
+    """Labels: 2 where GFP fluoresces, 1 elsewhere, and 0 where the image does not say.
 
     Those of a scan lie on its first image, or on the one named by `onto`.
     """
@@ -43,7 +43,7 @@ def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | N
     favour = at_peak / np.maximum(elsewhere, 1e-6 * at_peak + 1e-30)
     known = np.isfinite(found.maps[0])
     inside = (
-        _glowing(found.maps[favour.argmax()], known)
+        _fluorescent(found.maps[favour.argmax()], known)
         if favour.max() > LEAST_PEAK_EXCESS * favour.min()
         else None
     )
@@ -59,7 +59,7 @@ def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | N
     return labels
 
 
-def _glowing(amount: np.ndarray, known: np.ndarray) -> np.ndarray | None:
+def _fluorescent(amount: np.ndarray, known: np.ndarray) -> np.ndarray | None:
     """Cuts halfway between the two sides' medians, where a blurred edge truly lies."""
     amount = cv2.medianBlur(np.nan_to_num(amount).astype(np.float32), 3)
     values = amount[known]

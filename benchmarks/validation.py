@@ -26,7 +26,7 @@ def chance(kind: str, repeats: int) -> list[Row]:
         evaluate(null_study(kind, seed, subjects, repeats), 2, methods, folds=folds, seed=seed)
         for seed in range(SEEDS)
     ]
-    means = np.mean([[each.figures.estimate("auc").value for each in run.results] for run in runs], axis=0)
+    means = np.mean([[each.metrics.estimate("auc").value for each in run.results] for run in runs], axis=0)
     return [
         Row(
             f"{method}: {kind}, {repeats} a subject", abs(auc - 0.5), 0.1, "AUC from 0.5", 1, f"AUC {auc:.3f}"
@@ -43,7 +43,7 @@ def phantoms() -> list[Row]:
     rows = []
     for result in evaluate(Study(entries), TUMOUR, ["default", "tensor-svm"]).results:
         for name in ("sensitivity", "specificity"):
-            (mean, low, high), worst = result.figures.estimate(name), result.figures.by_subject[name].min()
+            (mean, low, high), worst = result.metrics.estimate(name), result.metrics.by_subject[name].min()
             note = f"simulated; {mean:.3f} ({low:.3f}-{high:.3f}), worst subject {worst:.3f}"
             rows.append(Row(f"{result.method}: 12 phantoms", 1 - mean, 0.05, f"1 - {name}", 1, note))
     return rows

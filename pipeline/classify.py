@@ -74,7 +74,7 @@ class Classify(Stage):
         # One product on two threads would leave the second spinning through the next few bands.
         with blas().limit(limits=1):
             maps = [
-                self._map(each, checkpoints[each.checkpoint], True) for each in self._accumulator.push(frame)
+                self._map(each, checkpoints[each.position], True) for each in self._accumulator.push(frame)
             ]
         if settling:
             settling.add(frame)

@@ -20,7 +20,7 @@ STAGES = {
     "classify": "bandloom.pipeline.classify:Classify",
 }
 # What `classify` stands for with a model that judges regions.
-REGION_STAGE = "bandloom.pipeline.regions.stages:JudgeRegions"
+REGION_STAGE = "bandloom.pipeline.regions.stages:ClassifyRegions"
 
 
 def stage_class(name: str) -> Any:

@@ -9,8 +9,8 @@ from tensorly.tenalg.core_tenalg import multi_mode_dot
 
 from .inputs import checked, labelled
 
-SWEEPS, RATIO_STEPS = 12, 40
-SETTLED = 1e-4
+ITERATIONS, RATIO_STEPS = 12, 40
+TOLERANCE = 1e-4
 # Of the mean variance. Spectra that sum to one do not vary along one direction, where the ratio is 0 / 0.
 RIDGE = 1e-6
 
@@ -41,14 +41,14 @@ class Hoda(TransformerMixin, BaseEstimator):
         within = tensor - means[target]
         between = np.einsum("c,c...->c...", np.sqrt(counts), means - tensor.mean(axis=0))
         ratio = 0.0
-        for _ in range(SWEEPS):
+        for _ in range(ITERATIONS):
             before = ratio
             for skipped in reversed(range(len(factors))):
                 apart, spread = (
                     _scatter(_cores(each, factors, skipped), skipped + 1) for each in (between, within)
                 )
                 factors[skipped], ratio = _trace_ratio(apart, spread, factors[skipped])
-            if abs(ratio - before) <= SETTLED * ratio:
+            if abs(ratio - before) <= TOLERANCE * ratio:
                 break
         self.factors_, self.fisher_ratio_ = factors, ratio
         return self
@@ -81,7 +81,7 @@ def _trace_ratio(between: np.ndarray, within: np.ndarray, factor: np.ndarray) ->
             ratio,
             float(np.trace(factor.T @ between @ factor) / np.trace(factor.T @ within @ factor)),
         )
-        if ratio - before <= 1e-3 * SETTLED * ratio:
+        if ratio - before <= 1e-3 * TOLERANCE * ratio:
             break
         factor = np.linalg.eigh(between - ratio * within)[1][:, ::-1][:, : factor.shape[1]]
     return factor, ratio

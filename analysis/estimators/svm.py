@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import to_probabilities
 from ..validation.folds import assign_folds, splits_of, unsplit_classes
-from ..validation.held_out import Outcome, calibrate
+from ..validation.held_out import Predictions, calibrate
 from .inputs import checked, labelled
 
 POWERS_OF_TWO = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
@@ -50,8 +50,8 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
             scores = np.empty((len(counts), len(rows)), np.float32)
             for rest, held in splits_of(folds):
                 scores[:, held] = _scores(self._arrays(rows[rest], target[rest]), rows[held])
-        outcome = Outcome(target, np.ones(len(rows)), np.ones(len(rows), bool), scores)
-        self.arrays_ = self._arrays(rows, target) | calibrate(outcome, shift=False)
+        predictions = Predictions(target, np.ones(len(rows)), np.ones(len(rows), bool), scores)
+        self.arrays_ = self._arrays(rows, target) | calibrate(predictions, shift=False)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The default: validation chooses among these recipes. Of those that do equally well, the first wins."""
+"""The default method: validation chooses among these hyperparameters, the first of equals."""
 
 from functools import partial
 
@@ -43,8 +43,8 @@ _ALL = (
 )
 
 
-def _choose(recipes: tuple[Hyperparameters, ...], task: TrainingTask) -> Fitted:
-    return task.validation.fit(task.bands.band_count, recipes, task.report)
+def _choose(candidates: tuple[Hyperparameters, ...], task: TrainingTask) -> Fitted:
+    return task.validation.fit(task.bands.band_count, candidates, task.report)
 
 
 DEFAULT = PixelMethod(partial(_choose, _ALL), picks_bands=True)

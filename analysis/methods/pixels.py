@@ -103,7 +103,7 @@ class PixelMethod:
             held_out.append(reduced.held_out)
             report(0.8 + 0.2 * len(fitted) / len(counts))
         fitted.append(final)
-        at_stops = [each.checkpoint for each in stops]
+        at_stops = [each.model for each in stops]
         stopping = calibrate_stopping(at_stops, held_out, finals_held_out) if stops else None
         header = PixelHeader(
             **dict(bands),
@@ -111,7 +111,7 @@ class PixelMethod:
             classes=tuple(classes),
             class_names=tuple(classes.values()),
             preprocessing=preprocessing,
-            checkpoints=tuple(each.checkpoint for each in fitted),
+            checkpoints=tuple(each.model for each in fitted),
             subjects=len(subjects),
             validation="subjects" if len(subjects) > 1 else "blocks",
             plan=samples[0].plan and narrowed(samples[0].plan, bands.wavelengths_nm),

@@ -1,4 +1,4 @@
-"""What the papers' pixel methods share: their training pixels, their classifiers and their arrays."""
+"""What the published pixel methods share: their training pixels, their classifiers and their arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
 
 @dataclass(frozen=True)
 class Fold:
-    """The labelled pixels that a checkpoint may be fitted on."""
+    """The labelled pixels that a partial model may be fitted on."""
 
-    recipe: PublishedHyperparameters
+    params: PublishedHyperparameters
     patches: Sequence[Patch]
     pixels: Pixels
 
@@ -37,15 +37,15 @@ class Fold:
 
     def finish(self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool) -> Learned:
         """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
-        pixels, recipe = self.pixels, self.recipe
+        pixels, params = self.pixels, self.recipe
         means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
         scales = np.sqrt(len(means) * (variances if alike else np.full(len(means), variances.mean()))) + 1e-12
-        chosen = np.sort(balanced_sample(pixels.target, CLASSIFIER_PIXELS[recipe.classifier], 0))
+        chosen = np.sort(balanced_sample(pixels.target, CLASSIFIER_PIXELS[params.classifier], 0))
         rows, target = (features[chosen] - means) / scales, pixels.target[chosen]
-        if recipe.classifier == "svm":
+        if params.classifier == "svm":
             groups = pixels.subject if np.ptp(pixels.subject) else pixels.block
             svm = TunedSvm().fit(rows, target, groups[chosen])
-            recipe, own = recipe.replace(svm_c=svm.best_params_["C"]), svm.arrays_
+            params, own = params.replace(svm_c=svm.best_params_["C"]), svm.arrays_
         else:
             # Votes are shares of a class's own pixels, so that a rare class is not outvoted.
             offsets = -np.log(np.bincount(target) / np.bincount(target).max())
@@ -53,7 +53,7 @@ class Fold:
         arrays = {"moment_weights": np.zeros((len(arrays["band_weights"]), 2))} | arrays
         screen = fit_screen(pixels, self._values(np.zeros(1, int))[:, 0, 0].T)
         everything = arrays | own | screen | {"feature_means": means, "feature_scales": scales}
-        return recipe, {name: np.ascontiguousarray(each, np.float32) for name, each in everything.items()}
+        return params, {name: np.ascontiguousarray(each, np.float32) for name, each in everything.items()}
 
     def _values(self, offsets: np.ndarray) -> np.ndarray:
         parts = []
@@ -67,12 +67,12 @@ class Fold:
         return np.concatenate(parts)
 
 
-def paper_recipe(task: TrainingTask, **steps: object) -> PublishedHyperparameters:
+def published_params(task: TrainingTask, **steps: object) -> PublishedHyperparameters:
     if task.bands.band_count < 3:
-        raise InputError(f"The papers' methods need at least 3 bands, not {task.bands.band_count}.")
+        raise InputError(f"The published methods need at least 3 bands, not {task.bands.band_count}.")
     if task.preprocessing.transform != "log":
         raise InputError(
-            "The papers' methods divide each spectrum by its total, which means nothing when so many values "
-            "are negative. Use the default method."
+            "The published methods divide each spectrum by its total, which means nothing when so many "
+            "values are negative. Use the default method."
         )
     return PublishedHyperparameters.model_validate(steps)

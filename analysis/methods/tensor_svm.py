@@ -16,7 +16,7 @@ from ..training.patches import Patch
 from ..training.pixel_sample import Pixels
 from ..validation.model_selection import Fitted, Learned
 from .pixels import PixelMethod, TrainingTask
-from .published import Fold, paper_recipe
+from .published import Fold, published_params
 
 GFP_NM = (508.0, 510.0)
 # Half of the paper's step.
@@ -27,27 +27,27 @@ CONTOUR_PER_FIELD = 150
 COMPONENTS = 100
 
 
-def tensor_paper_steps(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
-    """A recipe with the first paper's preprocessing, and that preprocessing for training."""
+def _preprocessing(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
+    """Gives hyperparameters with `tensor-svm`'s preprocessing, and that preprocessing as a transformer."""
     wavelengths = np.array(task.bands.wavelengths_nm or ())
     dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
-    recipe = paper_recipe(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
-    return recipe, CleanSpectra(dropped=tuple(dropped.tolist()))
+    params = published_params(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
+    return params, CleanSpectra(dropped=tuple(dropped.tolist()))
 
 
 def _fit(task: TrainingTask) -> Fitted:
     contour_px = round(max(1, task.field_px / CONTOUR_PER_FIELD), 1)
-    recipe, cleaner = tensor_paper_steps(task, features="tensor", classifier="svm", contour_px=contour_px)
+    params, cleaner = _preprocessing(task, features="tensor", classifier="svm", contour_px=contour_px)
 
     def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
-        fold, hoda = Fold(recipe, patches, pixels), Hoda(max_features=MAX_FEATURES)
-        features = hoda.fit_transform(cleaner.fit_transform(fold.neighbourhoods()), pixels.target)
+        training, hoda = Fold(params, patches, pixels), Hoda(max_features=MAX_FEATURES)
+        features = hoda.fit_transform(cleaner.fit_transform(training.neighbourhoods()), pixels.target)
         down, across, spectral = hoda.factors_
         arrays = {
             "band_weights": spectral.T @ cleaner.band_weights_,
             "patch_filters": np.einsum("ya,xb->abyx", down, across).reshape(-1, 3, 3),
         }
-        return fold.finish(features, arrays, alike=True)
+        return training.finish(features, arrays, alike=True)
 
     return task.validation.fit_with(learn, task.report)
 
@@ -56,16 +56,16 @@ TENSOR_SVM = PixelMethod(_fit)
 
 
 def _fit_baseline(features: str, classifier: str, task: TrainingTask) -> Fitted:
-    recipe, cleaner = tensor_paper_steps(task, features=features, classifier=classifier)
+    params, cleaner = _preprocessing(task, features=features, classifier=classifier)
 
     def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
-        fold = Fold(recipe, patches, pixels)
-        spectra = cleaner.fit_transform(fold.spectra()).astype(float)
+        training = Fold(params, patches, pixels)
+        spectra = cleaner.fit_transform(training.spectra()).astype(float)
         axes = np.eye(spectra.shape[1])
         if features == "principal":
             pca = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh")
             axes = np.asarray(pca.fit(spectra).components_)
-        return fold.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
+        return training.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
 
     return task.validation.fit_with(learn, task.report)
 

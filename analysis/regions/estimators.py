@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from ...pipeline.regions.features import ColourImage, Patch
+from ...pipeline.regions.features import ColourImage, RegionMask
 from ...pipeline.regions.inference import class_scores
 from ...protocols.models.regions import FEATURES
 from ..estimators.inputs import checked, labelled
@@ -36,7 +36,7 @@ class RegionFeatures(TransformerMixin, BaseEstimator):
         for row, (image, region, normal) in zip(rows, X, strict=True):
             if not image.shape == (3, *region.shape) == (3, *normal.shape):
                 raise ValueError("An image must be three planes, each of the size of its two masks.")
-            (found,) = ColourImage(list(image)).features([_patch(region)], [_patch(normal)])
+            (found,) = ColourImage(list(image)).features([_cropped(region)], [_cropped(normal)])
             row[:] = np.nan if isinstance(found, str) else found
         return rows
 
@@ -75,9 +75,9 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
         paths, criteria = np.full((self.repeats, most), -1), np.zeros((self.repeats, most))
         kind = {"linear": LinearScorer, "tree": TreeScorer}[self.classifier]
         for path, criterion in zip(paths, criteria, strict=True):
-            judge, chosen = kind(rows, target, assign_folds(target, groups, self.folds, rng)), list[int]()
+            scorer, chosen = kind(rows, target, assign_folds(target, groups, self.folds, rng)), list[int]()
             while len(chosen) < most and criterion[-1] < 1:
-                scores = judge(chosen).round(9)
+                scores = scorer(chosen).round(9)
                 scores[chosen] = -1
                 if chosen and scores.max() <= criterion[-1]:
                     break
@@ -218,7 +218,7 @@ def _spread(rows: np.ndarray) -> np.ndarray:
     return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1)
 
 
-def _patch(mask: np.ndarray) -> Patch:
+def _cropped(mask: np.ndarray) -> RegionMask:
     rows, columns = (np.flatnonzero(mask.any(axis=axis)).tolist() or [0] for axis in (1, 0))
     window = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return Patch(window, mask[window].astype(bool))
+    return RegionMask(window, mask[window].astype(bool))

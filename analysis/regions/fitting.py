@@ -12,7 +12,7 @@ from ...protocols.models.model import Model, RegionHeader
 from ...protocols.models.regions import FEATURES, ImageType, Modality, Subset
 from ..training.examples import common_classes
 from ..validation.folds import assign_folds
-from ..validation.held_out import Outcome, calibrate
+from ..validation.held_out import Predictions, calibrate
 from .estimators import FOLDS, REPEATS, PrunedTree, RegularisedLDA, RepeatedForwardSelector
 from .sites import RegionSample, Site, as_mostly_lit, averaged, common_images
 
@@ -160,7 +160,7 @@ def _classifier(table: FeatureTable, columns: np.ndarray, kind: Kind, seed: int)
     return classifier.fit(*whole).arrays_ | {"range": extent}
 
 
-def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int) -> Outcome:
+def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int) -> Predictions:
     """Each fold's scores, by all the searching, choosing and fitting done without it."""
     classes, count = table.target.max() + 1, len(table.rows)
     scores, valid = np.zeros((classes, count)), np.zeros(count, bool)
@@ -174,14 +174,15 @@ def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int
             arrays, rows = _classifier(rest, columns, kind, seed), table.rows[held][:, columns]
             scores[:, held] = class_scores(np.nan_to_num(rows), arrays).T
             valid[held] = familiar(rows, arrays).all(axis=1)
-    return Outcome(table.target, np.ones(count), valid, scores)
+    return Predictions(table.target, np.ones(count), valid, scores)
 
 
-def _with_doubt(outcome: Outcome) -> Outcome:
+def _with_doubt(predictions: Predictions) -> Predictions:
     """After Platt: as if each class had one more case, a wrong one, so that few never give certainty."""
-    classes, counts = len(outcome.scores), np.bincount(outcome.target)
-    weight = 1 / ((counts[outcome.target] + 1) * (classes - 1))
+    classes, counts = len(predictions.scores), np.bincount(predictions.target)
+    weight = 1 / ((counts[predictions.target] + 1) * (classes - 1))
     wrong = (
-        outcome._replace(target=(outcome.target + n) % classes, weight=weight) for n in range(1, classes)
+        predictions._replace(target=(predictions.target + n) % classes, weight=weight)
+        for n in range(1, classes)
     )
-    return Outcome.joined([outcome, *wrong])
+    return Predictions.joined([predictions, *wrong])

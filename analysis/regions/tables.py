@@ -95,20 +95,20 @@ def _modalities(result: MethodResult, seed: int) -> Iterator[Row]:
     tested, positive = _tested(result).values(), np.isin(list(result.classes), result.positive)
     for modality in dict.fromkeys(name for each in tested for name in each.modalities):
         own = [each.modalities[modality] for each in tested if modality in each.modalities]
-        figures = StudyMetrics([outcome for outcome, _ in own], positive, seed)
+        metrics = StudyMetrics([counts for counts, _ in own], positive, seed)
         image, feature = Counter(pair for _, features in own for pair in features).most_common(1)[0][0]
         yield {
             "modality": modality,
             "subjects": len(own),
             "features": np.mean([len(features) for _, features in own]),
             "most_chosen": f"{feature} of {image}",
-            **dict(zip(("auc", "auc_low", "auc_high"), figures.estimate("auc"), strict=True)),
+            **dict(zip(("auc", "auc_low", "auc_high"), metrics.estimate("auc"), strict=True)),
             **{
-                n: figures.estimate(n).value
+                n: metrics.estimate(n).value
                 for n in ("sensitivity", "specificity", "accuracy", "unclassified")
             },
-            "q_sensitivity": figures.q_point.sensitivity,
-            "q_specificity": figures.q_point.specificity,
+            "q_sensitivity": metrics.q_point.sensitivity,
+            "q_specificity": metrics.q_point.specificity,
         }
 
 

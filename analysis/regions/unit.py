@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...pipeline.regions.inference import judge, region_header
+from ...pipeline.regions.inference import classify_region, region_header
 from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, Model
 from ...protocols.models.regions import Verdict, colour_images
@@ -17,15 +17,15 @@ from ...store.labels import LabelRegion, read_regions, regions_of
 from ...store.labels.scan_regions import outlined, with_normal
 from ...store.scan import StoredScan
 from ...store.tables.study import Entry, Study, name_key
-from ..studies.scans import blaming, open_scan
-from ..studies.units import Calls, Case, CaseReading, Outcome, Tested
+from ..studies.scans import naming_row, open_scan
+from ..studies.units import Calls, Case, CaseReading, SubjectCounts, Tested
 from ..training.examples import Example
 from . import fitting
 from .scans import measure_regions, scan_of
 from .sites import RegionSample, Site, averaged, common_images
 
 
-class Marked(NamedTuple):
+class LabelledRegions(NamedTuple):
     scan: Path
     regions: Sequence[Region]
     values: Sequence[int]
@@ -35,7 +35,7 @@ class Marked(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class RegionsTested(Tested):
     sites: Sequence[tuple[Site, Verdict]] = ()
-    modalities: Mapping[str, tuple[Outcome, Sequence[tuple[str, str]]]] = field(default_factory=dict)
+    modalities: Mapping[str, tuple[SubjectCounts, Sequence[tuple[str, str]]]] = field(default_factory=dict)
     """How each subset's own classifier fared, and its features."""
     images: Mapping[str, str] = field(default_factory=dict)
     """The modality of each."""
@@ -47,19 +47,23 @@ class RegionUnit:
     def cases(self, study: Study) -> list[Case]:
         if study.background is not None:
             raise InputError("Region methods judge only what is outlined: leave out `background=`.")
-        scans, drawn = list[StoredScan](), list[list[LabelRegion]]()
+        scans, annotations = list[StoredScan](), list[list[LabelRegion]]()
         for entry in study.entries:
-            with blaming(entry):
+            with naming_row(entry):
                 scans.append(scan_of(open_scan(entry, study.cube_options)))
-                drawn.append(_drawn(entry, scans[-1].description.image().shape[1:], study.classes))
+                annotations.append(
+                    _annotations(entry, scans[-1].description.image().shape[1:], study.classes)
+                )
         common_images([(str(scan.path), colour_images(scan.description)) for scan in scans])
-        names = _class_names(study.entries, [[each for each in own if not each.normal] for own in drawn])
+        names = _class_names(
+            study.entries, [[each for each in own if not each.normal] for own in annotations]
+        )
         known = _class_values([name for own in names for name in own], study.classes or {})
         cases = []
-        for entry, scan, regions, own in zip(study.entries, scans, drawn, names, strict=True):
+        for entry, scan, regions, own in zip(study.entries, scans, annotations, names, strict=True):
             classes = [known[name_key(name)] for name in own]
-            with blaming(entry):
-                marked = Marked(scan.path, outlined(regions), [value for value, _ in classes])
+            with naming_row(entry):
+                marked = LabelledRegions(scan.path, outlined(regions), [value for value, _ in classes])
             cases.append(Case(entry, dict(classes), marked))
         return cases
 
@@ -86,17 +90,19 @@ class RegionUnit:
             name for value, name in zip(header.classes, header.class_names, strict=True) if value in positive
         ]
 
-        def outcome(verdicts: Sequence[Verdict]) -> Outcome:
+        def counts(verdicts: Sequence[Verdict]) -> SubjectCounts:
             chances = [sum(each.probabilities.get(name, np.nan) for name in wanted) for each in verdicts]
             columns = [site.value for site in sites], [each.value for each in verdicts], chances
-            return Outcome.of(Calls(*map(np.array, columns)), header.classes, positive)
+            return SubjectCounts.of(Calls(*map(np.array, columns)), header.classes, positive)
 
-        verdicts = [[judge(model, s.name, s.images, at) for s in sites] for at in range(len(header.subsets))]
+        verdicts = [
+            [classify_region(model, s.name, s.images, at) for s in sites] for at in range(len(header.subsets))
+        ]
         pairs = zip(header.subsets, verdicts, strict=True)
         return RegionsTested(
-            outcome(verdicts[header.chosen]),
+            counts(verdicts[header.chosen]),
             sites=list(zip(sites, verdicts[header.chosen], strict=True)),
-            modalities={subset.modality: (outcome(own), subset.features) for subset, own in pairs},
+            modalities={subset.modality: (counts(own), subset.features) for subset, own in pairs},
             images={image.name: image.modality for image in header.images},
         )
 
@@ -133,7 +139,9 @@ class RegionMethod:
 REGIONS = RegionMethod()
 
 
-def _drawn(entry: Entry, shape: tuple[int, int], classes: Mapping[int, str] | None) -> list[LabelRegion]:
+def _annotations(
+    entry: Entry, shape: tuple[int, int], classes: Mapping[int, str] | None
+) -> list[LabelRegion]:
     if entry.labels is None:
         raise InputError("it has no labels.")
     if isinstance(entry.labels, Path):
@@ -156,17 +164,17 @@ def _drawn(entry: Entry, shape: tuple[int, int], classes: Mapping[int, str] | No
     return regions
 
 
-def _class_names(entries: Sequence[Entry], judged: Sequence[Sequence[LabelRegion]]) -> list[list[str]]:
+def _class_names(entries: Sequence[Entry], lesions: Sequence[Sequence[LabelRegion]]) -> list[list[str]]:
     """The outlines' own classes or, where those do not tell two apart, the rows' diagnoses."""
-    pairs = list(zip(entries, judged, strict=True))
-    drawn = {name_key(region.class_name or "") for own in judged for region in own}
-    if len(drawn) < 2 and all(entry.diagnosis for entry in entries):
+    pairs = list(zip(entries, lesions, strict=True))
+    annotations = {name_key(region.class_name or "") for own in lesions for region in own}
+    if len(annotations) < 2 and all(entry.diagnosis for entry in entries):
         return [[entry.diagnosis] * len(own) for entry, own in pairs]
     for entry, own in pairs:
         for region in own:
             if not region.class_name:
                 raise InputError(f"{entry.origin}: '{region.name}' has no class. Give it one, or delete it.")
-    return [[str(region.class_name) for region in own] for own in judged]
+    return [[str(region.class_name) for region in own] for own in lesions]
 
 
 def _class_values(names: Sequence[str], given: Mapping[int, str]) -> dict[str, tuple[int, str]]:

@@ -106,20 +106,20 @@ class VotingSelector(_BandSelector):
             folds = list(LeaveOneGroupOut().split(values, positive, groups))
         else:
             folds = subject_splits(positive, groups, 5, seed)
-        judge = partial(
+        scorer = partial(
             VotingScorer(values, positive, folds, seed, self.n_jobs), cost=self.C_, gamma=self.gamma_
         )
-        self.path_ = forward_search(judge, values.shape[1], self.max_bands, positions=self.wavelengths)
+        self.path_ = forward_search(scorer, values.shape[1], self.max_bands, positions=self.wavelengths)
         self.bands_ = list(max(self.path_.values(), key=lambda found: found[1])[0])
         sets, labels = balanced_sets(values, positive, SETS, np.random.default_rng(seed))
         self.voters_ = [SVC(C=self.C_, gamma=self.gamma_).fit(each[:, self.bands_], labels) for each in sets]  # pyright: ignore[reportArgumentType]
 
     def _tune(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         bands, seed = values.shape[1], self.random_state
-        judge = VotingScorer(values, positive, subject_splits(positive, groups, 3, seed), seed)
+        scorer = VotingScorer(values, positive, subject_splits(positive, groups, 3, seed), seed)
 
         def balanced_accuracy(setting: tuple[float, float]) -> float:
-            ((found, cleared),) = judge([tuple(range(bands))], *setting)
+            ((found, cleared),) = scorer([tuple(range(bands))], *setting)
             return found / positive.sum() + cleared / (~positive).sum()
 
         gammas = [self.gamma] if self.gamma else [each / bands for each in GAMMAS]
@@ -144,8 +144,8 @@ class MahalanobisSelector(_BandSelector):
         means = np.array([values[~positive].mean(axis=0), values[positive].mean(axis=0)])
         within = values - means[positive.astype(int)]
         covariance = within.T @ within / len(values) + SHRINKAGE * np.eye(values.shape[1])
-        judge = partial(squared_distances, means[1] - means[0], covariance)
-        self.path_ = forward_search(judge, values.shape[1], self.max_bands)
+        scorer = partial(squared_distances, means[1] - means[0], covariance)
+        self.path_ = forward_search(scorer, values.shape[1], self.max_bands)
         balance = positive.mean() * (1 - positive.mean())
 
         def information(found: tuple[Subset, float]) -> float:

@@ -1,4 +1,4 @@
-"""Validation by subject: each case is judged by a model that no part of its subject helped to make."""
+"""Validation by subject: each case is scored by a model that no part of its subject helped to make."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,13 +42,13 @@ def held_out(
     check_subjects(labels, groups)
     splits = subject_splits(labels, groups, folds, seed)
     jobs = (delayed(_run_fold)(estimator, values, labels, groups, fold) for fold in splits)
-    outcomes: list[Any] = []
+    results: list[Any] = []
     with threadpool_limits(1):
-        for outcome in Parallel(n_jobs=-1, prefer="threads", return_as="generator")(jobs):
-            outcomes.append(outcome)
+        for result in Parallel(n_jobs=-1, prefer="threads", return_as="generator")(jobs):
+            results.append(result)
             if progress:
-                progress(len(outcomes), len(splits), "Validating")
-    models, predictions, scores = zip(*outcomes, strict=True)
+                progress(len(results), len(splits), "Validating")
+    models, predictions, scores = zip(*results, strict=True)
     order = np.argsort(np.concatenate([test for _, test in splits]))
     return HeldOut(np.concatenate(predictions)[order], np.concatenate(scores)[order], list(models))
 

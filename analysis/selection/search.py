@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 Subset = tuple[int, ...]
-Judge = Callable[[list[Subset]], Sequence[Any]]
+Scorer = Callable[[list[Subset]], Sequence[Any]]
 """Scores several subsets of one size at once. Scores are numbers or tuples, and higher is better."""
 
 
 def forward_search(
-    judge: Judge, features: int, most: int, floating: bool = True, positions: Any = None
+    scorer: Scorer, features: int, most: int, floating: bool = True, positions: Any = None
 ) -> dict[int, tuple[Subset, Any]]:
     """The best subset found of each size up to `most`, with its score.
 
@@ -24,7 +24,7 @@ def forward_search(
 
     def winner(moves: dict[int, Subset], far: bool) -> Subset:
         if new := [subset for subset in moves.values() if subset not in scores]:
-            scores.update(zip(new, judge(new), strict=True))
+            scores.update(zip(new, scorer(new), strict=True))
         top = max(scores[subset] for subset in moves.values())
 
         def distance(moved: int) -> float:

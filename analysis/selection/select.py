@@ -78,20 +78,20 @@ def select_bands(
         if method == "voting"
         else MahalanobisSelector(max_bands, seed)
     )
-    outcome = held_out(selector, values, positive, groups, seed=seed, progress=progress)
+    result = held_out(selector, values, positive, groups, seed=seed, progress=progress)
     chosen = sorted(
         fit_by_subject(selector, values, positive, groups).bands_, key=cases.wavelengths_nm.__getitem__
     )
-    metrics = case_metrics(positive, outcome.predictions, outcome.scores, groups, seed)
+    metrics = case_metrics(positive, result.predictions, result.scores, groups, seed)
     return Selection(
         bands_nm=[float(cases.wavelengths_nm[band]) for band in chosen],
         **{name: each.value for name, each in metrics.items()},
         intervals={name: (each.low, each.high) for name, each in metrics.items()},
-        stability=[float(np.mean([band in model.bands_ for model in outcome.models])) for band in chosen],
+        stability=[float(np.mean([band in model.bands_ for model in result.models])) for band in chosen],
         method=method,
         cases=rows,
         subjects=subjects,
-        folds=len(outcome.models),
+        folds=len(result.models),
         notes=notes,
     )
 

@@ -18,7 +18,7 @@ from .folds import make_folds, positive_classes
 from .metrics import StudyMetrics
 from .pixels import PIXELS
 from .results import Evaluation, MethodResult
-from .scans import blaming, survey
+from .scans import check_scans, naming_row
 from .units import Case, CaseReading, Tested, Unit
 from .workers import workers
 
@@ -36,13 +36,13 @@ class Design:
     folds: list[Sequence[str]]
 
 
-class Split(NamedTuple):
+class HeldOutFold(NamedTuple):
     method: str
     cohort: bool
     held: Sequence[str]
 
 
-class Fold(NamedTuple):
+class FoldResult(NamedTuple):
     tested: dict[str, Tested]
     choice: str
     selection: Model | None
@@ -87,10 +87,12 @@ def evaluate(
         unit: _design(unit.cases(study), positive, validation, folds, seed)
         for unit in dict.fromkeys(units.values())
     }
-    scans = survey(study)
+    scans = check_scans(study)
 
-    splits = [Split(method, True, validation) for method in methods if validation]
-    splits += [Split(method, False, held) for method in methods for held in designs[units[method]].folds]
+    splits = [HeldOutFold(method, True, validation) for method in methods if validation]
+    splits += [
+        HeldOutFold(method, False, held) for method in methods for held in designs[units[method]].folds
+    ]
     total, steps = len(scans) * len(designs) + FOLD_COST * len(splits), count(1)
     tell = progress or (lambda done, total, label: None)
     with workers(study, jobs, scheduler) as pool:
@@ -106,7 +108,7 @@ def evaluate(
         for split in splits:
             unit = units[split.method]
             calls.append((unit, split, *_arguments(designs[unit], split, validation, seed), *readings[unit]))
-        done: dict[tuple[str, bool], list[Fold]] = {}
+        done: dict[tuple[str, bool], list[FoldResult]] = {}
         answers = pool.map(_run_fold, calls, [each for own in readings.values() for each in own])
         for number, (split, fold) in enumerate(zip(splits, answers, strict=True), 1):
             done.setdefault(split[:2], []).append(fold)
@@ -131,7 +133,7 @@ def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
 
 
 def read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
-    with blaming(case.entry):
+    with naming_row(case.entry):
         return unit.read(case, cubes, seed)
 
 
@@ -149,7 +151,7 @@ def _design(
     return Design(cases, classes, wanted, make_folds(marked, classes, folds, seed))
 
 
-def _arguments(design: Design, split: Split, validation: Sequence[str], seed: int) -> tuple[Any, ...]:
+def _arguments(design: Design, split: HeldOutFold, validation: Sequence[str], seed: int) -> tuple[Any, ...]:
     unseen = {*split.held, *validation}
     trained = [row for row, case in enumerate(design.cases) if case.entry.subject not in unseen]
     held = {row: case for row, case in enumerate(design.cases) if case.entry.subject in split.held}
@@ -158,13 +160,13 @@ def _arguments(design: Design, split: Split, validation: Sequence[str], seed: in
 
 def _run_fold(
     unit: Unit,
-    split: Split,
+    split: HeldOutFold,
     trained: Sequence[int],
     held: dict[int, Case],
     positive: Sequence[int],
     seed: int,
     *readings: CaseReading,
-) -> Fold:
+) -> FoldResult:
     try:
         model = unit.fit([readings[row].sample for row in trained], split.method, seed)
     except InputError as error:
@@ -178,7 +180,7 @@ def _run_fold(
         tested[subject] = unit.test(model, [held[row] for row in rows], samples, positive)
     notes = {NOTES + name: array for name, array in model.notes.items()}
     selection = Model(model.header, notes) if "rank_frequency" in model.notes else None
-    return Fold(tested, unit.describe(model), selection)
+    return FoldResult(tested, unit.describe(model), selection)
 
 
 def _result(
@@ -187,7 +189,7 @@ def _result(
     cohort: bool,
     unit: Unit,
     design: Design,
-    folds: Sequence[Fold],
+    folds: Sequence[FoldResult],
     two_kinds: bool,
     seed: int,
 ) -> MethodResult:
@@ -201,7 +203,7 @@ def _result(
         classes=design.classes,
         positive=design.positive,
         tested=tested,
-        figures=StudyMetrics([each.outcome for each in tested.values()], positive, seed),
+        metrics=StudyMetrics([each.counts for each in tested.values()], positive, seed),
         choices=[fold.choice for fold in folds],
         selection=_over_folds([fold.selection for fold in folds if fold.selection]),
         title=f"{method}, {'validation cohort' if cohort else 'folds'}" if two_kinds else method,

@@ -1,4 +1,4 @@
-"""A method's figures from its subjects' outcomes. Every subject weighs the same."""
+"""Computes a method's metrics from its subjects' counts. Every subject weighs the same."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..metrics import rates, ratio
 from ..validation.bootstrap import Estimate, concordant_pairs, subject_weights
-from .units import LOG_ODDS, Outcome
+from .units import LOG_ODDS, SubjectCounts
 
 RESAMPLES = 2000
 RATES = ("sensitivity", "specificity", "precision", "f_score", "dice", "accuracy", "unclassified")
@@ -24,8 +24,8 @@ class QPoint(NamedTuple):
 
 
 class StudyMetrics:
-    def __init__(self, outcomes: Sequence[Outcome], positive: np.ndarray, seed: int = 0) -> None:
-        confusions, ranks = np.array([o.confusion for o in outcomes]), np.array([o.ranks for o in outcomes])
+    def __init__(self, tallies: Sequence[SubjectCounts], positive: np.ndarray, seed: int = 0) -> None:
+        confusions, ranks = np.array([o.confusion for o in tallies]), np.array([o.ranks for o in tallies])
         self.confusion: np.ndarray = confusions.sum(axis=0)
         self.counts: np.ndarray = confusions.sum(axis=(1, 2))
         self.pooled = {name: float(value) for name, value in rates(self.confusion, positive).items()}
@@ -37,7 +37,7 @@ class StudyMetrics:
         own_auc = np.where(self._present.all(axis=0), self._wins.diagonal().clip(0, 1), np.nan)
         self.by_subject = rates(confusions, positive) | {"auc": own_auc}
         # The first row takes each subject once. Methods get the same draws, so they compare in pairs.
-        self._weights = np.array(list(subject_weights(len(outcomes), RESAMPLES, seed)))
+        self._weights = np.array(list(subject_weights(len(tallies), RESAMPLES, seed)))
 
     def estimate(self, name: str) -> Estimate:
         estimate = Estimate.of(self._resampled[name])

@@ -21,11 +21,11 @@ from ..metrics import at_full_size
 from ..training.examples import Example, common_bands, common_classes, own_classes
 from ..training.samples import Sample, extract_pixels
 from . import thumbnails
-from .scans import blaming, open_scan
-from .units import Calls, Case, CaseReading, Outcome, Tested
+from .scans import naming_row, open_scan
+from .units import Calls, Case, CaseReading, SubjectCounts, Tested
 
 
-class Marked(NamedTuple):
+class LabelledPixels(NamedTuple):
     labels: np.ndarray
     cube_options: Mapping[str, Any]
 
@@ -34,7 +34,7 @@ def examples_of(study: Study) -> list[Example]:
     """Every row, opened and with its labels read."""
     cubes = []
     for entry in study.entries:
-        with blaming(entry):
+        with naming_row(entry):
             cubes.append(open_scan(entry, study.cube_options))
             if entry.labels is None:
                 raise InputError("it has no labels.")
@@ -51,7 +51,7 @@ def examples_of(study: Study) -> list[Example]:
             if study.background is not None:
                 raise InputError(f"{entry.origin}: labels given as an array must hold their own background.")
         example = Example(cube, values, entry.subject, names)
-        with blaming(entry):
+        with naming_row(entry):
             largest = max(own_classes(example))
         examples.append(replace(example, labels=values.astype(np.min_scalar_type(largest))))
     return examples
@@ -69,7 +69,9 @@ class PixelUnit:
         marked = [own_classes(each) for each in examples]
         names = common_classes([(each.cube.name, own) for each, own in zip(examples, marked, strict=True)])
         return [
-            Case(entry, {value: names[value] for value in own}, Marked(each.labels, study.cube_options))
+            Case(
+                entry, {value: names[value] for value in own}, LabelledPixels(each.labels, study.cube_options)
+            )
             for entry, each, own in zip(study.entries, examples, marked, strict=True)
         ]
 
@@ -96,16 +98,16 @@ class PixelUnit:
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]
     ) -> Tested:
-        classes, outcomes, maps = model.header.classes, [], []
+        classes, tallies, maps = model.header.classes, [], []
         for case in cases:
-            with blaming(case.entry):
+            with naming_row(case.entry):
                 class_map = apply.classify(open_scan(case.entry, case.data.cube_options), model)
             truth = case.data.labels
             planes = class_map.labels, class_map.probabilities[np.isin(classes, list(positive))].sum(axis=0)
             calls = Calls(truth, *(at_full_size(p, class_map.header.reduction, truth.shape) for p in planes))
-            outcomes.append(Outcome.of(calls, classes, positive))
+            tallies.append(SubjectCounts.of(calls, classes, positive))
             maps.append((thumbnails.probability(calls), thumbnails.errors(calls, positive)))
-        return Tested(reduce(add, outcomes), maps)
+        return Tested(reduce(add, tallies), maps)
 
     def describe(self, model: Model) -> str:
         header = model.header

@@ -61,10 +61,10 @@ def _roc(evaluation: Evaluation) -> Figure:
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     for position, result in enumerate(evaluation.results):
-        figures, own = result.figures, colour(position)
-        label = f"{result.title} ({figures.estimate('auc').value:.3f})"
-        axes.plot(1 - figures.roc[:, 1], figures.roc[:, 0], color=own, label=label)
-        axes.plot(1 - figures.q_point.specificity, figures.q_point.sensitivity, "o", color=own, mfc="white")
+        metrics, own = result.metrics, colour(position)
+        label = f"{result.title} ({metrics.estimate('auc').value:.3f})"
+        axes.plot(1 - metrics.roc[:, 1], metrics.roc[:, 0], color=own, label=label)
+        axes.plot(1 - metrics.q_point.specificity, metrics.q_point.sensitivity, "o", color=own, mfc="white")
     axes.set(
         xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02)
     )
@@ -76,7 +76,7 @@ def _subjects(evaluation: Evaluation) -> Figure:
     figure, results = Figure(figsize=(4.8, 4.4)), evaluation.results
     for axes, name in zip(figure.subplots(2, sharex=True), ("sensitivity", "specificity"), strict=True):
         for position, result in enumerate(results):
-            values, (mean, low, high) = result.figures.by_subject[name], result.figures.estimate(name)
+            values, (mean, low, high) = result.metrics.by_subject[name], result.metrics.estimate(name)
             rows = position + np.linspace(-0.25, 0.25, len(values))
             axes.plot(values, rows, "o", color=colour(position), alpha=0.5, markersize=5, mew=0)
             axes.plot([low, high], [position] * 2, color=INK, linewidth=1.2)

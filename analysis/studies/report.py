@@ -31,16 +31,16 @@ def write_report(evaluation: Evaluation, folder: Path) -> Path:
             header = list(dict.fromkeys(heading for row in rows for heading in row))
             write_csv(draft / f"{name}.csv", header, ([row.get(each) for each in header] for row in rows))
             files[f"{name}.csv"] = (draft / f"{name}.csv").read_bytes()
-        drawn = plots.draw_all(evaluation)
-        for name, picture in drawn.items():
+        svgs = plots.draw_all(evaluation)
+        for name, picture in svgs.items():
             (draft / f"{name}.svg").write_bytes(picture)
         (draft / "summary.json").write_text(json.dumps(evaluation.summary() | {"report": PAGE}), "utf-8")
-        (draft / PAGE).write_text(_page(evaluation, listed, files, drawn), "utf-8")
+        (draft / PAGE).write_text(_page(evaluation, listed, files, svgs), "utf-8")
     return folder.absolute() / PAGE
 
 
 def _page(
-    evaluation: Evaluation, listed: dict[str, tables.Rows], files: dict[str, bytes], drawn: dict[str, bytes]
+    evaluation: Evaluation, listed: dict[str, tables.Rows], files: dict[str, bytes], svgs: dict[str, bytes]
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -60,7 +60,7 @@ def _page(
         maps=_maps(evaluation),
         listed=listed,
         files=files,
-        drawn=drawn,
+        svgs=svgs,
         colour=plots.colour,
         thumbnails=thumbnails,
         few=FEW_SUBJECTS,

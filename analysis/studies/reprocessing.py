@@ -17,7 +17,7 @@ from .. import apply
 from ..reports import exports
 from ..training.examples import Progress
 from .folders import check_folder
-from .scans import blaming, facts_of, open_scan
+from .scans import facts_of, naming_row, open_scan
 from .workers import workers
 
 TABLE = "study.csv"
@@ -66,7 +66,7 @@ def reprocess(
         check_cube_path(out.with_name(f"{out.name}-cube{suffix}"))
     rows, calls, images, subjects = [], [], [], study.subjects
     for number, entry in enumerate(study.entries, 1):
-        with blaming(entry):
+        with naming_row(entry):
             facts = facts_of(entry, open_scan(entry, study.cube_options))
             if model:
                 model.header.check_fits(facts.image)

@@ -27,7 +27,7 @@ class MethodResult:
     positive: Sequence[int]
     tested: Mapping[str, Tested]
     """By subject, in the order of the figures."""
-    figures: StudyMetrics
+    metrics: StudyMetrics
     choices: Sequence[str]
     """What fitting chose, in each fold."""
     selection: Model | None
@@ -74,8 +74,8 @@ class Evaluation:
                     "subject": self.shown(subject),
                     "diagnosis": ", ".join(dict.fromkeys(e.diagnosis for e in entries if e.diagnosis)),
                     "scans": len(entries),
-                    "scored": int(result.figures.counts[place]),
-                    **{name: _number(result.figures.by_subject[name][place]) for name in NAMES},
+                    "scored": int(result.metrics.counts[place]),
+                    **{name: _number(result.metrics.by_subject[name][place]) for name in NAMES},
                 }
             )
         return rows
@@ -93,7 +93,7 @@ class Evaluation:
         ]
 
     def summary(self) -> dict[str, Any]:
-        """For JSON. The headline's figures stand at the top."""
+        """For JSON. The headline's metrics stand at the top."""
         methods = [self._summary(result) for result in self.results]
         return {
             **methods[0],
@@ -106,7 +106,7 @@ class Evaluation:
         }
 
     def _summary(self, result: MethodResult) -> dict[str, Any]:
-        estimates = {name: [*map(_number, result.figures.estimate(name))] for name in NAMES}
+        estimates = {name: [*map(_number, result.metrics.estimate(name))] for name in NAMES}
         return {
             "subjects": len(result.tested),
             **{name: each[0] for name, each in estimates.items()},
@@ -115,8 +115,8 @@ class Evaluation:
             "held_out": "cohort" if result.cohort else "folds",
             "positive": [result.classes[value] for value in result.positive],
             "intervals": {name: each[1:] for name, each in estimates.items()},
-            "pooled": {name: _number(value) for name, value in result.figures.pooled.items()},
-            "q_point": {name: _number(value) for name, value in result.figures.q_point._asdict().items()},
+            "pooled": {name: _number(value) for name, value in result.metrics.pooled.items()},
+            "q_point": {name: _number(value) for name, value in result.metrics.q_point._asdict().items()},
             "per_subject": self.subject_rows(result),
         }
 

@@ -26,7 +26,7 @@ class ScanFacts:
 
 
 @contextmanager
-def blaming(entry: Entry) -> Iterator[None]:
+def naming_row(entry: Entry) -> Iterator[None]:
     """Puts the row's place before any message."""
     try:
         yield
@@ -49,11 +49,11 @@ def facts_of(entry: Entry, cube: FrameSource) -> ScanFacts:
     return ScanFacts(cube.image.calibrated(), simulated, rig, recorded_subject(cube))
 
 
-def survey(study: Study) -> list[ScanFacts]:
+def check_scans(study: Study) -> list[ScanFacts]:
     """Reads one frame of each scan, and the rest only of those that begin alike."""
     facts, alike = [], dict[object, list[Entry]]()
     for entry in study.entries:
-        with blaming(entry):
+        with naming_row(entry):
             cube = open_scan(entry, study.cube_options)
             facts.append(facts_of(entry, cube))
             scan, start = stored_scan(cube), _digest(cube, whole=False)

@@ -10,7 +10,7 @@ from ...store.tables.study import Entry, Study
 from ..spectra import mean_spectra
 from ..training.examples import Progress
 from ..unmixing.consistency import check_same_bands
-from .scans import blaming, open_scan, survey
+from .scans import check_scans, naming_row, open_scan
 from .workers import workers
 
 
@@ -18,12 +18,12 @@ def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[
     """The headings, and a row for each class of each scan. A validation cohort's subjects are left out."""
     kept_back = study.validation_subjects()
     entries = [entry for entry in study.entries if entry.subject not in kept_back]
-    images = [scan.image for scan in survey(study)]
+    images = [scan.image for scan in check_scans(study)]
     first, files, rows = open_scan(study.entries[0], study.cube_options), [], []
     if (wavelengths := first.image.wavelengths_nm) is None:
         raise InputError(f"{first.name} has no wavelengths: give `wavelengths=`.")
     for entry in entries:
-        with blaming(entry):
+        with naming_row(entry):
             cube = open_scan(entry, study.cube_options)
             check_same_bands(first, cube)
             if not isinstance(entry.labels, Path):
@@ -40,6 +40,6 @@ def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[
 
 
 def _rows(entry: Entry, options: Mapping[str, Any], labels: Labels) -> list[list[Any]]:
-    with blaming(entry):
+    with naming_row(entry):
         spectra = mean_spectra(open_scan(entry, options), labels)
     return [[entry.subject, name, *spectrum.tolist()] for name, spectrum in spectra.items()]

@@ -83,25 +83,25 @@ def settings(evaluation: Evaluation) -> dict[str, str]:
 
 
 def _methods(evaluation: Evaluation, result: MethodResult) -> Rows:
-    figures, row = result.figures, {"unit": result.unit, "subjects": len(result.tested)}
+    metrics, row = result.metrics, {"unit": result.unit, "subjects": len(result.tested)}
     for name in NAMES:
-        row |= zip((name, f"{name}_low", f"{name}_high"), figures.estimate(name), strict=True)
-        row |= {f"{name}_sd": figures.deviation(name)}
-    row |= {f"pooled_{name}": value for name, value in figures.pooled.items()}
-    return [row | {f"q_{name}": value for name, value in figures.q_point._asdict().items()}]
+        row |= zip((name, f"{name}_low", f"{name}_high"), metrics.estimate(name), strict=True)
+        row |= {f"{name}_sd": metrics.deviation(name)}
+    row |= {f"pooled_{name}": value for name, value in metrics.pooled.items()}
+    return [row | {f"q_{name}": value for name, value in metrics.q_point._asdict().items()}]
 
 
 def _confusion(evaluation: Evaluation, result: MethodResult) -> Rows:
     called = [*(f"called {name}" for name in result.classes.values()), "unclassified"]
     return [
         {"truth": name, **dict(zip(called, counts, strict=True))}
-        for name, counts in zip(result.classes.values(), result.figures.confusion.tolist(), strict=True)
+        for name, counts in zip(result.classes.values(), result.metrics.confusion.tolist(), strict=True)
     ]
 
 
 def _roc(evaluation: Evaluation, result: MethodResult) -> Rows:
-    names = result.figures.q_point._fields
-    return [dict(zip(names, point, strict=True)) for point in result.figures.roc.tolist()]
+    names = result.metrics.q_point._fields
+    return [dict(zip(names, point, strict=True)) for point in result.metrics.roc.tolist()]
 
 
 def _spectra(evaluation: Evaluation) -> Rows:

@@ -10,7 +10,7 @@ from ..methods.pixels import PixelMethod
 from ..training.examples import Progress
 from .evaluation import FOLD_COST, read_case, unit_of
 from .pixels import PixelUnit
-from .scans import survey
+from .scans import check_scans
 from .workers import workers
 
 
@@ -45,7 +45,7 @@ def train_study(
         raise InputError(
             f"Every subject of {study.name} is in the validation cohort: none is left to train on."
         )
-    images = [scan.image for scan in survey(study)]
+    images = [scan.image for scan in check_scans(study)]
     if isinstance(chosen, PixelMethod):
         chosen.budget.check(images, len({case.entry.subject for case in cases}))
     tell, samples, total = progress or (lambda done, total, label: None), [], len(cases) + FOLD_COST

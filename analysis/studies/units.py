@@ -14,7 +14,7 @@ from ...protocols.models.model import Model
 from ...store.tables.study import Entry, Study
 from ..metrics import confusion_of
 
-# Probabilities are counted in even steps of their log odds, so that an outcome stays small.
+# Probabilities are counted in even steps of their log odds, so that the counts stay small.
 LOG_ODDS = np.linspace(-17, 17, 3401)
 
 
@@ -51,8 +51,8 @@ class Calls(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """How some held-out pixels or regions of one subject fared."""
+class SubjectCounts:
+    """Counts the predictions for one subject's held-out pixels or regions."""
 
     confusion: np.ndarray
     """As `confusion_of` gives it."""
@@ -60,7 +60,7 @@ class Outcome:
     """Counts of the negatives, then of the positives, by rising probability."""
 
     @classmethod
-    def of(cls, calls: Calls, classes: Sequence[int], positive: Collection[int]) -> "Outcome":
+    def of(cls, calls: Calls, classes: Sequence[int], positive: Collection[int]) -> "SubjectCounts":
         truth, called, probability = (np.asarray(each)[np.asarray(calls.truth) != 0] for each in calls)
         steps = len(LOG_ODDS) + 3
         actual = np.isin(truth, list(positive))
@@ -70,15 +70,15 @@ class Outcome:
         ranks = np.bincount(actual * steps + rank, minlength=2 * steps)
         return cls(confusion_of(truth, called, classes), ranks.reshape(2, steps))
 
-    def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(self.confusion + other.confusion, self.ranks + other.ranks)
+    def __add__(self, other: "SubjectCounts") -> "SubjectCounts":
+        return SubjectCounts(self.confusion + other.confusion, self.ranks + other.ranks)
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
     """One held-out subject."""
 
-    outcome: Outcome
+    counts: SubjectCounts
     maps: Sequence[tuple[bytes, bytes]] = ()
     """If there are maps, two small PNGs for each case: the probability, and the errors."""
 

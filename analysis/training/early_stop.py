@@ -10,14 +10,14 @@ from ...pipeline.classification.inference import best_class
 from ...protocols.errors import InputError
 from ...protocols.models.model import PartialModel, Stopping
 from ..validation.folds import LEAST_SUBJECTS
-from ..validation.held_out import Outcome
+from ..validation.held_out import Predictions
 
 # Of balanced accuracy, against all the model's bands: on average, and for any one scan.
 MOST_MEAN_LOSS, MOST_LOSS = 0.005, 0.02
 # However well the few held-out subjects fared, a map that changes more has not settled.
 MOST_CHANGE = 0.1
 
-HeldOut = Mapping[int, Outcome]
+HeldOut = Mapping[int, Predictions]
 """By the number of the training cube."""
 
 
@@ -47,6 +47,6 @@ def calibrate_stopping(
     return Stopping(stops=tuple(stops), most_change=limit, scans=len(cubes))
 
 
-def _change(before: Outcome, after: Outcome) -> float:
+def _change(before: Predictions, after: Predictions) -> float:
     first, second = ((best_class(each.scores) + 1) * each.valid for each in (before, after))
     return map_change(first, second, after.weight)

@@ -1,4 +1,4 @@
-"""Fits one checkpoint's arrays to labelled pixels."""
+"""Fits one partial model's arrays to labelled pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,11 +36,11 @@ class Features:
 
 
 class Projected:
-    """A recipe's projection of the first `bands` bands, fitted on `pixels` and applied to every patch."""
+    """Fits a projection of the first `bands` bands on `pixels`, and applies it to every patch."""
 
-    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, recipe: Hyperparameters) -> None:
+    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, params: Hyperparameters) -> None:
         self._pixels = pixels
-        mean, projection = _fit_projection(pixels, bands, recipe)
+        mean, projection = _fit_projection(pixels, bands, params)
         self._planes = [_project(patch.bands, projection, mean) for patch in patches]
         self._arrays = {
             "mean_spectrum": mean,
@@ -54,22 +54,22 @@ class Projected:
             for patch, planes in zip(patches, self._planes, strict=True)
         ]
 
-    def fit(self, recipe: Hyperparameters) -> tuple[dict[str, np.ndarray], list[Features]]:
-        """All the checkpoint's arrays but its calibration, and each patch's features."""
+    def fit(self, params: Hyperparameters) -> tuple[dict[str, np.ndarray], list[Features]]:
+        """All the partial model's arrays but its calibration, and each patch's features."""
         features = []
         for planes, valid in zip(self._planes, self._valid, strict=True):
             smoothed = planes[FEATURES].copy()
-            features.append(Features(smoothed, valid, smooth_features(smoothed, valid, recipe, self._arrays)))
+            features.append(Features(smoothed, valid, smooth_features(smoothed, valid, params, self._arrays)))
         # Pixels that the screen rejected have no features; they keep their unsmoothed ones here.
         kept = self._at_pixels([valid[None] for valid in self._valid])
         samples = np.where(
             kept, self._at_pixels([each.planes for each in features]), self._at_pixels(self._planes)[FEATURES]
         )
-        fit = _fit_rbf if recipe.classifier == "rbf" else _fit_linear
-        arrays = self._arrays | fit(samples.T, self._pixels, recipe)
+        fit = _fit_rbf if params.classifier == "rbf" else _fit_linear
+        arrays = self._arrays | fit(samples.T, self._pixels, params)
         arrays |= _median_limits(samples.T, self._pixels, arrays["projection"])
-        if recipe.levelled:
-            scores = Classifier(recipe.classifier, arrays).scores(samples)
+        if params.levelled:
+            scores = Classifier(params.classifier, arrays).scores(samples)
             arrays["class_levels"] = class_levels(scores, self._pixels.target)
         return arrays, features
 
@@ -110,29 +110,29 @@ def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndar
     return mean, between, novelty
 
 
-def _fit_projection(pixels: Pixels, bands: int, recipe: Hyperparameters) -> tuple[np.ndarray, np.ndarray]:
+def _fit_projection(pixels: Pixels, bands: int, params: Hyperparameters) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum; and the novelty components above the features, one a row."""
     mean, between, novelty = _leading_components(pixels, bands)
     within = pixels.within_classes[:bands, :bands]
     total = within + between
 
     # Brightness adds the same to every band's logarithm: weights that sum to zero cannot see it.
-    blind = not recipe.keep_brightness and bands > 1
+    blind = not params.keep_brightness and bands > 1
     basis = scipy.linalg.null_space(np.ones((1, bands))) if blind else np.eye(bands)
-    if recipe.projection == "discriminant":
+    if params.projection == "discriminant":
         signal, noise, count = between, within, len(pixels.means) - 1
     else:
         signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
     # A scan's pixels share their errors of gain, so their scatter shows none.
-    noise = noise + recipe.gain_noise**2 * np.eye(bands)
+    noise = noise + params.gain_noise**2 * np.eye(bands)
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
     ratios, directions = scipy.linalg.eigh(signal, shrunk(noise))
-    if recipe.projection == "principal":
+    if params.projection == "principal":
         # A component that is mostly noise should count for little in a distance.
         signal_share = np.abs(ratios) / (np.abs(ratios) + 1)
         variances = np.abs(ratios) * signal_share
-        directions *= np.sqrt(signal_share / (variances + 1e-4 * variances.max() + 1e-12) ** recipe.whitening)
-    features = (basis @ directions).T[::-1][: min(count, recipe.max_features)]
+        directions *= np.sqrt(signal_share / (variances + 1e-4 * variances.max() + 1e-12) ** params.whitening)
+    features = (basis @ directions).T[::-1][: min(count, params.max_features)]
     return mean.astype(np.float32), np.vstack([novelty, features]).astype(np.float32)
 
 
@@ -181,7 +181,7 @@ def _edge_weights(steps: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Hyperparameters) -> dict[str, np.ndarray]:
+def _fit_linear(features: np.ndarray, pixels: Pixels, params: Hyperparameters) -> dict[str, np.ndarray]:
     """Linear discriminant analysis, with every class equally likely."""
     means = pixels.class_means(features)
     within = pixels.scatter(features - means[pixels.target])
@@ -190,13 +190,13 @@ def _fit_linear(features: np.ndarray, pixels: Pixels, recipe: Hyperparameters) -
     return {"class_weights": np.column_stack([slopes, -(slopes * means).sum(axis=1) / 2]).astype(np.float32)}
 
 
-def _fit_rbf(features: np.ndarray, pixels: Pixels, recipe: Hyperparameters) -> dict[str, np.ndarray]:
+def _fit_rbf(features: np.ndarray, pixels: Pixels, params: Hyperparameters) -> dict[str, np.ndarray]:
     """Ridge regression of class membership on Gaussians around some of the pixels."""
-    count = min(recipe.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
+    count = min(params.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
     chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)
-    scale = recipe.kernel_gamma / (features.var(axis=0).sum() + 1e-6)
+    scale = params.kernel_gamma / (features.var(axis=0).sum() + 1e-6)
     arrays = {"centres": features[chosen], "kernel_scale": np.array([scale], np.float32)}
     inputs = np.column_stack([kernel_values(features.T, arrays).T, np.ones(len(features))])
     membership = np.eye(pixels.target.max() + 1)[pixels.target] * pixels.weights[:, None]
-    gram = pixels.scatter(inputs) + KERNEL_RIDGE * recipe.kernel_gamma * np.eye(count + 1)
+    gram = pixels.scatter(inputs) + KERNEL_RIDGE * params.kernel_gamma * np.eye(count + 1)
     return arrays | {"class_weights": np.linalg.solve(gram, inputs.T @ membership).T.astype(np.float32)}

@@ -18,7 +18,7 @@ class Patch:
     """Numbered among the samples that are fitted together."""
     bands: np.ndarray
     seen: dict[int, np.ndarray]
-    """By checkpoint's band count: where the spectrum had no long gaps by then."""
+    """By partial model's band count: where the spectrum had no long gaps by then."""
     target: np.ndarray
     """The position of each pixel's class; -1 where unlabelled."""
     weight: np.ndarray

@@ -69,7 +69,7 @@ class Sample:
 
 
 def tenths(bands: int) -> list[int]:
-    """The checkpoints' numbers of bands."""
+    """The partial models' numbers of bands."""
     return sorted({max(1, bands * tenth // 10) for tenth in range(1, 11)})
 
 
@@ -85,9 +85,9 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
     grids = [np.s_[:, :], provisional_grid(shape)[1]] if image.band_by_band else [np.s_[:, :]]
     rng = np.random.default_rng(seed)
     placed = [empty_patch(target, grid, count, budget, rng) for grid in grids]
-    checkpoints = tenths(count)
+    band_counts = tenths(count)
     for patch, place in placed:
-        patch.seen.update({bands: np.zeros(place.shape, bool) for bands in checkpoints})
+        patch.seen.update({bands: np.zeros(place.shape, bool) for bands in band_counts})
     costs_ms = np.full(count, readout_ms(cube), float)
 
     def note(frame: Frame) -> None:
@@ -100,7 +100,7 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
         parts = [np.flatnonzero((place >= start) & (place < start + size)) for _, place in placed]
         sources = [place.take(part) - start for (_, place), part in zip(placed, parts, strict=True)]
         for done, band in enumerate(strip.bands, 1):
-            seen = strip.stream.seen_enough() if done in checkpoints else None
+            seen = strip.stream.seen_enough() if done in band_counts else None
             for (patch, _), part, source in zip(placed, parts, sources, strict=True):
                 patch.bands[band.position].put(part, band.values.take(source))
                 if seen is not None:

@@ -13,8 +13,8 @@ CALIBRATION_PIXELS_PER_CLASS = 3000
 DOUBT = 1e-3
 
 
-class Outcome(NamedTuple):
-    """Labelled pixels, along the last axis."""
+class Predictions(NamedTuple):
+    """The scores and true classes of held-out pixels, which lie along the last axis."""
 
     target: np.ndarray
     weight: np.ndarray
@@ -22,10 +22,10 @@ class Outcome(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def joined(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
-        return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*outcomes, strict=True)))
+    def joined(cls, predicted: Iterable["Predictions"]) -> "Predictions":
+        return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*predicted, strict=True)))
 
-    def calibrated(self, calibration: Arrays) -> "Outcome":
+    def calibrated(self, calibration: Arrays) -> "Predictions":
         return self._replace(scores=to_probabilities(self.scores.copy(), calibration))
 
     def recalls(self) -> np.ndarray:
@@ -36,13 +36,15 @@ class Outcome(NamedTuple):
         return np.divide(found, total, out=np.full(classes, np.nan), where=total > 0)
 
 
-def calibrate(outcome: Outcome, shift: bool) -> dict[str, np.ndarray]:
-    """The factor, and with `shift` the offsets, that give the least log loss, classes weighed equally."""
-    classes = len(outcome.scores)
-    members = [np.flatnonzero(outcome.valid & (outcome.target == position)) for position in range(classes)]
+def calibrate(predictions: Predictions, shift: bool) -> dict[str, np.ndarray]:
+    """Fits the softmax's factor, and with `shift` its offsets, by log loss with classes weighed equally."""
+    classes = len(predictions.scores)
+    members = [
+        np.flatnonzero(predictions.valid & (predictions.target == position)) for position in range(classes)
+    ]
     chosen = np.concatenate([each[:: len(each) // CALIBRATION_PIXELS_PER_CLASS + 1] for each in members])
-    target, scores = outcome.target[chosen], outcome.scores.take(chosen, axis=1).astype(float)
-    weight = outcome.weight[chosen] / np.bincount(target, outcome.weight[chosen])[target]
+    target, scores = predictions.target[chosen], predictions.scores.take(chosen, axis=1).astype(float)
+    weight = predictions.weight[chosen] / np.bincount(target, predictions.weight[chosen])[target]
     truth = np.eye(classes)[:, target] * (1 - DOUBT) + DOUBT / classes
     scores -= scores.mean(axis=0)
     spread = (scores.std() if scores.size else 0) + 1e-9

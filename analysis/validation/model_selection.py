@@ -1,4 +1,4 @@
-"""Chooses a checkpoint's recipe and measures its accuracy by nested cross-validation."""
+"""Chooses a partial model's hyperparameters and measures its accuracy by nested cross-validation."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -11,15 +11,15 @@ import numpy as np
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import Arrays, read
 from ...pipeline.classification.published import PublishedPredictor
-from ...pipeline.classification.smoothed import level
-from ...protocols.models.hyperparameters import AnyRecipe, Hyperparameters, PublishedHyperparameters
+from ...pipeline.classification.smoothed import normalise_scores
+from ...protocols.models.hyperparameters import AnyHyperparameters, Hyperparameters, PublishedHyperparameters
 from ...protocols.models.model import PartialModel
 from ..training.fitting import Projected
 from ..training.patches import FOLDS, Patch
 from ..training.pixel_sample import Pixels
-from .held_out import Outcome, calibrate
+from .held_out import Predictions, calibrate
 
-# The first recipe within this share of the fewest errors wins: a few subjects rank recipes only roughly.
+# The first candidate within this share of the fewest errors wins: a few subjects rank them only roughly.
 SUBJECT_TOLERANCE = 0.25
 BLOCK_TOLERANCE = 0.03
 # Blocks cannot show how a curved boundary fails on the next subject, so it must gain this much accuracy.
@@ -35,11 +35,13 @@ Learner = Callable[[Sequence[Patch], Pixels], Learned]
 
 
 class Fitted(NamedTuple):
-    checkpoint: PartialModel
+    model: PartialModel
     arrays: dict[str, np.ndarray]
 
 
 class Validation:
+    """Cross-validates pixel models by subject, or by block where there is only one."""
+
     def __init__(self, patches: Sequence[Patch], pixels: Pixels, classes: int, folds: np.ndarray) -> None:
         """`folds` gives each subject's, of `FOLDS`."""
         self._patches, self._pixels, self._classes = patches, pixels, classes
@@ -49,7 +51,7 @@ class Validation:
         self._subsets: dict[Cells, Pixels] = {}
         self.states_accuracy = True
         """If not, `fit_with` spares itself the folds."""
-        self.held_out: dict[int, Outcome] = {}
+        self.held_out: dict[int, Predictions] = {}
         """How each patch fared in the last `fit`, by its number, where subjects are held out."""
         self._order: Callable[[Cells], list[int]] | None = None
 
@@ -58,68 +60,74 @@ class Validation:
         self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
         return self._order(EVERY_CELL)
 
-    def fit(self, bands: int, recipes: Sequence[Hyperparameters], report: Callable[[float], None]) -> Fitted:
-        """The best of the recipes, fitted on everything. `report` is told the fraction done."""
+    def fit(
+        self, bands: int, candidates: Sequence[Hyperparameters], report: Callable[[float], None]
+    ) -> Fitted:
+        """Fits the best of the candidates on everything. `report` is told the fraction done."""
         outer = self._splits(self._all)
         inner = {rest: self._splits(rest) for rest, _ in outer}
         # Leaving out fold A and then B trains on the same cells as B and then A: fit those once.
         wanted: dict[Cells, list[Cells]] = {}
         for rest, held in [*outer, *(split for splits in inner.values() for split in splits)]:
             wanted.setdefault(rest, []).append(held)
-        outcomes: dict[tuple[Cells, Cells, Hyperparameters], Outcome] = {}
+        predicted: dict[tuple[Cells, Cells, Hyperparameters], Predictions] = {}
         for done, (rest, parts) in enumerate(wanted.items(), 1):
-            for held, recipe, outcome in self._try(rest, parts, bands, recipes):
-                outcomes[rest, held, recipe] = outcome
+            for held, params, predictions in self._try(rest, parts, bands, candidates):
+                predicted[rest, held, params] = predictions
             report(done / (len(wanted) + 1))
 
         def choose(cells: Cells, splits: Sequence[tuple[Cells, Cells]]) -> tuple[Hyperparameters, Arrays]:
-            """The recipe that does best on these splits of `cells`, and its calibration."""
+            """Gives the candidate that does best on these splits of `cells`, and its calibration."""
             by_subject = _several_subjects(cells)
-            pooled = [Outcome.joined(outcomes[*split, recipe] for split in splits) for recipe in recipes]
+            pooled = [
+                Predictions.joined(predicted[*split, params] for split in splits) for params in candidates
+            ]
             # A new subject shifts the scores, and offsets make up for it; among blocks they only add noise.
-            calibrations = [calibrate(outcome, shift=by_subject) for outcome in pooled]
+            calibrations = [calibrate(predictions, shift=by_subject) for predictions in pooled]
             pairs = zip(pooled, calibrations, strict=True)
-            errors = np.array([1 - np.nanmean(outcome.calibrated(each).recalls()) for outcome, each in pairs])
-            straight = np.array([each.classifier == "linear" for each in recipes])
+            errors = np.array(
+                [1 - np.nanmean(predictions.calibrated(each).recalls()) for predictions, each in pairs]
+            )
+            straight = np.array([each.classifier == "linear" for each in candidates])
             if not by_subject and errors[straight].min(initial=np.inf) <= errors.min() + CURVE_HANDICAP:
                 errors[~straight] = np.inf
             tolerance = SUBJECT_TOLERANCE if by_subject else BLOCK_TOLERANCE
             best = int(np.argmax(errors <= errors.min() * (1 + tolerance) + 0.001))
-            return recipes[best], calibrations[best]
+            return candidates[best], calibrations[best]
 
-        # Each held-out part is scored by the recipe and calibration that the other parts chose without it.
+        # Each held-out part is scored by the candidate and calibration that the other parts chose without it.
         tested, self.held_out = [], {}
         for rest, held in outer:
-            recipe, calibration = choose(rest, inner[rest]) if inner[rest] else (recipes[0], None)
-            outcome = outcomes[rest, held, recipe]
-            tested.append(outcome.calibrated(calibration) if calibration else outcome)
+            params, calibration = choose(rest, inner[rest]) if inner[rest] else (candidates[0], None)
+            predictions = predicted[rest, held, params]
+            tested.append(predictions.calibrated(calibration) if calibration else predictions)
             if _several_subjects(self._all):
                 self.held_out |= self._by_patch(tested[-1], held)
 
         if outer:
-            recipe, calibration = choose(self._all, outer)
+            params, calibration = choose(self._all, outer)
         else:
-            _, recipe, seen = next(self._try(self._all, [self._all], bands, recipes))
+            _, params, seen = next(self._try(self._all, [self._all], bands, candidates))
             calibration = calibrate(seen, shift=False)
-        arrays, _ = Projected(*self._narrowed(self._all, bands), bands, recipe).fit(recipe)
+        arrays, _ = Projected(*self._narrowed(self._all, bands), bands, params).fit(params)
         arrays |= calibration
-        return _fitted(len(arrays["edge_weights"]), recipe, tested, arrays)
+        return _fitted(len(arrays["edge_weights"]), params, tested, arrays)
 
     def fit_with(self, learn: Learner, report: Callable[[float], None]) -> Fitted:
-        """What `learn` makes of everything, with its accuracy. It is called for each fold first."""
+        """Cross-validates `learn`, and then calls it on everything."""
         splits, tested = self._splits(self._all) if self.states_accuracy else [], []
         for done, (rest, held) in enumerate(splits, 1):
-            recipe, arrays = learn(self._patches, self._subset(rest))
-            predictor = PublishedPredictor(recipe, arrays)
+            params, arrays = learn(self._patches, self._subset(rest))
+            predictor = PublishedPredictor(params, arrays)
             for number, patch in enumerate(self._patches):
                 if (scored := self._scored(number, held)).any():
                     planes = read(predictor.reader(scored.shape), patch.bands)
                     _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
                     chosen = np.eye(self._classes, dtype=np.float32)[:, best]
-                    tested.append(self._outcome(number, valid, chosen, scored))
+                    tested.append(self._predictions(number, valid, chosen, scored))
             report(done / (len(splits) + 1))
-        recipe, arrays = learn(self._patches, self._pixels)
-        return _fitted(len(arrays["feature_means"]), recipe, tested, arrays)
+        params, arrays = learn(self._patches, self._pixels)
+        return _fitted(len(arrays["feature_means"]), params, tested, arrays)
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
         """What to fit on and what to score: by subject, or by block where there is only one."""
@@ -152,10 +160,10 @@ class Validation:
         spectra, steps = pixels.local_spectra[:, order], pixels.steps[:, order]
         return patches, replace(pixels, local_spectra=spectra, steps=steps)
 
-    def _by_patch(self, outcome: Outcome, held: Cells) -> dict[int, Outcome]:
+    def _by_patch(self, predictions: Predictions, held: Cells) -> dict[int, Predictions]:
         counts = [self._scored(number, held).sum() for number in range(len(self._patches))]
-        parts = zip(*(np.split(each, np.cumsum(counts)[:-1], axis=-1) for each in outcome), strict=True)
-        return {number: Outcome(*part) for number, part in enumerate(parts) if counts[number]}
+        parts = zip(*(np.split(each, np.cumsum(counts)[:-1], axis=-1) for each in predictions), strict=True)
+        return {number: Predictions(*part) for number, part in enumerate(parts) if counts[number]}
 
     def _scored(self, number: int, held: Cells) -> np.ndarray:
         patch, lookup = self._patches[number], np.isin(np.arange(FOLDS * FOLDS), list(held))
@@ -163,14 +171,14 @@ class Validation:
         return scored & (patch.target >= 0) & (scored.all() | patch.inside_block)
 
     def _try(
-        self, rest: Cells, parts: Sequence[Cells], bands: int, recipes: Sequence[Hyperparameters]
-    ) -> Iterator[tuple[Cells, Hyperparameters, Outcome]]:
+        self, rest: Cells, parts: Sequence[Cells], bands: int, candidates: Sequence[Hyperparameters]
+    ) -> Iterator[tuple[Cells, Hyperparameters, Predictions]]:
         masks = {held: [self._scored(n, held) for n in range(len(self._patches))] for held in parts}
         needed = [n for n in range(len(self._patches)) if any(each[n].any() for each in masks.values())]
         patches, pixels = self._narrowed(rest, bands)
-        # Neighbouring recipes share the steps that they begin with.
+        # Neighbouring candidates share the steps that they begin with.
         for _, group in groupby(
-            recipes, lambda r: (r.projection, r.max_features, r.whitening, r.gain_noise, r.keep_brightness)
+            candidates, lambda r: (r.projection, r.max_features, r.whitening, r.gain_noise, r.keep_brightness)
         ):
             alike = list(group)
             projected = Projected(patches, pixels, bands, alike[0])
@@ -179,27 +187,33 @@ class Validation:
                 arrays, features = projected.fit(same[0])
                 classifier = Classifier(same[0].classifier, arrays)
                 raw = {n: classifier.scores(features[n].planes) for n in needed}
-                for recipe in same:
+                for params in same:
                     scores = {n: raw[n].copy() for n in needed}
                     for n in needed:
-                        features[n].smoother.smooth(scores[n], recipe.map_smoothing_px)
-                        if recipe.levelled:
-                            level(scores[n], features[n].valid, arrays, self._patches[n].weight)
+                        features[n].smoother.smooth(scores[n], params.map_smoothing_px)
+                        if params.levelled:
+                            normalise_scores(scores[n], features[n].valid, arrays, self._patches[n].weight)
                     for held in parts:
-                        own = (self._outcome(n, features[n].valid, scores[n], masks[held][n]) for n in needed)
-                        yield held, recipe, Outcome.joined(own)
+                        own = (
+                            self._predictions(n, features[n].valid, scores[n], masks[held][n]) for n in needed
+                        )
+                        yield held, params, Predictions.joined(own)
 
-    def _outcome(self, number: int, valid: np.ndarray, scores: np.ndarray, scored: np.ndarray) -> Outcome:
+    def _predictions(
+        self, number: int, valid: np.ndarray, scores: np.ndarray, scored: np.ndarray
+    ) -> Predictions:
         patch = self._patches[number]
-        return Outcome(patch.target[scored], patch.weight[scored], valid[scored], scores[:, scored])
+        return Predictions(patch.target[scored], patch.weight[scored], valid[scored], scores[:, scored])
 
 
-def _fitted(features: int, recipe: AnyRecipe, tested: Sequence[Outcome], arrays: Arrays) -> Fitted:
-    recalls = Outcome.joined(tested).recalls() if tested else np.array([np.nan])
+def _fitted(
+    features: int, params: AnyHyperparameters, tested: Sequence[Predictions], arrays: Arrays
+) -> Fitted:
+    recalls = Predictions.joined(tested).recalls() if tested else np.array([np.nan])
     accuracy = None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
     bands = len(arrays["mean_spectrum"])
     return Fitted(
-        PartialModel(bands=bands, features=features, recipe=recipe, accuracy=accuracy), dict(arrays)
+        PartialModel(bands=bands, features=features, recipe=params, accuracy=accuracy), dict(arrays)
     )
 
 

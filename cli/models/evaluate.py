@@ -138,7 +138,7 @@ def _summary(evaluation: "Evaluation") -> dict[str, Any]:
         "": "".join(f"{name:<22}" for name in ("Sensitivity", "Specificity", "AUC")) + "Unclassified",
     }
     for result in evaluation.results:
-        estimates = map(result.figures.estimate, ("sensitivity", "specificity", "auc"))
+        estimates = map(result.metrics.estimate, ("sensitivity", "specificity", "auc"))
         rows[result.title] = "".join(f"{_with_interval(*each):<22}" for each in estimates)
-        rows[result.title] += f"{result.figures.estimate('unclassified').value:.3f}"
+        rows[result.title] += f"{result.metrics.estimate('unclassified').value:.3f}"
     return rows | {"Intervals": "95 %, by resampling subjects", "Report": evaluation.report}

@@ -1,4 +1,4 @@
-"""Leads one image through a model's checkpoints, as its bands or its lines arrive."""
+"""Leads one image through the partial models, as its bands or its lines arrive."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from ...protocols.data.image import ImageDescription
 from ...protocols.frames import Frame
 from ...protocols.models.model import PixelHeader
 from .bands import Band, BandStream, tolerated_losses
-from .imputation import strike_unconfirmed
+from .imputation import reject_unconfirmed
 from .inference import Prediction, Predictor
 from .strips import Strips
 
@@ -21,7 +21,7 @@ MAX_PLANE_VALUES = 46_000_000
 
 
 class PartialMap(NamedTuple):
-    checkpoint: int
+    position: int
     prediction: Prediction
     reduction: int
 
@@ -48,7 +48,7 @@ class _Accumulator:
         predictors[-1].prepare(math.prod(self._working_shape))
 
     def _predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
-        """By the final checkpoint, at the size of `seen`."""
+        """By the final partial model, at the size of `seen`."""
         step = self._step
         prediction = self._predictors[-1].predict(planes, seen[::step, ::step])
         if step == 1:
@@ -84,8 +84,8 @@ class BandAccumulator(_Accumulator):
         # Freeing the reader's memory takes time, so it waits, unless the map needs the room.
         planes = (self._readers.pop() if self._step > 1 else self._readers[0]).planes()
         seen = self._stream.seen_enough()
-        prediction = self._predict(planes, seen | self._stream.glimpsed())
-        strike_unconfirmed(*prediction, seen)
+        prediction = self._predict(planes, seen | self._stream.sparsely_observed())
+        reject_unconfirmed(*prediction, seen)
         return PartialMap(self._final, prediction, 1)
 
     def _add(self, band: Band) -> None:
@@ -97,7 +97,7 @@ class BandAccumulator(_Accumulator):
 
 
 class LineAccumulator(_Accumulator):
-    """Provisional maps show the lines so far, at every tenth of them, by the final checkpoint."""
+    """Provisional maps show the lines so far, at every tenth of them, by the final partial model."""
 
     def __init__(self, header: PixelHeader, predictors: Sequence[Predictor], image: ImageDescription) -> None:
         super().__init__(header, predictors, image)

@@ -1,4 +1,4 @@
-"""Turns registered frames into a model's bands: transformed, and with their short gaps bridged."""
+"""Turns registered frames into a model's bands: transformed, and with their short gaps imputed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ...protocols.models.model import Preprocessing
 from ..compute.buffers import FramePool, kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
-from .imputation import SPAN, Gaps
+from .imputation import SPAN, Imputer
 
 # Of the typical level. Keeps the logarithm of dark, noisy pixels within bounds.
 LOG_FLOOR = 0.02
@@ -33,7 +33,7 @@ class BandStream:
     def __init__(self, indices: Sequence[int], shape: tuple[int, ...], preprocessing: Preprocessing) -> None:
         self._positions = {index: position for position, index in enumerate(indices)}
         self._preprocessing = preprocessing
-        self._shape, self._gaps = tuple(shape), Gaps(shape)
+        self._shape, self._imputer = tuple(shape), Imputer(shape)
         self._pool = FramePool(shape, len(indices))
         self._previous: Band | None = None
         self._arrived: set[int] = set()
@@ -60,7 +60,7 @@ class BandStream:
     def band(self, position: int, pixels: np.ndarray) -> Band:
         """Takes the next usable band."""
         self._arrived.add(position)
-        self._previous = Band(position, self._bridged(pixels), ((position, 1.0),))
+        self._previous = Band(position, self._imputed(pixels), ((position, 1.0),))
         return self._previous
 
     def finish(self) -> list[Band]:
@@ -70,11 +70,11 @@ class BandStream:
 
     def seen_enough(self, where: tuple[slice, slice] = (slice(None), slice(None))) -> np.ndarray:
         """The pixels whose gaps so far are short enough to trust."""
-        return self._gaps.seen_enough(len(self._arrived) - len(self.lost), where)
+        return self._imputer.seen_enough(len(self._arrived) - len(self.lost), where)
 
-    def glimpsed(self) -> np.ndarray:
+    def sparsely_observed(self) -> np.ndarray:
         """The pixels that were measured in enough bands to confirm what their neighbours show."""
-        return self._gaps.glimpsed(len(self._arrived) - len(self.lost))
+        return self._imputer.sparsely_observed(len(self._arrived) - len(self.lost))
 
     def shortfall(self) -> str | None:
         """After `finish`: why the bands given do not make a whole spectrum, if they do not."""
@@ -88,18 +88,18 @@ class BandStream:
             )
         return None
 
-    def _bridged(self, pixels: np.ndarray) -> np.ndarray:
+    def _imputed(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape != self._shape:
             raise BandloomError(f"A frame of {pixels.shape} came for an image of {self._shape}.")
         pixels, values = kernel_input(pixels), self._pool.take()
         gain = np.float32(1 / self._preprocessing.level)
-        logarithm, spans = self._preprocessing.transform == "log", self._gaps.spans
+        logarithm, spans = self._preprocessing.transform == "log", self._imputer.spans
         in_halves(
             lambda rows: _transform(pixels[rows], gain, logarithm, values[rows], spans[rows]),
             len(values),
             values.size,
         )
-        self._gaps.bridge(values, None if self._previous is None else self._previous.values)
+        self._imputer.impute(values, None if self._previous is None else self._previous.values)
         return values
 
     def _stand_ins(self, previous: Band | None, following: Band | None) -> list[Band]:

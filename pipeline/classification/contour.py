@@ -10,7 +10,7 @@ from ..compute.buffers import kernel_input
 from ..compute.kernels import compiled
 
 ROUNDS = 4
-SETTLED = 0.01
+TOLERANCE = 0.01
 COARSE_STEPS, FINE_STEPS = 80, 60
 PRIMAL_STEP, DUAL_STEP = np.float32(0.25), np.float32(0.5)
 # Reduced pixels on each side of the curve that are solved again at full size.
@@ -36,7 +36,7 @@ def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) ->
             max(0.5, _median(sample, sampled & inside, 1)),
             min(0.5, _median(sample, sampled & ~inside, 0)),
         )
-        if np.abs(np.subtract(found, medians)).max() < SETTLED:
+        if np.abs(np.subtract(found, medians)).max() < TOLERANCE:
             break
         medians = found
         _solve_grid(_cost(probability, valid, medians, weight, reduction), COARSE_STEPS, *state)

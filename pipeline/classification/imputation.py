@@ -1,4 +1,4 @@
-"""Bridges the pixels that a band lacks, and keeps count of how far each pixel can still be trusted."""
+"""Imputes the pixels that a band lacks, and keeps count of how far each pixel can still be trusted."""
 
 import cv2
 import numpy as np
@@ -6,33 +6,33 @@ import numpy as np
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
 
-# A bridged value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
+# An imputed value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
 ALLOWANCE = 0.6
-# Beyond that it is only glimpsed, provided that it was measured in this share of the bands, and this many.
-GLIMPSE_SHARE, GLIMPSE_BANDS = 1 / 6, 3
-GLIMPSE_PROBABILITY = 0.99
+# Beyond that it is sparsely observed, provided that it was measured in this share of the bands, and this many.
+SPARSE_SHARE, SPARSE_BANDS = 1 / 6, 3
+SPARSE_PROBABILITY = 0.99
 # Evidence is near within this fraction of the field's width, since glare and motion scale with the field.
 NEAR_PER_FIELD = 80
 RIM_PER_FIELD = 600
 GLARE_EXCESS = 0.08
 # Rows are searched for gaps in spans of this many pixels, most of which have none.
 SPAN = 64
-BESIDE_GAP, BRIDGED = 1, 2
+BESIDE_GAP, IMPUTED = 1, 2
 # Pixels share a search in cells of up to this many rows, so the work is split only between such cells.
 CELL_ROWS = 4
 
 
-class Gaps:
-    """One image's."""
+class Imputer:
+    """Fills one image's missing pixels, band by band."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._near, self._rim = _reaches(shape)
-        self._cost, self._bridged = np.zeros((2, *shape), np.uint16)
+        self._cost, self._imputed = np.zeros((2, *shape), np.uint16)
         self._doubts = list(np.zeros((2, *shape), np.uint8))
         self.spans, *self._doubtful_spans = np.zeros((3, shape[0], -(-shape[1] // SPAN)), np.uint8)
-        """Before `bridge`, the caller marks here the spans that hold a NaN."""
+        """Before `impute`, the caller marks here the spans that hold a NaN."""
 
-    def bridge(self, values: np.ndarray, previous: np.ndarray | None) -> None:
+    def impute(self, values: np.ndarray, previous: np.ndarray | None) -> None:
         """In place. A missing pixel changes from the last band as its nearest measured neighbours did."""
         self._doubts.reverse()
         self._doubtful_spans.reverse()
@@ -45,7 +45,7 @@ class Gaps:
         changes = values[::step, ::step] - previous[::step, ::step]
         changes = changes[np.isfinite(changes)]
         usual_change = float(changes.mean()) if changes.size else 0.0
-        reaches, tallies = (self._near, self._rim), (self._cost, self._bridged)
+        reaches, tallies = (self._near, self._rim), (self._cost, self._imputed)
         given = (previous, previous_doubt, usual_change, *reaches, doubt, doubtful_spans, values, *tallies)
         cells = -(-len(values) // CELL_ROWS)
         in_halves(lambda part: _fill(*given, part.start, part.stop), cells, values.size)
@@ -53,11 +53,11 @@ class Gaps:
     def seen_enough(self, bands: int, where: tuple[slice, slice]) -> np.ndarray:
         return self._cost[where] <= int(ALLOWANCE * bands)
 
-    def glimpsed(self, bands: int) -> np.ndarray:
-        return self._bridged <= max(0, bands - max(GLIMPSE_BANDS, int(np.ceil(GLIMPSE_SHARE * bands))))
+    def sparsely_observed(self, bands: int) -> np.ndarray:
+        return self._imputed <= max(0, bands - max(SPARSE_BANDS, int(np.ceil(SPARSE_SHARE * bands))))
 
 
-def strike_unconfirmed(
+def reject_unconfirmed(
     probabilities: np.ndarray, best: np.ndarray, valid: np.ndarray, seen: np.ndarray
 ) -> None:
     """A pixel not seen enough stays valid only if its class is clear, and that of all seen pixels near it."""
@@ -71,7 +71,7 @@ def strike_unconfirmed(
     lowest = cv2.erode(np.where(witnesses, classes, np.uint8(255)), window)
     rows, columns = np.divmod(places, valid.shape[1])
     own = best[rows, columns]
-    cells, unclear = (rows // rim, columns // rim), probabilities[own, rows, columns] < GLIMPSE_PROBABILITY
+    cells, unclear = (rows // rim, columns // rim), probabilities[own, rows, columns] < SPARSE_PROBABILITY
     # One unclear pixel may be the sign of a hidden lesion, so it speaks for those beside it too.
     vetoes = np.zeros_like(highest)
     vetoes[cells[0][unclear], cells[1][unclear]] = 1
@@ -136,7 +136,7 @@ def _fill(
     doubtful_spans: np.ndarray,
     values: np.ndarray,
     cost: np.ndarray,
-    bridged: np.ndarray,
+    imputed: np.ndarray,
     first_cell: int,
     end_cell: int,
 ) -> None:
@@ -163,8 +163,8 @@ def _fill(
                             v = np.uint64(y + offset if way & 2 else y)
                             u = np.uint64(np.int64(x) + (0 if way & 2 else offset))
                             inside = v < np.uint64(rows) and u < np.uint64(columns)
-                            # A neighbour that was itself bridged would pass its error on.
-                            if inside and not doubt[v, u] and previous_doubt[v, u] != BRIDGED:
+                            # A neighbour that was itself imputed would pass its error on.
+                            if inside and not doubt[v, u] and previous_doubt[v, u] != IMPUTED:
                                 change += values[v, u] - previous[v, u]
                                 found += 1
                     searched[cell], changes[cell] = cell_row, change / found if found else usual_change
@@ -172,6 +172,6 @@ def _fill(
                 value, expected = values[y, x], previous[y, x] + changes[cell]
                 # Around a gap, glare too faint to clip shows as a value well above the expected one.
                 if value != value or (prices[cell] < 4 and value > expected + np.float32(GLARE_EXCESS)):
-                    values[y, x], doubt[y, x] = expected, BRIDGED
+                    values[y, x], doubt[y, x] = expected, IMPUTED
                     cost[y, x] += prices[cell]
-                    bridged[y, x] += 1
+                    imputed[y, x] += 1

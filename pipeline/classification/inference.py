@@ -1,4 +1,4 @@
-"""What every family of recipes has in common. Training runs these same steps."""
+"""The steps that every pixel model has in common. Training runs these same steps."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -37,7 +37,7 @@ class Reader(Protocol):
 
 
 class Predictor(Protocol):
-    """Runs one checkpoint."""
+    """Runs one partial model."""
 
     plane_count: int
 

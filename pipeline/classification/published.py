@@ -1,4 +1,4 @@
-"""Runs a recipe of the papers' family."""
+"""Runs the published methods' models."""
 
 import numpy as np
 
@@ -19,14 +19,14 @@ SCREEN_PLANES = NOVELTY_COMPONENTS + 1
 class PublishedReader:
     """The planes that tell unfamiliar spectra, then those of `SpectrumSums`."""
 
-    def __init__(self, recipe: PublishedHyperparameters, arrays: Arrays, planes: np.ndarray) -> None:
+    def __init__(self, params: PublishedHyperparameters, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes
         self._screen = GainCheckedProjection(arrays, planes[:SCREEN_PLANES], SLIGHT_GAIN_ERROR)
         self._sums = SpectrumSums(
             arrays["band_weights"],
             planes[SCREEN_PLANES:],
-            recipe.spectral_median,
-            recipe.glare_peak_share > 0,
+            params.spectral_median,
+            params.glare_peak_share > 0,
         )
         self._pool = FramePool(planes.shape[1:], len(arrays["mean_spectrum"]))
 
@@ -49,23 +49,23 @@ class PublishedReader:
 
 
 class PublishedPredictor:
-    def __init__(self, recipe: PublishedHyperparameters, arrays: Arrays) -> None:
-        self._recipe, self._arrays = recipe, arrays
-        self._classifier = Classifier(recipe.classifier, arrays, recipe.neighbours)
+    def __init__(self, params: PublishedHyperparameters, arrays: Arrays) -> None:
+        self._params, self._arrays = params, arrays
+        self._classifier = Classifier(params.classifier, arrays, params.neighbours)
         self.plane_count = SCREEN_PLANES + len(arrays["band_weights"]) + EXTRA_PLANES
 
     def prepare(self, pixels: int) -> None:
-        # A trial map loads the libraries and kernels that this recipe alone needs.
+        # A trial map loads the libraries and kernels that this model alone needs.
         trial = np.random.default_rng(0).uniform(1, 2, (self.plane_count, 8, 8)).astype(np.float32)
         trial[:SCREEN_PLANES] = 0
         self.predict(trial, np.ones((8, 8), bool))
         self._classifier.prepare(pixels)
 
     def reader(self, shape: tuple[int, ...]) -> PublishedReader:
-        return PublishedReader(self._recipe, self._arrays, np.zeros((self.plane_count, *shape), np.float32))
+        return PublishedReader(self._params, self._arrays, np.zeros((self.plane_count, *shape), np.float32))
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
-        recipe, arrays = self._recipe, self._arrays
+        params, arrays = self._params, self._arrays
         valid, features = seen.copy(), planes[SCREEN_PLANES:SQUARES]
 
         def screen_and_divide(rows: slice) -> None:
@@ -73,8 +73,8 @@ class PublishedPredictor:
             to_features(planes[SCREEN_PLANES:, rows], arrays["moment_weights"], len(arrays["mean_spectrum"]))
 
         in_halves(screen_and_divide, len(valid), valid.size)
-        if recipe.glare_peak_share:
-            valid &= planes[ROUGHNESS] <= glare_limit(planes[ROUGHNESS][seen], recipe.glare_peak_share)
+        if params.glare_peak_share:
+            valid &= planes[ROUGHNESS] <= glare_limit(planes[ROUGHNESS][seen], params.glare_peak_share)
         means, scales = arrays["feature_means"], arrays["feature_scales"]
         # Pixels without features are given 0: far outside a lookup table, they would be scored the slow way.
         if "patch_filters" in arrays:
@@ -85,12 +85,12 @@ class PublishedPredictor:
             features -= means[:, None, None]
             features /= scales[:, None, None]
         probabilities = to_probabilities(self._classifier.scores(features), arrays)
-        if not recipe.contour_px:
+        if not params.contour_px:
             return Prediction(probabilities, best_class(probabilities), valid)
         if len(probabilities) == 2:
-            best = active_contour(probabilities[1], valid, recipe.contour_px).view(np.uint8)
+            best = active_contour(probabilities[1], valid, params.contour_px).view(np.uint8)
         else:
-            insides = [active_contour(plane, valid, recipe.contour_px) for plane in probabilities]
+            insides = [active_contour(plane, valid, params.contour_px) for plane in probabilities]
             best = best_class(probabilities + insides)
         return Prediction(probabilities, best, valid)
 

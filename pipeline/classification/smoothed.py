@@ -21,9 +21,9 @@ LARGEST_SHIFT = 0.6
 
 
 class SmoothedPredictor:
-    def __init__(self, recipe: Hyperparameters, arrays: Arrays) -> None:
-        self._recipe, self._arrays = recipe, arrays
-        self._classifier = Classifier(recipe.classifier, arrays)
+    def __init__(self, params: Hyperparameters, arrays: Arrays) -> None:
+        self._params, self._arrays = params, arrays
+        self._classifier = Classifier(params.classifier, arrays)
         self.plane_count = len(arrays["projection"]) + 1
 
     def prepare(self, pixels: int) -> None:
@@ -34,28 +34,28 @@ class SmoothedPredictor:
         return GainCheckedProjection(self._arrays, planes)
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
-        recipe, arrays = self._recipe, self._arrays
+        params, arrays = self._params, self._arrays
         valid = seen & familiar(planes, arrays)
-        smoother = smooth_features(planes[FEATURES], valid, recipe, arrays)
+        smoother = smooth_features(planes[FEATURES], valid, params, arrays)
         if not typical(planes[FEATURES], valid, arrays):
             valid = np.zeros_like(valid)
         scores = self._classifier.scores(planes[FEATURES])
-        smoother.smooth(scores, recipe.map_smoothing_px)
-        if recipe.levelled:
-            level(scores, valid, arrays)
+        smoother.smooth(scores, params.map_smoothing_px)
+        if params.levelled:
+            normalise_scores(scores, valid, arrays)
         probabilities = to_probabilities(scores, arrays)
         return Prediction(probabilities, best_class(probabilities), valid)
 
 
 def smooth_features(
-    features: np.ndarray, valid: np.ndarray, recipe: Hyperparameters, arrays: Arrays
+    features: np.ndarray, valid: np.ndarray, params: Hyperparameters, arrays: Arrays
 ) -> EdgeSmoother:
     """In place; gives the smoother, which also serves the map."""
     if not valid.all():
         # An absurd value could overflow, and even a link of zero passes infinity on.
         np.copyto(features, 0, where=~valid)
     smoother = EdgeSmoother(features, arrays["edge_weights"], valid)
-    smoother.smooth(features, recipe.feature_smoothing_px)
+    smoother.smooth(features, params.feature_smoothing_px)
     return smoother
 
 
@@ -65,7 +65,9 @@ def class_levels(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.array([np.median(centred[:, target == own], axis=1) for own in range(len(scores))], np.float32)
 
 
-def level(scores: np.ndarray, valid: np.ndarray, arrays: Arrays, weight: np.ndarray | None = None) -> None:
+def normalise_scores(
+    scores: np.ndarray, valid: np.ndarray, arrays: Arrays, weight: np.ndarray | None = None
+) -> None:
     """In place. `weight` is the area that each pixel stands for."""
     step = max(1, int(np.sqrt(valid.size / SAMPLE_PIXELS)))
     kept = valid[::step, ::step]

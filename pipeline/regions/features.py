@@ -26,12 +26,12 @@ Features = np.ndarray | str
 """In the order of `FEATURES`, NaN where undefined; or why there are none."""
 
 
-class Patch(NamedTuple):
+class RegionMask(NamedTuple):
     window: tuple[slice, slice]
     inside: np.ndarray
 
 
-def patch_of(region: Region, shape: tuple[int, ...]) -> Patch:
+def mask_of(region: Region, shape: tuple[int, ...]) -> RegionMask:
     """Those whose centres, at whole x and y, lie inside it by the even-odd rule."""
     corners = np.array(region.outline).clip(-1e9, 1e9)
     bounds = np.ceil([corners.min(axis=0), corners.max(axis=0)]).clip(0, shape[::-1])
@@ -49,7 +49,7 @@ def patch_of(region: Region, shape: tuple[int, ...]) -> Patch:
     crossings = np.zeros((bottom - top, right - left + 1), np.uint8)
     np.add.at(crossings, (row - top, np.ceil(x).clip(left, right).astype(int) - left), 1)
     inside = crossings.cumsum(axis=1, dtype=np.uint8)[:, :-1] % 2 == 1
-    return Patch((slice(top, bottom), slice(left, right)), inside)
+    return RegionMask((slice(top, bottom), slice(left, right)), inside)
 
 
 class Measures(NamedTuple):
@@ -71,9 +71,9 @@ class ColourImage:
         self._top = HEADROOM * float(np.percentile(grey, 99)) if grey.size else 0.0
         self._rim = max(1, round(max(planes[0].shape) / 250))
 
-    def features(self, regions: Sequence[Patch], normals: Sequence[Patch]) -> list[Features]:
+    def features(self, regions: Sequence[RegionMask], normals: Sequence[RegionMask]) -> list[Features]:
         """Several normal regions are averaged."""
-        references = [self.measure(patch) for patch in normals]
+        references = [self.measure(mask) for mask in normals]
         if not references:
             return ["has no normal region to be compared with"] * len(regions)
         for each in references:
@@ -84,16 +84,16 @@ class ColourImage:
             each if isinstance(each, str) else _compare(each, normal) for each in map(self.measure, regions)
         ]
 
-    def measure(self, patch: Patch) -> Measures | str:
-        area = patch.inside.sum()
+    def measure(self, mask: RegionMask) -> Measures | str:
+        area = mask.inside.sum()
         if area < LEAST_PIXELS:
             return f"covers fewer than {LEAST_PIXELS} of the scan's pixels"
-        colours = np.array([plane[patch.window] for plane in self._planes], float)[self._lit]
+        colours = np.array([plane[mask.window] for plane in self._planes], float)[self._lit]
         grey = np.tensordot(self._weights, colours, 1)
         lost = ~np.isfinite(grey)
         # Glare brightens the pixels around those that it clips.
-        kept = patch.inside & ~cv2.dilate(lost.view(np.uint8), np.ones((2 * self._rim + 1,) * 2)).view(bool)
-        if lost[patch.inside].mean() > MOST_LOST or kept.sum() < (1 - 2 * MOST_LOST) * area:
+        kept = mask.inside & ~cv2.dilate(lost.view(np.uint8), np.ones((2 * self._rim + 1,) * 2)).view(bool)
+        if lost[mask.inside].mean() > MOST_LOST or kept.sum() < (1 - 2 * MOST_LOST) * area:
             return "is glare, clipped or out of view"
         values = grey[kept]
         if self._top <= 0 or values.mean() <= 0 or values.min() == values.max():

@@ -50,7 +50,9 @@ def familiar(rows: np.ndarray, arrays: Arrays) -> np.ndarray:
     return np.abs(rows - (low + high) / 2) <= (0.5 + UNFAMILIAR_WIDTHS) * (high - low)
 
 
-def judge(model: Model, region: str, images: Mapping[str, Features], subset: int | None = None) -> Verdict:
+def classify_region(
+    model: Model, region: str, images: Mapping[str, Features], subset: int | None = None
+) -> Verdict:
     """By the model's chosen subset of modalities, unless another's position is given."""
     header = region_header(model)
     position = header.chosen if subset is None else subset

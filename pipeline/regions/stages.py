@@ -11,8 +11,8 @@ from ...protocols.models.model import Model
 from ...protocols.models.regions import VERDICTS
 from ...protocols.scan import ScanDescription
 from ..scan_stage import ScanStage
-from .features import ColourImage, Features, patch_of, warm_up
-from .inference import judge, region_header, unless_guessed
+from .features import ColourImage, Features, mask_of, warm_up
+from .inference import classify_region, region_header, unless_guessed
 
 
 class MeasureRegions(ScanStage):
@@ -23,8 +23,8 @@ class MeasureRegions(ScanStage):
     def start(self, description: ScanDescription) -> None:
         shape = description.image().shape[1:]
         self._names = [each.name for each in description.regions if not each.normal]
-        self._regions = [patch_of(each, shape) for each in description.regions if not each.normal]
-        self._normals = [patch_of(each, shape) for each in description.regions if each.normal]
+        self._regions = [mask_of(each, shape) for each in description.regions if not each.normal]
+        self._normals = [mask_of(each, shape) for each in description.regions if each.normal]
         self._held: list[Frame] = []
 
     def wants(self, image: ImageDescription) -> bool:
@@ -48,7 +48,7 @@ class MeasureRegions(ScanStage):
         return [Finding(acquisition=image, name=self.topic, value=value)]
 
 
-class JudgeRegions(MeasureRegions):
+class ClassifyRegions(MeasureRegions):
     """`classify`, for a region model. Gives the verdicts as soon as the last image that it needs is in."""
 
     topic = VERDICTS
@@ -76,7 +76,7 @@ class JudgeRegions(MeasureRegions):
 
     def _verdicts(self) -> list[Finding]:
         verdicts = (
-            judge(self._model, name, {image: found[place] for image, found in self._found.items()})
+            classify_region(self._model, name, {image: found[place] for image, found in self._found.items()})
             for place, name in enumerate(self._names)
         )
         value: Any = [unless_guessed(each).model_dump() for each in verdicts]

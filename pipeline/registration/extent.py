@@ -1,4 +1,4 @@
-"""The part of the view over which a transform is judged."""
+"""The part of the view over which a transform is measured."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def whole_view(band: Pyramid) -> Extent:
 
 
 def lit_part(band: Pyramid, transform: np.ndarray) -> Extent:
-    """Where a dye glows, taken back through the band's rough transform. Black ground cannot be misplaced."""
+    """Finds where a dye fluoresces, back through the rough transform. Black ground cannot be misplaced."""
     pixels = np.nan_to_num(band.unblurred_thumbnail)
     light = np.maximum(pixels - np.median(pixels), 0)
     shares = np.array([STRAY_LIGHT, 1 - STRAY_LIGHT]) * light.sum()

@@ -21,7 +21,7 @@ SHARPER_FREEDOM = 16
 PRECISE_ERROR = 0.2
 # A noisy fit says little about the corners, but a shift of the middle by this many pixels is motion.
 FIRST_SHIFT = 0.6
-# A subject does not stretch, shear or turn by this share between two bands.
+# A subject does not stretch, shear or rotate by this share between two bands.
 LARGEST_DISTORTION = 0.2
 # In pixels of the fine level: a step this small ends a fit.
 TOLERANCE = 0.3
@@ -124,7 +124,7 @@ class Fitter:
 
     def _starts(self, band: Pyramid, extent: Extent) -> Iterator[np.ndarray]:
         """Transforms from which a fit may converge, the likeliest first."""
-        # Most bands follow no jerk, and a close match says so without a search.
+        # Most bands follow no jump, and a close match says so without a search.
         if self.match > NOISY_MATCH:
             rough = self._coarse.fit(band.coarse, self.transform, 0.4, extent, most_steps=2)
             if rough and rough.match > CERTAIN_MATCH:

@@ -24,8 +24,10 @@ class ReferenceImage:
         self.image = image
         self._sum: np.ndarray | None = None
         self._tail: np.ndarray | None = None
-        glowing = image.wavelengths_nm if image.mode == "fluorescence" else None
-        self._tail_nm = (min(glowing) + max(glowing)) / 2 if glowing and len(glowing) > 1 else np.inf
+        emission_nm = image.wavelengths_nm if image.mode == "fluorescence" else None
+        self._tail_nm = (
+            (min(emission_nm) + max(emission_nm)) / 2 if emission_nm and len(emission_nm) > 1 else np.inf
+        )
 
     def add(self, frame: Frame) -> None:
         add = {BAND_FRAMES: self._add_band, LINE_FRAMES: self._add_line}[self.image.frame_axes]
@@ -64,13 +66,13 @@ class Overlay:
 
     def start(self, image: ImageDescription, wanted: bool) -> None:
         self._name, self._wanted = image.name, wanted
-        self._portrait = self._reference if image.name == self._first.name else ReferenceImage(image)
+        self._summed = self._reference if image.name == self._first.name else ReferenceImage(image)
         self._held: list[Frame] = []
 
     def push(self, frame: Frame) -> list[Frame]:
         """If the image is wanted, those of its bands that can now be given on the first image's pixels."""
         if self._name not in self.alignments and len(self._description.images) > 1:
-            self._portrait.add(frame)
+            self._summed.add(frame)
         if not self._wanted:
             return []
         if self._name == self._first.name:
@@ -82,12 +84,12 @@ class Overlay:
         if self._name == self._first.name:
             return []
         if self._name not in self.alignments:
-            self.alignments[self._name] = self._align(self._portrait)
+            self.alignments[self._name] = self._align(self._summed)
         held, self._held = self._held, []
         return [moved(frame, self.alignments[self._name], self._first) for frame in held]
 
-    def _align(self, portrait: ReferenceImage) -> Alignment:
-        first, other = (_acquisition(self._description, each.name) for each in (self._first, portrait.image))
+    def _align(self, summed: ReferenceImage) -> Alignment:
+        first, other = (_acquisition(self._description, each.name) for each in (self._first, summed.image))
         # A slide is clamped to its stage, which repeats its steps.
         same = ("camera", "lines")
         if (
@@ -100,8 +102,8 @@ class Overlay:
             return Alignment(method="same-sweep", transform=IDENTITY)
         self._fixed = self._fixed or self._reference.picture()
         found = [
-            align(self._description, self._first, self._fixed, portrait.image, picture)
-            for picture in portrait.pictures()
+            align(self._description, self._first, self._fixed, summed.image, picture)
+            for picture in summed.pictures()
         ]
         return min(found, key=lambda each: np.inf if each.error_px is None else each.error_px)
 

@@ -15,8 +15,8 @@ MOST_KEYS = 4
 MOST_STEPS = 12
 FEWEST_PATCHES = 6
 # Far enough, in a level's pixels, to lose a true match.
-DECOY_SHIFTS = ((5.0, 3.0), (-3.0, 5.0))
-# A match this good needs no comparison with decoys.
+NULL_SHIFTS = ((5.0, 3.0), (-3.0, 5.0))
+# A match this good needs no comparison with null samples.
 CERTAIN_MATCH = 0.8
 # Below this match, steps fall short, so a small one does not yet mean that the fit has arrived.
 NOISY_MATCH = 0.6
@@ -100,12 +100,12 @@ class Template:
         return _mean_match(self._compare(level, self._in_level(transform))[:, MATCH])
 
     def is_locked(self, level: Level, fit: Fit) -> bool:
-        """Whether the fit has found the subject: it matches closely, or better than decoys beside it."""
+        """Whether the fit has found the subject: it matches closely, or better than shifts beside it."""
         if fit.match > CERTAIN_MATCH:
             return True
-        shifts = (np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) for x, y in DECOY_SHIFTS)
-        decoys = (fit.transform @ self._to_frame @ shift @ self._from_frame for shift in shifts)
-        return all(self.beats(level, fit, decoy) for decoy in decoys)
+        shifts = (np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) for x, y in NULL_SHIFTS)
+        null_samples = (fit.transform @ self._to_frame @ shift @ self._from_frame for shift in shifts)
+        return all(self.beats(level, fit, null) for null in null_samples)
 
     def beats(self, level: Level, fit: Fit, rival: np.ndarray) -> bool:
         """Whether the patches match better under the fit than under another transform, beyond chance."""

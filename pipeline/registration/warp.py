@@ -6,7 +6,7 @@ import numpy as np
 from ..compute.buffers import kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
-from ..compute.prefetch import prefetch
+from ..compute.simd import prefetch
 
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
@@ -70,7 +70,7 @@ def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_ro
                 np.float32(first_x),
                 np.float32(first_y),
             )
-            # A turn takes each run from another row, which makes memory the limit.
+            # A rotation takes each run from another row, which makes memory the limit.
             for ahead in range(j, j + count, _VECTOR):
                 prefetch(pixels, i + _ROWS_AHEAD, ahead)
             for step in range(np.int32(count)):

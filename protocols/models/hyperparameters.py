@@ -117,7 +117,7 @@ class PublishedHyperparameters(FrozenModel):
         )
 
 
-AnyRecipe = Annotated[Hyperparameters | PublishedHyperparameters, Field(discriminator="family")]
+AnyHyperparameters = Annotated[Hyperparameters | PublishedHyperparameters, Field(discriminator="family")]
 
 
 def _shared_shapes(classifier: str, bands: int, features: int, classes: int, length: Length) -> Shapes:

@@ -13,7 +13,14 @@ from ..data.image import ImageDescription
 from ..display import Displayed
 from ..errors import InputError
 from ..plan import Mode, Plan
-from .hyperparameters import MAX_WIDE_FEATURES, AnyRecipe, Length, PublishedHyperparameters, Rate, Shapes
+from .hyperparameters import (
+    MAX_WIDE_FEATURES,
+    AnyHyperparameters,
+    Length,
+    PublishedHyperparameters,
+    Rate,
+    Shapes,
+)
 from .regions import RegionHyperparameters
 
 if TYPE_CHECKING:
@@ -43,7 +50,7 @@ class PartialModel(FrozenModel):
 
     bands: PositiveInt
     features: int = Field(ge=1, le=MAX_WIDE_FEATURES)
-    recipe: AnyRecipe
+    recipe: AnyHyperparameters
     accuracy: Rate | None
     """Balanced, with unclassified pixels as errors, on data that neither fitting nor choosing saw."""
 

@@ -8,7 +8,7 @@ import pytest
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.training.early_stop import calibrate_stopping
-from bandloom.analysis.validation.held_out import Outcome
+from bandloom.analysis.validation.held_out import Predictions
 from bandloom.pipeline.classification.early_stop import map_change
 from bandloom.pipeline.classify import Classify
 from bandloom.protocols.errors import InputError
@@ -87,7 +87,8 @@ def test_the_limit_stays_below_the_change_at_which_a_held_out_scan_lost_accuracy
     def wrong(*counts):
         calls = (np.where(np.arange(1000) < count, 1 - target, target) for count in counts)
         return {
-            n: Outcome(target, np.ones(1000), target >= 0, np.eye(2)[:, own]) for n, own in enumerate(calls)
+            n: Predictions(target, np.ones(1000), target >= 0, np.eye(2)[:, own])
+            for n, own in enumerate(calls)
         }
 
     stops, provisional = toy_model("linear").header.checkpoints[:1], [wrong(10, 20, 60), wrong(0, 0, 0)]

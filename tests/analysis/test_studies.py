@@ -16,7 +16,7 @@ from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
 from bandloom.analysis.studies import Entry, Study, evaluate, read_study
 from bandloom.analysis.studies.reprocessing import reprocess
-from bandloom.analysis.studies.scans import survey
+from bandloom.analysis.studies.scans import check_scans
 from bandloom.analysis.train import Example, extract, fit
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.scan import ScanDescription
@@ -168,7 +168,7 @@ def test_a_rig_says_that_a_scan_is_simulated(tmp_path):
         writer = ScanWriter.create(tmp_path / rig, ScanDescription(**facts))
         writer.add(next(cube.frames()))
         entries.append(Entry(rig, tmp_path / rig, labels))
-    assert [scan.simulated for scan in survey(Study(entries))] == [True, False]
+    assert [scan.simulated for scan in check_scans(Study(entries))] == [True, False]
 
 
 def test_pixels_without_values_are_errors():

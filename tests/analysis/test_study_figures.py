@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 from bandloom.analysis.metrics import rates, score
 from bandloom.analysis.studies.folds import make_folds
 from bandloom.analysis.studies.metrics import StudyMetrics
-from bandloom.analysis.studies.units import Calls, Outcome
+from bandloom.analysis.studies.units import Calls, SubjectCounts
 
 SECOND = np.array([False, True])
 # Sensitivity and specificity of the twelve mice, in per cent: Table 2 of the tensor-svm paper.
@@ -18,18 +18,18 @@ MICE = np.array(
 )
 
 
-def outcome_of(counts, classes, positive):
+def counts_of(counts, classes, positive):
     """`counts` by true class, then called class."""
     truth, called = (np.repeat(each.ravel() + 1, np.ravel(counts)) for each in np.indices(np.shape(counts)))
-    return Outcome.of(Calls(truth, called, np.isin(called, positive) * 1.0), classes, positive)
+    return SubjectCounts.of(Calls(truth, called, np.isin(called, positive) * 1.0), classes, positive)
 
 
 def test_twelve_mice_give_their_published_means_with_nobody_left_out():
-    outcomes = [
-        outcome_of(size * np.array([[right, 1000 - right], [1000 - found, found]]), [1, 2], [2])
+    tallies = [
+        counts_of(size * np.array([[right, 1000 - right], [1000 - found, found]]), [1, 2], [2])
         for size, (found, right) in enumerate(np.rint(MICE.T * 10).astype(int), 1)
     ]
-    figures = StudyMetrics(outcomes, SECOND)
+    figures = StudyMetrics(tallies, SECOND)
     for name, published, values in zip(
         ("sensitivity", "specificity"), ((86.8, 17.6), (90.4, 8.9)), MICE, strict=True
     ):
@@ -49,7 +49,7 @@ def test_twelve_mice_give_their_published_means_with_nobody_left_out():
 def test_three_classes_of_oral_sites(by_call, sensitivity, specificity, accuracy):
     """Table 3 of the wide-field paper: dysplasia called cancer is found, though not correct."""
     figures = StudyMetrics(
-        [outcome_of(np.transpose(by_call), [1, 2, 3], [2, 3])], np.array([False, True, True])
+        [counts_of(np.transpose(by_call), [1, 2, 3], [2, 3])], np.array([False, True, True])
     )
     found = [figures.pooled[name] for name in ("sensitivity", "specificity", "accuracy")]
     assert found == pytest.approx([sensitivity, specificity, accuracy], abs=0.001)
@@ -61,7 +61,7 @@ def test_the_roc_agrees_with_scikit_learn_when_subjects_weigh_alike():
     truths = [rng.integers(1, 3, size) for size in (40, 900, 200)] + [np.full(30, 2), np.full(70, 1)]
     chances = [np.clip(rng.normal(0.2 * t + rng.random() / 3, 0.2), 0, 1).round(2) for t in truths]
     calls = [Calls(t, 1 + (p > 0.5), p) for t, p in zip(truths, chances, strict=True)]
-    figures = StudyMetrics([Outcome.of(each, [1, 2], [2]) for each in calls], SECOND)
+    figures = StudyMetrics([SubjectCounts.of(each, [1, 2], [2]) for each in calls], SECOND)
     truth, chance = np.concatenate(truths) == 2, np.concatenate(chances)
     weight = np.concatenate([1 / np.bincount(t)[t] for t in truths])
     assert figures.estimate("auc").value == pytest.approx(roc_auc_score(truth, chance, sample_weight=weight))
@@ -76,12 +76,12 @@ def test_the_roc_agrees_with_scikit_learn_when_subjects_weigh_alike():
 
 def test_the_unclassified_are_errors_in_every_rate_and_in_the_auc():
     truth, called = np.random.default_rng(1).integers(0, 4, (2, 30, 30))
-    outcome = Outcome.of(Calls(truth, called, (truth == 3) * 1.0), [1, 2, 3], [3])
+    counts = SubjectCounts.of(Calls(truth, called, (truth == 3) * 1.0), [1, 2, 3], [3])
     positive, expected = np.array([False, False, True]), score(called, truth, 3)
-    for name, value in rates(outcome.confusion, positive).items():
+    for name, value in rates(counts.confusion, positive).items():
         assert value == pytest.approx(getattr(expected, name, expected.dice))
     classified = [(called[own] != 0).mean() for own in (truth == 3, np.isin(truth, (1, 2)))]
-    assert StudyMetrics([outcome], positive).estimate("auc").value == pytest.approx(np.prod(classified))
+    assert StudyMetrics([counts], positive).estimate("auc").value == pytest.approx(np.prod(classified))
 
 
 @pytest.mark.parametrize("seed", range(5))

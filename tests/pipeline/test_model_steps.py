@@ -14,7 +14,7 @@ from bandloom.pipeline.classification.contour import active_contour
 from bandloom.pipeline.classification.inference import best_class, familiar, novelty_measures
 from bandloom.pipeline.classification.projection import Projection
 from bandloom.pipeline.classification.published import filter_patches
-from bandloom.pipeline.classification.smoothed import level
+from bandloom.pipeline.classification.smoothed import normalise_scores
 from bandloom.pipeline.classification.smoothing import EdgeSmoother
 from bandloom.pipeline.classification.spectra import ROUGHNESS, glare_limit, sums_of
 from bandloom.pipeline.compute import parallel
@@ -170,5 +170,7 @@ def test_levelling_follows_the_subject_and_invents_no_class(healthy, tumour, row
     truth = np.indices((100, 100))[0] < rows
     along = np.where(truth, tumour, healthy) + np.random.default_rng(0).normal(0, 0.12, truth.shape)
     scores = np.float32([0.5 - along, along - 0.5])
-    level(scores, np.ones(truth.shape, bool), {"class_levels": np.float32([[0.5, -0.5], [-0.5, 0.5]])})
+    normalise_scores(
+        scores, np.ones(truth.shape, bool), {"class_levels": np.float32([[0.5, -0.5], [-0.5, 0.5]])}
+    )
     assert (best_class(scores) == truth).mean() > 0.995

@@ -7,8 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from bandloom.pipeline.compute.prefetch import prefetch
-from bandloom.pipeline.compute.simd import LANES, batch_adder, masked_dot
+from bandloom.pipeline.compute.simd import LANES, batch_adder, masked_dot, prefetch
 
 dot, add = masked_dot(256), batch_adder(LANES)
 

@@ -7,10 +7,10 @@ from skimage.measure import points_in_poly
 from bandloom.analysis.regions.estimators import RegionFeatures
 from bandloom.pipeline.regions.features import (
     ColourImage,
-    Patch,
+    RegionMask,
     first_order,
     frequency_shares,
-    patch_of,
+    mask_of,
     texture,
 )
 from bandloom.protocols.models.regions import FEATURES
@@ -22,8 +22,8 @@ WHOLE = slice(None), slice(None)
 LEFT = np.tile(np.arange(60) < 30, (40, 1))
 
 
-def mask_of(region, shape):
-    mask, patch = np.zeros(shape, bool), patch_of(region, shape)
+def pixels_of(region, shape):
+    mask, patch = np.zeros(shape, bool), mask_of(region, shape)
     mask[patch.window] = patch.inside
     return mask
 
@@ -37,14 +37,14 @@ def picture():
 def test_outlines_cover_the_pixels_that_scikit_image_finds(seed):
     corners = np.random.default_rng(seed).uniform(-15, 55, (9, 2))
     centres = np.argwhere(np.ones((30, 40)))[:, ::-1]
-    found = mask_of(Region(name="tangle", outline=corners.tolist()), (30, 40))
+    found = pixels_of(Region(name="tangle", outline=corners.tolist()), (30, 40))
     np.testing.assert_array_equal(found.ravel(), points_in_poly(centres, corners))
 
 
 def test_holes_and_islands_survive_as_one_outline():
     inside = np.random.default_rng(0).random((20, 25)) < 0.6
     drawn = LabelRegion("speckle", None, (slice(3, 23), slice(7, 32)), inside)
-    np.testing.assert_array_equal(mask_of(outlined([drawn])[0], (30, 40)), drawn.mask((30, 40)))
+    np.testing.assert_array_equal(pixels_of(outlined([drawn])[0], (30, 40)), drawn.mask((30, 40)))
 
 
 def test_texture_agrees_with_scikit_image():
@@ -87,7 +87,9 @@ def test_the_98_features_are_what_their_names_say():
 
 def test_glare_and_its_rim_are_left_out_and_too_much_gives_a_reason():
     def features(planes, normals=(~LEFT,)):
-        return ColourImage(planes).features([Patch(WHOLE, LEFT)], [Patch(WHOLE, each) for each in normals])[0]
+        return ColourImage(planes).features(
+            [RegionMask(WHOLE, LEFT)], [RegionMask(WHOLE, each) for each in normals]
+        )[0]
 
     planes, mean = picture(), FEATURES.index("mean")
     planes[:, 9:16, 9:16] = 5

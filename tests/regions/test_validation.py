@@ -11,7 +11,7 @@ from bandloom.analysis.regions.tables import contrast_table
 from bandloom.analysis.regions.unit import RegionUnit
 from bandloom.analysis.studies.folds import make_folds
 from bandloom.analysis.studies.metrics import StudyMetrics
-from bandloom.pipeline.regions.inference import judge
+from bandloom.pipeline.regions.inference import classify_region
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.models.regions import FEATURES, ImageType
 from bandloom.store.model import model_from_bytes, model_to_bytes
@@ -36,11 +36,11 @@ def samples(seed, subjects=20, effect=0.0, classes=2, repeats=1, shuffled=False,
 
 
 def nested_auc(made, method, seed, folds=2):
-    unit, outcomes = RegionUnit(), []
+    unit, tallies = RegionUnit(), []
     for held in make_folds({each.name: each.classes for each in made}, {1: "a", 2: "b"}, folds, seed):
         model = unit.fit([each for each in made if each.name not in held], method, seed)
-        outcomes += [unit.test(model, [], [e for e in made if e.name == s], [2]).outcome for s in held]
-    return StudyMetrics(outcomes, np.array([False, True])).estimate("auc").value
+        tallies += [unit.test(model, [], [e for e in made if e.name == s], [2]).counts for s in held]
+    return StudyMetrics(tallies, np.array([False, True])).estimate("auc").value
 
 
 @pytest.mark.parametrize("method", ["roi-lda", "roi-tree"])
@@ -56,10 +56,10 @@ def test_three_classes_are_told_apart_by_the_right_modality(method):
     assert [each.modality for each in model.header.subsets] == ["white light", "autofluorescence", "combined"]
     assert model.header.subsets[model.header.chosen].features == (("glow", "red-to-green ratio"),)
     sites = averaged(new)
-    verdicts = [judge(model, site.name, site.images) for site in sites]
+    verdicts = [classify_region(model, site.name, site.images) for site in sites]
     assert [each.value for each in verdicts] == [site.value for site in sites]
     assert 0.7 < np.mean([max(each.probabilities.values()) for each in verdicts]) < 0.98
-    strange = judge(model, "drape", {"glow": sites[0].images["glow"] - 100})
+    strange = classify_region(model, "drape", {"glow": sites[0].images["glow"] - 100})
     assert (strange.value, strange.probabilities) == (0, {})
     assert "unlike any in training" in strange.reason
 
@@ -67,7 +67,10 @@ def test_three_classes_are_told_apart_by_the_right_modality(method):
 def test_a_model_of_noise_is_not_sure_of_anything():
     models = [RegionUnit().fit(samples(seed, 30), "roi-lda", 0) for seed in range(4)]
     sites = averaged(samples(9, 30))
-    assert np.mean([max(judge(m, "", s.images).probabilities.values()) for m in models for s in sites]) < 0.65
+    assert (
+        np.mean([max(classify_region(m, "", s.images).probabilities.values()) for m in models for s in sites])
+        < 0.65
+    )
 
 
 def test_small_studies_are_refused_with_the_cause():

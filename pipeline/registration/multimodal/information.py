@@ -80,8 +80,8 @@ class Information:
         shifts = [
             np.array([0, 0, r * np.cos(a), 0, 0, r * np.sin(a)]) for r, a in zip(radii, angles, strict=True)
         ]
-        decoys = [self.measure(step + shift, False)[0] for shift in shifts]
-        return float((self.measure(step, False)[0] - np.mean(decoys)) / (np.std(decoys) + 1e-4))
+        null_samples = [self.measure(step + shift, False)[0] for shift in shifts]
+        return float((self.measure(step, False)[0] - np.mean(null_samples)) / (np.std(null_samples) + 1e-4))
 
     def _placing(self, step: np.ndarray) -> np.ndarray:
         return self._start @ (self._to_pixels + np.vstack([step.reshape(2, 3), np.zeros(3)]))

@@ -20,7 +20,7 @@ LEAST_OVERLAP = 0.25
 MOST_ERROR_SHARES = 0.002, 0.005
 STILL_PX = 0.2
 SCALES = 1.06 ** np.arange(-7, 8)
-TURNS_DEGREES = range(-12, 13, 4)
+ROTATIONS_DEGREES = range(-12, 13, 4)
 
 _AFFINE = np.eye(6)
 
@@ -60,7 +60,7 @@ def _starts(
 ) -> Iterator[tuple[np.ndarray, float]]:
     yield best_shifts(fixed, moving, guesses)[0], LEAST_PROMINENCE
     yield guesses[0], LEAST_PROMINENCE
-    wide = (turned(fixed, guesses[0], scale, turn) for scale in SCALES for turn in TURNS_DEGREES)
+    wide = (rotated(fixed, guesses[0], scale, angle) for scale in SCALES for angle in ROTATIONS_DEGREES)
     for start in best_shifts(fixed, moving, wide)[:2]:
         yield start, LEAST_PROMINENCE_OF_A_SEARCH
 
@@ -72,7 +72,7 @@ def _refine(
     side = max(fixed.shape)
     coarsest, finest = max(1, side / THUMBNAIL_SIDE), max(1, side / FINEST_SIDE)
     most_error = float(np.clip(1.0, *np.multiply(MOST_ERROR_SHARES, side)))
-    # Zoom, turn and shift. Steps act on places within -1 to 1, so the aspect ratio enters.
+    # Zoom, rotation and shift. Steps act on places within -1 to 1, so the aspect ratio enters.
     aspect = fixed.shape[0] / fixed.shape[1]
     rigid = np.array([[1, 0, 0, 0, aspect, 0], [0, -aspect, 0, 1, 0, 0], _AFFINE[2], _AFFINE[5]])
     fits: list[tuple[float, np.ndarray]] = []
@@ -111,8 +111,8 @@ def warm_up() -> None:
     Information(picture, picture, np.eye(3), 1).measure(np.zeros(6))
 
 
-def turned(fixed: Picture, guess: np.ndarray, scale: float, degrees: float) -> np.ndarray:
-    """The guess, after a turn and a change of size about the fixed picture's centre."""
+def rotated(fixed: Picture, guess: np.ndarray, scale: float, degrees: float) -> np.ndarray:
+    """The guess, after a rotation and a change of size about the fixed picture's centre."""
     about_centre = cv2.getRotationMatrix2D(tuple(fixed.centre[:2]), degrees, scale)
     return guess @ np.vstack([about_centre, [0, 0, 1]])
 
