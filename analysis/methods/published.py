@@ -37,7 +37,7 @@ class Fold:
 
     def finish(self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool) -> Learned:
         """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
-        pixels, params = self.pixels, self.recipe
+        pixels, params = self.pixels, self.params
         means, variances = features.mean(axis=0, dtype=float), features.var(axis=0, dtype=float)
         scales = np.sqrt(len(means) * (variances if alike else np.full(len(means), variances.mean()))) + 1e-12
         chosen = np.sort(balanced_sample(pixels.target, CLASSIFIER_PIXELS[params.classifier], 0))
