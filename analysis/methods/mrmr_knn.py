@@ -12,10 +12,10 @@ from ...protocols.models.model import NOTES
 from ..estimators.mrmr import Mrmr, binned, pairwise_information
 from ..estimators.spectra import FEATURE_TYPES, SpectralFeatures
 from ..training.patches import Patch
-from ..training.pixel_sample import Pixels
+from ..training.pixel_sample import PixelSample
 from ..validation.model_selection import Fitted, Learned
 from .pixels import PixelMethod, TrainingTask
-from .published import Fold, published_params
+from .published import TrainingSet, published_params
 
 GLARE_PEAK_SHARE = 0.05
 # The picture of all pairs is thinned to this many features, and pixels.
@@ -28,7 +28,7 @@ def _fit(task: TrainingTask) -> Fitted:
     selectors: list[Mrmr] = []
     plotted: dict[str, np.ndarray] = {}
 
-    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
         # Glare is found in each image alone, so every fold has the same.
         glare.extend(_glare(patch, params) for patch in patches[len(glare) :])
         clear = pixels.select(
@@ -36,7 +36,7 @@ def _fit(task: TrainingTask) -> Fitted:
         )
         if set(clear.target) != set(pixels.target):
             raise InputError("Glare removal takes every pixel of a class for glare. Use another method.")
-        training = Fold(params, patches, clear)
+        training = TrainingSet(params, patches, clear)
         features = extractor.fit_transform(training.spectra())
         selectors.append(Mrmr().fit(features, clear.target))
         plotted["features"] = features[:: len(features) // PLOTTED_PIXELS + 1]

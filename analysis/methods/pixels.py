@@ -10,11 +10,10 @@ from ...protocols.errors import InputError
 from ...protocols.models.hyperparameters import Hyperparameters
 from ...protocols.models.model import NOTES, Bands, Model, PixelHeader, Preprocessing
 from ...protocols.models.model_plans import narrowed
-from ..training.budget import Budget, pick_bands
-from ..training.early_stop import HeldOut, calibrate_stopping
+from ..training.budget import Budget, HeldOut, calibrate_stopping, pick_bands
 from ..training.examples import Example, common_bands, common_classes, own_classes
 from ..training.patches import FOLDS, Patch
-from ..training.pixel_sample import Pixels
+from ..training.pixel_sample import PixelSample
 from ..training.samples import Sample, brightest_spectrum, extract_pixels, tenths
 from ..validation.folds import assign_folds
 from ..validation.model_selection import Fitted, Validation
@@ -152,7 +151,7 @@ def _validations(
 ) -> tuple[Validation, Validation]:
     """For the final map, and for the provisional ones."""
     full, reduced = [each[0] for each in patches], [each[-1] for each in patches]
-    pixels = Pixels.draw(full, len(classes), rng)
+    pixels = PixelSample.draw(full, len(classes), rng)
     counts = np.bincount(pixels.target, None, len(classes))
     for (value, name), count in zip(classes.items(), counts, strict=True):
         if count < MIN_PIXELS_PER_CLASS:
@@ -161,7 +160,7 @@ def _validations(
                 f"{MIN_PIXELS_PER_CLASS}. Pixels that are saturated, missing or out of view do not count."
             )
     validation = Validation(full, pixels, len(classes), folds)
-    few = Pixels.draw(reduced, len(classes), rng)
+    few = PixelSample.draw(reduced, len(classes), rng)
     # Thin strokes of labels fall between the pixels of a reduced map.
     if np.bincount(few.target, minlength=len(classes)).min() < MIN_PROVISIONAL_PIXELS_PER_CLASS:
         return validation, validation

@@ -11,7 +11,7 @@ from ...protocols.models.hyperparameters import PublishedHyperparameters
 from ..estimators.svm import TunedSvm
 from ..training.fitting import fit_screen
 from ..training.patches import Patch
-from ..training.pixel_sample import Pixels
+from ..training.pixel_sample import PixelSample
 from ..validation.folds import balanced_sample
 from ..validation.model_selection import Learned
 from .pixels import TrainingTask
@@ -21,12 +21,12 @@ CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
 
 
 @dataclass(frozen=True)
-class Fold:
+class TrainingSet:
     """The labelled pixels that a partial model may be fitted on."""
 
     params: PublishedHyperparameters
     patches: Sequence[Patch]
-    pixels: Pixels
+    pixels: PixelSample
 
     def neighbourhoods(self) -> np.ndarray:
         """Pixels, 3, 3, bands; the middle pixel stands in for a missing one, as it does in a map."""

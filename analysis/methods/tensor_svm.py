@@ -13,10 +13,10 @@ from ...protocols.models.hyperparameters import MAX_FEATURES, PublishedHyperpara
 from ..estimators.hoda import Hoda
 from ..estimators.spectra import CleanSpectra
 from ..training.patches import Patch
-from ..training.pixel_sample import Pixels
+from ..training.pixel_sample import PixelSample
 from ..validation.model_selection import Fitted, Learned
 from .pixels import PixelMethod, TrainingTask
-from .published import Fold, published_params
+from .published import TrainingSet, published_params
 
 GFP_NM = (508.0, 510.0)
 # Half of the paper's step.
@@ -39,8 +39,8 @@ def _fit(task: TrainingTask) -> Fitted:
     contour_px = round(max(1, task.field_px / CONTOUR_PER_FIELD), 1)
     params, cleaner = _preprocessing(task, features="tensor", classifier="svm", contour_px=contour_px)
 
-    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
-        training, hoda = Fold(params, patches, pixels), Hoda(max_features=MAX_FEATURES)
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+        training, hoda = TrainingSet(params, patches, pixels), Hoda(max_features=MAX_FEATURES)
         features = hoda.fit_transform(cleaner.fit_transform(training.neighbourhoods()), pixels.target)
         down, across, spectral = hoda.factors_
         arrays = {
@@ -58,8 +58,8 @@ TENSOR_SVM = PixelMethod(_fit)
 def _fit_baseline(features: str, classifier: str, task: TrainingTask) -> Fitted:
     params, cleaner = _preprocessing(task, features=features, classifier=classifier)
 
-    def learn(patches: Sequence[Patch], pixels: Pixels) -> Learned:
-        training = Fold(params, patches, pixels)
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+        training = TrainingSet(params, patches, pixels)
         spectra = cleaner.fit_transform(training.spectra()).astype(float)
         axes = np.eye(spectra.shape[1])
         if features == "principal":

@@ -14,7 +14,7 @@ from ...pipeline.classification.smoothed import FEATURES, class_levels, smooth_f
 from ...pipeline.classification.smoothing import EdgeSmoother
 from ...protocols.models.hyperparameters import MAX_FEATURES, NOVELTY_COMPONENTS, Hyperparameters
 from .patches import Patch
-from .pixel_sample import Pixels
+from .pixel_sample import PixelSample
 
 GUIDE_FEATURES = 4
 CENTRES_PER_FEATURE = 24
@@ -38,7 +38,9 @@ class Features:
 class Projected:
     """Fits a projection of the first `bands` bands on `pixels`, and applies it to every patch."""
 
-    def __init__(self, patches: Sequence[Patch], pixels: Pixels, bands: int, params: Hyperparameters) -> None:
+    def __init__(
+        self, patches: Sequence[Patch], pixels: PixelSample, bands: int, params: Hyperparameters
+    ) -> None:
         self._pixels = pixels
         mean, projection = _fit_projection(pixels, bands, params)
         self._planes = [_project(patch.bands, projection, mean) for patch in patches]
@@ -86,7 +88,7 @@ def _project(bands: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.nda
     return read(projection, bands[: len(mean)])
 
 
-def fit_screen(pixels: Pixels, spectra: np.ndarray) -> dict[str, np.ndarray]:
+def fit_screen(pixels: PixelSample, spectra: np.ndarray) -> dict[str, np.ndarray]:
     """The arrays that tell unfamiliar spectra and errors of gain, given the pixels' spectra as columns."""
     mean, _, novelty = _leading_components(pixels, len(spectra))
     mean, novelty = mean.astype(np.float32), novelty.astype(np.float32)
@@ -95,12 +97,12 @@ def fit_screen(pixels: Pixels, spectra: np.ndarray) -> dict[str, np.ndarray]:
     return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits, "usual_variation": usual}
 
 
-def _between_classes(pixels: Pixels, bands: int) -> np.ndarray:
+def _between_classes(pixels: PixelSample, bands: int) -> np.ndarray:
     centred = pixels.means[:, :bands] - pixels.means[:, :bands].mean(axis=0)
     return centred.T @ centred / len(centred)
 
 
-def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _leading_components(pixels: PixelSample, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean spectrum, the scatter between classes, and the novelty components."""
     mean, between = pixels.means[:, :bands].mean(axis=0), _between_classes(pixels, bands)
     leading = (max(0, bands - NOVELTY_COMPONENTS), bands - 1)
@@ -110,7 +112,9 @@ def _leading_components(pixels: Pixels, bands: int) -> tuple[np.ndarray, np.ndar
     return mean, between, novelty
 
 
-def _fit_projection(pixels: Pixels, bands: int, params: Hyperparameters) -> tuple[np.ndarray, np.ndarray]:
+def _fit_projection(
+    pixels: PixelSample, bands: int, params: Hyperparameters
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum; and the novelty components above the features, one a row."""
     mean, between, novelty = _leading_components(pixels, bands)
     within = pixels.within_classes[:bands, :bands]
@@ -152,7 +156,7 @@ def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
     return limits.astype(np.float32)
 
 
-def _usual_variation(pixels: Pixels, bands: int) -> np.ndarray:
+def _usual_variation(pixels: PixelSample, bands: int) -> np.ndarray:
     """The spectra's components, each scaled by the root of the share of it that is not an error of gain."""
     total = pixels.within_classes[:bands, :bands] + _between_classes(pixels, bands)
     variances, components = scipy.linalg.eigh(
@@ -162,7 +166,9 @@ def _usual_variation(pixels: Pixels, bands: int) -> np.ndarray:
     return (components * np.sqrt(variances / (variances + USUAL_GAIN_ERROR**2))).T.astype(np.float32, "C")
 
 
-def _median_limits(features: np.ndarray, pixels: Pixels, projection: np.ndarray) -> dict[str, np.ndarray]:
+def _median_limits(
+    features: np.ndarray, pixels: PixelSample, projection: np.ndarray
+) -> dict[str, np.ndarray]:
     """The axis that tells each class from the rest, and where along it an image's median may lie."""
     means, gains = pixels.class_means(features), USUAL_GAIN_ERROR * projection[NOVELTY_COMPONENTS:]
     within = shrunk(pixels.scatter(features - means[pixels.target]) + gains @ gains.T)
@@ -181,7 +187,7 @@ def _edge_weights(steps: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _fit_linear(features: np.ndarray, pixels: Pixels, params: Hyperparameters) -> dict[str, np.ndarray]:
+def _fit_linear(features: np.ndarray, pixels: PixelSample, params: Hyperparameters) -> dict[str, np.ndarray]:
     """Linear discriminant analysis, with every class equally likely."""
     means = pixels.class_means(features)
     within = pixels.scatter(features - means[pixels.target])
@@ -190,7 +196,7 @@ def _fit_linear(features: np.ndarray, pixels: Pixels, params: Hyperparameters) -
     return {"class_weights": np.column_stack([slopes, -(slopes * means).sum(axis=1) / 2]).astype(np.float32)}
 
 
-def _fit_rbf(features: np.ndarray, pixels: Pixels, params: Hyperparameters) -> dict[str, np.ndarray]:
+def _fit_rbf(features: np.ndarray, pixels: PixelSample, params: Hyperparameters) -> dict[str, np.ndarray]:
     """Ridge regression of class membership on Gaussians around some of the pixels."""
     count = min(params.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
     chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)

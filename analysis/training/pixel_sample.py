@@ -13,7 +13,7 @@ TRAINING_PIXELS = 8000
 
 
 @dataclass(frozen=True)
-class Pixels:
+class PixelSample:
     """A sample of labelled pixels, one a row, shared equally between classes and patches."""
 
     patch: np.ndarray
@@ -27,13 +27,13 @@ class Pixels:
     """The difference to the next pixel: noise and fine texture."""
 
     @classmethod
-    def draw(cls, patches: Sequence[Patch], classes: int, rng: np.random.Generator) -> "Pixels":
+    def draw(cls, patches: Sequence[Patch], classes: int, rng: np.random.Generator) -> "PixelSample":
         quota = max(100, TRAINING_PIXELS // (classes * len(patches)))
         parts = [_draw(patch, number, classes, quota, rng) for number, patch in enumerate(patches)]
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def select(self, rows: np.ndarray) -> "Pixels":
-        return Pixels(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def select(self, rows: np.ndarray) -> "PixelSample":
+        return PixelSample(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @cached_property
     def weights(self) -> np.ndarray:

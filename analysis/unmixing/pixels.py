@@ -32,7 +32,7 @@ def frames_to_unmix(cube: FrameSource) -> Iterator[Frame]:
     return registered_frames(cube) if cube.image.mode else calibrated_frames(as_stored(cube))
 
 
-class Pixels:
+class PixelReader:
     """A pixel's place is its row times the width, plus its column."""
 
     def __init__(self, cube: FrameSource, halvings: int, progress: Progress | None = None) -> None:

@@ -14,7 +14,7 @@ from ..inputs import CubeLike, frame_source
 from ..training.examples import Progress
 from . import linear, nonnegative
 from .components import Components
-from .pixels import Pixels, sample_places
+from .pixels import PixelReader, sample_places
 
 METHODS = ("ica", "pca", "nmf")
 MAX_BANDS = 4096
@@ -64,7 +64,7 @@ def unmix_each_way(
         raise InputError(
             f"{cube.name} has {cube.image.calibrated().shape[0]} bands; unmixing takes 2 to {MAX_BANDS}."
         )
-    pixels, found = Pixels(cube, int(halve), progress), {}
+    pixels, found = PixelReader(cube, int(halve), progress), {}
     if "nmf" in methods:
         bands, sample = pixels.sample(seed)
         count = linear.component_count(linear.find_axes(sample, components), components)
@@ -106,14 +106,16 @@ def unmix_known(
                 f"Spectrum '{name}' has {np.size(spectrum)} values, but {cube.name} has "
                 f"{cube.image.calibrated().shape[0]} bands."
             )
-    pixels = Pixels(cube, int(halve), progress)
+    pixels = PixelReader(cube, int(halve), progress)
     bands, _ = pixels.sample(0)
     known = np.array(list(spectra.values()), float)[:, bands]
     nonnegative.check_distinct(known)
     return _amounts(pixels, "known", bands, known, tuple(spectra))
 
 
-def _denoised(pixels: Pixels, bands: np.ndarray, sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _denoised(
+    pixels: PixelReader, bands: np.ndarray, sample: np.ndarray, count: int, seed: int
+) -> np.ndarray:
     """The sample, within the space that a much smoother image spans.
 
     Smoothing leaves that space as it is but removes shot noise, which would else outweigh a weak component.
@@ -126,7 +128,7 @@ def _denoised(pixels: Pixels, bands: np.ndarray, sample: np.ndarray, count: int,
     )
     if halvings <= pixels.halvings:
         return sample
-    coarse = Pixels(pixels.cube, halvings, pixels.progress)
+    coarse = PixelReader(pixels.cube, halvings, pixels.progress)
     values = coarse.gather(sample_places(coarse.rows * coarse.columns, coarse.bands, seed))[bands]
     whole = np.isfinite(values).all(axis=0)
     if whole.mean() < 0.5:
@@ -139,7 +141,7 @@ def _denoised(pixels: Pixels, bands: np.ndarray, sample: np.ndarray, count: int,
 
 
 def _principal_scores(
-    pixels: Pixels, components: int | None, seed: int
+    pixels: PixelReader, components: int | None, seed: int
 ) -> tuple[PrincipalAxes, np.ndarray, bool]:
     def project(axes: PrincipalAxes) -> np.ndarray:
         directions = np.array(axes.axes[: linear.component_count(axes, components)])
@@ -155,7 +157,7 @@ def _principal_scores(
     return axes, project(axes), False
 
 
-def _gathered_live(pixels: Pixels, components: int | None) -> PrincipalAxes | None:
+def _gathered_live(pixels: PixelReader, components: int | None) -> PrincipalAxes | None:
     cube, scan = pixels.cube, stored_scan(pixels.cube)
     for finding in load_findings(scan.path) if scan and pixels.halvings == 1 else ():
         if (finding.acquisition, finding.name) == (cube.image.name, FINDING):
@@ -167,7 +169,7 @@ def _gathered_live(pixels: Pixels, components: int | None) -> PrincipalAxes | No
 
 
 def _amounts(
-    pixels: Pixels, method: str, bands: np.ndarray, spectra: np.ndarray, names: tuple[str, ...] = ()
+    pixels: PixelReader, method: str, bands: np.ndarray, spectra: np.ndarray, names: tuple[str, ...] = ()
 ) -> Components:
     products = pixels.project(bands, spectra, np.zeros(len(bands)))
     valid = np.isfinite(products.sum(axis=0))
@@ -176,7 +178,7 @@ def _amounts(
 
 
 def _assemble(
-    pixels: Pixels,
+    pixels: PixelReader,
     method: str,
     bands: np.ndarray,
     spectra: np.ndarray,

@@ -16,7 +16,7 @@ from ...protocols.models.hyperparameters import AnyHyperparameters, Hyperparamet
 from ...protocols.models.model import PartialModel
 from ..training.fitting import Projected
 from ..training.patches import FOLDS, Patch
-from ..training.pixel_sample import Pixels
+from ..training.pixel_sample import PixelSample
 from .held_out import Predictions, calibrate
 
 # The first candidate within this share of the fewest errors wins: a few subjects rank them only roughly.
@@ -30,7 +30,7 @@ Cells = frozenset[int]
 EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
 
 Learned = tuple[PublishedHyperparameters, dict[str, np.ndarray]]
-Learner = Callable[[Sequence[Patch], Pixels], Learned]
+Learner = Callable[[Sequence[Patch], PixelSample], Learned]
 """Fits all of a model, its tuning and probabilities included, on nothing but the given pixels."""
 
 
@@ -42,20 +42,22 @@ class Fitted(NamedTuple):
 class Validation:
     """Cross-validates pixel models by subject, or by block where there is only one."""
 
-    def __init__(self, patches: Sequence[Patch], pixels: Pixels, classes: int, folds: np.ndarray) -> None:
+    def __init__(
+        self, patches: Sequence[Patch], pixels: PixelSample, classes: int, folds: np.ndarray
+    ) -> None:
         """`folds` gives each subject's, of `FOLDS`."""
         self._patches, self._pixels, self._classes = patches, pixels, classes
         self._pixel_cells = folds[pixels.subject] * FOLDS + pixels.block
         self._patch_cells = [int(folds[patch.subject]) * FOLDS + patch.block for patch in patches]
         self._all = frozenset(int(cell) for cells in self._patch_cells for cell in np.unique(cells))
-        self._subsets: dict[Cells, Pixels] = {}
+        self._subsets: dict[Cells, PixelSample] = {}
         self.states_accuracy = True
         """If not, `fit_with` spares itself the folds."""
         self.held_out: dict[int, Predictions] = {}
         """How each patch fared in the last `fit`, by its number, where subjects are held out."""
         self._order: Callable[[Cells], list[int]] | None = None
 
-    def pick_bands(self, pick: Callable[[Pixels], list[int]], follower: "Validation") -> list[int]:
+    def pick_bands(self, pick: Callable[[PixelSample], list[int]], follower: "Validation") -> list[int]:
         """From now on, each part that `fit` trains on picks its own bands. Gives those of the whole."""
         self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
         return self._order(EVERY_CELL)
@@ -143,12 +145,12 @@ class Validation:
             and any(self._scored(number, held).any() for number in range(len(self._patches)))
         ]
 
-    def _subset(self, cells: Cells) -> Pixels:
+    def _subset(self, cells: Cells) -> PixelSample:
         if cells not in self._subsets:
             self._subsets[cells] = self._pixels.select(np.isin(self._pixel_cells, list(cells)))
         return self._subsets[cells]
 
-    def _narrowed(self, cells: Cells, bands: int) -> tuple[Sequence[Patch], Pixels]:
+    def _narrowed(self, cells: Cells, bands: int) -> tuple[Sequence[Patch], PixelSample]:
         """The patches, and these cells' pixels, with the first of the bands that these cells pick."""
         pixels = self._subset(cells)
         if self._order is None:

@@ -8,7 +8,7 @@ from ..compute.parallel import in_halves
 
 # An imputed value costs 1, 2 or 4, by how far away its evidence is. A pixel may spend this much a band.
 ALLOWANCE = 0.6
-# Beyond that it is sparsely observed, provided that it was measured in this share of the bands, and this many.
+# Beyond that it is sparsely observed, if it was measured in this share of the bands, and this many.
 SPARSE_SHARE, SPARSE_BANDS = 1 / 6, 3
 SPARSE_PROBABILITY = 0.99
 # Evidence is near within this fraction of the field's width, since glare and motion scale with the field.

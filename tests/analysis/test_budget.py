@@ -7,7 +7,7 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, extract, fit, train
-from bandloom.analysis.training.early_stop import calibrate_stopping
+from bandloom.analysis.training.budget import calibrate_stopping
 from bandloom.analysis.validation.held_out import Predictions
 from bandloom.pipeline.classification.early_stop import map_change
 from bandloom.pipeline.classify import Classify
