@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from bandloom.pipeline.classification.contour import ROUNDS, SETTLED, active_contour
+from bandloom.pipeline.classification.contour import ROUNDS, TOLERANCE, active_contour
 from bandloom.simulators.phantom import TUMOUR, make_phantom
 from benchmarks.rows import Row
 from tests.support.contours import energy, medians, noisy_map
@@ -19,7 +19,7 @@ def graph_cut_contour(probability: np.ndarray, weight: float) -> np.ndarray:
     inside, before = probability > 0.5, (np.inf, np.inf)
     for _ in range(ROUNDS):
         levels = medians(probability[::4, ::4], inside[::4, ::4])
-        if np.abs(np.subtract(levels, before)).max() < SETTLED:
+        if np.abs(np.subtract(levels, before)).max() < TOLERANCE:
             break
         graph, before = maxflow.Graph[float](probability.size, 2 * probability.size), levels
         nodes = graph.add_grid_nodes(probability.shape)
