@@ -27,11 +27,11 @@ ACCUMULATORS = {BAND_FRAMES: BandAccumulator, LINE_FRAMES: LineAccumulator}
 STAND_IN_NM = 20.0
 
 
-def predictor(recipe: Hyperparameters | PublishedHyperparameters, arrays: Arrays) -> Predictor:
+def predictor(params: Hyperparameters | PublishedHyperparameters, arrays: Arrays) -> Predictor:
     return (
-        SmoothedPredictor(recipe, arrays)
-        if isinstance(recipe, Hyperparameters)
-        else PublishedPredictor(recipe, arrays)
+        SmoothedPredictor(params, arrays)
+        if isinstance(params, Hyperparameters)
+        else PublishedPredictor(params, arrays)
     )
 
 
@@ -42,12 +42,12 @@ class Classify(Stage):
         assert isinstance(model.header, PixelHeader)
         self._header = model.header
         self._predictors = [
-            predictor(checkpoint.recipe, model.checkpoint_arrays(position))
-            for position, checkpoint in enumerate(model.header.checkpoints)
+            predictor(partial.recipe, model.checkpoint_arrays(position))
+            for position, partial in enumerate(model.header.checkpoints)
         ]
         stops = model.header.stopping.stops if model.header.stopping else ()
         self._stop_predictors = [predictor(each.recipe, model.stop_arrays(n)) for n, each in enumerate(stops)]
-        self._settling: EarlyStop | None = None
+        self._early_stop: EarlyStop | None = None
         self._settled = False
         self._values = np.array(self._header.classes, np.min_scalar_type(max(self._header.classes)))
         self._accumulator: BandAccumulator | LineAccumulator | None = None
@@ -60,7 +60,7 @@ class Classify(Stage):
         self._accumulator = ACCUMULATORS[image.frame_axes](self._header, self._predictors, image)
         self._acquisition, self._scan_id = image.name, ""
         self._image, self._lost = image, set[int | None]()
-        self._settling = EarlyStop(self._header) if self._header.leads(image) else None
+        self._early_stop = EarlyStop(self._header) if self._header.leads(image) else None
         self._settled = False
 
     def push(self, frame: Frame) -> Iterable[Output]:
@@ -70,22 +70,22 @@ class Classify(Stage):
         self._scan_id = frame.header.scan_id
         if not frame.header.usable:
             self._lost.add(self._image.band_of(frame.header.index))
-        checkpoints, settling = self._header.checkpoints, self._settling
+        checkpoints, early_stop = self._header.checkpoints, self._early_stop
         # One product on two threads would leave the second spinning through the next few bands.
         with blas().limit(limits=1):
             maps = [
                 self._map(each, checkpoints[each.position], True) for each in self._accumulator.push(frame)
             ]
-        if settling:
-            settling.add(frame)
-            if maps and (stop := settling.stop_at(maps[-1])) is not None:
-                self._accumulator, self._settling, self._settled = None, None, True
-                return chain(maps, self._stop(stop, settling))
+        if early_stop:
+            early_stop.add(frame)
+            if maps and (stop := early_stop.stop_at(maps[-1])) is not None:
+                self._accumulator, self._early_stop, self._settled = None, None, True
+                return chain(maps, self._stop(stop, early_stop))
         return maps
 
     def finish(self) -> Iterator[Output]:
         # A generator, so that the map goes out before the accumulator's memory is freed.
-        accumulator, self._accumulator, self._settling = self._accumulator, None, None
+        accumulator, self._accumulator, self._early_stop = self._accumulator, None, None
         if accumulator is None:
             return
         result = self._irreplaceable() or accumulator.finish()
@@ -94,17 +94,17 @@ class Classify(Stage):
         else:
             yield self._map(result, self._header.checkpoints[-1], False)
 
-    def _stop(self, position: int, settling: EarlyStop) -> Iterator[Output]:
+    def _stop(self, position: int, early_stop: EarlyStop) -> Iterator[Output]:
         """Says so first, so that the light closes while the final map is made."""
         header = self._header.at_stop(position)
         reason = (
             f"The map settled after {header.band_count} of {self._header.band_count} bands: "
-            f"no class changed by more than {settling.change:.1%}."
+            f"no class changed by more than {early_stop.change:.1%}."
         )
-        value = {"bands": header.band_count, "change": settling.change, "reason": reason}
+        value = {"bands": header.band_count, "change": early_stop.change, "reason": reason}
         yield Finding(acquisition=self._acquisition, name=SETTLED, value=value)
         accumulator = BandAccumulator(header, [self._stop_predictors[position]], self._image)
-        for frame in settling.frames:
+        for frame in early_stop.frames:
             list(accumulator.push(frame))
         result = accumulator.finish()
         assert not isinstance(result, str), "every band of a stop is usable"
@@ -124,7 +124,7 @@ class Classify(Stage):
                 )
         return None
 
-    def _map(self, result: PartialMap, checkpoint: PartialModel, provisional: bool) -> ClassMap:
+    def _map(self, result: PartialMap, partial: PartialModel, provisional: bool) -> ClassMap:
         probabilities, best, valid = result.prediction
         labels = labels_of(best, valid, self._values)
         np.copyto(probabilities, np.nan, where=~valid)
@@ -132,8 +132,8 @@ class Classify(Stage):
             scan_id=self._scan_id,
             acquisition=self._acquisition,
             provisional=provisional,
-            bands_used=checkpoint.bands,
-            accuracy=checkpoint.accuracy,
+            bands_used=partial.bands,
+            accuracy=partial.accuracy,
             classes=self._header.classes,
             class_names=self._header.class_names,
             reduction=result.reduction,
