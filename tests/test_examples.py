@@ -52,7 +52,7 @@ def test_sections_share_a_tumour_component(study, tmp_path):
 
 
 def test_a_later_patient_gets_a_live_verdict(study):
-    # Too few patients for any accuracy: tests/regions has that.
+    # Too few patients for any accuracy: tests/analysis/regions has that.
     said = study("regions", SIZE="128x96", SUBJECTS="15", METHODS="roi-lda")
     assert "12 in 4 folds, and a validation cohort of 3" in said and "(nan" not in said
     assert Path("report/contrasts.csv").exists()

@@ -23,7 +23,7 @@ from bandloom.protocols.errors import BandloomError, InputError, NoDaemonError
 from bandloom.protocols.frames import FrameHeader
 from bandloom.protocols.home import Home
 from bandloom.protocols.rpc.status import QueueState
-from tests.relay import Relay
+from tests.client.relay import Relay
 from tests.rigs import free_ports, until
 
 PIXELS = np.arange(512 * 512, dtype=np.uint16).reshape(512, 512)

@@ -24,7 +24,7 @@ from bandloom.simulators.offline import WidefieldSubject
 from bandloom.store.labels import read_labels
 from bandloom.store.model import load_model, save_model
 from bandloom.store.scan import StoredScan, results
-from tests.regions.subjects import annotate, store
+from tests.analysis.regions.subjects import annotate, store
 from tests.rigs import bandloom
 
 SHAPE, IMAGES = (130, 174), ("white", "fluorescence-405")
