@@ -1,23 +1,35 @@
 """Makes a rig safe after the process that owned its devices has died. The ports must have no other owner."""
 
 import logging
+import time
 from contextlib import closing
 
 from ..drivers.registry import connect
-from ..protocols.rig import Rig
+from ..protocols.rig import Rig, SerialSpec
+
+# The system may free a dead process's port some time after its pipes, above all on Windows.
+PORT_RELEASE_S = 1.0
+RETRY_S = 0.02
 
 
-def close_light(rig: Rig) -> bool:
-    """Connecting to a controller closes its shutters. Gives whether every one confirmed it."""
-    closed = True
-    for name, spec in rig.controllers.items():
-        try:
-            # Unrecorded, since a full disk must not keep the light open.
-            connect(name, spec.replace(record=None)).close()
-        except Exception as error:  # Whatever one driver does, the others are still tried.
-            logging.getLogger(__name__).debug("The light could not be closed: %s", error)
-            closed = False
-    return closed
+def close_light(rig: Rig, timeout_s: float = PORT_RELEASE_S) -> bool:
+    """Connecting to a controller closes its shutters. Gives whether every one confirmed it in time."""
+    deadline, left = time.perf_counter() + timeout_s, rig.controllers
+    while left := {name: spec for name, spec in left.items() if not _close_shutters(name, spec)}:
+        if time.perf_counter() > deadline:
+            return False
+        time.sleep(RETRY_S)
+    return True
+
+
+def _close_shutters(name: str, spec: SerialSpec) -> bool:
+    try:
+        # Unrecorded, since a full disk must not keep the light open.
+        connect(name, spec.replace(record=None)).close()
+    except Exception as error:  # Whatever one driver does, the others are still tried.
+        logging.getLogger(__name__).debug("The light could not be closed: %s", error)
+        return False
+    return True
 
 
 def stop_stages(rig: Rig) -> None:
