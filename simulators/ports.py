@@ -4,10 +4,13 @@ import contextlib
 import os
 import select
 import socket
+import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from typing import Any, Self
+
+import psutil
 
 from .faults import FaultKind, FaultSchedule
 from .firmware.base import Firmware
@@ -139,9 +142,10 @@ class SocketPort(Port):
 
     def _accept(self) -> None:
         caller, _ = self._listener.accept()
-        if self._owner is not None:
+        if self._owner is not None and not _is_orphaned(self._owner):
             caller.close()
             return
+        self._drop_owner()
         caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         caller.setblocking(False)
         self._owner = caller
@@ -155,6 +159,14 @@ class SocketPort(Port):
         if self._owner is not None:
             self._owner.close()
             self._owner = None
+
+
+def _is_orphaned(connection: socket.socket) -> bool:
+    """Whether no process holds the far end: Wine never closes that of a process killed while it reads."""
+    if sys.platform != "win32":
+        return False
+    far_end = connection.getpeername()
+    return not any(each.pid and each.laddr == far_end for each in psutil.net_connections("tcp4"))
 
 
 class TerminalPort(Port):
