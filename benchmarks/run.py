@@ -21,6 +21,7 @@ BENCHMARKS = {
     "adaptive": "benchmarks.scans.adaptive",
     "interfaces": "benchmarks.interfaces",
     "kills": "benchmarks.drills.kills",
+    "endings": "benchmarks.drills.endings",
     "settling": "benchmarks.drills.settling",
     "subscribers": "benchmarks.drills.subscribers",
     "false-alarms": "benchmarks.drills.false_alarms",

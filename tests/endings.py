@@ -5,13 +5,30 @@ import os
 import signal
 import sys
 
-from tests.support.served import behind_launcher
+from tests.support.served import behind_launcher, until
 
+BANDS = "500:700:10"
 WINDOWS = sys.platform == "win32"
 CONSOLE_EVENTS = {"ctrl-c": 0, "ctrl-break": 1, "close": 2, "log-off": 5, "shutdown": 6}
 SIGNALS = {"ctrl-c": "SIGINT", "close": "SIGHUP", "quit": "SIGQUIT", "terminate": "SIGTERM"}
 TOLD = tuple(CONSOLE_EVENTS if WINDOWS else SIGNALS)
 PROCESS_ALL_ACCESS = 0x1FFFFF
+
+
+def idle(daemon):
+    if not daemon.processes():
+        daemon.start()
+    until(lambda: daemon.client.status().state == "idle")
+    for name, state in daemon.client.status().devices.items():
+        if state.kind == "stage" and not state.readings["homed"]:
+            daemon.client.set_device(name, "home")
+    return daemon
+
+
+def lit_scan(daemon):
+    job = idle(daemon).client.start_scan(bands=None if daemon.bench.rig().stages else BANDS)
+    until(lambda: daemon.client.job(job).frames_stored >= 2 and daemon.bench.open_shutters())
+    return job
 
 
 def end(process, how):

@@ -1,4 +1,4 @@
-"""However a process is ended or suspended, the light closes within half a second by the bench's log."""
+"""However a process is ended or suspended, the light closes, by the bench's log."""
 
 import subprocess
 import time
@@ -9,17 +9,18 @@ import psutil
 import pytest
 
 from bandloom.client import Client
+from bandloom.daemon import failsafe
 from bandloom.drivers.registry import connect
 from bandloom.protocols.commands import Abort, StartScan
 from bandloom.protocols.errors import BandloomError, BusyError
 from bandloom.simulators.bench import Bench, BenchConfig
 from bandloom.store.scan import StoredScan
-from tests.endings import TOLD, end, suspend
+from tests.endings import BANDS, TOLD, end, idle, lit_scan, suspend
 from tests.rigs import SMALL, command_line, truth_of, until
 from tests.support.served import OWN_TERMINAL, behind_launcher, is_alive, served
 
-LIMIT_S = 0.5
-BANDS = "500:700:10"
+# Sooner than any time-out would close it. The `endings` benchmark holds it to half a second.
+LIMIT_S = 1.5
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +30,6 @@ def rigs():
         served(None, rig="pushbroom", shape=(251, 48), time_scale=1) as pushbroom,
     ):
         yield {"lctf": lctf, "pushbroom": pushbroom}
-
-
-def idle(daemon):
-    if not daemon.processes():
-        daemon.start()
-    until(lambda: daemon.client.status().state == "idle")
-    for name, state in daemon.client.status().devices.items():
-        if state.kind == "stage" and not state.readings["homed"]:
-            daemon.client.set_device(name, "home")
-    return daemon
-
-
-def lit_scan(daemon):
-    job = idle(daemon).client.start_scan(bands=None if daemon.bench.rig().stages else BANDS)
-    until(lambda: daemon.client.job(job).frames_stored >= 2 and daemon.bench.open_shutters())
-    return job
 
 
 @contextmanager
@@ -125,6 +110,18 @@ def test_the_supervisor_closes_the_light_for_acquisition(rigs, how):
         getattr(acquisition, how)()
     assert daemon.client.wait(job).state in ("aborted", "failed")
     all_leave([acquisition])
+
+
+def test_the_light_is_closed_though_a_dead_owners_port_is_freed_late():
+    with Bench(BenchConfig(shape=SMALL, time_scale=0)) as bench, ThreadPoolExecutor() as pool:
+        rig = bench.rig()
+        with closing(connect("shutters", rig.controllers["shutters"])) as owner:
+            owner.set_shutter("A", True)
+            assert not failsafe.close_light(rig, 0)
+            closed = pool.submit(failsafe.close_light, rig, 60)
+            time.sleep(0.1)
+            assert bench.open_shutters()
+        assert closed.result() and not bench.open_shutters()
 
 
 @pytest.mark.parametrize("victim", ["acquisition", "supervisor"])

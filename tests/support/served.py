@@ -129,8 +129,9 @@ def scan_repeatedly(daemon: Served, count: int, bands: str) -> np.ndarray:
             assert len(list(client.frames(job))) == job.frames_total
             assert client.wait(job).state == "complete"
             shutil.rmtree(job.path or "")
+    descriptors = "num_handles" if sys.platform == "win32" else "num_fds"
     used = [
-        (each.memory_info().rss / 1e6, each.num_threads(), each.num_fds())
+        (each.memory_info().rss / 1e6, each.num_threads(), getattr(each, descriptors)())
         for each in daemon.processes().values()
     ]
     return np.sum(used, axis=0)
