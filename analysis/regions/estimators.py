@@ -22,7 +22,7 @@ SIGNIFICANCE = 0.05
 
 
 class RegionFeatures(TransformerMixin, BaseEstimator):
-    """Each sample is an image (red, green, blue; rows; columns), a region's mask, and the normal one's.
+    """Measures regions. A sample is an image (RGB, rows, columns), a region's mask, and the normal one's.
 
     Gives the 98 features; NaN where one is undefined, and throughout for a region that is mostly NaN.
     """

@@ -113,7 +113,10 @@ class RegionUnit:
 
 
 class RegionMethod:
-    """In an example's labels each connected patch is a region; the class `reference` marks the normal one."""
+    """Trains `roi-lda` and `roi-tree`.
+
+    In an example's labels each connected patch is a region; the class `reference` marks the normal one.
+    """
 
     unit = RegionUnit()
 

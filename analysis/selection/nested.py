@@ -25,7 +25,7 @@ class HeldOut:
 
 
 def fit_by_subject(estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Any:
-    """A fitted copy. The estimator, or each step of a Pipeline, gets `groups` if its `fit` takes them."""
+    """Fits a copy. The estimator, or each step of a Pipeline, gets `groups` if its `fit` takes them."""
     return clone(estimator).fit(values, labels, **dict.fromkeys(_group_parameters(estimator), groups))  # pyright: ignore[reportAttributeAccessIssue]
 
 
@@ -38,7 +38,10 @@ def held_out(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> HeldOut:
-    """All scaling, selection and tuning must be inside `estimator`. Folds run on joblib's current backend."""
+    """Cross-validates an estimator or Pipeline by subject, on joblib's current backend.
+
+    All scaling, selection and tuning must be inside `estimator`.
+    """
     check_subjects(labels, groups)
     splits = subject_splits(labels, groups, folds, seed)
     jobs = (delayed(_run_fold)(estimator, values, labels, groups, fold) for fold in splits)

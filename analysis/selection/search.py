@@ -13,7 +13,7 @@ Scorer = Callable[[list[Subset]], Sequence[Any]]
 def forward_search(
     scorer: Scorer, features: int, most: int, floating: bool = True, positions: Any = None
 ) -> dict[int, tuple[Subset, Any]]:
-    """The best subset found of each size up to `most`, with its score.
+    """Finds the best subset of each size up to `most`, with its score.
 
     Among equals it adds the feature farthest from those it has, and drops the one closest to another.
     `positions` measure that distance, and are the features' numbers if left out.

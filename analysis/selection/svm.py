@@ -12,7 +12,10 @@ KERNEL_VALUES = 150_000
 def decisions(
     bands: np.ndarray, signs: np.ndarray, subsets: np.ndarray, cost: float, gamma: float
 ) -> np.ndarray:
-    """Subsets, test rows. `bands` is float32 bands, rows: a training row for each sign, then test rows."""
+    """Fits an SVM on each subset, and gives the decision values as subsets by test rows.
+
+    `bands` is float32 bands, rows: a training row for each sign, then the test rows.
+    """
     trained, rows = len(signs), bands.shape[1]
     shared = np.bincount(subsets.ravel(), minlength=len(bands)) == len(subsets)
     base = np.zeros((rows, trained), np.float32)

@@ -11,7 +11,7 @@ from ...store.windows import patiently
 
 
 def check_folder(path: Path) -> None:
-    """It must be new, or empty."""
+    """Refuses a folder that is neither new nor empty."""
     if not path.is_dir() or any(path.iterdir()):
         check_free(path)
 

@@ -13,7 +13,7 @@ MOST_SINGLY, GROUPED_FOLDS = 20, 10
 
 
 def positive_classes(positive: str | int | Collection[str | int], classes: Mapping[int, str]) -> list[int]:
-    """By name or by number; text may list several, with commas."""
+    """Finds the positive classes' values, by name or by number; text may list several, with commas."""
     values = {str(value): value for value in classes} | {name_key(n): value for value, n in classes.items()}
     if isinstance(positive, str):
         positive = [positive] if name_key(positive) in values else positive.split(",")
@@ -31,7 +31,10 @@ def positive_classes(positive: str | int | Collection[str | int], classes: Mappi
 def make_folds(
     marked: Mapping[str, Collection[int]], classes: Mapping[int, str], count: int | None, seed: int
 ) -> list[Sequence[str]]:
-    """`marked` gives each subject's classes. Whichever fold is held out, the rest have every class."""
+    """Divides the subjects so that, whichever fold is held out, the rest have every class.
+
+    `marked` gives each subject's classes.
+    """
     subjects = list(marked)
     if len(subjects) < LEAST_SUBJECTS:
         raise InputError(

@@ -24,6 +24,8 @@ class QPoint(NamedTuple):
 
 
 class StudyMetrics:
+    """Gives means over subjects, their bootstrap intervals, and the ROC curve."""
+
     def __init__(self, tallies: Sequence[SubjectCounts], positive: np.ndarray, seed: int = 0) -> None:
         confusions, ranks = np.array([o.confusion for o in tallies]), np.array([o.ranks for o in tallies])
         self.confusion: np.ndarray = confusions.sum(axis=0)

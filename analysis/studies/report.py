@@ -24,7 +24,7 @@ POOR = 0.8
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> Path:
-    """Gives the page's path. The folder appears only once it is whole."""
+    """Writes the report, and gives its page's path. The folder appears only once it is whole."""
     with new_folder(folder) as draft:
         files, listed = {}, tables.all_tables(evaluation)
         for name, rows in listed.items():

@@ -50,7 +50,7 @@ def facts_of(entry: Entry, cube: FrameSource) -> ScanFacts:
 
 
 def check_scans(study: Study) -> list[ScanFacts]:
-    """Reads one frame of each scan, and the rest only of those that begin alike."""
+    """Refuses a scan that stands twice. Reads only the first frame of each, unless two begin alike."""
     facts, alike = [], dict[object, list[Entry]]()
     for entry in study.entries:
         with naming_row(entry):
@@ -95,7 +95,7 @@ def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
 
 
 def _digest(cube: FrameSource, whole: bool) -> bytes:
-    """Of all frames, or up to the first that is not even."""
+    """Hashes all frames, or those up to the first that is not even."""
     digest, empty = hashlib.sha256(), True
     for frame in as_stored(cube).frames():
         empty = empty and not np.isfinite(frame.pixels).any()

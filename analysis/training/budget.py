@@ -63,7 +63,7 @@ class Budget:
 
 
 def pick_bands(pixels: PixelSample, costs_ms: np.ndarray, nm: np.ndarray, rounds: Sequence[int]) -> list[int]:
-    """The bands' positions in the order of taking.
+    """Picks bands, and gives their positions in the order of taking.
 
     Each round is one sweep, up and down in turn: steps stay short for registration and auto-exposure, and
     the lamp changes at most once a round.

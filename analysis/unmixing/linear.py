@@ -23,7 +23,7 @@ def find_axes(
     bands: np.ndarray | None = None,
     places: np.ndarray | None = None,
 ) -> PrincipalAxes:
-    """From bands, pixels: all of them, or those at `places`."""
+    """Finds the principal axes of bands, pixels: all of them, or those at `places`."""
     moments = Moments(len(values))
     for first in range(0, values.shape[1] if places is None else len(places), BLOCK):
         part = slice(first, first + BLOCK)
@@ -68,7 +68,7 @@ class Rotation:
 
 
 def rotate(axes: PrincipalAxes, scores: np.ndarray, independent: bool, seed: int) -> Rotation:
-    """For centred scores (components, pixels). The strongest component is first, and long tails point up."""
+    """Rotates centred scores (components, pixels): the strongest comes first, and long tails point up."""
     covariance = (scores @ scores.T).astype(float) / scores.shape[1]
     matrix, converged = np.diag(covariance.diagonal() ** -0.5), True
     if independent:

@@ -26,7 +26,7 @@ def blas() -> ThreadpoolController:
 
 
 class Classifier:
-    """`kind` is linear, knn, or any sum of Gaussian kernels."""
+    """Scores feature planes. `kind` is linear, knn, or any sum of Gaussian kernels."""
 
     def __init__(self, kind: str, arrays: Arrays, neighbours: int = 0) -> None:
         self._kind, self._arrays, self._neighbours = kind, arrays, neighbours

@@ -21,7 +21,7 @@ STRIP_ROWS = 4
 
 
 def active_contour(probability: np.ndarray, valid: np.ndarray, weight: float) -> np.ndarray:
-    """The inside of the curve. Pixels that are not valid pull neither way."""
+    """Segments a probability map, and gives the inside. Pixels that are not valid pull neither way."""
     rows, columns = probability.shape
     # The curve encloses nothing much smaller than `weight`, so nothing is lost at this size.
     reduction = int(np.clip(weight, 1, min(4, rows, columns)))

@@ -33,7 +33,7 @@ class Imputer:
         """Before `impute`, the caller marks here the spans that hold a NaN."""
 
     def impute(self, values: np.ndarray, previous: np.ndarray | None) -> None:
-        """In place. A missing pixel changes from the last band as its nearest measured neighbours did."""
+        """Fills gaps in place: a pixel changes from the last band as its nearest measured neighbours did."""
         self._doubts.reverse()
         self._doubtful_spans.reverse()
         (doubt, previous_doubt), doubtful_spans = self._doubts, self._doubtful_spans[0]

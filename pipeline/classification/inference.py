@@ -47,7 +47,7 @@ class Predictor(Protocol):
     def reader(self, shape: tuple[int, ...]) -> Reader: ...
 
     def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
-        """Uses up `planes`."""
+        """Classifies the pixels, and uses up `planes`."""
         ...
 
 

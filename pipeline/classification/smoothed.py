@@ -50,7 +50,7 @@ class SmoothedPredictor:
 def smooth_features(
     features: np.ndarray, valid: np.ndarray, params: Hyperparameters, arrays: Arrays
 ) -> EdgeSmoother:
-    """In place; gives the smoother, which also serves the map."""
+    """Smooths in place, and gives the smoother, which also serves the map."""
     if not valid.all():
         # An absurd value could overflow, and even a link of zero passes infinity on.
         np.copyto(features, 0, where=~valid)

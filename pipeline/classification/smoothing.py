@@ -18,7 +18,7 @@ class EdgeSmoother:
         self._down = _links(guide, weights, valid, np.s_[1:], np.s_[:-1])
 
     def smooth(self, planes: np.ndarray, reach_px: float) -> None:
-        """In place. On even ground, `reach_px` is the filter's standard deviation."""
+        """Smooths in place. On even ground, `reach_px` is the filter's standard deviation."""
         # A second, shorter round removes the streaks that the first leaves.
         shares = (0.9, 0.45) if reach_px else ()
         decays = [np.float32(math.exp(-math.sqrt(2) / (reach_px * share))) for share in shares]

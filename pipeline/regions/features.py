@@ -32,7 +32,7 @@ class RegionMask(NamedTuple):
 
 
 def mask_of(region: Region, shape: tuple[int, ...]) -> RegionMask:
-    """Those whose centres, at whole x and y, lie inside it by the even-odd rule."""
+    """Finds the pixels whose centres, at whole x and y, lie inside it by the even-odd rule."""
     corners = np.array(region.outline).clip(-1e9, 1e9)
     bounds = np.ceil([corners.min(axis=0), corners.max(axis=0)]).clip(0, shape[::-1])
     (left, top), (right, bottom) = bounds.astype(int).tolist()
@@ -72,7 +72,7 @@ class ColourImage:
         self._rim = max(1, round(max(planes[0].shape) / 250))
 
     def features(self, regions: Sequence[RegionMask], normals: Sequence[RegionMask]) -> list[Features]:
-        """Several normal regions are averaged."""
+        """Gives each region's features against the mean of the normal ones."""
         references = [self.measure(mask) for mask in normals]
         if not references:
             return ["has no normal region to be compared with"] * len(regions)

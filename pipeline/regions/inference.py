@@ -53,7 +53,7 @@ def familiar(rows: np.ndarray, arrays: Arrays) -> np.ndarray:
 def classify_region(
     model: Model, region: str, images: Mapping[str, Features], subset: int | None = None
 ) -> Verdict:
-    """By the model's chosen subset of modalities, unless another's position is given."""
+    """Classifies a region by the model's chosen subset of modalities, or the one at position `subset`."""
     header = region_header(model)
     position = header.chosen if subset is None else subset
     wanted, arrays = header.subsets[position].features, model.checkpoint_arrays(position)

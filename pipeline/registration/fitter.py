@@ -33,7 +33,7 @@ LEAST_CORRELATION = 14.0
 
 
 class Fitter:
-    """Its transforms start from the anchor's x, y."""
+    """Fits bands to the templates of each level, by transforms that start from the anchor's x, y."""
 
     def __init__(self, anchor: Pyramid) -> None:
         self._fine = Template(anchor.fine, FINE_PATCHES if anchor.fine.reduction == 1 else REDUCED_PATCHES)
@@ -53,7 +53,7 @@ class Fitter:
         self.key_count += 1
 
     def fit(self, band: Pyramid, extent: Extent, is_moving: bool) -> Fit | None:
-        """None unless it has locked on to the subject."""
+        """Fits a band; None unless it has locked on to the subject."""
         fit = self._locked(self._fine, band.fine, self._starts(band, extent), TOLERANCE, extent, is_moving)
         fit = fit and self._refined(band, fit, extent)
         if fit and fit.error <= PRECISE_ERROR:

@@ -30,7 +30,7 @@ PADDING = 0.5
 
 
 def match(fixed: Picture, moving: Picture, guesses: Sequence[np.ndarray] = ()) -> Alignment:
-    """The transform from the fixed picture's x, y to the moving one's.
+    """Finds the transform from the fixed picture's x, y to the moving one's.
 
     A guess needs to be right only in size and angle. Without one, both are taken to show the same field.
     """
@@ -68,7 +68,7 @@ def _starts(
 def _refine(
     fixed: Picture, moving: Picture, transform: np.ndarray, least_prominence: float
 ) -> Alignment | None:
-    """None if the match is no better than chance."""
+    """Refines a transform, coarse to fine; None if the match is no better than chance."""
     side = max(fixed.shape)
     coarsest, finest = max(1, side / THUMBNAIL_SIDE), max(1, side / FINEST_SIDE)
     most_error = float(np.clip(1.0, *np.multiply(MOST_ERROR_SHARES, side)))
