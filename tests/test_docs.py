@@ -48,7 +48,7 @@ def unknown_words(text):
     code = [block for language, block in BLOCK.findall(text) if language != "python"]
     code += [span.replace("\n", " ") for span in re.findall(r"`([^`]+)`", BLOCK.sub("", text))]
     unknown = []
-    for name, rest in re.findall(r"(?<![\w./-])bandloom ([a-z][\w-]*)([^#\n]*)", "\n".join(code)):
+    for name, rest in re.findall(r"(?<![\w./-])(?<!import )bandloom ([a-z][\w-]*)([^#\n]*)", "\n".join(code)):
         used = re.findall(r"(?<!\S)--[\w-]+", rest)
         unknown += [flag for flag in used if flag not in flags()[name]] if name in flags() else [name]
     return unknown

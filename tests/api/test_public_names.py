@@ -5,9 +5,11 @@ import inspect
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ import tifffile
 from PIL import Image
 
 import bandloom as bl
+from bandloom.store.scan import StoredScan, is_scan
 from tests.rigs import command_line
 
 HOSTILE = "<script>$x_$</script>"
@@ -155,3 +158,19 @@ def test_a_large_cube_shows_itself_from_a_small_part(axes, tmp_path, monkeypatch
     assert "a&amp;b.npy" in shown
     assert picture_in(shown).std() > 10
     assert 0 < sum(each.size for each in read) < 64 * 600 * 50 / 10
+
+
+def test_every_kind_of_stored_scan_and_model_shows_itself(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "released/version-1-homes.tar.xz", tmp_path)
+    scans = [StoredScan(path) for path in tmp_path.rglob("*") if path.is_dir() and is_scan(path)]
+    scans = [scan for scan in scans if "references" not in scan.path.parts]
+    cubes = [bl.open(scan.path, image.name) for scan in scans for image in scan.description.images]
+    cubes += [
+        bl.open(scan.path, "joined") for scan in scans if scan.description.plan and scan.description.plan.join
+    ]
+    models = [bl.load_model(path) for path in tmp_path.rglob("*.model")]
+    assert {cube.image.band_by_band for cube in cubes} == {True, False}
+    assert "joined" in {cube.image.name for cube in cubes}
+    assert models
+    for thing in (*cubes, *models):
+        assert picture_in(thing._repr_html_()).std() > 10
