@@ -73,7 +73,7 @@ def stored(path, cube):
 def test_halving_agrees_with_scipy(kind, shape):
     values, _ = scene(shape=shape)
     expected = halved(values).reshape(20, -1)
-    assert passes.Pixels(kind(values), 1).gather(np.arange(expected.shape[1])) == pytest.approx(
+    assert passes.PixelReader(kind(values), 1).gather(np.arange(expected.shape[1])) == pytest.approx(
         expected, abs=1e-5
     )
 
