@@ -42,8 +42,6 @@ class Workers:
         answers: Any = parallel(joblib.delayed(_alone)(task, *call) for call in calls)
         try:
             yield from answers
-        except BandloomError:
-            raise
         except Exception as error:
             if type(error).__name__ in ("TerminatedWorkerError", "KilledWorker"):
                 raise BandloomError("A worker died, most likely for lack of memory: use fewer.") from error
