@@ -4,9 +4,6 @@ A message names an argument as Python does, in backticks: `axes=` or `axes='yxb'
 that into its flag.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 HOW_TO_VOUCH = "If you know that it is, go on with `same_subject=True`."
 
 
@@ -52,13 +49,3 @@ class NoDaemonError(BandloomError):
 
 class TooFastError(BandloomError):
     """Requests came faster than the stated rate; this one was not carried out."""
-
-
-@contextmanager
-def attributed_to(device: str) -> Iterator[None]:
-    """Names the device in a `DeviceError` whose driver did not."""
-    try:
-        yield
-    except DeviceError as error:
-        error.device = error.device or device
-        raise

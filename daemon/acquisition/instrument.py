@@ -18,7 +18,7 @@ from ...drivers.interfaces import (
     TunableFilter,
 )
 from ...drivers.registry import connect, warm_up_s
-from ...protocols.errors import BandloomError, DeviceError, attributed_to
+from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import DeviceSpec, Rig
@@ -128,7 +128,7 @@ class Instrument:
             logging.getLogger(__name__).error("A task failed", exc_info=error)
 
     def configure(self, camera: str, settings: CameraSettings) -> Sensor:
-        if camera not in self._configured or self._configured[camera][0] != settings:
+        if settings not in self._configured.get(camera, ())[:1]:  # By identity first, which is quick.
             self._configured.pop(camera, None)
             if settings.em_gain > 1:
                 self._amplified.add(camera)
@@ -222,8 +222,10 @@ class Instrument:
         """Marks a call that cannot be interrupted, so that another thread can tell when it hangs."""
         outer, self._deadline = self._deadline, (device, time.perf_counter() + seconds)
         try:
-            with attributed_to(device):
-                yield
+            yield
+        except DeviceError as error:
+            error.device = error.device or device
+            raise
         finally:
             self._deadline = outer
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from ..errors import InputError
 from ..frames import FIRST_CUBE, CubeIndex
@@ -39,11 +38,11 @@ class Event:
     at: CubeIndex = FIRST_CUBE
     earliest_s: float = 0.0
     """It is not exposed sooner after the start of its job."""
+    targets: dict[str, State] = field(init=False, compare=False)
+    """Every device that it drives, and where to."""
 
-    @cached_property
-    def targets(self) -> dict[str, State]:
-        """Every device that it drives, and where to."""
-        return {**self.channel.states, **self.positions_um}
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "targets", {**self.channel.states, **self.positions_um})
 
     @property
     def band(self) -> float:

@@ -187,7 +187,8 @@ class Sequencer:
         attempt, instrument, camera = 1, self.instrument, resolved.camera
         while True:
             try:
-                self._wait_until(self.started + event.earliest_s)
+                if event.earliest_s:
+                    self._wait_until(self.started + event.earliest_s)
                 self._hold_while_paused()
                 holds = instrument.shutters.wait_while_held()
                 instrument.shutters.check()
@@ -211,7 +212,7 @@ class Sequencer:
         with self.instrument.exposure_deadline(resolved.camera, requested_ms):
             exposure_ms = camera.set_exposure(requested_ms)
         settled = group.move(event)
-        position_um = group.position_um(event)
+        position_um = group.position_um(event) if event.positions_um else None
         if lamp:
             shutters.open(lamp)
         else:
@@ -245,7 +246,9 @@ class Sequencer:
             number=0,
             acquisition=resolved.acquisition.name,
             index=event.index,
-            **event.at._asdict(),
+            t=event.at.t,
+            p=event.at.p,
+            z=event.at.z,
             wavelength_nm=event.channel.centre_nm,
             position_um=position_um,
             lamp=lamp,

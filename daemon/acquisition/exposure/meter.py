@@ -48,7 +48,7 @@ class Meter:
         clipped = levels >= 1
         glare = self._glare(clipped)
         # numpy sorts several times as fast as it partitions at two ranks.
-        kept = np.sort(levels[~glare])
+        kept = np.sort(levels if self._highlights is None else levels[~glare], axis=None)
         median, level = kept[[kept.size // 2, round((kept.size - 1) * self._percentile / 100)]].tolist()
         clipped_share = np.count_nonzero(kept >= 1) / kept.size
         return MeterReading(level, median, clipped_share, np.count_nonzero(clipped & glare) / glare.size)

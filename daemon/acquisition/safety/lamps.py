@@ -11,7 +11,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from ....drivers.interfaces import Lamp
 from ....protocols.base import FrozenModel
-from ....protocols.errors import DamagedError, DeviceError, InputError, attributed_to
+from ....protocols.errors import DamagedError, DeviceError, InputError
 from ....protocols.rig import LampSpec
 from ....protocols.scan import Uptime
 from ....store.files import write_durably
@@ -98,8 +98,11 @@ class Lamps:
 
     def is_lit(self, lamp: str) -> bool:
         """Asks the supply, and brings the record up to date."""
-        with attributed_to(lamp):
+        try:
             told = self._supplies[lamp].is_on()
+        except DeviceError as error:
+            error.device = lamp
+            raise
         record, now = self.book[lamp], steady_time()
         if record.lit_at is not None and told is False:
             self.went_out(lamp)
