@@ -174,13 +174,13 @@ def test_no_frame_is_stored_once_its_lamp_has_failed(tmp_path, lamp, after):
 def test_a_lamp_that_cannot_tell_is_proved_after_its_last_frame(tmp_path, mode):
     with acquiring(tmp_path) as rig:
         plan = rig.references(plan_of({"mode": mode, "bands": "810:830:10"}))
-        check = post_scan.check_lamp
+        check = post_scan.check_lamps
 
         def failed_by_now(*arguments):
             rig.bench.inject("lamp_failure", "infrared")
             check(*arguments)
 
-        with patch.object(post_scan, "check_lamp", failed_by_now):
+        with patch.object(post_scan, "check_lamps", failed_by_now):
             journal = rig.run(plan).journal
         assert journal.ending.state == "failed" and "infrared: no light" in journal.ending.reason
         assert journal.spoilt == {("reflectance", 2)} and not rig.bench.open_shutters()
