@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..pipeline.chains import default_chain
 from ..pipeline.classify import Classify
+from ..pipeline.runner import default_chain
 from ..pipeline.stage import run_stages
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame

@@ -10,12 +10,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..cubes.cube import as_cube
-from ..pipeline.chains import calibrated_frames
 from ..pipeline.register import Register
 from ..pipeline.registration.multimodal.mutual import match
 from ..pipeline.registration.multimodal.picture import Picture
 from ..pipeline.registration.multimodal.warp import carry, square
 from ..pipeline.registration.warp import warp
+from ..pipeline.runner import calibrated_frames
 from ..pipeline.stage import Stage
 from ..protocols.data.cube import FrameSource
 from ..protocols.data.registration import as_affine

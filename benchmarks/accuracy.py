@@ -4,7 +4,7 @@ import numpy as np
 
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import Example, extract, fit
-from bandloom.pipeline.chains import default_chain
+from bandloom.pipeline.runner import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import ClassMap
 from bandloom.protocols.models.model import Model

@@ -11,9 +11,9 @@ from sklearn.metrics import f1_score
 from bandloom.analysis.estimators.svm import TunedSvm
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
-from bandloom.pipeline.chains import registered_frames
 from bandloom.pipeline.classification.classifiers import Classifier
 from bandloom.pipeline.classify import Classify
+from bandloom.pipeline.runner import registered_frames
 from bandloom.protocols.frames import Frame
 from bandloom.protocols.models.model import Model
 from bandloom.simulators.offline import SimulatedCube

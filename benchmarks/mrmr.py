@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bandloom.analysis.estimators.mrmr import Mrmr
 from bandloom.analysis.estimators.spectra import SpectralFeatures
-from bandloom.pipeline.chains import registered_frames
+from bandloom.pipeline.runner import registered_frames
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom
 from benchmarks.rows import Row

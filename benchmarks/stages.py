@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bandloom.pipeline import chains
+from bandloom.pipeline import runner
 from bandloom.pipeline.stage import Chain
 from bandloom.protocols.data.cube import Dark
 from bandloom.protocols.data.image import ImageDescription
@@ -59,8 +59,8 @@ class Contender(ABC):
 
 class Ours(Contender):
     def start(self) -> None:
-        chains.warm_up()
-        self._chain = Chain(chains.default_chain(self.model), self.image, self)
+        runner.warm_up()
+        self._chain = Chain(runner.default_chain(self.model), self.image, self)
 
     def push(self, frame: Frame) -> None:
         for _ in self._chain.push(frame):

@@ -65,6 +65,10 @@ def option_group(parameter: str, annotations: Mapping[str, Any]) -> Callable[[Co
     return decorate
 
 
+Stages = Annotated[
+    list[str] | None,
+    typer.Option("--stage", metavar="FILE.py:CLASS", help="Also run this stage.", rich_help_panel=BENCH),
+]
 takes_bench = option_group(
     "bench",
     {"sim": Sim, "seed": Seed, "scene": Scene, "phantom": Phantom, "size": Size, "time_scale": TimeScale},

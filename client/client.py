@@ -13,6 +13,7 @@ from ..protocols.commands import Command, R
 from ..protocols.errors import BandloomError, NoDaemonError
 from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
+from ..protocols.products import Product, ProductHeader
 from ..protocols.rig import Rig
 from ..protocols.rpc.dry_run import DryRunReport
 from ..protocols.rpc.status import Event, Job, QueueState, Status
@@ -232,6 +233,18 @@ class Client:
         """The latest map; its header says whether it is provisional."""
         header, (labels, probabilities) = self.connection.exchange(commands.GetMap(scan=_id(scan)))
         return ClassMap(header, labels, probabilities)
+
+    def products(self, scan: Job | str) -> tuple[ProductHeader, ...]:
+        """Lists a scan's products, provisional ones too."""
+        return self.call(commands.GetProducts(scan=_id(scan))).products
+
+    def product(
+        self, scan: Job | str, name: str, acquisition: str | None = None, index: int | None = None
+    ) -> Product:
+        """Fetches the latest product of that name or, with `index`, that part of its first axis."""
+        choice = {"scan": _id(scan), "name": name, "acquisition": acquisition, "index": index}
+        header, (values,) = self.connection.exchange(commands.GetProduct.parse(choice, "product"))
+        return Product(header, values)
 
     def subscribe(self, *topics: str) -> stream.Subscription:
         return stream.Subscription(self.connection, topics)

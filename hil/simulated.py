@@ -18,6 +18,7 @@ from ..daemon.messages import AcquisitionTask
 from ..daemon.supervisor.catalogue import ScanCatalogue
 from ..daemon.supervisor.service import Daemon, Serving
 from ..drivers.registry import connect
+from ..pipeline.registry import stage_class
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
 from ..protocols.home import Home
@@ -36,6 +37,7 @@ class SimulatedRig:
 
     `references` are the plans to take references for; left out, the default plan, widened to its filter.
     `adjust` may change the rig, for instance to put a real device in the place of a simulated one.
+    `stages` are your own, named as in a rig file; they get the registered frames before `classify` does.
     """
 
     def __init__(
@@ -45,15 +47,22 @@ class SimulatedRig:
         references: Sequence[PlanChoice] | None = None,
         adjust: Callable[[Rig], Rig] = lambda rig: rig,
         serving: Serving | None = None,
+        stages: Sequence[str] = (),
     ) -> None:
-        self.bench = Bench(config)
+        for name in stages:
+            stage_class(name)
+        self.bench, self._stages = Bench(config), stages
         self._home, self._references, self._adjust, self._serving = home, references, adjust, serving
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(self.bench)
-            self.rig = self._adjust(self.bench.rig())
+            rig = self.bench.rig()
+            if self._stages:
+                *before, classify = rig.stage_hosts["stages"].stages
+                rig = rig.replace(hosts={"stages": {"stages": (*before, *self._stages, classify)}})
+            self.rig = self._adjust(rig)
             taken = stack.enter_context(ExitStack())
             self.daemon = stack.enter_context(Daemon(self.rig, self._home, self._serving))
             self._prepare(taken)
@@ -156,14 +165,14 @@ def _wide_plan(instrument: Instrument) -> Plan:
 
 @contextmanager
 def private_rig(
-    config: BenchConfig, choice: PlanChoice, out: Path | None
+    config: BenchConfig, choice: PlanChoice, out: Path | None, stages: Sequence[str] = ()
 ) -> Iterator[tuple[SimulatedRig, Path]]:
     """A rig for one scan that disturbs no running daemon, and a place where that scan outlives it."""
     home = Home.find()
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="private-daemon-", dir=home.root) as private,
-        SimulatedRig(config, private, [choice]) as simulated,
+        SimulatedRig(config, private, [choice], stages=stages) as simulated,
     ):
         library = ScanCatalogue(home)
         yield simulated, out or library.place(library.new_id(), "scan")

@@ -2,41 +2,55 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
+from ..protocols.base import UserConfig
 from ..protocols.data.cube import FrameSource, References
 from ..protocols.data.image import ImageDescription
 from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Finding, Frame
+from ..protocols.products import Product
 
-Output = Frame | ClassMap | Finding
+Output = Frame | Product | ClassMap | Finding
 Outputs = Iterator[tuple[str, Output]]
 """Each with the topic of the stage that gave it."""
 
 
-class Stage(ABC):
-    """Takes an image a frame at a time. Frames that it gives go to the next stage; the rest are results.
-
-    A stage never changes a frame that it was given, nor one that it has given.
-    """
+class BaseStage(ABC):
+    """Takes frames and gives outputs. It never changes a frame that it was given, nor an output."""
 
     topic: ClassVar[str]
-    """Its outputs are published under this name."""
+    """Its frames are published under this name."""
+    Options: ClassVar[type[UserConfig]] = UserConfig
+    """The options that a rig or a plan may set, each with a default."""
 
-    def start(self, image: ImageDescription, references: References | None) -> None:  # noqa: B027
+    @cached_property
+    def options(self) -> Any:
+        """Its `Options`: the rig's and the plan's from `start` on, and else the defaults."""
+        return self.Options()
+
+    @abstractmethod
+    def push(self, frame: Frame) -> Iterable[Output]:
+        """Takes a frame. A `Stage` gives the frame itself to pass it on."""
+
+    def finish(self) -> Iterable[Output]:
+        """Called once after the last frame, also when the frames ended early."""
+        return ()
+
+
+class Stage(BaseStage):
+    """Takes an image a frame at a time. Frames that it gives go to the next stage; the rest are results."""
+
+    takes_joined: ClassVar[bool] = False
+    """It is also run on the image that a plan's `join` makes of two."""
+
+    def start(self, image: ImageDescription, references: References | None) -> None:
         """Forgets the last image. Raises `InputError` if this one does not suit the stage."""
 
     def passes_on(self, image: ImageDescription) -> ImageDescription:
         """The image that the next stage gets, given the one that this stage gets."""
         return image
-
-    @abstractmethod
-    def push(self, frame: Frame) -> Iterable[Output]:
-        """Give the frame itself to pass it on."""
-
-    def finish(self) -> Iterable[Output]:
-        """Called once after the last frame, also when the image ended early."""
-        return ()
 
 
 class Chain:
@@ -45,9 +59,10 @@ class Chain:
     def __init__(
         self, stages: Sequence[Stage], image: ImageDescription, references: References | None
     ) -> None:
-        self._stages = stages
+        self._stages, self._images = stages, list[ImageDescription]()
         for stage in stages:
             stage.start(image, references)
+            self._images.append(image)
             image = stage.passes_on(image)
 
     def push(self, frame: Frame) -> Outputs:
@@ -62,13 +77,18 @@ class Chain:
             yield from self._pass_on(position, self._stages[position].push(frame))
 
     def _pass_on(self, position: int, outputs: Iterable[Output]) -> Outputs:
-        topic = self._stages[position].topic
-        if not isinstance(outputs, Iterable):
-            raise InputError(f"Stage '{topic}' must give a list of outputs, not {type(outputs).__name__}.")
-        for output in outputs:
+        for topic, output in checked(self._stages[position], outputs, self._images[position]):
             yield topic, output
             if isinstance(output, Frame):
                 yield from self._feed(position + 1, output)
+
+
+def checked(stage: BaseStage, outputs: Iterable[Output], image: ImageDescription, **defaults: str) -> Outputs:
+    """Gives a stage's outputs with its topic, and fills in the headers of its products from `image`."""
+    if not isinstance(outputs, Iterable):
+        raise InputError(f"Stage '{stage.topic}' must give a list of outputs, not {type(outputs).__name__}.")
+    for output in outputs:
+        yield stage.topic, output.placed_on(image, **defaults) if isinstance(output, Product) else output
 
 
 def run_stages(stages: Sequence[Stage], cube: FrameSource) -> Outputs:

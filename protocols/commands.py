@@ -10,6 +10,7 @@ from .frames import Finding, FrameHeader, MapHeader
 from .models.model import ModelHeader
 from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
 from .plan import Bands, Plan
+from .products import ProductHeader
 from .rig import Rig
 from .rpc.dry_run import DryRunReport
 from .rpc.status import DeviceSetting, Event, Job, QueueState, Status
@@ -62,6 +63,8 @@ class PlanChoice(UserConfig):
             plan = with_bands(rig.plan, bands)
         if plan is None:
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
+        if (written := self.plan or rig.plan) and written.stage_options != plan.stage_options:
+            plan = plan.replace(stage_options=written.stage_options)
         return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan
 
 
@@ -261,7 +264,7 @@ class Findings(FrozenModel):
 
 
 class GetFindings(Command[Findings], ScanChoice, command="findings"):
-    """All results of a scan's stages other than its map."""
+    """All results of a scan's stages other than its products."""
 
 
 class ModelEntry(FrozenModel):
@@ -290,6 +293,25 @@ class GetMap(Command[MapHeader], ScanChoice, command="map"):
     gives_arrays = True
 
 
+class Products(FrozenModel):
+    products: tuple[ProductHeader, ...]
+
+
+class GetProducts(Command[Products], ScanChoice, command="products"):
+    """A scan's products: those that are stored, and the latest of those that are still provisional."""
+
+
+class GetProduct(Command[ProductHeader], ScanChoice, command="product"):
+    """The latest product of a name, with one array."""
+
+    gives_arrays = True
+    name: Name
+    acquisition: Name | None = None
+    """Needed where several have a product of that name."""
+    index: NonNegativeInt | None = None
+    """Only this part of its first axis."""
+
+
 class GetModel(Command[Nothing], ScanChoice, command="model"):
     """The model that a scan was started with, with one array: the bytes of its file."""
 
@@ -312,6 +334,13 @@ class PutMap(Command[Nothing], command="put_map", writes=True):
 
     for_hosts = True
     header: MapHeader
+
+
+class PutProduct(Command[Nothing], command="put_product", writes=True):
+    """For stage hosts: hands in a product or a part of one, with one array."""
+
+    for_hosts = True
+    header: ProductHeader
 
 
 class PutFinding(Command[Nothing], command="put_finding", writes=True):

@@ -4,9 +4,17 @@ import math
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from .base import Name, UserConfig
+from .base import Name, UserConfig, unless_default
 
 MAX_BANDS = 10_000
 MAX_LINES = 20_000
@@ -114,6 +122,8 @@ class Plan(UserConfig):
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
     join: tuple[Name, Name] | None = None
     """Two acquisitions that overlap and become one spectrum, `joined`, on the first one's pixels."""
+    stage_options: dict[str, dict[str, JsonValue]] = unless_default({})
+    """By the name of one of the rig's processing stages. Each option overrules the rig's."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from .base import Name, UserConfig
+from .base import Name, UserConfig, unless_default
 from .data.image import Bayer
 from .plan import Plan
 
@@ -203,6 +203,8 @@ class Rig(UserConfig):
     safety: Safety = Safety()
     hosts: dict[Name, HostSpec] = Field(default_factory=dict)
     """Left out, one host calibrates, registers, assesses and classifies."""
+    stage_options: dict[str, dict[str, JsonValue]] = unless_default({})
+    """By the name of a processing stage, as a host lists it."""
     holder: DeviceSpec | None = None
     """Puts the subject, a reference target or the cap under the lens. Left out, the operator does."""
     white_reflectance: Reflectance | tuple[tuple[PositiveFloat, Reflectance], ...] = 0.99
@@ -214,7 +216,9 @@ class Rig(UserConfig):
 
     @property
     def stage_hosts(self) -> dict[str, HostSpec]:
-        return self.hosts or {"stages": HostSpec(stages=DEFAULT_STAGES)}
+        colour = any(camera.bayer for camera in self.cameras.values())
+        stages = tuple(name for name in DEFAULT_STAGES if colour or name != "ratio")
+        return self.hosts or {"stages": HostSpec(stages=stages)}
 
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:

@@ -26,7 +26,12 @@ def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[s
         mode="json", include={"shape", "dtype", "wavelengths_nm", "pixel_size_um", "mode"}
     )
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
-    facts |= {"calibrated": bool(image.mode and image.prepared), "scale": image.scale, "sizes": image.sizes}
+    facts |= {
+        "calibrated": bool(image.mode and image.prepared),
+        "scale": image.scale,
+        "products": [],
+        "sizes": image.sizes,
+    }
     facts["spectrum"] = pixel and _spectrum(cube, *pixel)
     if isinstance(cube, ForeignCube):
         source = cube.source
@@ -47,6 +52,8 @@ def _spectrum(cube: FrameSource, x: int, y: int) -> list[float | None]:
 
 
 def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
+    from .scan import results
+
     scan, ending = cube.scan, cube.scan.journal.ending
     exposures = {header.index: header.exposure_ms for header in cube.headers}
     return {
@@ -54,6 +61,7 @@ def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
         "id": scan.description.id,
         "subject": scan.description.subject,
         "acquisitions": [image.name for image in scan.description.images],
+        "products": [each.model_dump(mode="json") for each in results.list_products(scan.path)],
         "complete": scan.complete,
         "state": ending.state if ending else "incomplete",
         "reason": ending and ending.reason,

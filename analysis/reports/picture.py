@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from ...pipeline.chains import registered_frames
+from ...pipeline.runner import registered_frames
 from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...protocols.frames import ClassMap

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...pipeline.calibrate import Calibrate
-from ...pipeline.chains import registered_frames
 from ...pipeline.classification.accumulators import provisional_grid
 from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, untransformed
 from ...pipeline.classification.strips import Strip, Strips
+from ...pipeline.runner import registered_frames
 from ...pipeline.stage import run_stages
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...pipeline.chains import calibrated_frames, registered_frames
 from ...pipeline.classification.covariance import well_covered
 from ...pipeline.classification.downsample import Downsample
+from ...pipeline.runner import calibrated_frames, registered_frames
 from ...pipeline.stage import Chain
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import BAND_FRAMES, LINE_FRAMES

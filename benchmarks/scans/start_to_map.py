@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
-from bandloom.pipeline.chains import registered_frames
+from bandloom.pipeline.runner import registered_frames
 from bandloom.protocols.data.cube import FrameSource
 from bandloom.simulators.offline import SimulatedCube
 from bandloom.simulators.phantom import HEALTHY, TUMOUR, make_phantom

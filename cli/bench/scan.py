@@ -57,6 +57,7 @@ def scan(
         Path | None,
         typer.Option(help="Write true labels (.tif) or regions (.geojson).", rich_help_panel=options.BENCH),
     ] = None,
+    stage: options.Stages = None,
     as_json: Json = False,
     *,
     bench: dict[str, Any],
@@ -70,6 +71,8 @@ def scan(
     # Without --sim, it is for the running daemon's bench.
     phantom = None if "sim" in bench else bench.pop("phantom", None)
     config = options.bench_config(**bench, cube_options=cube_options)
+    if stage and not config:
+        raise InputError("--stage goes with --sim: a real rig names its stages in its file.")
     if map_file and not model:
         raise InputError("--map needs --model.")
     queue = queue or repeats > 1
@@ -98,7 +101,7 @@ def scan(
         else:
             from ...hil.simulated import private_rig
 
-            simulated, out = stack.enter_context(private_rig(config, choice, out))
+            simulated, out = stack.enter_context(private_rig(config, choice, out, stage or ()))
             client = simulated.client
         request = ScanArguments(
             bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=outlines, out=out

@@ -38,6 +38,7 @@ def serve(
         Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)
     ] = None,
     tls_key: Annotated[Path | None, typer.Option(exists=True, help="PEM.", rich_help_panel=REMOTE)] = None,
+    stage: options.Stages = None,
     as_json: Json = False,
     *,
     bench: dict[str, Any],
@@ -52,6 +53,8 @@ def serve(
     from ...store.settings import read_rig
 
     config = options.bench_config(**bench, cube_options=cube_options)
+    if stage and not config:
+        raise InputError("--stage goes with --sim: a real rig names its stages in its file.")
     if (rig is None) == (config is None):
         raise InputError("Give either a rig file or --sim.")
     serving = Serving(
@@ -70,7 +73,7 @@ def serve(
             from ...hil.simulated import SimulatedRig
 
             note("Starting the simulated bench and taking its references.")
-            stack.enter_context(SimulatedRig(config, serving=serving))
+            stack.enter_context(SimulatedRig(config, serving=serving, stages=stage or ()))
         with Client(endpoint=LocalEndpoint(Home.find())) as client:
             status = client.status()
         where = f"\nThe bench screen is at {status.url}" if status.url else ""
@@ -87,7 +90,7 @@ def host(
     """Run one of the rig's stage hosts here, for the daemon at BANDLOOM_ADDRESS."""
     from ...client import Client
     from ...daemon.host.host import StageHost
-    from ...pipeline.chains import warm_up
+    from ...pipeline.runner import warm_up
     from ...store.settings import read_rig
 
     hosts = read_rig(rig).stage_hosts

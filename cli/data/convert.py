@@ -34,6 +34,9 @@ def convert(
     kept_map: Annotated[
         bool, typer.Option("--map", help="Export the map that is kept with the scan.")
     ] = False,
+    product: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Export this product of the scan, as .tif or .zarr.")
+    ] = None,
     model: Annotated[Path | None, typer.Option(help="Export the map that this model makes.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Export these regions: an annotation or image.")] = None,
     by_class: Annotated[bool, typer.Option("--by-class", help="One spectrum a class, not a region.")] = False,
@@ -54,7 +57,15 @@ def convert(
     inputs = cube, model, labels, cube_options.get("white"), cube_options.get("dark")
     files = _check_out(out, overwrite, chosen, [path for path in inputs if path])
     missing: list[int] = []
-    if ending in OUTLINES and not chosen and cube.suffix.lower() in (*MAPS, *OUTLINES, ".png", ".json"):
+    if product:
+        from ...store.scan import StoredScan, results
+
+        if chosen or reflectance:
+            raise InputError("--product goes with none of --reflectance, --map, --model and --labels.")
+        found = results.load_product(StoredScan(cube).path, product, cube_options.get("acquisition"))
+        what = f"the product '{product}'"
+        results.export_product(found, out, overwrite)
+    elif ending in OUTLINES and not chosen and cube.suffix.lower() in (*MAPS, *OUTLINES, ".png", ".json"):
         what = "outlines"
         exports.export_labels(read_labels(cube), out, overwrite=overwrite)
     elif ending == ".png":

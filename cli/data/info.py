@@ -40,6 +40,7 @@ def info(
         "Subject": facts.get("subject") or None,
         "Acquisitions": ", ".join(facts.get("acquisitions", ())) or None,
         "Frames": f"{facts['frames_stored']} stored, {facts['state']}" if "state" in facts else None,
+        "Products": ", ".join("{name} ({acquisition})".format(**each) for each in facts["products"]) or None,
         "Ended": facts.get("reason"),
         "Spectrum, as stored": facts["spectrum"]
         and " ".join("-" if each is None else f"{each:g}" for each in facts["spectrum"]),

@@ -1,6 +1,6 @@
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
-from ...pipeline.chains import warm_up
+from ...pipeline.runner import warm_up
 from ...protocols.rpc.children import Greeting, HostSetup
 from ..children import Parent
 from .host import StageHost

@@ -15,10 +15,11 @@ from ...client.stream import EVENT, QUIET_S, Publisher
 from ...pipeline.registry import stage_class
 from ...pipeline.runner import PipelineRunner
 from ...pipeline.stage import Output
-from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, ScanContents
+from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, PutProduct, ScanContents
 from ...protocols.data.cube import KeptReferences
 from ...protocols.errors import BandloomError, InputError, NoDaemonError
 from ...protocols.frames import ClassMap, Frame
+from ...protocols.products import Product
 from ...protocols.rig import HostSpec
 from ...protocols.rpc.status import Job
 from ...protocols.rpc.wire import Failure
@@ -45,7 +46,7 @@ class StageHost:
         self._upstream = Upstream(client, stage_class(self._earlier[-1]).topic) if self._earlier else None
         self._publisher = Publisher(client.connection.endpoint)
         self._model_file = b""
-        self._processors: dict[tuple[str, ...], PipelineRunner] = {}
+        self._runners: dict[tuple[str, ...], PipelineRunner] = {}
         self._timeout_s = hosts[name].timeout_s
         self._watchdog = StageWatchdog(self._timeout_s, self._give_up)
         self._scan = ""
@@ -113,24 +114,22 @@ class StageHost:
                 time.sleep(QUIET_S / 25)
             return job.state in ("aborted", "failed")
 
-        processor = self._processor(contents, stages)
-        outputs = processor.run(
-            contents.description, self._watchdog.excusing(frames), references, stopped_short
-        )
+        runner = self._runner(contents, stages)
+        outputs = runner.run(contents.description, self._watchdog.excusing(frames), references, stopped_short)
         for topic, output in self._watchdog.timing(outputs):
             if topic not in self._earlier_topics:
                 self._hand_in(scan, topic, output)
 
-    def _processor(self, contents: ScanContents, stages: tuple[str, ...]) -> PipelineRunner:
+    def _runner(self, contents: ScanContents, stages: tuple[str, ...]) -> PipelineRunner:
         """Preparing a model takes time, and the next scan mostly uses the same one."""
         if contents.description.classified and "classify" in stages:
             _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
             if file.tobytes() != self._model_file:
-                self._model_file, self._processors = file.tobytes(), {}
-        if stages not in self._processors:
+                self._model_file, self._runners = file.tobytes(), {}
+        if stages not in self._runners:
             model = model_from_bytes(self._model_file) if self._model_file else None
-            self._processors[stages] = PipelineRunner(model, stages)
-        return self._processors[stages]
+            self._runners[stages] = PipelineRunner(model, stages)
+        return self._runners[stages]
 
     def _hand_in(self, scan: str, topic: str, output: Output) -> None:
         if isinstance(output, Frame):
@@ -138,6 +137,9 @@ class StageHost:
         elif isinstance(output, ClassMap):
             command = PutMap(header=output.header.model_copy(update={"scan_id": scan}))
             self._client.connection.exchange(command, [output.labels, output.probabilities])
+        elif isinstance(output, Product):
+            header = output.header.model_copy(update={"scan_id": scan})
+            self._client.connection.exchange(PutProduct(header=header), [output.values])
         else:
             self._client.call(PutFinding(finding=output.model_copy(update={"scan_id": scan})))
 

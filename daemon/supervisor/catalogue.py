@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
+from ...pipeline.registry import check_options
 from ...protocols.commands import PlanChoice
 from ...protocols.data.quality import Quality
 from ...protocols.errors import DamagedError, DeniedError, InputError
@@ -97,7 +98,9 @@ class ScanCatalogue:
 
     def plan(self, choice: PlanChoice, rig: Rig, caller: Caller) -> Plan:
         header = load_model(self.model(choice.model, caller)).header if choice.model else None
-        return choice.plan_on(rig, header)
+        plan = choice.plan_on(rig, header)
+        check_options(rig, plan.stage_options, "The plan")
+        return plan
 
     def scan_ids(self) -> list[str]:
         """Lists the scans, the last to have started first."""

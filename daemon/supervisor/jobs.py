@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...protocols.errors import BusyError
-from ...protocols.frames import ClassMap
+from ...protocols.products import Product
 from ...protocols.rpc.status import Job
 from ...protocols.scan import FinishStatus
 from .broadcast import Broadcast
@@ -25,7 +25,8 @@ class Jobs:
         self._owed: dict[str, set[str]] = {}
         self.changed = threading.Condition()
         self.latest: Job | None = None
-        self.latest_map: ClassMap | None = None
+        self.products: dict[tuple[str, str | None, str], Product] = {}
+        """The latest by scan, acquisition and name, until the next job. Replaced whole, never changed."""
         self.on_stopped_short: Callable[[str], None] = lambda why: None
         """Told before anybody else can see that the devices are free."""
         self.on_started: Callable[[Job], None] = lambda job: None
@@ -44,7 +45,7 @@ class Jobs:
         with self.changed:
             self.latest = self._jobs[job.id] = job = job.replace(started=job.started or datetime.now(UTC))
             self._jobs.move_to_end(job.id)
-            self.latest_map = None
+            self.products = {}
             self._broadcast.event("job", job=job)
             for old in [each for each in self._jobs.values() if each.finished and each.id not in self._owed][
                 :-KEPT_JOBS

@@ -7,6 +7,7 @@ from typing import Self
 
 import filelock
 
+from ...pipeline.registry import check_options
 from ...protocols.errors import BusyError, InputError
 from ...protocols.home import Home
 from ...protocols.rig import Rig
@@ -49,6 +50,7 @@ class Daemon:
     """Runs the supervisor. Entering starts all that needs no device; `connect` takes the rig and serves."""
 
     def __init__(self, rig: Rig, home: str | Path | None = None, serving: Serving | None = None) -> None:
+        check_options(rig, rig.stage_options, "The rig")
         self.rig = rig
         self.home = Home.find(home)
         self._serving = serving or Serving()

@@ -3,28 +3,35 @@
 from collections.abc import Iterable
 
 import numpy as np
+from pydantic import PositiveFloat
 
+from ...protocols.base import UserConfig
 from ...protocols.data.image import COLOURS, ImageDescription
 from ...protocols.frames import Frame
+from ...protocols.products import Product, ProductHeader
 from ..calibrate import DIMMEST_WHITE_COUNTS
 from ..scan_stage import ScanStage
 
 
 class RedToGreen(ScanStage):
-    """Gives one frame for each colour fluorescence image, under that image's name."""
+    """Gives each colour fluorescence image's ratio as a frame and, if it could be aligned, as a product."""
 
     topic = "ratio"
+
+    class Options(UserConfig):  # pyright: ignore[reportIncompatibleVariableOverride]
+        least_green_counts: PositiveFloat = DIMMEST_WHITE_COUNTS
 
     def wants(self, image: ImageDescription) -> bool:
         return image.colour and image.mode == "fluorescence"
 
-    def push(self, frame: Frame) -> Iterable[Frame]:
+    def push(self, frame: Frame) -> Iterable[Frame | Product]:
         header, colour = frame.header, COLOURS[frame.header.index]
         if colour == "red":
             self._red = frame.pixels
         if colour != "green":
             return ()
-        dimmest = DIMMEST_WHITE_COUNTS / ((header.exposure_ms or 1) * header.gain)
+        dimmest = self.options.least_green_counts / ((header.exposure_ms or 1) * header.gain)
         ratio = np.full(frame.pixels.shape, np.nan, np.float32)
         np.divide(self._red, frame.pixels, out=ratio, where=frame.pixels >= dimmest)
-        return (Frame(header.replace(index=0), ratio),)
+        product = [Product(ProductHeader(name=self.topic), ratio)] if header.usable else []
+        return [Frame(header.replace(index=0), ratio), *product]

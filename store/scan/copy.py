@@ -67,6 +67,7 @@ def _anonymous(old: ScanDescription, names: dict[str, str]) -> ScanDescription:
     """Built from what may stay, so that a field added later is left out until it is listed here."""
     plan = old.plan and old.plan.replace(
         name="",
+        stage_options={},
         acquisitions=tuple(
             each.replace(name=names.get(each.name, each.name)) for each in old.plan.acquisitions
         ),

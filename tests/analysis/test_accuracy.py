@@ -13,7 +13,7 @@ from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
 from bandloom.analysis.reports.picture import save_overview
 from bandloom.analysis.train import Example, train
-from bandloom.pipeline.chains import default_chain
+from bandloom.pipeline.runner import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.offline import SimulatedCube

@@ -10,8 +10,8 @@ from bandloom.analysis.metrics import score
 from bandloom.analysis.reports.mrmr_plots import save_selection
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.truth import gfp_truth
-from bandloom.pipeline.chains import default_chain
 from bandloom.pipeline.classification import accumulators
+from bandloom.pipeline.runner import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.simulators.offline import SimulatedCube

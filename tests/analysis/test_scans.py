@@ -114,7 +114,7 @@ def test_colour_images_are_laid_on_the_first(tmp_path):
     (means,) = (each.value for topic, each in outputs if topic == "means")
     assert list(means) == ["white", "af405"]
     np.testing.assert_allclose(means["af405"], [300 * each[TUMOUR].mean() for each in glow], rtol=0.03)
-    ratio, unlit = (each.pixels for topic, each in outputs if topic == "ratio")
+    ratio, unlit = (each.pixels for topic, each in outputs if topic == "ratio" and hasattr(each, "pixels"))
     assert ((ratio > 1) != TUMOUR).mean() < 0.01
     assert np.isnan(unlit).mean() > 0.99
     assert quality(outputs).problems == ("dark: not aligned with white: the two show nothing in common",)

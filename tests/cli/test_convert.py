@@ -19,10 +19,11 @@ from bandloom.cli.main import main
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.frames import ClassMap, Frame, FrameHeader, MapHeader
 from bandloom.protocols.plan import Acquisition, Plan
+from bandloom.protocols.products import map_products
 from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.formats.export import public_name, write_cube
 from bandloom.store.labels import read_labels
-from bandloom.store.scan import ScanWriter, results
+from bandloom.store.scan import ScanWriter, StoredScan, results
 from bandloom.store.tables.table import read_table
 from tests.rigs import until
 
@@ -80,7 +81,9 @@ def scans(tmp_path_factory):
         classes=(1, 2),
         class_names=("=normal", "tumour"),
     )
-    results.save_map(folder / "whole", ClassMap(header, CLASSES, np.zeros((2, 20, 24), "f4")))
+    class_map = ClassMap(header, CLASSES, np.zeros((2, 20, 24), "f4"))
+    for product in map_products(class_map, StoredScan(folder / "whole").description.image()):
+        results.save_product(folder / "whole", product)
     return folder
 
 

@@ -10,8 +10,8 @@ from hypothesis.extra import numpy as arrays
 import bandloom as bl
 from bandloom.analysis.reports import exports
 from bandloom.analysis.scans import PREPARING, process_scan
-from bandloom.pipeline.chains import registered_frames
 from bandloom.pipeline.register import Register
+from bandloom.pipeline.runner import registered_frames
 from bandloom.protocols.frames import Finding, Frame
 from bandloom.simulators.offline import PushbroomCube
 from bandloom.simulators.phantom import make_phantom

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bandloom.pipeline.chains import calibrated_frames
+from bandloom.pipeline.runner import calibrated_frames
 from bandloom.protocols.errors import BandloomError
 from bandloom.store.scan import StoredScan
 from tests.rigs import plan, simulated

@@ -1,5 +1,7 @@
 """Scans of several images through a real daemon, against the bench's truth and against the store."""
 
+from pathlib import Path
+
 import numpy as np
 
 from bandloom.analysis.apply import classify
@@ -8,9 +10,10 @@ from bandloom.analysis.scans import process_scan
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
 from bandloom.hil.simulated import SimulatedRig
+from bandloom.protocols.products import Product
 from bandloom.simulators.bench import BenchConfig
 from bandloom.store.model import save_model
-from bandloom.store.scan import StoredScan
+from bandloom.store.scan import StoredScan, results
 
 
 def test_two_cameras_are_joined_and_classified_live_as_from_the_store(tmp_path):
@@ -52,5 +55,8 @@ def test_nine_colour_images_are_aligned_and_their_ratios_published(tmp_path):
     ratio = live["fluorescence-405"]
     assert np.nanmedian(ratio[lesion]) > 1.2 * np.nanmedian(ratio[~lesion])
     outputs = process_scan(StoredScan(job.path))
-    stored = {each.header.acquisition: each.pixels for topic, each in outputs if topic == "ratio"}
+    stored = {each.header.acquisition: each.values for _, each in outputs if isinstance(each, Product)}
+    np.testing.assert_array_equal(
+        ratio, results.load_product(Path(job.path), "ratio", "fluorescence-405").values
+    )
     np.testing.assert_array_equal(ratio, stored["fluorescence-405"])

@@ -4,7 +4,7 @@ import numpy as np
 import tifffile
 
 import bandloom as bl
-from bandloom.pipeline.chains import registered_frames
+from bandloom.pipeline.runner import registered_frames
 from bandloom.store.cubes import open_cube
 from tests.rigs import BANDS, bandloom, simulated, until
 

@@ -9,7 +9,7 @@ import pytest
 
 from bandloom.daemon.supervisor.handlers.table import HANDLERS
 from bandloom.daemon.supervisor.service import Daemon
-from bandloom.pipeline.chains import registered_frames
+from bandloom.pipeline.runner import registered_frames
 from bandloom.protocols.commands import COMMANDS
 from bandloom.protocols.errors import BandloomError, BusyError, DamagedError, InputError, NoDaemonError
 from bandloom.protocols.frames import FrameHeader

@@ -15,7 +15,7 @@ from bandloom.store.model import save_model
 CHAIN = """
 import sys, zlib
 from pathlib import Path
-from bandloom.pipeline.chains import default_chain
+from bandloom.pipeline.runner import default_chain
 from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.frames import IDENTITY, ClassMap, Frame
 from bandloom.simulators.offline import SimulatedCube

@@ -3,11 +3,12 @@
 from pydantic import JsonValue
 
 from ....pipeline.quality import UNCLASSIFIED, count_unclassified
-from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap
+from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap, PutProduct
 from ....protocols.data.quality import Quality, Retake
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap, Finding
 from ....protocols.models.model import SETTLED
+from ....protocols.products import MAP_PRODUCTS, Product, map_products
 from ....store.scan import StoredScan, results
 from ..server import Call
 from .table import Services, handler
@@ -25,12 +26,25 @@ def put_map(services: Services, command: PutMap, call: Call) -> Nothing:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
     scan = services.catalogue.open(header.scan_id, call.caller)
-    services.jobs.latest_map = class_map = ClassMap(header, *call.arrays)
+    products = map_products(ClassMap(header, *call.arrays), scan.description.image(header.acquisition))
     services.broadcast.publish("map", header, call.arrays)
+    _keep_products(services, scan, products)
     if not header.provisional:
-        results.save_map(scan.path, class_map)
         services.jobs.update(header.scan_id, has_map=True)
     services.broadcast.event("map", job=services.jobs.get(header.scan_id))
+    return Nothing()
+
+
+@handler
+def put_product(services: Services, command: PutProduct, call: Call) -> Nothing:
+    header = command.header
+    if len(call.arrays) != 1 or header.name.lower() in MAP_PRODUCTS:
+        raise InputError(
+            f"A product has one array, and only a class map is named {' or '.join(MAP_PRODUCTS)}."
+        )
+    scan = services.catalogue.open(header.scan_id, call.caller)
+    product = Product(header, call.arrays[0]).placed_on(scan.description.image(header.acquisition))
+    _keep_products(services, scan, [product])
     return Nothing()
 
 
@@ -54,6 +68,17 @@ def put_finding(services: Services, command: PutFinding, call: Call) -> Nothing:
 def work_done(services: Services, command: FinishWork, call: Call) -> Nothing:
     services.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
     return Nothing()
+
+
+def _keep_products(services: Services, scan: StoredScan, products: list[Product]) -> None:
+    whole = [each for each in products if each.header.index is None]
+    with services.jobs.changed:
+        keys = [(each.header.scan_id, each.header.acquisition, each.header.name) for each in whole]
+        services.jobs.products = services.jobs.products | dict(zip(keys, whole, strict=True))
+    for product in products:
+        services.broadcast.publish("product", product.header, [product.values])
+        if not product.header.provisional:
+            results.save_product(scan.path, product)
 
 
 def _keep(services: Services, scan: StoredScan, finding: Finding) -> None:

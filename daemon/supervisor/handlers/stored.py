@@ -13,16 +13,21 @@ from ....protocols.commands import (
     GetFrame,
     GetMap,
     GetModel,
+    GetProduct,
+    GetProducts,
     GetReferenceFrame,
     GetScans,
     GetSpectrum,
     Nothing,
+    Products,
     ScanContents,
     Scans,
     Spectrum,
 )
 from ....protocols.errors import BandloomError, InputError
+from ....protocols.products import MAP_PRODUCTS, Product, ProductHeader, as_class_map, choose
 from ....protocols.rpc.status import Job
+from ....protocols.rpc.wire import MAX_PART_BYTES
 from ....store.scan import StoredScan, results
 from ..catalogue import stored_job
 from ..server import Call, Result
@@ -58,12 +63,42 @@ def reference_frame(services: Services, command: GetReferenceFrame, call: Call) 
 @handler
 def class_map(services: Services, command: GetMap, call: Call) -> Result:
     scan = services.catalogue.open(command.scan, call.caller)
-    found = services.jobs.latest_map
-    if found is None or found.header.scan_id != scan.description.id:
-        if not results.has_map(scan.path):
-            raise InputError(f"Scan {command.scan} has no map.")
-        found = results.load_map(scan.path)
+    held = {name: each for (_, name), each in _held(services, scan).items() if name in MAP_PRODUCTS}
+    if not (held or results.has_map(scan.path)):
+        raise InputError(f"Scan {command.scan} has no map.")
+    found = as_class_map(*map(held.__getitem__, MAP_PRODUCTS)) if held else results.load_map(scan.path)
     return found.header, [found.labels, found.probabilities]
+
+
+@handler
+def products(services: Services, command: GetProducts, call: Call) -> Products:
+    scan = services.catalogue.open(command.scan, call.caller)
+    return Products(products=_headers(scan, _held(services, scan)))
+
+
+@handler
+def product(services: Services, command: GetProduct, call: Call) -> Result:
+    scan, index = services.catalogue.open(command.scan, call.caller), command.index
+    held = _held(services, scan)
+    header = choose(_headers(scan, held), command.name, command.acquisition)
+    if np.prod(header.shape[index is not None :]) * np.dtype(header.dtype).itemsize > MAX_PART_BYTES:
+        raise InputError(f"Product '{header.name}' is too large for one answer: fetch it by `index`.")
+    found = held.get((header.acquisition, header.name))
+    found = (
+        found.part(index)
+        if found
+        else results.load_product(scan.path, header.name, header.acquisition, index)
+    )
+    return found.header, [found.values]
+
+
+def _held(services: Services, scan: StoredScan) -> dict[tuple[str | None, str], Product]:
+    return {key[1:]: each for key, each in services.jobs.products.items() if key[0] == scan.description.id}
+
+
+def _headers(scan: StoredScan, held: dict[tuple[str | None, str], Product]) -> tuple[ProductHeader, ...]:
+    stored = (each for each in results.list_products(scan.path) if (each.acquisition, each.name) not in held)
+    return (*stored, *(each.header for each in held.values()))
 
 
 @handler
