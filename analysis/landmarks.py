@@ -7,9 +7,8 @@ import numpy as np
 from ..pipeline.registration.multimodal.landmarks import fit_landmarks
 from ..pipeline.registration.multimodal.warp import square
 from ..protocols.data.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
-from ..protocols.data.registration import LANDMARK_ALIGNMENT, Alignment
+from ..protocols.data.registration import Alignment, LandmarkAlignment
 from ..protocols.errors import InputError
-from ..protocols.frames import Finding
 from ..store.scan import StoredScan, results
 from ..store.tables.table import read_table
 
@@ -69,11 +68,9 @@ class Landmarks:
             raise InputError(f"{self._path}: {scan.path} has no acquisition '{min(unknown)}'.")
         fits = {name: self._fit(first.name, name, first, images[name]) for name in names}
         for name, fit in fits.items():
-            value = fit.model_dump(mode="json")
-            finding = Finding(
-                scan_id=scan.description.id, acquisition=name, name=LANDMARK_ALIGNMENT, value=value
+            results.save_finding(
+                scan.path, LandmarkAlignment(**dict(fit)).as_finding(name, scan.description.id)
             )
-            results.save_finding(scan.path, finding)
 
     def _fit(self, reference: str | float, other: str | float, *images: ImageDescription) -> Alignment:
         shared = [point for point in self._points[reference] if point in self._points[other]]

@@ -8,9 +8,8 @@ from ..cubes.joined import kept_alignments, not_aligned
 from ..pipeline.registration.multimodal import warp as carrying
 from ..pipeline.runner import PipelineRunner
 from ..pipeline.stage import Outputs
-from ..protocols.data.registration import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment
+from ..protocols.data.registration import Alignment, LandmarkAlignment
 from ..protocols.errors import InputError
-from ..protocols.frames import Finding
 from ..protocols.models.model import Model
 from ..protocols.plan import JOINED
 from ..protocols.rig import DEFAULT_STAGES
@@ -45,20 +44,16 @@ def process_scan(
         (frame for cube in cubes for frame in cube.frames()),
         lambda name: scan.cube(name).references,
         lambda: not scan.complete,
-        ({} if realign else kept_alignments(scan, ALIGNMENT)) | kept_alignments(scan, LANDMARK_ALIGNMENT),
+        ({} if realign else kept_alignments(scan, Alignment)) | kept_alignments(scan, LandmarkAlignment),
     )
 
 
 def alignments(scan: StoredScan) -> dict[str, Alignment]:
     """For each image but the first that has frames: as kept with the scan, or else found now."""
-    kept = kept_alignments(scan, ALIGNMENT) | kept_alignments(scan, LANDMARK_ALIGNMENT)
+    kept = kept_alignments(scan, Alignment) | kept_alignments(scan, LandmarkAlignment)
     if all(image.name in kept for image in scan.description.images[1:]):
         return kept
-    return {
-        output.acquisition: Alignment.model_validate(output.value)
-        for _, output in process_scan(scan, stages=PREPARING)
-        if isinstance(output, Finding) and output.name == ALIGNMENT
-    }
+    return Alignment.among(output for _, output in process_scan(scan, stages=PREPARING))
 
 
 def carry(scan: StoredScan, pixels: np.ndarray, source: str, target: str | None = None) -> np.ndarray:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pydantic import TypeAdapter
-
 from ..pipeline import calibrate, register
 from ..pipeline.compute.buffers import FramePool
 from ..protocols.data.cube import FrameSource
+from ..protocols.data.registration import Motion
 from ..protocols.frames import Affine, Frame
 from ..store.scan import results
 from .stored import StoredFrames, cropped
@@ -95,10 +94,8 @@ class CalibratedFrames:
             return None
         if scan.description.image(self.image.name).cube_count > 1:
             return None  # A finding does not say which cube it is about.
-        kept: Transforms = {}
-        for finding in results.load_findings(scan.path):
-            if (finding.acquisition, finding.name) == (self.image.name, "motion"):
-                kept = TypeAdapter(dict[str, Transforms]).validate_python(finding.value)["transforms"]
+        motion = Motion.among(results.load_findings(scan.path)).get(self.image.name)
+        kept = motion.transforms if motion else {}
         return kept if kept.keys() == taken.keys() and any(kept.values()) else None
 
 

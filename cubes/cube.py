@@ -14,6 +14,7 @@ from ..protocols.display import Displayed, draw_plane, thinning
 from ..protocols.errors import InputError
 from ..protocols.frames import FIRST_CUBE, CubeIndex, Frame
 from ..protocols.plan import JOINED
+from ..protocols.products import Product, ProductHeader
 from ..store.cubes import as_stored, recorded_subject, stored_scan
 from ..store.formats.cube import ForeignCube
 from ..store.formats.referenced import ReferencedCube
@@ -100,6 +101,21 @@ class Cube(Displayed):
         """
         image = self.image
         return "raw counts" if image.mode and not image.prepared else image.mode or "as in the file"
+
+    @property
+    def products(self) -> list[ProductHeader]:
+        """The headers of the products that are stored with its scan, for every acquisition."""
+        from ..store.scan import results
+
+        return results.list_products(self.scan.path) if self.scan else []
+
+    def product(self, name: str, acquisition: str | None = None, index: int | None = None) -> Product:
+        """Reads the stored product `name`, of `acquisition` if several have one; with `index`, that part."""
+        from ..store.scan import results
+
+        if self.scan is None:
+            raise InputError(f"{self.name} is not a Bandloom scan, so it has no products.")
+        return results.load_product(self.scan.path, name, acquisition, index)
 
     def select(self, t: int = 0, p: int = 0, z: int = 0) -> "Cube":
         """Gives the acquisition's cube at a time point, position and focal plane. It opens at the first."""

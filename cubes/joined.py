@@ -8,7 +8,7 @@ from ..pipeline.calibration.join import Join
 from ..pipeline.register import seen_rows, shifted
 from ..pipeline.registration.multimodal.picture import magnification
 from ..pipeline.registration.multimodal.warp import square
-from ..protocols.data.registration import ALIGNMENT, LANDMARK_ALIGNMENT, Alignment, as_affine
+from ..protocols.data.registration import Alignment, LandmarkAlignment, as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import CubeIndex, Frame
 from ..store.scan import StoredScan, results
@@ -49,9 +49,9 @@ class JoinedFrames:
         scan, join, second = self._scan, self._join, self._second.stored.taken()
         if not second:
             return None
-        marked = self._between(kept_alignments(scan, LANDMARK_ALIGNMENT))
+        marked = self._between(kept_alignments(scan, LandmarkAlignment))
         is_current = not (marked or scan.journal.spoilt) and join.first.cube_count == 1
-        if is_current and (kept := self._between(kept_alignments(scan, ALIGNMENT))):
+        if is_current and (kept := self._between(kept_alignments(scan, Alignment))):
             return kept
         state = marked, self._first.stored.taken(), [second.get(index) for index in join.compared[1]]
         if self._found is None or self._found[0] != state:
@@ -71,10 +71,9 @@ class JoinedFrames:
         return alignments[other].replace(transform=as_affine(placed[other] @ np.linalg.inv(placed[one])))
 
 
-def kept_alignments(scan: StoredScan, name: str) -> dict[str, Alignment]:
-    """By image, the alignments with the first that are kept under this finding's name."""
-    findings = (each for each in results.load_findings(scan.path) if each.name == name)
-    return {each.acquisition: Alignment.parse(each.value, f"{scan.path}, {name}") for each in findings}
+def kept_alignments(scan: StoredScan, kind: type[Alignment]) -> dict[str, Alignment]:
+    """Reads the stored alignments of one kind, by image."""
+    return kind.among(results.load_findings(scan.path))
 
 
 def not_aligned(scan: StoredScan, name: str, problem: str | None) -> InputError:

@@ -7,15 +7,14 @@ import numpy as np
 
 from ..protocols.data.cube import References
 from ..protocols.data.image import ImageDescription
-from ..protocols.data.quality import Quality, Retake
-from ..protocols.data.registration import ALIGNMENT, Alignment
+from ..protocols.data.quality import ImageQuality, Quality, Retake
+from ..protocols.data.registration import Alignment, Motion
 from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader
 from ..protocols.models.regions import VERDICTS as REGION_VERDICTS
 from ..protocols.models.regions import Verdict
 from ..protocols.scan import ScanDescription
 from .stage import Output, Stage
 
-IMAGE_QUALITY = "image-quality"
 UNCLASSIFIED = "unclassified"
 MOST_UNCLASSIFIED = 0.5
 MOST_CLIPPED = 0.01
@@ -82,7 +81,7 @@ class Assess(Stage):
         }
         problems = tuple(f"{image.name}: {problem}" for problem, found in checks.items() if found)
         poor = len(retake) > POOR_SHARE_OF_FRAMES * frame_count or (not glowing and (noise or 0) > POOR_NOISE)
-        quality = Quality(
+        quality = ImageQuality(
             verdict="poor" if poor or not headers else "doubtful" if problems else "good",
             problems=problems,
             motion_px=motion,
@@ -92,11 +91,8 @@ class Assess(Stage):
             retake=tuple(retake),
         )
         if image.band_by_band:
-            transforms = {
-                str(header.index): header.model_dump(mode="json")["transform"] for header in headers
-            }
-            yield Finding(acquisition=image.name, name="motion", value={"transforms": dict(transforms)})
-        yield Finding(acquisition=image.name, name=IMAGE_QUALITY, value=quality.model_dump(mode="json"))
+            yield Motion(transforms={each.index: each.transform for each in headers}).as_finding(image.name)
+        yield quality.as_finding(image.name)
 
     def _fault(self, header: FrameHeader) -> str | None:
         mode = self._image.mode
@@ -128,15 +124,10 @@ class Assess(Stage):
 
 def judge_scan(description: ScanDescription, findings: Sequence[Finding], missing_frames: int) -> Quality:
     """The worst of the scan's images."""
-    images = [Quality.model_validate(each.value) for each in findings if each.name == IMAGE_QUALITY]
+    images: list[Quality] = [*ImageQuality.among(findings).values()]
     missing = [f"{missing_frames} of {description.frame_count} frames are missing"] if missing_frames else []
-    between = [
-        judged
-        for each in findings
-        if each.name == ALIGNMENT
-        and (judged := _judge_alignment(description, each.acquisition, Alignment.model_validate(each.value)))
-    ]
-    images += between
+    between = (_judge_alignment(description, *each) for each in Alignment.among(findings).items())
+    images += filter(None, between)
     worst = max((VERDICTS.index(each.verdict) for each in images), default=0)
     quality = Quality(
         verdict="poor" if missing_frames else VERDICTS[worst],

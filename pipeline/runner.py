@@ -8,7 +8,7 @@ import numpy as np
 
 from ..protocols.data.cube import FrameSource, References
 from ..protocols.data.image import ImageDescription
-from ..protocols.data.registration import ALIGNMENT, Alignment, as_affine
+from ..protocols.data.registration import Alignment, as_affine
 from ..protocols.frames import IDENTITY, Finding, Frame
 from ..protocols.models.model import Model
 from ..protocols.rig import DEFAULT_STAGES
@@ -58,8 +58,8 @@ class PipelineRunner:
                 yield topic, unclassified
         if "assess" in self.names:
             missing = description.frame_count - run.frames_taken if stopped_short() else 0
-            verdict = quality.judge_scan(description, findings, missing).model_dump(mode="json")
-            yield "assessed", Finding(acquisition=description.image().name, name="quality", value=verdict)
+            verdict = quality.judge_scan(description, findings, missing)
+            yield quality.Assess.topic, verdict.as_finding(description.image().name)
 
     def stages(
         self, kind: type, classified: bool, description: ScanDescription | None = None, joined: bool = False
@@ -145,8 +145,7 @@ class _ScanRun:
             yield from self._end_joined()
         yield from self._show(self._overlay.finish())
         if name != self._first.name:
-            value = self._overlay.alignments[name].model_dump(mode="json")
-            yield register.Register.topic, Finding(acquisition=name, name=ALIGNMENT, value=value)
+            yield register.Register.topic, self._overlay.alignments[name].as_finding(name)
 
     def _show(self, frames: Iterable[Frame]) -> Outputs:
         for frame in frames:

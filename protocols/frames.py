@@ -1,7 +1,8 @@
 """What travels from the camera through the stages: frames and maps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from pydantic import JsonValue, NonNegativeInt, field_validator
 from pydantic_core import to_jsonable_python
@@ -144,3 +145,21 @@ class Finding(FrozenModel):
     @classmethod
     def _without_numpy(cls, value: object) -> object:
         return to_jsonable_python(value, fallback=lambda array: array.tolist())
+
+
+class StageResult(FrozenModel):
+    """A typed result of a stage, which travels and is stored as the finding named `finding_name`."""
+
+    finding_name: ClassVar[str]
+
+    def as_finding(self, acquisition: str, scan_id: str = "") -> Finding:
+        value = self.model_dump(mode="json")
+        return Finding(scan_id=scan_id, acquisition=acquisition, name=self.finding_name, value=value)
+
+    @classmethod
+    def among(cls, outputs: Iterable[object]) -> dict[str, Self]:
+        """Picks the results of this type from findings or other outputs, by acquisition."""
+        own = (each for each in outputs if isinstance(each, Finding) and each.name == cls.finding_name)
+        return {
+            each.acquisition: cls.parse(each.value, f"{each.name} of '{each.acquisition}'") for each in own
+        }

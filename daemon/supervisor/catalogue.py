@@ -150,7 +150,7 @@ class ScanCatalogue:
 def stored_job(scan: StoredScan) -> Job:
     """Makes the job of a scan that is not running."""
     description, ending = scan.description, scan.journal.ending
-    quality = [each.value for each in results.load_findings(scan.path) if each.name == "quality"]
+    quality = Quality.among(results.load_findings(scan.path))
     state = ending.state if ending else "failed"
     reason = ending.reason if ending else "The scan was cut off before it ended."
     return Job(
@@ -167,6 +167,6 @@ def stored_job(scan: StoredScan) -> Job:
         seconds=ending.seconds if ending else 0.0,
         error=reason if state == "failed" else None,
         reason=None if state == "failed" else reason,
-        quality=Quality.model_validate(quality[0]) if quality else None,
+        quality=next(iter(quality.values()), None),
         has_map=results.has_map(scan.path),
     )

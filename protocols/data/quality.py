@@ -3,6 +3,7 @@
 from typing import Literal
 
 from ..base import FrozenModel
+from ..frames import StageResult
 
 
 class Retake(FrozenModel):
@@ -12,9 +13,10 @@ class Retake(FrozenModel):
     why: str
 
 
-class Quality(FrozenModel):
+class Quality(StageResult):
     """Of one image or, taking the worst of each figure, of a whole scan. Shares run from 0 to 1."""
 
+    finding_name = "quality"
     verdict: Literal["good", "doubtful", "poor"]
     problems: tuple[str, ...] = ()
     motion_px: float = 0.0
@@ -27,3 +29,7 @@ class Quality(FrozenModel):
     missing_frames: int = 0
     retake: tuple[Retake, ...] = ()
     """The frames worth taking again."""
+
+
+class ImageQuality(Quality):
+    finding_name = "image-quality"

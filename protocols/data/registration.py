@@ -2,18 +2,22 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from ..base import FrozenModel
-from ..frames import Affine
+from ..frames import Affine, StageResult
 
 if TYPE_CHECKING:
     import numpy as np
 
-# Findings of each image but a scan's first. One from landmarks overrules the automatic one.
-ALIGNMENT = "alignment"
-LANDMARK_ALIGNMENT = "landmark-alignment"
+
+class Motion(StageResult):
+    finding_name = "motion"
+    transforms: dict[int, Affine | None]
+    """By band: takes the reference band's x, y to that band's."""
 
 
-class Alignment(FrozenModel):
+class Alignment(StageResult):
+    """A result for each image but a scan's first."""
+
+    finding_name = "alignment"
     method: Literal["mi", "landmarks", "same-sweep"]
     transform: Affine | None = None
     """Takes the reference's x, y to this picture's. None if it could not be found."""
@@ -23,6 +27,12 @@ class Alignment(FrozenModel):
     """Why there is no transform."""
     gain: float | None = None
     """For the second image of a join: what its values are multiplied by."""
+
+
+class LandmarkAlignment(Alignment):
+    """Overrules the automatic alignment."""
+
+    finding_name = "landmark-alignment"
 
 
 def as_affine(matrix: "np.ndarray") -> Affine:

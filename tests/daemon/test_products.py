@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import bandloom
 from bandloom.cli.data.convert import convert
 from bandloom.daemon.supervisor.service import Serving
 from bandloom.hil.simulated import SimulatedRig
@@ -85,13 +86,14 @@ def test_products_are_fetched_stored_copied_and_exported(rig, tmp_path):
     cube = StoredScan(copy).cube()
     assert [each["name"] for each in summarise(cube)["products"]] == ["field", "total"]
     assert total.header.pixel_size_um == tuple(2 * each for each in cube.image.pixel_size_um)
-    convert(copy, tmp_path / "total.tif", product="total")
+    convert(cube=copy, out=tmp_path / "total.tif", product="total")
     with tifffile.TiffFile(tmp_path / "total.tif") as tiff:
         np.testing.assert_array_equal(tiff.asarray(), total.values)
         assert 1e4 / tiff.pages[0].resolution[0] == pytest.approx(total.header.pixel_size_um[1])
-    convert(copy, tmp_path / "total.zarr", product="total")
+    convert(cube=copy, out=tmp_path / "total.zarr", product="total")
     (image,) = json.loads((tmp_path / "total.zarr/zarr.json").read_text())["attributes"]["ome"]["multiscales"]
     assert image["datasets"][0]["coordinateTransformations"][0]["scale"] == [1, *total.header.pixel_size_um]
+    np.testing.assert_array_equal(bandloom.open(copy).product("total").values, total.values)
     next(copy.glob("_results/products/*/total/0/c/0/0/0")).unlink()
     with pytest.raises(DamagedError):
         results.load_product(copy, "total")

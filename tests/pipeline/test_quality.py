@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bandloom.pipeline.quality import IMAGE_QUALITY, Assess
+from bandloom.pipeline.quality import Assess
 from bandloom.pipeline.stage import Chain
 from bandloom.protocols.data.image import ImageDescription
 from bandloom.protocols.data.quality import Quality
@@ -16,7 +16,7 @@ def judged(signals, headers=None, mode="reflectance", **facts):
     for index, signal in enumerate(signals):
         header = FrameHeader(number=index, acquisition="a", index=index, **(headers or {}).get(index, {}))
         list(chain.push(Frame(header, signal + rng.normal(0, 1, (64, 96)))))
-    return next(Quality(**each.value) for _, each in chain.finish() if each.name == IMAGE_QUALITY)
+    return next(Quality(**each.value) for _, each in chain.finish() if each.name == "image-quality")
 
 
 @pytest.mark.parametrize(("signal", "verdict"), [(50, "good"), (6, "doubtful"), (2, "poor"), (0, "poor")])
@@ -28,7 +28,7 @@ def test_noise_counts(signal, verdict):
 
 def test_an_image_that_an_earlier_stage_withheld_is_not_good():
     chain = Chain([Assess()], ImageDescription(name="a", shape=(3, 64, 96), dtype="float32"), None)
-    assert [each.value["verdict"] for _, each in chain.finish() if each.name == IMAGE_QUALITY] == ["poor"]
+    assert [each.value["verdict"] for _, each in chain.finish() if each.name == "image-quality"] == ["poor"]
 
 
 def test_an_underexposed_band_is_worth_retaking():

@@ -37,11 +37,9 @@ class Retakes:
         self._waiting: dict[tuple[str, int], tuple[FrameHeader, int]] = {}
         self._file: IO[bytes] | None = None
         self._faulty: set[tuple[str, int]] = set()
-        with suppress(ValueError):
-            for finding in results.load_findings(scan.path):
-                if finding.name == "quality":
-                    advised = Quality.model_validate(finding.value).retake
-                    self._faulty = {(each.acquisition, each.index) for each in advised}
+        with suppress(ValueError, InputError):
+            for quality in Quality.among(results.load_findings(scan.path)).values():
+                self._faulty = {(each.acquisition, each.index) for each in quality.retake}
 
     @property
     def declined(self) -> str | None:

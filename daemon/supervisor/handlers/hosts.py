@@ -1,7 +1,5 @@
 """Commands by which stage hosts get their work and hand in its results."""
 
-from pydantic import JsonValue
-
 from ....pipeline.quality import UNCLASSIFIED, count_unclassified
 from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap, PutProduct
 from ....protocols.data.quality import Quality, Retake
@@ -54,13 +52,16 @@ def put_finding(services: Services, command: PutFinding, call: Call) -> Nothing:
     scan = services.catalogue.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
         services.dispatcher.stop_early(finding.scan_id, str(finding.value.get("reason")))
-    if finding.name == "quality":
-        finding = finding.replace(value=_judged(Quality.parse(finding.value, "quality"), scan))
-    _keep(services, scan, finding)
+    verdicts = Quality.among([finding])
+    if not verdicts:
+        _keep(services, scan, finding)
     if finding.name == UNCLASSIFIED:
-        for verdict in (each for each in results.load_findings(scan.path) if each.name == "quality"):
-            quality = count_unclassified(Quality.parse(verdict.value, "quality"), [finding])
-            _keep(services, scan, verdict.replace(value=quality.model_dump(mode="json")))
+        verdicts = Quality.among(results.load_findings(scan.path))
+    for name, verdict in verdicts.items():
+        quality = (
+            count_unclassified(verdict, [finding]) if finding.name == UNCLASSIFIED else _judged(verdict, scan)
+        )
+        _keep(services, scan, quality.as_finding(name, finding.scan_id))
     return Nothing()
 
 
@@ -83,20 +84,20 @@ def _keep_products(services: Services, scan: StoredScan, products: list[Product]
 
 def _keep(services: Services, scan: StoredScan, finding: Finding) -> None:
     results.save_finding(scan.path, finding)
-    if finding.name == "quality":
-        services.jobs.update(finding.scan_id, quality=Quality.parse(finding.value, "quality"))
+    for quality in Quality.among([finding]).values():
+        services.jobs.update(finding.scan_id, quality=quality)
     services.broadcast.publish("finding", finding)
     services.broadcast.event("finding", job=services.jobs.get(finding.scan_id), text=finding.name)
 
 
-def _judged(quality: Quality, scan: StoredScan) -> JsonValue:
+def _judged(quality: Quality, scan: StoredScan) -> Quality:
     """With what acquisition, and a classifier on another host, have found."""
     if spoilt := scan.journal.spoilt:
         quality = _poor(quality, spoilt)
     elif not scan.complete and quality.verdict == "good":
         problem = "It stopped before the room and the lamps were checked for the last time."
         quality = quality.replace(verdict="doubtful", problems=(problem,))
-    return count_unclassified(quality, results.load_findings(scan.path)).model_dump(mode="json")
+    return count_unclassified(quality, results.load_findings(scan.path))
 
 
 def _poor(quality: Quality, spoilt: set[tuple[str, int]]) -> Quality:
