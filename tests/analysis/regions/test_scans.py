@@ -13,7 +13,6 @@ from bandloom.analysis.studies.training import train_study
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
 from bandloom.hil.simulated import SimulatedRig
-from bandloom.protocols.data.registration import ALIGNMENT
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding
 from bandloom.protocols.models.model import Model
@@ -80,7 +79,7 @@ def test_regions_that_cannot_be_judged_get_the_reason(model, tmp_path):
     unskilled = Model(trained.header, trained.arrays | {"sharpness": np.zeros(1, np.float32)})
     assert "equally likely" in judge_regions(scan, unskilled, [subject.lesion, subject.normal])[0].reason
     failed = {"method": "mi", "problem": "nothing in common"}
-    results.save_finding(scan.path, Finding(acquisition=IMAGES[1], name=ALIGNMENT, value=failed))
+    results.save_finding(scan.path, Finding(acquisition=IMAGES[1], name="alignment", value=failed))
     assert "not aligned" in judge_regions(scan, trained, [subject.lesion, subject.normal])[0].reason
     with pytest.raises(InputError, match="needs the colour image 'fluorescence-405'"):
         judge_regions(StoredScan(store(subject, tmp_path / "white", ["white"])), trained, [subject.lesion])
