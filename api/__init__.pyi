@@ -35,6 +35,7 @@ from .protocols.frames import ClassMap as ClassMap
 from .protocols.frames import Frame as Frame
 from .protocols.models.model import Model as Model
 from .protocols.plan import Plan as Plan
+from .protocols.products import Product as Product
 from .protocols.rig import Rig as Rig
 from .store.formats.maps import write_map as write_map
 from .store.labels.classes import Labels as Labels

@@ -8,11 +8,13 @@ from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveIn
 
 from .base import FrozenModel, Name
 from .data.image import ImageDescription
+from .display import Displayed, draw_plane, thinning
 from .errors import InputError
 from .frames import ClassMap, MapHeader
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.axes import Axes
 
 # A class map's two products, in the order that they are stored: one with labels is whole.
 PROBABILITIES, LABELS = MAP_PRODUCTS = "probabilities", "map"
@@ -45,8 +47,8 @@ class ProductHeader(FrozenModel):
         return self.replace(index=index)
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
+@dataclass(frozen=True, slots=True, repr=False)
+class Product(Displayed):
     """An array of numbers with named axes. Floats are NaN wherever there is no true value."""
 
     header: ProductHeader
@@ -61,6 +63,28 @@ class Product:
             raise InputError(f"Product '{header.name}': the values do not fit its shape {shape} and index.")
         if values.dtype.kind not in "fiu":
             raise InputError(f"Product '{header.name}' must hold floats or integers, not {values.dtype}.")
+
+    def facts(self) -> dict[str, object]:
+        header, size_um = self.header, self.header.pixel_size_um
+        sizes = zip(header.axes, header.shape or self.values.shape, strict=True)
+        return {
+            "Name": header.name + " (provisional)" * header.provisional,
+            "Size": ", ".join(f"{axis} {size}" for axis, size in sizes),
+            "Part": header.index,
+            "Unit": header.unit,
+            "Pixel size": size_um and "{:g} x {:g} um".format(*size_um[::-1]),
+        }
+
+    def draw(self, axes: "Axes") -> None:
+        """Draws its first plane of y and x."""
+        header = self.header
+        names = header.axes[header.index is not None :]
+        plane = self.values[tuple(slice(None) if name in ("y", "x") else 0 for name in names)]
+        plane = plane if names.index("y") < names.index("x") else plane.T
+        step = thinning(plane.shape)
+        draw_plane(axes, plane[::step, ::step], step * header.reduction, header.unit or "", cmap="cividis")
+        first = [f"{name} 0" for name in names if name not in ("y", "x")]
+        axes.set_title(", ".join([header.name, *first]), parse_math=False)
 
     def part(self, index: int | None) -> Self:
         return type(self)(self.header.of_part(index), self.values[... if index is None else index])

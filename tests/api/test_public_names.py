@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from matplotlib.figure import Figure
 from PIL import Image
 
 import bandloom as bl
+from bandloom.protocols.products import ProductHeader
 from bandloom.store.scan import StoredScan, is_scan
 from tests.rigs import command_line
 
@@ -174,3 +176,12 @@ def test_every_kind_of_stored_scan_and_model_shows_itself(tmp_path):
     assert models
     for thing in (*cubes, *models):
         assert picture_in(thing._repr_html_()).std() > 10
+
+
+def test_a_product_shows_its_first_plane_upright():
+    values = np.arange(2 * 5 * 3.0).reshape(2, 5, 3)
+    product = bl.Product(ProductHeader(name="shift", axes=("band", "x", "y"), unit=HOSTILE), values)
+    product.draw(axes := Figure().subplots())
+    assert np.array_equal(axes.images[0].get_array(), values[0].T)
+    assert "&lt;script&gt;" in product._repr_html_()
+    assert repr(product).startswith("<Product Name: shift; Size: band 2, x 5, y 3")
