@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..cubes.cube import as_cube
-from ..pipeline.register import Register
+from ..pipeline.compute.buffers import FramePool
+from ..pipeline.register import Register, apply_registration
 from ..pipeline.registration.multimodal.mutual import match
 from ..pipeline.registration.multimodal.picture import Picture
 from ..pipeline.registration.multimodal.warp import carry, square
-from ..pipeline.registration.warp import warp
 from ..pipeline.runner import calibrated_frames
 from ..pipeline.stage import Stage
 from ..protocols.data.cube import FrameSource
@@ -216,19 +216,17 @@ def _write(
         target = scan.description.image(onto)
         image = image.replace(shape=(image.shape[0], *target.shape[1:]), pixel_size_um=target.pixel_size_um)
 
+    pool = FramePool(image.frame_shape)
+
     def moved(frame: Frame) -> Frame:
         if (band := image.band_of(frame.header.index)) is None:
             return frame
         transform = found.get(band) if frame.header.usable else None
-        pixels = np.full(image.frame_shape, np.nan, np.float32)
         if transform is None:
-            return Frame(frame.header.replace(usable=False), pixels)
+            return Frame(frame.header.replace(usable=False), np.full(image.frame_shape, np.nan, np.float32))
+        header = frame.header.replace(transform=as_affine(transform))
         if between is not None:
-            pixels = carry(frame.pixels, transform @ between, image.frame_shape)
-        elif np.array_equal(transform, np.eye(3)):
-            pixels = frame.pixels
-        else:
-            warp(frame.pixels, np.ascontiguousarray(transform), pixels)
-        return Frame(frame.header.replace(transform=as_affine(transform)), pixels)
+            return Frame(header, carry(frame.pixels, transform @ between, image.frame_shape))
+        return apply_registration(Frame(header, frame.pixels), image, pool)
 
     write_cube(out, image, map(moved, _frames(cube, progress, "Writing")), overwrite)

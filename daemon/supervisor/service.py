@@ -90,7 +90,7 @@ class Daemon:
         self.services.dispatcher.watchdog.start()
         if self._serving.http:
             # Now, while the children start: it would hold up the first spectrum, and any scan under way.
-            from ...pipeline.calibrate import warm_up
+            from ...cubes.calibrated import warm_up
 
             warm_up()
         for child in (*self.services.workers.local.values(), *self.services.web.values()):

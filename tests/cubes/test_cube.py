@@ -18,6 +18,7 @@ from bandloom.simulators.phantom import make_phantom
 from bandloom.store.cubes import open_cube
 from bandloom.store.scan import StoredScan, results
 from tests.made_scans import mosaic, placing, seen, write_scan
+from tests.store.test_axes import VALUES, written
 
 NM = (560, 600, 650, 680)
 
@@ -173,6 +174,18 @@ def test_xarray_has_nanometres_and_micrometres(small):
     assert labelled.sel(wavelength=650, y=300, x=1000) == cube[2, 30, 50]
     assert [labelled[axis].units for axis in labelled.dims] == ["nm", "um", "um"]
     assert cube.sizes == {"t": 1, "p": 1, "z": 1, "c": 4, "y": 120, "x": 160}
+
+
+@pytest.mark.parametrize("sweep", ["bands", "lines"])
+def test_each_time_point_position_and_plane_is_selected(tmp_path, sweep):
+    _, image = written(tmp_path / "a", sweep=sweep)
+    cube = bl.open(tmp_path / "a", raw=True)
+    assert tuple(cube.sizes.values()) == VALUES.shape
+    for at in image.cube_indices():
+        np.testing.assert_array_equal(cube.select(*at)[1:, 1:3], VALUES[at][1:, 1:3])
+    np.testing.assert_array_equal(bl.open(tmp_path / "a").select(t=2, z=1), VALUES[2, 0, 1])
+    with pytest.raises(bl.InputError, match="no t=3"):
+        cube.select(t=3)
 
 
 def test_opening_loads_no_compiler(small):
