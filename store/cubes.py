@@ -145,9 +145,3 @@ class _LeftBehind:
 
     def white(self, index: int) -> Frame:
         raise self.error
-
-    def blank(self, index: int) -> None:
-        return None
-
-    def wavelengths_nm(self) -> None:
-        return None

@@ -14,7 +14,7 @@ from ...protocols.models.model import MAX_CLASS_VALUE, Model
 from ...protocols.models.regions import Verdict, colour_images
 from ...protocols.scan import Region
 from ...store.labels import LabelRegion, read_regions, regions_of
-from ...store.labels.scan_regions import outlined, with_normal
+from ...store.labels.regions import outlined, with_normal
 from ...store.scan import StoredScan
 from ...store.tables.study import Entry, Study, name_key
 from ..studies.scans import naming_row, open_scan

@@ -26,7 +26,7 @@ Regions = Annotated[
 
 def read_scan_regions(path: Path, shape: tuple[int, int] | None = None) -> "tuple[Region, ...]":
     from ...store.labels import read_regions
-    from ...store.labels.scan_regions import outlined
+    from ...store.labels.regions import outlined
 
     return outlined(read_regions(path, shape))
 

@@ -13,9 +13,8 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ..text import read_text
-from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import ArraySource, Export, Hints, Window, check_length
+from .source import ArraySource, Export, Hints, Notes, Window, check_length
 from .wavelengths import MAX_BANDS, from_names, to_nm
 
 DATA_ENDINGS = (

@@ -15,10 +15,9 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
 from ..cubes import files_read
 from ..files import check_free, check_not_read, new_path, remove
-from .notes import Notes
 from .registry import writer_for
 from .reorder import BandFile
-from .source import Export
+from .source import Export, Notes
 
 STRIP_BYTES = 32 << 20
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
-from .notes import Notes
-from .source import ArraySource, Export, Hints, Window, choose, settle_axes
+from .source import ArraySource, Export, Hints, Notes, Window, choose, settle_axes
 from .wavelengths import MAX_BANDS, to_nm
 
 WAVELENGTH_NAMES = re.compile(r"wav.*|wl.*|wvl.*|lambdas?|bands?|band_?cent.*", re.IGNORECASE)

@@ -12,7 +12,7 @@ from ..scan.chunks import kvstore
 from ..scan.export import write_scan
 from ..scan.layout import JOURNAL
 from .source import ArraySource, Export, Hints, choose, settle_axes
-from .wavelengths import from_names, to_nm
+from .wavelengths import from_names, micrometres, to_nm
 
 
 def recognises(path: Path) -> bool:
@@ -54,10 +54,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
     source.wavelengths_nm = to_nm(attributes.get("wavelengths_nm") or (), "nm") or from_names(labels)
     steps = [*dataset.get("coordinateTransformations", []), *multiscale.get("coordinateTransformations", [])]
     scale = np.prod([[1.0, 1.0], *(step["scale"][-2:] for step in steps if "scale" in step)], axis=0)
-    down, across = (
-        to_nm([size], axis.get("unit", "none")) for size, axis in zip(scale, axes[-2:], strict=True)
-    )
-    source.pixel_size_um = (down[0] / 1000, across[0] / 1000) if down and across else None
+    source.pixel_size_um = micrometres(*zip(scale, (a.get("unit", "none") for a in axes[-2:]), strict=True))
     return source
 
 

@@ -66,12 +66,6 @@ class ReferencedCube:
             self.raw.header(index).replace(exposure_ms=exposure), self._reference(self._white, index)
         )
 
-    def blank(self, index: int) -> None:
-        return None
-
-    def wavelengths_nm(self) -> None:
-        return None
-
     def _timed_counts(self, frame: Frame) -> Frame:
         exposure = frame.header.exposure_ms if self._timed else 1.0
         return Frame(

@@ -1,5 +1,6 @@
 """What a file holds: an array with three axes, and what the file says about it."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel, PositiveFloat
 
-from ...protocols.data.image import ImageDescription
+from ...protocols.data.image import Bayer, ImageDescription
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
-from .notes import Notes
+from ...protocols.plan import Mode
 
 Window = tuple[slice, ...]
 AXIS_WORDS = {
@@ -30,6 +32,42 @@ class Hints:
     wavelengths_nm: tuple[float, ...] | None = None
     unit: str | None = None
     """Of the wavelengths in the file."""
+
+
+class Notes(BaseModel):
+    """What Bandloom writes into an export for which the format has no field."""
+
+    values: str | None = None
+    """In words, for people."""
+    counts_of: Mode | None = None
+    """The values are raw counts, which would need this calibration."""
+    calibrated: Mode | None = None
+    """The values have had this calibration."""
+    prepared: bool = False
+    """They need neither calibration nor registration."""
+    bayer: Bayer | None = None
+    colour: bool = False
+    scale: PositiveFloat = 1.0
+    saturation: float | None = None
+    exposures_ms: list[float | None] | None = None
+    empty_bands: list[int] = []
+    """They are all NaN: never taken, or marked bad."""
+    subject: str | None = None
+
+    @classmethod
+    def of(cls, image: ImageDescription, subject: str | None) -> "Notes":
+        notes = cls(
+            **image.model_dump(include={"bayer", "colour", "prepared", "scale", "saturation"}),
+            subject=subject or None,
+        )
+        if image.mode and image.prepared:
+            notes.calibrated, notes.values = image.mode, f"{image.mode}, calibrated and registered"
+        elif image.mode:
+            notes.counts_of, notes.values = image.mode, f"raw camera counts, NOT calibrated {image.mode}"
+        return notes
+
+    def as_json(self) -> str:
+        return json.dumps(self.model_dump(exclude_defaults=True), separators=(",", ":"))
 
 
 @dataclass

@@ -12,10 +12,9 @@ import numpy as np
 import tifffile
 
 from ...protocols.errors import InputError
-from .notes import Notes
 from .rasters import open_raster, read_window
-from .source import ArraySource, Export, Hints, Window, check_length, choose, mapped, settle_axes
-from .wavelengths import from_names, to_nm
+from .source import ArraySource, Export, Hints, Notes, Window, check_length, choose, mapped, settle_axes
+from .wavelengths import from_names, micrometres, to_nm
 
 Read = Callable[[Window], np.ndarray]
 
@@ -116,7 +115,7 @@ def _describe_lsm(source: ArraySource, metadata: dict[str, Any]) -> None:
     edges = np.reshape(metadata.get("ChannelWavelength", ()), (-1, 2))
     if len(edges) == source.size("b"):
         source.wavelengths_nm = to_nm(edges.mean(axis=1), "m")
-    source.pixel_size_um = _micrometres((metadata["VoxelSizeY"], "m"), (metadata["VoxelSizeX"], "m"))
+    source.pixel_size_um = micrometres((metadata["VoxelSizeY"], "m"), (metadata["VoxelSizeX"], "m"))
 
 
 def _describe_ome(source: ArraySource, xml: str, number: int) -> None:
@@ -130,7 +129,7 @@ def _describe_ome(source: ArraySource, xml: str, number: int) -> None:
         ]
         named = from_names([each.get("Name", "") for each in channels])
         source.wavelengths_nm = tuple(each[0] for each in stated if each) if all(stated) else named
-    source.pixel_size_um = _micrometres(
+    source.pixel_size_um = micrometres(
         *((float(pixels.get(f"PhysicalSize{a}", 0)), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "YX")
     )
     description = image.findtext("{*}Description") or ""
@@ -145,7 +144,7 @@ def _describe_imagej(source: ArraySource, tiff: Any) -> None:
     across, down = tiff.pages.first.resolution
     if unit and across and down:
         unit = unit.replace("\\u00B5", "u")
-        source.pixel_size_um = _micrometres((1 / down, unit), (1 / across, unit))
+        source.pixel_size_um = micrometres((1 / down, unit), (1 / across, unit))
 
 
 def _describe_gdal(source: ArraySource, path: Path, unit: str | None) -> None:
@@ -158,11 +157,6 @@ def _describe_gdal(source: ArraySource, path: Path, unit: str | None) -> None:
         tags = [dataset.tags(band) for band in dataset.indexes]
         stated = to_nm([each.get("wavelength", 0) for each in tags], unit or tags[0].get("wavelength_units"))
         source.wavelengths_nm = stated or from_names([name or "" for name in dataset.descriptions])
-
-
-def _micrometres(*sizes: tuple[float, str]) -> tuple[float, float] | None:
-    down, across = (to_nm([size], unit) for size, unit in sizes)
-    return (round(down[0] / 1000, 9), round(across[0] / 1000, 9)) if down and across else None
 
 
 def write(cube: Export, path: Path) -> None:

@@ -41,6 +41,12 @@ def to_nm(values: Iterable[float], unit: str | None) -> tuple[float, ...] | None
     return None if factor is None else tuple(round(value * factor, 6) for value in values)
 
 
+def micrometres(*sizes: tuple[float, str]) -> tuple[float, float] | None:
+    """Converts a pixel's height and width, each with its unit; None if either is unknown."""
+    down, across = (to_nm([size], unit) for size, unit in sizes)
+    return (round(down[0] / 1000, 9), round(across[0] / 1000, 9)) if down and across else None
+
+
 def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
     """Band or file names count only if each has one number with a unit, and they differ."""
     found = [_WITH_UNIT.findall(name) for name in names]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -84,11 +84,10 @@ def parse_classes(text: str) -> dict[int, str]:
     pairs = [[word.strip() for word in part.split("=", 1)] for part in text.split(",")]
     if not all(len(pair) == 2 and pair[0].isdecimal() and all(map(_is_class, pair)) for pair in pairs):
         raise InputError(f"`classes=` takes values with their names, as in 1=normal,2=tumour, not '{text}'.")
-    if len({int(value) for value, _ in pairs}) < len(pairs) or len({n.casefold() for _, n in pairs}) < len(
-        pairs
-    ):
+    names = {int(value): name for value, name in pairs}
+    if len({name.casefold() for name in names.values()}) < len(pairs):
         raise InputError(f"`classes=` gives a value or a name twice in '{text}'.")
-    return {int(value): name for value, name in pairs}
+    return names
 
 
 class _Register:
@@ -107,11 +106,7 @@ class _Register:
                 self.names.setdefault(int(name), name)
         for name, wish in sorted(wanted, key=lambda each: (each[1] is None, each[0].casefold(), each[0])):
             if name.casefold() not in self._values:
-                free = (
-                    wish
-                    if wish and wish not in self.names
-                    else next(v for v in count(1) if v not in self.names)
-                )
+                free = next(value for value in chain([wish], count(1)) if value and value not in self.names)
                 self._values[name.casefold()], self.names[free] = free, name
 
 

@@ -1,12 +1,13 @@
-"""The separate, named regions of an annotation or a label image."""
+"""The separate, named regions of an annotation or a label image, and their outlines for a scan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...protocols.errors import InputError
+from ...protocols.scan import Region
 from .classes import Shape, read_marks
 from .marks import LabelRegion
 
@@ -54,3 +55,29 @@ def regions_of(values: np.ndarray, names: Mapping[int, str]) -> list[LabelRegion
             for number, window in enumerate(windows, 1)
         ]
     return regions
+
+
+def with_normal(regions: Sequence[LabelRegion]) -> list[LabelRegion]:
+    """Where none is marked as the normal one: those called `reference`, or else the one named `normal`."""
+    rules = (
+        [each.normal for each in regions],
+        ["reference" in (each.name.casefold(), (each.class_name or "").casefold()) for each in regions],
+        [each.name.casefold() == "normal" for each in regions],
+    )
+    marks = next(filter(any, rules), rules[0])
+    return [replace(each, normal=mark) for each, mark in zip(regions, marks, strict=True)]
+
+
+def outlined(regions: Sequence[LabelRegion]) -> tuple[Region, ...]:
+    """Each outline runs along the edges of its pixels, and reaches holes and islands by a thread."""
+    from rasterio.features import shapes
+
+    found = []
+    for region in with_normal(regions):
+        polygons = shapes(region.inside.astype(np.uint8), mask=region.inside)
+        first, *others = (ring for polygon, _ in polygons for ring in polygon["coordinates"])
+        corners = np.array([*first, *(corner for ring in others for corner in (*ring, first[0]))])
+        corners += (region.window[1].start - 0.5, region.window[0].start - 0.5)
+        fields = {"name": region.name, "outline": corners.tolist(), "normal": region.normal}
+        found.append(Region.parse(fields, f"Region '{region.name}'"))
+    return tuple(found)

@@ -16,7 +16,7 @@ from bandloom.pipeline.regions.features import (
 from bandloom.protocols.models.regions import FEATURES
 from bandloom.protocols.scan import Region
 from bandloom.store.labels import LabelRegion
-from bandloom.store.labels.scan_regions import outlined
+from bandloom.store.labels.regions import outlined
 
 WHOLE = slice(None), slice(None)
 LEFT = np.tile(np.arange(60) < 30, (40, 1))

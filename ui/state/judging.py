@@ -36,7 +36,7 @@ class Judging:
 
 def _judge(path: str, model: Path, annotations: Annotations) -> list[Verdict]:
     from ...analysis.regions.scans import judge_regions
-    from ...store.labels.scan_regions import outlined
+    from ...store.labels.regions import outlined
     from ...store.model import load_model
     from ...store.scan import StoredScan
 
