@@ -11,7 +11,7 @@ HEARTBEAT_S = 0.05
 # For a process that owns no device.
 SLOW_HEARTBEAT_S = 0.5
 # A process that is not suspended may only be short of processor time, so it is given this long.
-PATIENCE_S = 2.0
+FREEZE_TIMEOUT_S = 2.0
 MISSED_BEFORE_ASKING = 3
 
 
@@ -38,11 +38,11 @@ class Pulse:
                 self.process = psutil.Process(int(line))
         return is_heartbeat
 
-    def is_frozen(self, patience_s: float = PATIENCE_S, period_s: float = HEARTBEAT_S) -> bool:
+    def is_frozen(self, timeout_s: float = FREEZE_TIMEOUT_S, period_s: float = HEARTBEAT_S) -> bool:
         """Whether the process is suspended, or silent for too long. Ask once in every period."""
         self._missed += self.listening
         missed = self._missed
-        return missed * period_s >= patience_s or (missed >= MISSED_BEFORE_ASKING and self._seems_suspended())
+        return missed * period_s >= timeout_s or (missed >= MISSED_BEFORE_ASKING and self._seems_suspended())
 
     def _seems_suspended(self) -> bool:
         with suppress(psutil.Error, OSError):

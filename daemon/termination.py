@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
@@ -32,12 +32,6 @@ def on_termination(end: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def interrupt_on_termination() -> Iterator[None]:
-    """Being told to end, or losing the terminal, then tidies up just as Ctrl-C does."""
-
-    def interrupt() -> None:
-        raise KeyboardInterrupt
-
-    with on_termination(interrupt):
-        yield
+def interrupt_on_termination() -> AbstractContextManager[None]:
+    """Makes being told to end, or losing the terminal, tidy up just as Ctrl-C does."""
+    return on_termination(lambda: signal.default_int_handler(signal.SIGINT, None))

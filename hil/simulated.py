@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, get_args
 
 from ..client import Client
-from ..daemon.acquisition.engine.resolution import resolve
+from ..daemon.acquisition.engine.resolution import ResolvedAcquisition
 from ..daemon.acquisition.engine.run import Run
 from ..daemon.acquisition.engine.sequencer import Sequencer
 from ..daemon.acquisition.instrument import Instrument
@@ -124,7 +124,7 @@ def _is_simulated(spec: DeviceSpec, own: DeviceSpec | None) -> bool:
 
 
 def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> None:
-    resolved = [resolve(acquisition, instrument) for acquisition in plan.acquisitions]
+    resolved = [ResolvedAcquisition(acquisition, instrument) for acquisition in plan.acquisitions]
     for kind in get_args(ReferenceKind):
         if not any(kind in each.references for each in resolved):
             continue

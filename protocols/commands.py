@@ -32,10 +32,13 @@ class Command(UserConfig, Generic[R]):
     gives_arrays: ClassVar[bool] = False
     for_hosts: ClassVar[bool] = False
 
-    def __init_subclass__(cls, command: str = "", writes: bool = False, **others: Any) -> None:
-        super().__init_subclass__(**others)
+    def __init_subclass__(
+        cls, command: str = "", writes: bool = False, gives_arrays: bool = False, for_hosts: bool = False
+    ) -> None:
+        super().__init_subclass__()
         if command:
             cls.command, cls.writes = command, writes
+            cls.gives_arrays, cls.for_hosts = gives_arrays, for_hosts
             cls.result = cls.__mro__[1].__pydantic_generic_metadata__["args"][0]  # pyright: ignore
             COMMANDS[command] = cls
 
@@ -110,10 +113,8 @@ class ViewChoice(UserConfig):
     """Left out, as the plan says."""
 
 
-class Snap(Command[FrameHeader], ViewChoice, command="snap", writes=True):
+class Snap(Command[FrameHeader], ViewChoice, command="snap", writes=True, gives_arrays=True):
     """Takes one frame that is not stored, with one array: its raw counts."""
-
-    gives_arrays = True
 
 
 class Live(Command[Status], ViewChoice, command="live", writes=True):
@@ -227,17 +228,15 @@ class Describe(Command[ScanContents], ScanChoice, command="describe"):
     """A scan's plan, rig and images, and the headers of its frames so far."""
 
 
-class GetFrame(Command[FrameHeader], ScanChoice, command="frame"):
+class GetFrame(Command[FrameHeader], ScanChoice, command="frame", gives_arrays=True):
     """A stored frame, with one array: its raw counts."""
 
-    gives_arrays = True
     number: NonNegativeInt
 
 
-class GetReferenceFrame(Command[FrameHeader], ImageChoice, command="reference_frame"):
+class GetReferenceFrame(Command[FrameHeader], ImageChoice, command="reference_frame", gives_arrays=True):
     """A frame of a reference kept with a scan, with one array. A dark's frames are offset and rate a ms."""
 
-    gives_arrays = True
     kind: ReferenceKind
     index: NonNegativeInt
 
@@ -287,10 +286,8 @@ class GetModels(Command[Models], command="models"):
     """The models that have been loaded."""
 
 
-class GetMap(Command[MapHeader], ScanChoice, command="map"):
+class GetMap(Command[MapHeader], ScanChoice, command="map", gives_arrays=True):
     """A scan's latest map, provisional or final, with two arrays: labels and probabilities."""
-
-    gives_arrays = True
 
 
 class Products(FrozenModel):
@@ -301,10 +298,9 @@ class GetProducts(Command[Products], ScanChoice, command="products"):
     """A scan's products: those that are stored, and the latest of those that are still provisional."""
 
 
-class GetProduct(Command[ProductHeader], ScanChoice, command="product"):
+class GetProduct(Command[ProductHeader], ScanChoice, command="product", gives_arrays=True):
     """The latest product of a name, with one array."""
 
-    gives_arrays = True
     name: Name
     acquisition: Name | None = None
     """Needed where several have a product of that name."""
@@ -312,48 +308,41 @@ class GetProduct(Command[ProductHeader], ScanChoice, command="product"):
     """Only this part of its first axis."""
 
 
-class GetModel(Command[Nothing], ScanChoice, command="model"):
+class GetModel(Command[Nothing], ScanChoice, command="model", gives_arrays=True):
     """The model that a scan was started with, with one array: the bytes of its file."""
-
-    gives_arrays = True
 
 
 class Assignment(FrozenModel):
     job: Job | None
 
 
-class GetWork(Command[Assignment], command="work"):
+class GetWork(Command[Assignment], command="work", for_hosts=True):
     """For stage hosts: the oldest scan that this host has not finished."""
 
-    for_hosts = True
     host: Name
 
 
-class PutMap(Command[Nothing], command="put_map", writes=True):
+class PutMap(Command[Nothing], command="put_map", writes=True, for_hosts=True):
     """For stage hosts: hands in a map, with two arrays: labels and probabilities."""
 
-    for_hosts = True
     header: MapHeader
 
 
-class PutProduct(Command[Nothing], command="put_product", writes=True):
+class PutProduct(Command[Nothing], command="put_product", writes=True, for_hosts=True):
     """For stage hosts: hands in a product or a part of one, with one array."""
 
-    for_hosts = True
     header: ProductHeader
 
 
-class PutFinding(Command[Nothing], command="put_finding", writes=True):
+class PutFinding(Command[Nothing], command="put_finding", writes=True, for_hosts=True):
     """For stage hosts: hands in any other result."""
 
-    for_hosts = True
     finding: Finding
 
 
-class FinishWork(Command[Nothing], ScanChoice, command="work_done", writes=True):
+class FinishWork(Command[Nothing], ScanChoice, command="work_done", writes=True, for_hosts=True):
     """For stage hosts: says that a scan's results are all in, or why they are not."""
 
-    for_hosts = True
     host: Name
     failure: Failure | None = None
 

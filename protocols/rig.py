@@ -222,15 +222,8 @@ class Rig(UserConfig):
 
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:
-        names = [
-            *self.cameras,
-            *self.filters,
-            *self.controllers,
-            *self.lamps,
-            *self.wheels,
-            *self.stages,
-            "holder",
-        ]
+        tables = self.cameras, self.filters, self.controllers, self.lamps, self.wheels, self.stages
+        names = [name for table in (*tables, ["holder"]) for name in table]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named '{name}'")

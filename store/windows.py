@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 IS_WINDOWS = sys.platform == "win32"
 # Virus scanners and indexers let go within a few seconds; a viewer may never do so.
-PATIENCE_S = 10.0
+HELD_TIMEOUT_S = 10.0
 # Access denied, a sharing or lock violation, a folder whose files are still being deleted, a mapped file.
 HELD_CODES = (5, 32, 33, 145, 1224)
 LONGEST_FOLDER = 247
@@ -30,7 +30,7 @@ def patiently(
     action: Callable[Arguments, Result], *arguments: Arguments.args, **named: Arguments.kwargs
 ) -> Result:
     """Calls `action`, and again for a while if another program holds its file open."""
-    deadline, pause = time.perf_counter() + PATIENCE_S, 0.002
+    deadline, pause = time.perf_counter() + HELD_TIMEOUT_S, 0.002
     while True:
         try:
             return action(*arguments, **named)

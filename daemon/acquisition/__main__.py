@@ -104,8 +104,12 @@ class AcquisitionProcess:
                 if isinstance(request, Task):
                     self._sequencer = Sequencer(self._instrument)
                     self._tasks.put((request, self._sequencer))
-                elif self._sequencer:
-                    _control(self._sequencer, request)
+                elif self._sequencer and isinstance(request, messages.Pause):
+                    self._sequencer.pause()
+                elif self._sequencer and isinstance(request, messages.Resume):
+                    self._sequencer.resume(request.same_subject)
+                elif self._sequencer and isinstance(request, messages.Stop):
+                    self._sequencer.stop(request.reason)
         finally:
             self._stop()
             self._leaving.set()
@@ -199,15 +203,6 @@ class AcquisitionProcess:
             shutters = self._instrument.shutters
             stuck = found.message if (found := shutters.stuck) else None
             self._parent.send(messages.StatusMessage(light=shutters.light, stuck=stuck, news=news, **rig))
-
-
-def _control(sequencer: Sequencer, request: messages.Stop | messages.Pause | messages.Resume) -> None:
-    if isinstance(request, messages.Pause):
-        sequencer.pause()
-    elif isinstance(request, messages.Resume):
-        sequencer.resume(request.same_subject)
-    else:
-        sequencer.stop(request.reason)
 
 
 if __name__ == "__main__":

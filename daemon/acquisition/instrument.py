@@ -1,4 +1,4 @@
-"""A rig's devices, connected."""
+"""Connects a rig's devices, and gives each call to them a deadline."""
 
 import logging
 import time
@@ -21,7 +21,7 @@ from ...drivers.registry import connect, warm_up_s
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
 from ...protocols.plan import CameraSettings
-from ...protocols.rig import DeviceSpec, Rig
+from ...protocols.rig import Rig
 from ...protocols.rpc.status import DeviceState, Light
 from ...protocols.scan import Target
 from .safety.lamps import Lamps
@@ -72,7 +72,8 @@ class Instrument:
         for kind, (specs, devices) in self._kinds.items():
             for name in [name for name in specs if name not in devices]:
                 try:
-                    devices[name] = self._connect(name, specs[name])
+                    with self.deadline(name, SLOW_DEADLINE_S + warm_up_s(name, specs[name])):
+                        devices[name] = connect(name, specs[name])
                 except BandloomError as error:
                     failures.append(error)
             if kind == "controller":
@@ -89,10 +90,6 @@ class Instrument:
             if device := devices.pop(name, None):
                 with suppress(DeviceError), self.deadline(name, SLOW_DEADLINE_S):
                     device.close()
-
-    def reconnect(self, name: str) -> None:
-        self.release(name)
-        self.connect()
 
     def disconnect(self) -> None:
         self.rest()
@@ -245,10 +242,6 @@ class Instrument:
             self._sensor_shapes[camera] = self.configure(camera, CameraSettings()).shape
         return self._sensor_shapes[camera]
 
-    def _connect(self, name: str, spec: DeviceSpec) -> Any:
-        with self.deadline(name, SLOW_DEADLINE_S + warm_up_s(name, spec)):
-            return connect(name, spec)
-
     def _read(self, kind: str, name: str) -> dict[str, JsonValue]:
         if kind == "lamp":
             return self.lamps.readings(name)
@@ -258,11 +251,8 @@ class Instrument:
         if kind == "stage":
             stage, limits = self.stages[name], self.rig.stages[name].limits_um
             homed = stage.is_homed()
-            return {
-                "homed": homed,
-                "position_um": stage.position_um() if homed else None,
-                "limits_um": [*limits],
-            }
+            position_um = stage.position_um() if homed else None
+            return {"homed": homed, "position_um": position_um, "limits_um": [*limits]}
         if kind == "camera":
             rows, columns = self.sensor_shape(name)
             self._configured.pop(name, None)

@@ -13,7 +13,7 @@ from ..heartbeat import SLOW_HEARTBEAT_S
 
 RESTART_PAUSE_S = 0.5
 # A long call into a library can hold up the heartbeat.
-PATIENCE_S = 60.0
+FREEZE_TIMEOUT_S = 60.0
 
 
 class ChildProcess:
@@ -25,7 +25,7 @@ class ChildProcess:
         setup: FrozenModel,
         log: Path,
         on_death: Callable[[], None] = lambda: None,
-        timeout_s: float = PATIENCE_S,
+        timeout_s: float = FREEZE_TIMEOUT_S,
     ) -> None:
         self._greeting: Greeting | None = None
         self._setup = setup

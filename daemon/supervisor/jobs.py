@@ -47,9 +47,8 @@ class Jobs:
             self._jobs.move_to_end(job.id)
             self.products = {}
             self._broadcast.event("job", job=job)
-            for old in [each for each in self._jobs.values() if each.finished and each.id not in self._owed][
-                :-KEPT_JOBS
-            ]:
+            done = [each for each in self._jobs.values() if each.finished and each.id not in self._owed]
+            for old in done[:-KEPT_JOBS]:
                 del self._jobs[old.id]
 
     def update(self, job_id: str, **changes: Any) -> None:
@@ -73,9 +72,8 @@ class Jobs:
             self.on_stopped_short(f"Job {job_id} {'failed' if ending.state == 'failed' else 'was aborted'}.")
         with self.changed:
             if ending.state == "failed":
-                self.update(
-                    job_id, state="failed", error=" ".join(filter(None, (ending.reason, ending.declined)))
-                )
+                error = " ".join(filter(None, (ending.reason, ending.declined)))
+                self.update(job_id, state="failed", error=error)
             elif ending.state == "complete" and self._owed.get(job_id):
                 self.update(job_id, state="processing", reason=ending.reason)
             else:
@@ -98,9 +96,8 @@ class Jobs:
 
     def work_for(self, host: str) -> Job | None:
         with self.changed:
-            return next(
-                (self._jobs.get(job_id) for job_id, hosts in self._owed.items() if host in hosts), None
-            )
+            owed = (job_id for job_id, hosts in self._owed.items() if host in hosts)
+            return self._jobs.get(next(owed, ""))
 
     def work_done(self, host: str, job_id: str, error: str | None) -> None:
         with self.changed:

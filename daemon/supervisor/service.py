@@ -13,17 +13,11 @@ from ...protocols.home import Home
 from ...protocols.rig import Rig
 from ...protocols.rpc.children import Tls, WebSetup
 from ..keyring import Keyring, private_folder
-from ..messages import Setup
 from .authenticator import Authenticator
 from .broadcast import Broadcast
-from .catalogue import ScanCatalogue
 from .child_process import ChildProcess
-from .dispatcher import Dispatcher
 from .handlers import Services, dispatch
-from .jobs import Jobs
-from .queue import ScanQueue
 from .server import CommandServer
-from .worker_pool import WorkerPool
 
 
 @dataclass(frozen=True)
@@ -68,21 +62,11 @@ class Daemon:
                 self._authenticator, lambda command, call: dispatch(self.services, command, call)
             )
             stack.callback(server.close)
-            address, hosts = self._authenticator.address, self.rig.stage_hosts
-            jobs = Jobs(broadcast, hosts)
-            dispatcher = Dispatcher(
-                Setup(rig=self.rig, home=str(self.home.root), address=address), jobs, broadcast
-            )
-            catalogue = ScanCatalogue(self.home)
-            queue = ScanQueue(self.home, jobs, catalogue, dispatcher.run)
-            workers = WorkerPool(hosts, address, self.home, jobs)
-            stack.callback(workers.close)
-            self.services = Services(
-                self.rig, self.home, dispatcher, jobs, queue, workers, catalogue, broadcast
-            )
+            self.services = Services(self.rig, self.home, self._authenticator.address, broadcast)
+            stack.callback(self.services.workers.close)
             self._start_web(stack)
-            stack.callback(dispatcher.watchdog.close)
-            stack.callback(queue.close)
+            stack.callback(self.services.dispatcher.watchdog.close)
+            stack.callback(self.services.queue.close)
             self._stack = stack.pop_all()
         return self
 
@@ -105,10 +89,8 @@ class Daemon:
         serving = self._serving
         setup = WebSetup(home=str(self.home.root), address=self._authenticator.address)
         http = setup.replace(port=serving.http_port, listen=serving.http_listen, tls=serving.tls)
-        for name, module, its_setup in (
-            ("http", "bandloom.daemon.http", http),
-            ("screen", "bandloom.ui", setup),
-        ):
+        servers = {"http": ("bandloom.daemon.http", http), "screen": ("bandloom.ui", setup)}
+        for name, (module, its_setup) in servers.items():
             if getattr(serving, name):
                 self.services.web[name] = ChildProcess(module, its_setup, self.home.logs / f"{name}.log")
                 stack.callback(self.services.web[name].close)

@@ -10,7 +10,7 @@ from ...protocols.home import Home
 from ...protocols.rpc.status import DeviceState, Light
 from .. import failsafe
 from ..children import Child
-from ..heartbeat import HEARTBEAT_S, PATIENCE_S
+from ..heartbeat import FREEZE_TIMEOUT_S, HEARTBEAT_S
 from ..messages import Request, Setup, StatusMessage, Stop, Task
 from .broadcast import Broadcast
 
@@ -96,11 +96,9 @@ class Watchdog:
         while not self._closed:
             time.sleep(HEARTBEAT_S)
             # In the dark a silent process may only be waiting for a camera's library.
-            urgent = (
-                self.ready.is_set() and self._dispatcher.busy and (self.light != "closed" or self.stop_asked)
-            )
-            child = self._child
-            if child and child is not ended and child.pulse.is_frozen(PATIENCE_S if urgent else math.inf):
+            urgent = self._dispatcher.busy and (self.light != "closed" or self.stop_asked)
+            child, timeout_s = self._child, FREEZE_TIMEOUT_S if urgent and self.ready.is_set() else math.inf
+            if child and child is not ended and child.pulse.is_frozen(timeout_s):
                 self._set_fault(BandloomError("Acquisition froze, and was ended."))
                 child.kill()
                 ended = child

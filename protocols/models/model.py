@@ -13,14 +13,7 @@ from ..data.image import ImageDescription
 from ..display import Displayed
 from ..errors import InputError
 from ..plan import Mode, Plan
-from .hyperparameters import (
-    MAX_WIDE_FEATURES,
-    AnyHyperparameters,
-    Length,
-    PublishedHyperparameters,
-    Rate,
-    Shapes,
-)
+from .hyperparameters import MAX_WIDE_FEATURES, AnyHyperparameters, Length, Rate, Shapes
 from .regions import RegionHyperparameters
 
 if TYPE_CHECKING:
@@ -200,9 +193,7 @@ class PixelHeader(Header, Bands):
             return list(range(self.band_count))
         indices = super().band_indices(image)
         recipes = (checkpoint.recipe for checkpoint in self.checkpoints)
-        ordered = any(
-            isinstance(recipe, PublishedHyperparameters) and recipe.needs_order for recipe in recipes
-        )
+        ordered = any(recipe.family == "paper" and recipe.needs_order for recipe in recipes)
         if ordered and image.band_by_band and indices != sorted(indices):
             raise InputError(
                 f"A {self.method} model compares each band with the one before, but '{image.name}' has "

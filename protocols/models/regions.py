@@ -1,6 +1,7 @@
 """What a region model needs of a scan, and what it says of a region."""
 
 import math
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
@@ -63,11 +64,7 @@ class ImageType(FrozenModel):
         if self.wheels is not None and other.wheels is not None and self.wheels != other.wheels:
             return f"has the wheels at {other.wheels}, not {self.wheels}"
         own, size = self.pixel_size_um, other.pixel_size_um
-        if (
-            own
-            and size
-            and not all(math.isclose(*pair, rel_tol=0.05) for pair in zip(own, size, strict=True))
-        ):
+        if own and size and not all(map(partial(math.isclose, rel_tol=0.05), own, size)):
             return f"has pixels of {size[1]:g} um, not {own[1]:g}"
         return None
 

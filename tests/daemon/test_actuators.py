@@ -8,7 +8,7 @@ import pytest
 
 from bandloom.daemon.acquisition.actuators.actuator import Actuator
 from bandloom.daemon.acquisition.actuators.registry import ACTUATORS
-from bandloom.daemon.acquisition.engine.resolution import resolve
+from bandloom.daemon.acquisition.engine.resolution import ResolvedAcquisition
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.safety.shutters import LightCutError
 from bandloom.protocols.data.events import Channel, Event
@@ -29,7 +29,7 @@ def rig(tmp_path_factory):
 
 
 def run(sequencer, events):
-    resolved = resolve(Acquisition(bands=(600,), exposure_ms=2), sequencer.instrument)
+    resolved = ResolvedAcquisition(Acquisition(bands=(600,), exposure_ms=2), sequencer.instrument)
     return sequencer.run(resolved, events, resolved.exposure(0, (2, 2)))
 
 

@@ -93,7 +93,7 @@ def test_results_are_replaced_and_forgotten_under_a_reader(tmp_path):
 
 @only_windows
 def test_a_file_that_stays_held_is_named_and_nothing_is_lost(tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(windows, "HELD_TIMEOUT_S", 0.05)
     scan = small_scan(tmp_path / "scan")
     before = scan.frame(0).pixels
     with scan.array("reflectance").file(0).open("rb"), pytest.raises(BandloomError, match="holds it open"):

@@ -55,7 +55,7 @@ def check_ambient_light(
     exposures_ms = [background_ms(signal(event)[0]) for event in events]
     for event, frame in zip(events, sequencer.backgrounds(resolved, events, exposures_ms, then), strict=True):
         exposure_ms, level = signal(event)
-        check_background(Brightness.of(frame, resolved, dark), level / exposure_ms, rig)
+        check_background(Brightness(frame, resolved, dark), level / exposure_ms, rig)
 
 
 def check_background(background: Brightness, level_per_ms: float, rig: Rig) -> None:

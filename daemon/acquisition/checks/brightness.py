@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from ....protocols.data.cube import Dark
 from ....protocols.data.events import Event
-from ....protocols.frames import Frame, FrameHeader
+from ....protocols.frames import Frame
 from ..engine.resolution import ResolvedAcquisition
 
 # A camera's offset wanders by about this share of its range.
@@ -20,25 +19,24 @@ STANDARD_ERRORS = 3
 ENOUGH_PRECISION = 100
 
 
-@dataclass(frozen=True)
 class Brightness:
     """A frame's signal on a subsample, in shares of the usable range for each millisecond."""
 
-    resolved: ResolvedAcquisition
-    dark: Dark
-    header: FrameHeader
-    rates: np.ndarray
-
-    @classmethod
-    def of(cls, frame: Frame, resolved: ResolvedAcquisition, dark: Dark) -> "Brightness":
+    def __init__(self, frame: Frame, resolved: ResolvedAcquisition, dark: Dark) -> None:
         """Measures a frame. `dark` is one offset and rate, as from `averaged`."""
+        self.header, self.resolved, self.dark = frame.header, resolved, dark
         # An even stride would see one colour of a mosaic.
         stride = round(math.sqrt(frame.pixels.size / SAMPLED_PIXELS)) | 1
         exposure_ms, offset = frame.header.exposure_ms or 1.0, float(dark.offset)
-        rates = frame.pixels[::stride, ::stride].astype(np.float32)
-        rates -= offset + float(dark.rate) * exposure_ms
-        rates /= (resolved.sensor.saturation - offset) * exposure_ms
-        return cls(resolved, dark, frame.header, rates)
+        self.rates = frame.pixels[::stride, ::stride].astype(np.float32)
+        self.rates -= offset + float(dark.rate) * exposure_ms
+        self.rates /= (resolved.sensor.saturation - offset) * exposure_ms
+        self.mean = float(self.rates.mean())
+        self.floor = OFFSET_DRIFT / exposure_ms
+        """How far `mean` may be off, however dim the frame."""
+        self.precision = self.mean / self.floor
+        self.ceiling = 0.97 / exposure_ms
+        """A pixel above this may have clipped."""
 
     @property
     def event(self) -> Event:
@@ -48,25 +46,7 @@ class Brightness:
 
     def again(self, frame: Frame) -> "Brightness":
         """Measures another exposure of the same event."""
-        return Brightness.of(frame, self.resolved, self.dark)
-
-    @cached_property
-    def mean(self) -> float:
-        return float(self.rates.mean())
-
-    @property
-    def floor(self) -> float:
-        """How far `mean` may be off, however dim the frame."""
-        return OFFSET_DRIFT / (self.header.exposure_ms or 1.0)
-
-    @property
-    def precision(self) -> float:
-        return self.mean / self.floor
-
-    @property
-    def ceiling(self) -> float:
-        """A pixel above this may have clipped."""
-        return 0.97 / (self.header.exposure_ms or 1.0)
+        return Brightness(frame, self.resolved, self.dark)
 
 
 @dataclass(frozen=True)

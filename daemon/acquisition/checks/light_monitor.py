@@ -91,7 +91,7 @@ class LightMonitor:
                 raise
 
     def _review(self, frame: Frame, following: Event | None) -> Iterator[Frame]:
-        now = Brightness.of(frame, self._resolved, self._dark)
+        now = Brightness(frame, self._resolved, self._dark)
         before = self._held[-1][1] if self._held else self._released
         paused, self._pauses = self._pauses != self._sequencer.pauses, self._sequencer.pauses
         expected = not paused and self._predictor.expects(now)

@@ -59,7 +59,7 @@ def check_stored(
 
     def stored(header: FrameHeader) -> Brightness:
         procedure = by_name[header.acquisition]
-        return Brightness.of(scan.frame(header.number), procedure.resolved, procedure.dark)
+        return Brightness(scan.frame(header.number), procedure.resolved, procedure.dark)
 
     firsts = {header.lamp: header for header in reversed(bright)}
     for lamp, header in firsts.items():

@@ -15,7 +15,7 @@ from ....protocols.rpc.status import DeviceSetting
 from ..instrument import Instrument
 from ..preflight.requirements import cooling_problem
 from ..safety.shutters import LightCutError
-from .resolution import resolve
+from .resolution import ResolvedAcquisition
 from .sequencer import Sequencer
 
 Settings = dict[str, tuple[type, Callable[[Any], object]]]
@@ -89,7 +89,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     It needs no references and no warm lamp, and nothing is stored.
     """
     instrument = sequencer.instrument
-    resolved = resolve(acquisition, instrument)
+    resolved = ResolvedAcquisition(acquisition, instrument)
     event = resolved.events[0].in_place
     problem = instrument.lamps.unready(resolved.lamps[0], warm=False)
     if problem := problem or (resolved.amplified and cooling_problem(resolved, instrument)):

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -39,7 +38,7 @@ TELLING_LEVEL = 0.2
 
 
 class Procedure(ABC):
-    target: ClassVar[Target]
+    target: Target
 
     def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
         self.resolved = resolved

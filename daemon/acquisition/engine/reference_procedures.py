@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import ClassVar
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
 from ..preflight import reference_lookup
 from .procedures import Procedure, load_dark
-from .resolution import ResolvedAcquisition, resolve
+from .resolution import ResolvedAcquisition
 from .sequencer import Sequencer
 
 # At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
@@ -38,21 +38,19 @@ MOST_TRIES_A_DARK_FRAME = 4
 
 
 class LitProcedure(Procedure):
-    """Takes a reference under the scan's own light."""
+    """Takes a reference under the scan's own light: of a white target, a blank or a fluorescent slide."""
 
-    kind: ClassVar[ReferenceKind]
-
-    def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
+    def __init__(self, kind: ReferenceKind, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
         super().__init__(resolved, instrument)
+        self.kind: ReferenceKind = kind
+        self.target = kind if kind in ("blank", "flat") else "white"
         self.events = resolved.reference_events
         bands, rows = self.image.extent(len(self.events) - 1)
         self.image = self.image.replace(shape=(bands.stop, rows.stop, self.image.shape[2]))
-
-    @property
-    def limits_ms(self) -> tuple[float, float]:
-        """Automatic, since an exposure that suits the subject would clip here."""
-        longest = max(self.resolved.acquisition.max_exposure_ms, self.resolved.exposure_limits_ms[1])
-        return self.resolved.camera_spec.min_exposure_ms, longest
+        # Automatic, since an exposure that suits the subject would clip on any target but the blank.
+        longest = max(resolved.acquisition.max_exposure_ms, resolved.exposure_limits_ms[1])
+        automatic_ms = resolved.camera_spec.min_exposure_ms, longest
+        self.limits_ms = resolved.exposure_limits_ms if kind == "blank" else automatic_ms
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         return self._averaged(sequencer, self._covered(sequencer))
@@ -95,45 +93,23 @@ class LitProcedure(Procedure):
                 f"{what} is too dim, {header.level:.0%} of the range at {header.exposure_ms:g} ms: "
                 f"check that lamp '{header.lamp}' is on and the target is in place, or raise max_exposure_ms."
             )
-
-
-class WhiteProcedure(LitProcedure):
-    kind = target = "white"
-
-
-class FlatProcedure(LitProcedure):
-    """Images an evenly fluorescent slide, since a white target sends nothing through those filters."""
-
-    kind = target = "flat"
-
-    def _check(self, header: FrameHeader) -> None:
-        super()._check(header)
-        if (header.level or 0) * self.resolved.sensor.saturation / header.gain < FEWEST_FLAT_COUNTS:
+        counts = header.level * self.resolved.sensor.saturation / header.gain
+        if self.kind == "flat" and counts < FEWEST_FLAT_COUNTS:
             raise BandloomError(
                 f"The flat reference for '{self.image.name}' holds too few photons at an em_gain of "
                 f"{header.gain:g} to even out the light: lower the gain, or leave out `flat`."
             )
 
 
-class BlankProcedure(LitProcedure):
-    kind = target = "blank"
-
-    @property
-    def limits_ms(self) -> tuple[float, float]:
-        return self.resolved.exposure_limits_ms
-
-
 class WavelengthProcedure(LitProcedure):
     """Images the line lamp, without EM gain and with each wheel at its first position."""
-
-    kind, target = "wavelength", "white"
 
     def __init__(self, resolved: ResolvedAcquisition, instrument: Instrument) -> None:
         assert resolved.camera_spec.spectrograph
         self._spectrograph = resolved.camera_spec.spectrograph
         settings = resolved.acquisition.settings.replace(em_gain=1.0)
         lit = resolved.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
-        super().__init__(resolve(lit, instrument), instrument)
+        super().__init__("wavelength", ResolvedAcquisition(lit, instrument), instrument)
         self.image = _sensor_maps(resolved, 1)
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
@@ -200,15 +176,6 @@ def _sensor_maps(resolved: ResolvedAcquisition, count: int) -> ImageDescription:
     return ImageDescription(name=resolved.image.name, shape=(count, *resolved.sensor.shape), dtype="float32")
 
 
-_PROCEDURES: dict[ReferenceKind, type[Procedure]] = {
-    "dark": DarkProcedure,
-    "wavelength": WavelengthProcedure,
-    "white": WhiteProcedure,
-    "blank": BlankProcedure,
-    "flat": FlatProcedure,
-}
-
-
 def reference_procedures(
     kind: ReferenceKind, acquisitions: Sequence[ResolvedAcquisition], instrument: Instrument
 ) -> list[Procedure]:
@@ -222,4 +189,5 @@ def reference_procedures(
                 shared[key] = each
     if not shared:
         raise InputError(f"This plan needs no {kind} reference.")
-    return [_PROCEDURES[kind](resolved, instrument) for resolved in shared.values()]
+    make = {"dark": DarkProcedure, "wavelength": WavelengthProcedure}.get(kind, partial(LitProcedure, kind))
+    return [make(resolved, instrument) for resolved in shared.values()]

@@ -1,7 +1,6 @@
 """Resolves an acquisition against the connected rig, and checks it before any light is used."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -12,54 +11,67 @@ from ....protocols.data.image import Bayer, ImageDescription
 from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec, Rig
-from ....protocols.scan import ReferenceKind, needed_references
+from ....protocols.scan import needed_references
 from ..exposure.auto_exposure import PROBE_MS, Exposure, Spectrum
 from ..exposure.meter import Meter
 from ..instrument import Instrument
 
 
-@dataclass(frozen=True)
 class ResolvedAcquisition:
-    acquisition: Acquisition
-    camera: str
-    camera_spec: CameraSpec
-    sensor: Sensor
-    wheels: dict[str, int]
-    """Those that stay still throughout."""
-    events: tuple[Event, ...]
-    image: ImageDescription
-    frame_conditions: dict[str, str]
-    """What a wavelength reference must share with the scan."""
-    camera_conditions: dict[str, str]
-    """What a dark must share with the scan."""
-    conditions: dict[str, str]
-    """What a white or a blank must share with the scan."""
+    """An acquisition's events, image and conditions on this rig. Making it configures the camera."""
 
-    @property
-    def lamps(self) -> list[str]:
-        return lamps_of(self.events)
-
-    @property
-    def exposure_limits_ms(self) -> tuple[float, float]:
-        fixed = self.acquisition.exposure_ms
-        return (
-            (fixed, fixed) if fixed else (self.camera_spec.min_exposure_ms, self.acquisition.max_exposure_ms)
-        )
-
-    @property
-    def references(self) -> tuple[ReferenceKind, ...]:
-        """The kinds that its calibration needs."""
-        spectrograph = self.camera_spec.spectrograph
-        return needed_references(self.acquisition, bool(spectrograph and spectrograph.line_lamp))
-
-    @property
-    def fluorescent(self) -> bool:
-        return self.acquisition.mode == "fluorescence"
-
-    @property
-    def shares_exposure(self) -> bool:
+    def __init__(self, acquisition: Acquisition, instrument: Instrument) -> None:
+        rig, settings, fixed_ms = instrument.rig, acquisition.settings, acquisition.exposure_ms
+        self.acquisition = acquisition
+        try:
+            self.camera = camera = camera_of(acquisition, rig)
+            self.camera_spec = spec = rig.cameras[camera]
+            _check_range(acquisition, spec, instrument)
+            self.events = expand(acquisition, rig)
+            self.wheels = fixed_wheels(acquisition, rig)
+            """Those that stay still throughout."""
+            _check_settings(acquisition, camera, spec)
+        except InputError as error:
+            raise InputError(f"'{acquisition.name}': {error}") from None
+        self.sensor = sensor = instrument.configure(camera, settings)
+        self.lamps = lamps_of(self.events)
+        self.frame_conditions = {
+            "camera": f"{camera} ({instrument.cameras[camera].identity})",
+            "binning": str(settings.binning),
+            "crop": str(settings.crop),
+            "frame size": "{1}x{0}".format(*sensor.shape),
+        }
+        """What a wavelength reference must share with the scan."""
+        self.camera_conditions = {
+            **self.frame_conditions,
+            "em_gain": str(settings.em_gain),
+            "saturation": str(sensor.saturation),
+            **sensor.state,
+        }
+        """What a dark must share with the scan."""
+        self.conditions = {
+            **self.camera_conditions,
+            **({"filter": instrument.filters[spec.filter].identity} if spec.filter else {}),
+            **{f"wheel '{name}'": rig.wheels[name].positions[at] for name, at in self.wheels.items()},
+            **{
+                f"{name} of lamp '{lamp}'": f"{value:.3g}"
+                for lamp in self.lamps
+                for name, value in instrument.lamps.output(lamp).items()
+            },
+        }
+        """What a white or a blank must share with the scan."""
+        self.image = _image(acquisition, rig, spec, sensor)
+        self.exposure_limits_ms = fixed_ms or spec.min_exposure_ms, fixed_ms or acquisition.max_exposure_ms
+        has_line_lamp = bool(spec.spectrograph and spec.spectrograph.line_lamp)
+        self.references = needed_references(acquisition, has_line_lamp)
+        self.fluorescent = acquisition.mode == "fluorescence"
+        self.shares_exposure = not self.image.band_by_band
         """Whether one reference frame serves all its frames, which then have one exposure too."""
-        return not self.image.band_by_band
+        self.triggers = spec.triggers_filter and bool(fixed_ms or not spec.discard_after_change)
+        """Whether the camera's pulses can step a device; frames discarded after a change would do so too."""
+        self.amplified = settings.em_gain > 1
+        self.probe_ms = PROBE_MS / settings.em_gain
+        """The first exposure where nothing is known; saturation ages a gain register."""
 
     @property
     def reference_events(self) -> tuple[Event, ...]:
@@ -67,21 +79,6 @@ class ResolvedAcquisition:
         return tuple(
             each.in_place for each in self.events if self.image.reference_index(each.index) == each.index
         )
-
-    @property
-    def triggers(self) -> bool:
-        """Whether the camera's pulses can step a device; frames discarded after a change would do so too."""
-        spec = self.camera_spec
-        return spec.triggers_filter and bool(self.acquisition.exposure_ms or not spec.discard_after_change)
-
-    @property
-    def amplified(self) -> bool:
-        return self.acquisition.settings.em_gain > 1
-
-    @property
-    def probe_ms(self) -> float:
-        """The first exposure where nothing is known; saturation ages a gain register."""
-        return PROBE_MS / self.acquisition.settings.em_gain
 
     def meter(self, offset: float) -> Meter:
         sparse = bool(self.camera_spec.bayer or self.camera_spec.spectrograph)
@@ -96,45 +93,6 @@ class ResolvedAcquisition:
     ) -> Exposure:
         """Makes the auto-exposure for its subject."""
         return Exposure(self.meter(offset), limits_ms, white, earlier, self.probe_ms, self.fluorescent)
-
-
-def resolve(acquisition: Acquisition, instrument: Instrument) -> ResolvedAcquisition:
-    rig = instrument.rig
-    try:
-        camera = camera_of(acquisition, rig)
-        spec = rig.cameras[camera]
-        _check_range(acquisition, spec, instrument)
-        events, wheels = expand(acquisition, rig), fixed_wheels(acquisition, rig)
-        _check_settings(acquisition, camera, spec)
-    except InputError as error:
-        raise InputError(f"'{acquisition.name}': {error}") from None
-    settings = acquisition.settings
-    sensor = instrument.configure(camera, settings)
-    frame_conditions = {
-        "camera": f"{camera} ({instrument.cameras[camera].identity})",
-        "binning": str(settings.binning),
-        "crop": str(settings.crop),
-        "frame size": "{1}x{0}".format(*sensor.shape),
-    }
-    camera_conditions = {
-        **frame_conditions,
-        "em_gain": str(settings.em_gain),
-        "saturation": str(sensor.saturation),
-        **sensor.state,
-    }
-    conditions = {
-        **camera_conditions,
-        **({"filter": instrument.filters[spec.filter].identity} if spec.filter else {}),
-        **{f"wheel '{name}'": rig.wheels[name].positions[position] for name, position in wheels.items()},
-        **{
-            f"{name} of lamp '{lamp}'": f"{value:.3g}"
-            for lamp in lamps_of(events)
-            for name, value in instrument.lamps.output(lamp).items()
-        },
-    }
-    shared = frame_conditions, camera_conditions, conditions
-    image = _image(acquisition, rig, spec, sensor)
-    return ResolvedAcquisition(acquisition, camera, spec, sensor, wheels, events, image, *shared)
 
 
 def lamps_of(events: Sequence[Event]) -> list[str]:

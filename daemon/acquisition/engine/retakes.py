@@ -1,4 +1,4 @@
-"""Taking stored frames again, so that the scan can only get better."""
+"""Takes stored frames again, so that the scan can only get better."""
 
 import tempfile
 from collections.abc import Iterator
@@ -26,8 +26,10 @@ LISTED = 5
 
 
 class Retakes:
-    """A frame that would replace a usable one is judged against it, and then waits on disk until the
-    room and the lamps have been looked at. However the retake fails, the stored frames stand.
+    """Judges each frame that would replace a usable one.
+
+    It waits on disk until the room and the lamps have been checked. However the retake fails, the stored
+    frames stand.
     """
 
     def __init__(self, scan: StoredScan) -> None:
@@ -120,10 +122,9 @@ class Retakes:
             return f"{new.clipped:.0%} of the new one clipped"
         # A frame that clipped had at least the light that it shows.
         light = new_level * (old.exposure_ms or 1) / (new.exposure_ms or 1)
-        if old_level > TELLING_LEVEL and light < DIMMEST * old_level:
-            return "the new one is darker"
         was_dark = old_level < LEAST_LEVEL and cube.image.mode != "fluorescence"
-        if was_dark and new_level < old_level:
+        lost_light = old_level > TELLING_LEVEL and light < DIMMEST * old_level
+        if lost_light or (was_dark and new_level < old_level):
             return "the new one is darker"
         faulty = had_clipped or was_dark or (new.acquisition, new.index) in self._faulty
         fresh = detail_of(cube, [frame])

@@ -29,7 +29,7 @@ from ..safety.shutters import LightCutError
 from .procedures import Procedure, SampleProcedure
 from .recorder import Recorder
 from .reference_procedures import reference_procedures
-from .resolution import ResolvedAcquisition, resolve
+from .resolution import ResolvedAcquisition
 from .retakes import Retakes
 from .sequencer import Sequencer
 
@@ -50,12 +50,14 @@ class Run:
         self._images: list[SampleProcedure] = []
         self._found_spoilt: tuple[int, ...] = ()
         self._vouched = False
+        self._doubted = frozenset((place.acquisition, place.index) for place in task.retake)
         try:
             self._procedures = self._prepare(stored)
         except DeviceError as error:
             # A device may have been replugged or reset since the last job.
             instrument.recover(error)
             self._procedures = self._prepare(stored)
+        self._of_subject = [each for each in self._procedures if isinstance(each, SampleProcedure)]
         description = stored.description if stored else self._describe()
         started = time.perf_counter()
         if self._procedures:
@@ -84,14 +86,6 @@ class Run:
             frames_exposed=self._exposed_before + self._sequencer.frames_exposed,
             seconds=time.perf_counter() - self._started,
         )
-
-    @property
-    def _of_subject(self) -> list[SampleProcedure]:
-        return [procedure for procedure in self._procedures if isinstance(procedure, SampleProcedure)]
-
-    @property
-    def _doubted(self) -> frozenset[tuple[str, int]]:
-        return frozenset((place.acquisition, place.index) for place in self._task.retake)
 
     @property
     def _taken(self) -> list[FrameHeader]:
@@ -140,7 +134,7 @@ class Run:
         stuck_shutter.recheck(instrument)
         if stuck := instrument.shutters.stuck:
             _refuse(stuck.message)
-        self._acquisitions = [resolve(each, instrument) for each in task.plan.acquisitions]
+        self._acquisitions = [ResolvedAcquisition(each, instrument) for each in task.plan.acquisitions]
         if task.kind != "scan":
             procedures = reference_procedures(task.kind, self._acquisitions, instrument)
             _refuse(*requirements.device_problems(procedures, instrument))

@@ -265,13 +265,13 @@ class Sequencer:
         instrument.rest()
         self._invalidate()
         instrument.shutters.check()
-        if reconnect and (tunable := instrument.filters.get(device)):
-            identity = tunable.identity
-            instrument.reconnect(device)
-            if instrument.filters[device].identity != identity:
+        tunable = instrument.filters.get(device)
+        if reconnect and (tunable or device in instrument.controllers):
+            identity = tunable and tunable.identity
+            instrument.release(device)
+            instrument.connect()
+            if tunable and instrument.filters[device].identity != identity:
                 raise DeviceError("another filter now answers on its port.", device)
-        elif reconnect and device in instrument.controllers:
-            instrument.reconnect(device)
 
     def _invalidate(self) -> None:
         for actuator in self._group.actuators.values():

@@ -1,8 +1,7 @@
-"""Choosing exposures, from the white's table, the last scan's spectrum and the bands already seen."""
+"""Chooses exposures, from the white's table, the last scan's spectrum and the bands already seen."""
 
 import math
 from collections.abc import Mapping
-from typing import Protocol
 
 import numpy as np
 
@@ -26,17 +25,9 @@ Spectrum = Mapping[float, float]
 """Log brightness against the white's, by band."""
 
 
-class Exposer(Protocol):
+class Exposure:
     """Chooses an exposure for a band, then judges the frame. Brightness is level per millisecond."""
 
-    def choose(self, band: float) -> float: ...
-
-    def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
-        """Meters a frame and says whether to keep it. After a miss, `choose` gives a better exposure."""
-        ...
-
-
-class Exposure:
     def __init__(
         self,
         meter: Meter,
@@ -79,6 +70,7 @@ class Exposure:
         return min(max(self._correction_ms or self._predict(band), shortest), longest)
 
     def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
+        """Meters a frame and says whether to keep it. After a miss, `choose` gives a better exposure."""
         asked_ms = self.choose(band)
         if band in self._white and (self._white[band] * exposure_ms <= 1 or not self._seen):
             self._meter.find_highlights(pixels, self._white[band] * exposure_ms)
@@ -144,6 +136,9 @@ class PreScan:
         if keep:
             self._longest = self.exposure_ms
         return reading, keep
+
+
+Exposer = Exposure | PreScan
 
 
 def as_table(spectrum: Spectrum) -> np.ndarray:

@@ -4,7 +4,7 @@ from ....protocols.errors import InputError
 from ....protocols.plan import Plan
 from ....protocols.rpc.dry_run import DryRunReport, ReferenceFit
 from ..engine.procedures import SampleProcedure
-from ..engine.resolution import resolve
+from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from . import reference_lookup, requirements
 from .estimate import Pace, estimate, measure_pace
@@ -19,7 +19,7 @@ def dry_run(plan: Plan, sequencer: Sequencer) -> DryRunReport:
     measured: list[Pace] = []
     for acquisition in plan.acquisitions:
         try:
-            resolved = resolve(acquisition, instrument)
+            resolved = ResolvedAcquisition(acquisition, instrument)
         except InputError as error:
             problems.append(str(error))
             continue

@@ -1,5 +1,6 @@
 """What must hold before a job may start. Each check gives sentences for the operator."""
 
+import math
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -46,12 +47,8 @@ def dose_problems(least_j_cm2: float, instrument: Instrument) -> Iterator[str]:
 
 
 def disk_bytes(procedures: Sequence[Procedure]) -> int:
-    return sum(
-        procedure.frame_count
-        * int(np.prod(procedure.image.frame_shape))
-        * np.dtype(procedure.image.dtype).itemsize
-        for procedure in procedures
-    )
+    images = [(procedure.frame_count, procedure.image) for procedure in procedures]
+    return sum(count * math.prod(each.frame_shape) * np.dtype(each.dtype).itemsize for count, each in images)
 
 
 def disk_problems(procedures: Sequence[Procedure], folder: Path) -> Iterator[str]:

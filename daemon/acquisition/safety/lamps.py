@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue, TypeAdapter
@@ -83,14 +84,12 @@ class Lamps:
         self._specs = specs
         self._supplies = supplies
         self._home = home
-        self._book: LampBook | None = None
         self._sensing: set[str] = set()
         self._outputs: dict[str, Mapping[str, float]] = {}
 
-    @property
+    @cached_property
     def book(self) -> LampBook:
-        self._book = self._book or LampBook(self._home)
-        return self._book
+        return LampBook(self._home)
 
     def has_readback(self, lamp: str) -> bool:
         """Whether its supply would report a failure, as one that measures the lamp's power does."""

@@ -66,7 +66,7 @@ class Shutters:
         self._on_change = on_change
         self._maybe_open: set[tuple[str, str]] = set()
         self._changes = 0
-        self._cut = threading.Event()
+        self.is_cut = False
         self._overdosed = False
         self._failure: str | None = None
         self._asleep_s = seconds_asleep()
@@ -150,7 +150,7 @@ class Shutters:
 
     def cut(self) -> None:
         """Closes the light from any thread, and keeps it closed until `allow`."""
-        self._cut.set()
+        self.is_cut = True
         with suppress(DeviceError):  # The state stays unknown, and the supervisor takes over.
             self.close()
 
@@ -182,7 +182,7 @@ class Shutters:
         self._asleep_s, self._failure = seconds_asleep(), None
         self._overdosed = False
         self._dose = 0.0, time.perf_counter(), self._dose[2]
-        self._cut.clear()
+        self.is_cut = False
 
     def check(self) -> None:
         """Raises if the light was cut. A frame that passes this after its exposure was lit throughout."""
@@ -193,17 +193,13 @@ class Shutters:
             )
         if why := SLEPT if self.has_slept else self._failure:
             raise BandloomError(why)
-        if self._cut.is_set():
+        if self.is_cut:
             raise LightCutError
 
     @property
     def has_slept(self) -> bool:
         """Whether the computer has, since the job began."""
         return seconds_asleep() - self._asleep_s > SHORTEST_SLEEP_S
-
-    @property
-    def is_cut(self) -> bool:
-        return self._cut.is_set()
 
     @property
     def dose_j_cm2(self) -> float:

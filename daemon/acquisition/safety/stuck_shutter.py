@@ -13,7 +13,7 @@ from ..actuators.registry import actuators_of
 from ..checks.ambient_light import AmbientLightError, LightError
 from ..checks.brightness import OFFSET_DRIFT, Brightness, measure_change
 from ..checks.light_path import LightPathCheck
-from ..engine.resolution import ResolvedAcquisition, nearest, resolve
+from ..engine.resolution import ResolvedAcquisition, nearest
 from ..engine.sequencer import Sequencer
 from ..instrument import Instrument
 from .shutters import LightCutError, StuckShutter
@@ -70,7 +70,7 @@ def recheck(instrument: Instrument) -> None:
     if not (stuck := instrument.shutters.stuck):
         return
     try:
-        resolved = resolve(stuck.acquisition, instrument)
+        resolved = ResolvedAcquisition(stuck.acquisition, instrument)
         counts = float(np.mean(_background(instrument, resolved, stuck)))
     except BandloomError as error:
         instrument.recover(error)

@@ -1,6 +1,8 @@
 """Commands that hold a scan, carry on with one, or take some of its frames again."""
 
-from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames
+from collections.abc import Sequence
+
+from ....protocols.commands import GetStatus, Pause, Resume, RetakeFrames, Vouching
 from ....protocols.errors import DeniedError, InputError, SubjectError
 from ....protocols.models.regions import VERDICTS
 from ....protocols.rpc.status import Job, Status
@@ -36,15 +38,10 @@ def resume(services: Services, command: Resume, call: Call) -> Job:
         return released
     scan = _settled_scan(services, command.scan, call)
     if scan.journal.spoilt:
-        return start(
-            services,
-            _continuation(scan, command.same_subject).replace(retake=_wanted(scan)),
-            call,
-            stored_job(scan),
-        )
+        return _continue(services, scan, command, call, _wanted(scan))
     # One that was cut off after its last frame still lacks the last check of its light.
     if not scan.complete or (_unsettled(scan) and len(scan.journal.current) < scan.description.frame_count):
-        return start(services, _continuation(scan, command.same_subject), call, stored_job(scan))
+        return _continue(services, scan, command, call)
     job = stored_job(scan)
     judged = job.has_map or any(each.name == VERDICTS for each in results.load_findings(scan.path))
     has_results = (
@@ -58,12 +55,9 @@ def resume(services: Services, command: Resume, call: Call) -> Job:
 @handler
 def retake(services: Services, command: RetakeFrames, call: Call) -> Job:
     scan = _settled_scan(services, command.scan, call)
-    quality = stored_job(scan).quality
-    advised = [
-        FramePlace(acquisition=each.acquisition, index=each.index)
-        for each in (quality.retake if quality else ())
-    ]
-    places = command.frames or advised
+    before = stored_job(scan)
+    advised = before.quality.retake if before.quality else ()
+    places = command.frames or [FramePlace(acquisition=at.acquisition, index=at.index) for at in advised]
     if not places:
         raise InputError(f"No frame of scan {scan.description.id} is marked for a retake: name the frames.")
     for place in places:
@@ -71,11 +65,10 @@ def retake(services: Services, command: RetakeFrames, call: Call) -> Job:
             raise InputError(
                 f"Scan {scan.description.id} holds no frame {place.index} of '{place.acquisition}'."
             )
-    task, before = _continuation(scan, command.same_subject).replace(retake=places), stored_job(scan)
     try:
-        return start(services, task, call, before)
+        return _continue(services, scan, command, call, places)
     except SubjectError as refusal:
-        services.jobs.update(task.id, error=str(refusal))
+        services.jobs.update(before.id, error=str(refusal))
         return before.replace(error=str(refusal))
 
 
@@ -110,18 +103,22 @@ def _settled_scan(services: Services, scan: str | None, call: Call) -> StoredSca
     return stored
 
 
-def _continuation(scan: StoredScan, same_subject: bool) -> AcquisitionTask:
+def _continue(
+    services: Services, scan: StoredScan, command: Vouching, call: Call, retake: Sequence[FramePlace] = ()
+) -> Job:
     description = scan.description
     assert description.plan
-    return AcquisitionTask(
+    task = AcquisitionTask(
         id=description.id,
         kind="scan",
         plan=description.plan,
         path=str(scan.path),
         subject=description.subject,
         continues=True,
-        same_subject=same_subject,
+        retake=tuple(retake),
+        same_subject=command.same_subject,
     )
+    return start(services, task, call, stored_job(scan))
 
 
 def _check_is_theirs(job: Job, call: Call) -> None:

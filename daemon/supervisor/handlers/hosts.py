@@ -1,7 +1,7 @@
 """Commands by which stage hosts get their work and hand in its results."""
 
 from ....pipeline.quality import UNCLASSIFIED, count_unclassified
-from ....protocols.commands import Assignment, FinishWork, GetWork, Nothing, PutFinding, PutMap, PutProduct
+from ....protocols.commands import Assignment, FinishWork, GetWork, PutFinding, PutMap, PutProduct
 from ....protocols.data.quality import Quality, Retake
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap, Finding
@@ -19,7 +19,7 @@ def work(services: Services, command: GetWork, call: Call) -> Assignment:
 
 
 @handler
-def put_map(services: Services, command: PutMap, call: Call) -> Nothing:
+def put_map(services: Services, command: PutMap, call: Call) -> None:
     if len(call.arrays) != 2:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
@@ -30,11 +30,10 @@ def put_map(services: Services, command: PutMap, call: Call) -> Nothing:
     if not header.provisional:
         services.jobs.update(header.scan_id, has_map=True)
     services.broadcast.event("map", job=services.jobs.get(header.scan_id))
-    return Nothing()
 
 
 @handler
-def put_product(services: Services, command: PutProduct, call: Call) -> Nothing:
+def put_product(services: Services, command: PutProduct, call: Call) -> None:
     header = command.header
     if len(call.arrays) != 1 or header.name.lower() in MAP_PRODUCTS:
         raise InputError(
@@ -43,11 +42,10 @@ def put_product(services: Services, command: PutProduct, call: Call) -> Nothing:
     scan = services.catalogue.open(header.scan_id, call.caller)
     product = Product(header, call.arrays[0]).placed_on(scan.description.image(header.acquisition))
     _keep_products(services, scan, [product])
-    return Nothing()
 
 
 @handler
-def put_finding(services: Services, command: PutFinding, call: Call) -> Nothing:
+def put_finding(services: Services, command: PutFinding, call: Call) -> None:
     finding = command.finding
     scan = services.catalogue.open(finding.scan_id, call.caller)
     if finding.name == SETTLED and scan.description.images[-1].adaptive and isinstance(finding.value, dict):
@@ -62,13 +60,11 @@ def put_finding(services: Services, command: PutFinding, call: Call) -> Nothing:
             count_unclassified(verdict, [finding]) if finding.name == UNCLASSIFIED else _judged(verdict, scan)
         )
         _keep(services, scan, quality.as_finding(name, finding.scan_id))
-    return Nothing()
 
 
 @handler
-def work_done(services: Services, command: FinishWork, call: Call) -> Nothing:
+def work_done(services: Services, command: FinishWork, call: Call) -> None:
     services.jobs.work_done(command.host, command.scan, command.failure and command.failure.message)
-    return Nothing()
 
 
 def _keep_products(services: Services, scan: StoredScan, products: list[Product]) -> None:
