@@ -9,7 +9,7 @@ from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.models.model import Model
 from ..store.model import load_model
-from .inputs import CubeLike, frame_source
+from .cubes import CubeLike, frame_source
 from .training.examples import Progress
 
 

@@ -1,11 +1,19 @@
-"""Opens what a user gives as a cube."""
+"""Opens what a user gives as a cube: a path, an array, or a cube that is open already."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..cubes.cube import Cube
+from ..protocols.data.cube import FrameSource
+from ..protocols.errors import InputError
 from ..protocols.plan import JOINED
 from ..store.cubes import open_cube, stored_scan
+from ..store.formats.cube import ForeignCube
+from ..store.formats.source import ArraySource
+
+CubeLike = FrameSource | np.ndarray | str | Path
 
 
 def open_image(
@@ -31,3 +39,19 @@ def open_image(
 
 # Its name as `bandloom.open`.
 open = open_image
+
+
+def frame_source(cube: CubeLike) -> FrameSource:
+    """Opens a path, or wraps an array of bands, rows and columns, whose wavelengths are then unknown."""
+    if isinstance(cube, str | Path):
+        return open_image(cube)
+    if isinstance(cube, np.ndarray):
+        if cube.ndim != 3:
+            raise InputError(f"A cube has bands, rows and columns, but this array's shape is {cube.shape}.")
+        values = np.ma.filled(cube.astype("f4"), np.nan) if np.ma.isMaskedArray(cube) else cube
+        return ForeignCube("the array", ArraySource(values.shape, "byx", values.dtype, values.__getitem__))
+    if not hasattr(cube, "frames"):
+        raise InputError(
+            f"Give a cube from `bandloom.open`, a path or a numpy array, not {type(cube).__name__}."
+        )
+    return cube

@@ -18,6 +18,7 @@ from ..pipeline.registration.multimodal.warp import carry, square
 from ..pipeline.runner import calibrated_frames
 from ..pipeline.stage import Stage
 from ..protocols.data.cube import FrameSource
+from ..protocols.data.image import ImageDescription
 from ..protocols.data.registration import as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Affine, Frame
@@ -25,7 +26,7 @@ from ..store.cubes import as_stored, stored_scan
 from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
-from .inputs import CubeLike, frame_source
+from .cubes import CubeLike, frame_source
 from .landmarks import Landmarks, band_at
 from .training.examples import Progress
 
@@ -106,7 +107,7 @@ def register(
     else:
         band, found = _streaming(cube, band, progress)
     if out:
-        _write(cube, found, out, overwrite, progress, onto)
+        write_cube(out, *_registered(cube, found, onto, progress), overwrite)
     transforms: list[Affine] = []
     for index in range(image.shape[0]):
         transforms.append(as_affine(found[index]) if index in found else (transforms or [IDENTITY])[-1])
@@ -200,15 +201,10 @@ def _interpolate(marked: Transforms, count: int) -> Transforms:
     return dict(enumerate(every.reshape(count, 3, 3)))
 
 
-def _write(
-    cube: FrameSource,
-    found: Transforms,
-    out: Path,
-    overwrite: bool,
-    progress: Progress | None,
-    onto: str | None,
-) -> None:
-    """Unusable bands are NaN, since few formats could mark them."""
+def _registered(
+    cube: FrameSource, found: Transforms, onto: str | None, progress: Progress | None
+) -> tuple[ImageDescription, Iterator[Frame]]:
+    """Gives the image to write and its frames. Unusable bands are NaN, since few formats could mark them."""
     image = as_cube(cube).image
     between = None
     if onto and (scan := stored_scan(cube)):
@@ -229,4 +225,4 @@ def _write(
             return Frame(header, carry(frame.pixels, transform @ between, image.frame_shape))
         return apply_registration(Frame(header, frame.pixels), image, pool)
 
-    write_cube(out, image, map(moved, _frames(cube, progress, "Writing")), overwrite)
+    return image, map(moved, _frames(cube, progress, "Writing"))

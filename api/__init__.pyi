@@ -14,8 +14,8 @@ from .analysis.selection.cases import Cases as Cases
 from .analysis.selection.cases import read_cases as read_cases
 from .analysis.selection.select import select_bands as select_bands
 from .analysis.studies.evaluation import evaluate as evaluate
+from .analysis.studies.evaluation import train_study as train_study
 from .analysis.studies.reprocessing import reprocess as reprocess
-from .analysis.studies.training import train_study as train_study
 from .analysis.train import train as train
 from .analysis.training.examples import Example as Example
 from .analysis.unmixing.unmix import unmix as unmix

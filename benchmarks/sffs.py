@@ -12,8 +12,7 @@ from sklearn.model_selection import LeaveOneOut
 from sklearn.svm import SVC
 
 from bandloom.analysis.selection.estimators import VotingSelector
-from bandloom.analysis.selection.search import Subset, forward_search
-from bandloom.analysis.selection.voting import POSITIVE_VOTES, SETS, VotingScorer
+from bandloom.analysis.selection.voting import POSITIVE_VOTES, SETS, Subset, VotingScorer, forward_search
 from benchmarks.rows import Row
 
 BANDS, MOST, PEER_MOST = 55, 9, 2

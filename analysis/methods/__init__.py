@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 METHODS = {
     "default": "default:DEFAULT",
     "linear": "default:LINEAR",
-    "tensor-svm": "tensor_svm:TENSOR_SVM",
-    "spectrum-svm": "tensor_svm:SPECTRUM_SVM",
-    "spectrum-knn": "tensor_svm:SPECTRUM_KNN",
-    "pca-knn": "tensor_svm:PCA_KNN",
-    "mrmr-knn": "mrmr_knn:MRMR_KNN",
+    "tensor-svm": "published:TENSOR_SVM",
+    "spectrum-svm": "published:SPECTRUM_SVM",
+    "spectrum-knn": "published:SPECTRUM_KNN",
+    "pca-knn": "published:PCA_KNN",
+    "mrmr-knn": "published:MRMR_KNN",
     "roi-lda": ".regions.unit:REGIONS",
     "roi-tree": ".regions.unit:REGIONS",
 }

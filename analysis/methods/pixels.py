@@ -12,8 +12,7 @@ from ...protocols.models.model import NOTES, Bands, Model, PixelHeader, Preproce
 from ...protocols.models.model_plans import narrowed
 from ..training.budget import Budget, HeldOut, calibrate_stopping, pick_bands
 from ..training.examples import Example, common_bands, common_classes, own_classes
-from ..training.patches import FOLDS, Patch
-from ..training.pixel_sample import PixelSample
+from ..training.patches import FOLDS, Patch, PixelSample
 from ..training.samples import Sample, brightest_spectrum, extract_pixels, tenths
 from ..validation.folds import assign_folds
 from ..validation.model_selection import Fitted, Validation

@@ -1,23 +1,38 @@
-"""What the published pixel methods share: their training pixels, their classifiers and their arrays."""
+"""Fits the published pixel methods: `tensor-svm` with its baselines, and `mrmr-knn`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from ...pipeline.classification.bands import untransformed
+from ...pipeline.classification.spectra import ROUGHNESS, glare_limit, sums_of
 from ...protocols.errors import InputError
-from ...protocols.models.hyperparameters import PublishedHyperparameters
+from ...protocols.models.hyperparameters import MAX_FEATURES, PublishedHyperparameters
+from ...protocols.models.model import NOTES
+from ..estimators.mrmr import Mrmr, binned, pairwise_information
+from ..estimators.spectra import FEATURE_TYPES, CleanSpectra, SpectralFeatures
 from ..estimators.svm import TunedSvm
 from ..training.fitting import fit_screen
-from ..training.patches import Patch
-from ..training.pixel_sample import PixelSample
+from ..training.patches import Patch, PixelSample
 from ..validation.folds import balanced_sample
-from ..validation.model_selection import Learned
-from .pixels import TrainingTask
+from ..validation.model_selection import Fitted, Learned
+from .pixels import PixelMethod, TrainingTask
 
 # Every one of these may cost each pixel of a map a distance.
 CLASSIFIER_PIXELS = {"svm": 1500, "knn": 1000}
+GFP_NM = (508.0, 510.0)
+# Half of the paper's step.
+GFP_REACH_NM = 1.0
+# The contour's weight follows the size of the field. Islands under twice the weight in radius go.
+CONTOUR_PER_FIELD = 150
+
+COMPONENTS = 100
+GLARE_PEAK_SHARE = 0.05
+# The picture of all pairs is thinned to this many features, and pixels.
+PLOTTED_FEATURES, PLOTTED_PIXELS = 1024, 2000
 
 
 @dataclass(frozen=True)
@@ -76,3 +91,106 @@ def published_params(task: TrainingTask, **steps: object) -> PublishedHyperparam
             "values are negative. Use the default method."
         )
     return PublishedHyperparameters.model_validate(steps)
+
+
+def _preprocessing(task: TrainingTask, **steps: object) -> tuple[PublishedHyperparameters, CleanSpectra]:
+    """Gives hyperparameters with `tensor-svm`'s preprocessing, and that preprocessing as a transformer."""
+    wavelengths = np.array(task.bands.wavelengths_nm or ())
+    dropped = np.flatnonzero((np.abs(wavelengths[:, None] - GFP_NM) < GFP_REACH_NM).any(axis=1))
+    params = published_params(task, spectral_median=True, dropped_nm=tuple(wavelengths[dropped]), **steps)
+    return params, CleanSpectra(dropped=tuple(dropped.tolist()))
+
+
+def _fit_tensor(task: TrainingTask) -> Fitted:
+    """Fits `tensor-svm`: Tucker features of 3x3 patches, an RBF SVM, and an L1 active contour."""
+    from ..estimators.hoda import Hoda
+
+    contour_px = round(max(1, task.field_px / CONTOUR_PER_FIELD), 1)
+    params, cleaner = _preprocessing(task, features="tensor", classifier="svm", contour_px=contour_px)
+
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+        training, hoda = TrainingSet(params, patches, pixels), Hoda(max_features=MAX_FEATURES)
+        features = hoda.fit_transform(cleaner.fit_transform(training.neighbourhoods()), pixels.target)
+        down, across, spectral = hoda.factors_
+        arrays = {
+            "band_weights": spectral.T @ cleaner.band_weights_,
+            "patch_filters": np.einsum("ya,xb->abyx", down, across).reshape(-1, 3, 3),
+        }
+        return training.finish(features, arrays, alike=True)
+
+    return task.validation.fit_with(learn, task.report)
+
+
+TENSOR_SVM = PixelMethod(_fit_tensor)
+
+
+def _fit_baseline(features: str, classifier: str, task: TrainingTask) -> Fitted:
+    """Fits a baseline of `tensor-svm`, on each pixel's whole spectrum or its principal components."""
+    params, cleaner = _preprocessing(task, features=features, classifier=classifier)
+
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+        training = TrainingSet(params, patches, pixels)
+        spectra = cleaner.fit_transform(training.spectra()).astype(float)
+        axes = np.eye(spectra.shape[1])
+        if features == "principal":
+            pca = PCA(min(COMPONENTS, *spectra.shape), svd_solver="covariance_eigh")
+            axes = np.asarray(pca.fit(spectra).components_)
+        return training.finish(spectra @ axes.T, {"band_weights": axes @ cleaner.band_weights_}, alike=False)
+
+    return task.validation.fit_with(learn, task.report)
+
+
+SPECTRUM_SVM = PixelMethod(partial(_fit_baseline, "spectrum", "svm"))
+SPECTRUM_KNN = PixelMethod(partial(_fit_baseline, "spectrum", "knn"))
+PCA_KNN = PixelMethod(partial(_fit_baseline, "principal", "knn"))
+
+
+def _fit_mrmr(task: TrainingTask) -> Fitted:
+    """Fits `mrmr-knn`: glare removal, four features a band, mRMR and k-NN."""
+    params = published_params(task, features="mrmr", classifier="knn", glare_peak_share=GLARE_PEAK_SHARE)
+    extractor, glare = SpectralFeatures(), []
+    selectors: list[Mrmr] = []
+    plotted: dict[str, np.ndarray] = {}
+
+    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+        # Glare is found in each image alone, so every fold has the same.
+        glare.extend(_glare(patch, params) for patch in patches[len(glare) :])
+        clear = pixels.select(
+            ~np.concatenate([each[pixels.place[pixels.patch == n]] for n, each in enumerate(glare)])
+        )
+        if set(clear.target) != set(pixels.target):
+            raise InputError("Glare removal takes every pixel of a class for glare. Use another method.")
+        training = TrainingSet(params, patches, clear)
+        features = extractor.fit_transform(training.spectra())
+        selectors.append(Mrmr().fit(features, clear.target))
+        plotted["features"] = features[:: len(features) // PLOTTED_PIXELS + 1]
+        chosen = selectors[-1].ranking_
+        arrays = {
+            "band_weights": extractor.band_weights_[chosen],
+            "moment_weights": extractor.moment_weights_[chosen],
+        }
+        return training.finish(features[:, chosen], arrays, alike=True)
+
+    model, arrays = task.validation.fit_with(learn, task.report)
+    types, final = extractor.types_, selectors[-1]
+    ranked_types = np.array([types[each.ranking_] for each in selectors[:-1] or selectors])
+    notes = {
+        "feature_types": types,
+        "relevance": final.relevance_,
+        "redundancy": pairwise_information(
+            binned(plotted["features"][:, :: -(-len(types) // PLOTTED_FEATURES)])
+        ),
+        "ranking": final.ranking_,
+        "rank_frequency": np.eye(len(FEATURE_TYPES))[ranked_types].mean(axis=0),
+    }
+    return Fitted(model, arrays | {NOTES + name: each.astype(np.float32) for name, each in notes.items()})
+
+
+def _glare(patch: Patch, params: PublishedHyperparameters) -> np.ndarray:
+    bands = len(patch.bands)
+    spectra = untransformed(patch.bands.reshape(bands, -1)).T
+    roughness = sums_of(spectra, np.zeros((1, bands)))[ROUGHNESS]
+    return roughness > glare_limit(roughness[patch.seen[bands].ravel()], params.glare_peak_share)
+
+
+MRMR_KNN = PixelMethod(_fit_mrmr)

@@ -1,6 +1,6 @@
 """What a paper needs of a cube: the cube in another format, its map and outlines, spectra and a picture."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cubes.cube import as_cube
 from ...protocols.data.cube import FrameSource
-from ...protocols.data.image import COLOURS
+from ...protocols.data.image import COLOURS, ImageDescription
 from ...protocols.errors import InputError
 from ...protocols.frames import ClassMap, Frame
 from ...store.cubes import as_stored, recorded_subject
@@ -20,7 +20,7 @@ from ...store.formats.maps import write_label_image
 from ...store.formats.referenced import ReferencedCube
 from ...store.labels import LabelRegion, Labels
 from ...store.tables.table import write_csv
-from ..inputs import CubeLike, frame_source
+from ..cubes import CubeLike, frame_source
 from ..metrics import at_full_size
 from ..training.examples import Progress
 
@@ -53,7 +53,7 @@ def export_raw(
             "`white=` and `dark=` are applied only to calibrated values: use "
             "`bandloom convert --reflectance` or `export_calibrated`, or leave them out."
         )
-    image, subject = cube.image, recorded_subject(cube)
+    image = cube.image
     if scan := _stored_scan(cube):
         missing = [at for at in range(image.frame_count) if (image.name, at) not in scan.journal.current]
         if out.suffix.lower() == ".zarr":
@@ -65,10 +65,7 @@ def export_raw(
         image = image.replace(dtype="float32") if missing or spoilt else image
     elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
-    image = image.replace(name=public_name(image.name, subject)) if anonymous else image
-    frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
-    write_cube(out, image, frames, overwrite, subject, anonymous)
-    return frames.missing
+    return _write(cube, image, out, anonymous, overwrite, progress)
 
 
 def export_calibrated(
@@ -90,7 +87,7 @@ def export_calibrated(
     cube, out = frame_source(cube), Path(out)
     check_cube_path(out, overwrite, cube)
     source, cube = as_stored(cube), as_cube(cube)
-    image, subject = source.image, recorded_subject(cube)
+    image = source.image
     stored = (
         source.source.dtype if isinstance(source, ForeignCube) and not source.source.gains else image.dtype
     )
@@ -99,10 +96,7 @@ def export_calibrated(
             f"{cube.name} holds whole counts with no scale factor, so its reflectance is unknown: give "
             "`white=` and `dark=`. `bandloom register --out` aligns it without them."
         )
-    image = cube.image.replace(name=public_name(image.name, subject)) if anonymous else cube.image
-    frames = _Counted(cube.frames(), image.name, image.frame_count, progress)
-    write_cube(out, image, frames, overwrite, subject, anonymous)
-    return frames.missing
+    return _write(cube, cube.image, out, anonymous, overwrite, progress)
 
 
 def export_picture(cube: CubeLike, out: str | Path, overwrite: bool = False) -> None:
@@ -189,20 +183,47 @@ def _stored_scan(cube: FrameSource) -> "StoredScan | None":
     return cube.scan if isinstance(cube, ScanCube) else None
 
 
-class _Counted:
-    """The usable frames on their way out, without their scan's id and times."""
+def _write(
+    cube: FrameSource,
+    image: ImageDescription,
+    out: Path,
+    anonymous: bool,
+    overwrite: bool,
+    progress: Progress | None,
+) -> list[int]:
+    """Writes the usable frames, without their scan's id and times, and gives the indices of the others."""
+    subject, missing = recorded_subject(cube), set(range(image.frame_count))
+    image = image.replace(name=public_name(image.name, subject)) if anonymous else image
 
-    def __init__(self, frames: Iterable[Frame], name: str, total: int, progress: Progress | None) -> None:
-        self._frames, self._name, self._total, self._progress = frames, name, total, progress
-        self.missing: list[int] = []
-
-    def __iter__(self) -> Iterator[Frame]:
-        missing = set(range(self._total))
-        for frame in (each for each in self._frames if each.header.usable):
+    def usable() -> Iterator[Frame]:
+        for frame in (each for each in cube.frames() if each.header.usable):
             missing.discard(frame.header.index)
-            if self._progress:
-                self._progress(frame.header.index + 1, self._total, "Writing")
-            yield Frame(frame.header.replace(acquisition=self._name, scan_id="", time=None), frame.pixels)
-        if len(missing) == self._total:
+            if progress:
+                progress(frame.header.index + 1, image.frame_count, "Writing")
+            yield Frame(frame.header.replace(acquisition=image.name, scan_id="", time=None), frame.pixels)
+        if len(missing) == image.frame_count:
             raise InputError("The cube has no usable frame, so nothing was written.")
-        self.missing = sorted(missing)
+
+    write_cube(out, image, usable(), overwrite, subject, anonymous)
+    return sorted(missing)
+
+
+def mean_spectra(cube: FrameSource, labels: Labels) -> dict[str, np.ndarray]:
+    """By name, for each class that occurs."""
+    regions = whole_classes(labels)
+    spectra = dict(
+        zip((each.name for each in regions), as_cube(cube).region_spectra(regions).means, strict=True)
+    )
+    for name, spectrum in spectra.items():
+        if np.isnan(spectrum).all():
+            raise InputError(f"Class '{name}' of {cube.name} has no pixel with a value in every band.")
+    return spectra
+
+
+def whole_classes(labels: Labels) -> list[LabelRegion]:
+    """Each class that occurs, as one region."""
+    window = slice(0, labels.values.shape[0]), slice(0, labels.values.shape[1])
+    regions = (
+        LabelRegion(name, name, window, labels.values == value) for value, name in labels.names.items()
+    )
+    return [region for region in regions if region.inside.any()]

@@ -20,8 +20,7 @@ from ...protocols.errors import InputError
 from ..estimators import DataError
 from ..estimators.inputs import checked, labelled
 from ..validation.folds import balanced_sample, subject_splits
-from .search import Subset, forward_search
-from .voting import POSITIVE_VOTES, SETS, VotingScorer, balanced_sets
+from .voting import POSITIVE_VOTES, SETS, Subset, VotingScorer, balanced_sets, forward_search
 
 MAX_BANDS = 64
 COSTS = (1.0, 10.0, 100.0)

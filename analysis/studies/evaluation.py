@@ -1,7 +1,7 @@
-"""Nested validation by subject: all fitting, tuning and choosing is done anew without each fold."""
+"""Trains on a study, or validates by subject: all fitting and choosing is then done anew for each fold."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +10,15 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ...protocols.models.model import NOTES, Model
+from ...store.files import check_folder
 from ...store.tables.study import Study, read_study
+from .. import train
 from ..methods import find_method
+from ..methods.pixels import PixelMethod
 from ..training.examples import Progress
-from .folders import check_folder
-from .folds import make_folds, positive_classes
+from ..validation.folds import make_folds, positive_classes
 from .metrics import StudyMetrics
-from .pixels import PIXELS
+from .pixels import PIXELS, PixelUnit
 from .results import Evaluation, MethodResult
 from .scans import check_scans, naming_row
 from .units import Case, CaseReading, Tested, Unit
@@ -26,20 +28,15 @@ from .workers import workers
 FOLD_COST = 4
 
 
-@dataclass(frozen=True)
-class Design:
+class Design(NamedTuple):
     """How the study is validated by the methods of one unit."""
 
+    unit: Unit
     cases: Sequence[Case]
     classes: dict[int, str]
     positive: list[int]
     folds: list[Sequence[str]]
-
-
-class HeldOutFold(NamedTuple):
-    method: str
-    cohort: bool
-    held: Sequence[str]
+    seed: int
 
 
 class FoldResult(NamedTuple):
@@ -84,38 +81,37 @@ def evaluate(
         check_folder(Path(out))
     validation = study.validation_subjects(validation_cohort)
     designs = {
-        unit: _design(unit.cases(study), positive, validation, folds, seed)
+        unit: _design(unit, study, positive, validation, folds, seed)
         for unit in dict.fromkeys(units.values())
     }
     scans = check_scans(study)
-
-    splits = [HeldOutFold(method, True, validation) for method in methods if validation]
-    splits += [
-        HeldOutFold(method, False, held) for method in methods for held in designs[units[method]].folds
-    ]
+    splits = [(method, validation) for method in methods if validation]
+    splits += [(method, held) for method in methods for held in designs[units[method]].folds]
     total, steps = len(scans) * len(designs) + FOLD_COST * len(splits), count(1)
     tell = progress or (lambda done, total, label: None)
+
     with workers(study, jobs, scheduler) as pool:
         tell(0, total, "Reading scans")
         readings: dict[Unit, list[CaseReading]] = {unit: [] for unit in designs}
         for unit, design in designs.items():
             # The samples' size must not depend on the validation cohort.
             cubes = sum(case.entry.subject not in validation for case in design.cases)
-            for reading in pool.map(read_case, [(unit, case, cubes, seed) for case in design.cases]):
+            for reading in pool.map(_read_case, [(unit, case, cubes, seed) for case in design.cases]):
                 readings[unit].append(reading)
                 tell(next(steps), total, "Reading scans")
-        calls = []
-        for split in splits:
-            unit = units[split.method]
-            calls.append((unit, split, *_arguments(designs[unit], split, validation, seed), *readings[unit]))
+
+        calls = [
+            (_fold(designs[units[method]], held, validation), method, held, *readings[units[method]])
+            for method, held in splits
+        ]
         done: dict[tuple[str, bool], list[FoldResult]] = {}
         answers = pool.map(_run_fold, calls, [each for own in readings.values() for each in own])
-        for number, (split, fold) in enumerate(zip(splits, answers, strict=True), 1):
-            done.setdefault(split[:2], []).append(fold)
+        for number, ((method, held), fold) in enumerate(zip(splits, answers, strict=True), 1):
+            done.setdefault((method, held is validation), []).append(fold)
             tell(total - FOLD_COST * (len(splits) - number), total, "Fitting and testing folds")
 
     results = [
-        _result(study, method, cohort, units[method], designs[units[method]], own, bool(validation), seed)
+        _result(study, designs[units[method]], method, cohort, own, bool(validation))
         for (method, cohort), own in done.items()
     ]
     first = units[methods[0]]
@@ -132,14 +128,15 @@ def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
     return getattr(find_method(method), "unit", pixels)
 
 
-def read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
+def _read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
     with naming_row(case.entry):
         return unit.read(case, cubes, seed)
 
 
 def _design(
-    cases: Sequence[Case], positive: Any, validation: Sequence[str], folds: int | None, seed: int
+    unit: Unit, study: Study, positive: Any, validation: Sequence[str], folds: int | None, seed: int
 ) -> Design:
+    cases = unit.cases(study)
     classes = dict(sorted(pair for case in cases for pair in case.classes.items()))
     marked: dict[str, set[int]] = {}
     for case in cases:
@@ -148,62 +145,48 @@ def _design(
     held = {value in wanted for subject in validation for value in marked.pop(subject)}
     if len(held) == 1:
         raise InputError(f"The validation cohort has only {'positive' if any(held) else 'negative'} classes.")
-    return Design(cases, classes, wanted, make_folds(marked, classes, folds, seed))
+    return Design(unit, cases, classes, wanted, make_folds(marked, classes, folds, seed), seed)
 
 
-def _arguments(design: Design, split: HeldOutFold, validation: Sequence[str], seed: int) -> tuple[Any, ...]:
-    unseen = {*split.held, *validation}
-    trained = [row for row, case in enumerate(design.cases) if case.entry.subject not in unseen]
-    held = {row: case for row, case in enumerate(design.cases) if case.entry.subject in split.held}
-    return trained, held, design.positive, seed
+def _fold(design: Design, held: Sequence[str], validation: Sequence[str]) -> tuple[Any, ...]:
+    """Gives the design with only the held-out cases, the rows of those, and the rows to train on."""
+    subjects, unseen = [case.entry.subject for case in design.cases], {*held, *validation}
+    rows = [row for row, subject in enumerate(subjects) if subject in held]
+    trained = [row for row, subject in enumerate(subjects) if subject not in unseen]
+    return design._replace(cases=[design.cases[row] for row in rows]), rows, trained
 
 
-def _run_fold(
-    unit: Unit,
-    split: HeldOutFold,
-    trained: Sequence[int],
-    held: dict[int, Case],
-    positive: Sequence[int],
-    seed: int,
-    *readings: CaseReading,
-) -> FoldResult:
+def _run_fold(fold: tuple[Any, ...], method: str, held: Sequence[str], *readings: CaseReading) -> FoldResult:
+    (design, rows, trained), chosen = fold, find_method(method)
+    if isinstance(chosen, PixelMethod):
+        chosen = replace(chosen, final_only=True)
     try:
-        model = unit.fit([readings[row].sample for row in trained], split.method, seed)
+        model = chosen.fit(method, [readings[row].sample for row in trained], design.seed, lambda done: None)
     except InputError as error:
-        raise InputError(
-            f"{split.method} cannot be fitted without {', '.join(split.held)}: {error}"
-        ) from None
-    tested = {}
-    for subject in split.held:
-        rows = [row for row, case in held.items() if case.entry.subject == subject]
-        samples = [readings[row].sample for row in rows]
-        tested[subject] = unit.test(model, [held[row] for row in rows], samples, positive)
+        raise InputError(f"{method} cannot be fitted without {', '.join(held)}: {error}") from None
+    tested, pairs = {}, list(zip(design.cases, (readings[row].sample for row in rows), strict=True))
+    for subject in held:
+        cases, samples = zip(*(pair for pair in pairs if pair[0].entry.subject == subject), strict=True)
+        tested[subject] = design.unit.test(model, cases, samples, design.positive)
     notes = {NOTES + name: array for name, array in model.notes.items()}
     selection = Model(model.header, notes) if "rank_frequency" in model.notes else None
-    return FoldResult(tested, unit.describe(model), selection)
+    return FoldResult(tested, design.unit.describe(model), selection)
 
 
 def _result(
-    study: Study,
-    method: str,
-    cohort: bool,
-    unit: Unit,
-    design: Design,
-    folds: Sequence[FoldResult],
-    two_kinds: bool,
-    seed: int,
+    study: Study, design: Design, method: str, cohort: bool, folds: Sequence[FoldResult], two_kinds: bool
 ) -> MethodResult:
     found = {subject: each for fold in folds for subject, each in fold.tested.items()}
     tested = {subject: found[subject] for subject in study.subjects if subject in found}
     positive = np.isin(list(design.classes), design.positive)
     return MethodResult(
         method=method,
-        unit=unit.name,
+        unit=design.unit.name,
         cohort=cohort,
         classes=design.classes,
         positive=design.positive,
         tested=tested,
-        metrics=StudyMetrics([each.counts for each in tested.values()], positive, seed),
+        metrics=StudyMetrics([each.counts for each in tested.values()], positive, design.seed),
         choices=[fold.choice for fold in folds],
         selection=_over_folds([fold.selection for fold in folds if fold.selection]),
         title=f"{method}, {'validation cohort' if cohort else 'folds'}" if two_kinds else method,
@@ -220,3 +203,53 @@ def _over_folds(models: Sequence[Model]) -> Model | None:
     merged = {name: np.mean([each[name] for each in notes], axis=0) for name in ("relevance", "redundancy")}
     merged["rank_frequency"] = np.eye(notes[0]["rank_frequency"].shape[1])[ranked].mean(axis=0)
     return Model(models[0].header, models[0].arrays | {NOTES + name: each for name, each in merged.items()})
+
+
+def train_study(
+    study: Study | str | Path,
+    method: str | None = None,
+    *,
+    bands_budget: int | None = None,
+    adaptive: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Model:
+    """Fits a model to every subject of a study but those of its validation cohort.
+
+    Args:
+        study: A study, or the path of its table.
+        method: A name from docs/methods.md, such as "linear"; left out, validation chooses the steps.
+        bands_budget: The model needs at most this many bands.
+        adaptive: The model also learns when a scan may stop.
+        jobs: How many local processes work at once.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+        seed: The same input and seed give the same result.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
+    study = study if isinstance(study, Study) else read_study(study)
+    chosen = train.budgeted(method, bands_budget, adaptive)
+    unit, kept_back = unit_of(method, PixelUnit(final_only=False)), study.validation_subjects()
+    cases = [case for case in unit.cases(study) if case.entry.subject not in kept_back]
+    if not cases:
+        raise InputError(
+            f"Every subject of {study.name} is in the validation cohort: none is left to train on."
+        )
+    images = [scan.image for scan in check_scans(study)]
+    if isinstance(chosen, PixelMethod):
+        chosen.budget.check(images, len({case.entry.subject for case in cases}))
+    tell, samples, total = progress or (lambda done, total, label: None), [], len(cases) + FOLD_COST
+    with workers(study, jobs, scheduler, images if isinstance(chosen, PixelMethod) else ()) as pool:
+        for reading in pool.map(_read_case, [(unit, case, len(cases), seed) for case in cases]):
+            samples.append(reading.sample)
+            tell(len(samples), total, "Reading scans")
+
+    def report(done: float) -> None:
+        tell(len(cases) + FOLD_COST * done, total, "Choosing and validating")
+
+    model = train.fit(
+        samples, method=method, bands_budget=bands_budget, adaptive=adaptive, seed=seed, report=report
+    )
+    report(1)
+    return model

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics import rates, ratio
-from ..validation.bootstrap import Estimate, concordant_pairs, subject_weights
+from ..metrics import Estimate, concordant_pairs, rates, ratio, subject_weights
 from .units import LOG_ODDS, SubjectCounts
 
 RESAMPLES = 2000

@@ -1,13 +1,15 @@
-"""Validation of the methods that classify pixels: each held-out scan goes through the live stages."""
+"""Validates the methods that classify pixels, through the live stages, with small maps for the report."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import io
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageColor
 
 from ...pipeline.classification.bands import untransformed
 from ...protocols.errors import InputError
@@ -15,19 +17,20 @@ from ...protocols.models.model import Model, PixelHeader
 from ...store.labels import read_label_set
 from ...store.tables.study import Study
 from .. import apply
-from ..methods import find_method
-from ..methods.pixels import PixelMethod
 from ..metrics import at_full_size
+from ..reports.colour import ColourMix
+from ..reports.picture import ERROR_COLOURS, as_picture, error_kinds
 from ..training.examples import Example, common_bands, common_classes, own_classes
 from ..training.samples import Sample, extract_pixels
-from . import thumbnails
 from .scans import naming_row, open_scan
 from .units import Calls, Case, CaseReading, SubjectCounts, Tested
 
-
-class LabelledPixels(NamedTuple):
-    labels: np.ndarray
-    cube_options: Mapping[str, Any]
+SIDE_PX = 360
+# Cividis, in few enough steps to compress well.
+PROBABILITY_COLOURS = (
+    *("#00224E", "#123570", "#3B496C", "#575D6D", "#707173"),
+    *("#8A8678", "#A59C74", "#C3B369", "#E1CC55", "#FEE838"),
+)
 
 
 def examples_of(study: Study) -> list[Example]:
@@ -69,16 +72,15 @@ class PixelUnit:
         marked = [own_classes(each) for each in examples]
         names = common_classes([(each.cube.name, own) for each, own in zip(examples, marked, strict=True)])
         return [
-            Case(
-                entry, {value: names[value] for value in own}, LabelledPixels(each.labels, study.cube_options)
-            )
+            Case(entry, {value: names[value] for value in own}, (each.labels, study.cube_options))
             for entry, each, own in zip(study.entries, examples, marked, strict=True)
         ]
 
     def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
-        cube = open_scan(case.entry, case.data.cube_options)
-        example = Example(cube, case.data.labels, case.entry.subject, case.classes)
-        mix = thumbnails.colour_mix(cube.image.calibrated())
+        labels, options = case.data
+        cube = open_scan(case.entry, options)
+        example = Example(cube, labels, case.entry.subject, case.classes)
+        mix = ColourMix(cube.image.calibrated(), step=max(1, max(labels.shape) // SIDE_PX))
         sample = extract_pixels(example, cubes, seed, mix.add if self.final_only else lambda frame: None)
         spectra = dict(_mean_spectra(sample))
         if not spectra:
@@ -88,25 +90,21 @@ class PixelUnit:
             )
         if not self.final_only:
             return CaseReading(sample)
-        return CaseReading(replace(sample, patches=sample.patches[:1]), spectra, thumbnails.photograph(mix))
-
-    def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
-        chosen = find_method(method)
-        assert isinstance(chosen, PixelMethod)
-        return replace(chosen, final_only=self.final_only).fit(method, samples, seed, lambda fraction: None)
+        return CaseReading(replace(sample, patches=sample.patches[:1]), spectra, _photograph(mix))
 
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]
     ) -> Tested:
         classes, tallies, maps = model.header.classes, [], []
         for case in cases:
+            truth, options = case.data
             with naming_row(case.entry):
-                class_map = apply.classify(open_scan(case.entry, case.data.cube_options), model)
-            truth = case.data.labels
+                class_map = apply.classify(open_scan(case.entry, options), model)
             planes = class_map.labels, class_map.probabilities[np.isin(classes, list(positive))].sum(axis=0)
             calls = Calls(truth, *(at_full_size(p, class_map.header.reduction, truth.shape) for p in planes))
             tallies.append(SubjectCounts.of(calls, classes, positive))
-            maps.append((thumbnails.probability(calls), thumbnails.errors(calls, positive)))
+            errors = _painted(error_kinds(truth, calls.called, positive), ERROR_COLOURS.values())
+            maps.append((_probability_map(calls), errors))
         return Tested(reduce(add, tallies), maps)
 
     def describe(self, model: Model) -> str:
@@ -127,3 +125,28 @@ def _mean_spectra(sample: Sample) -> Iterator[tuple[int, np.ndarray]]:
             values = patch.bands[:, own]
             values = untransformed(values) if preprocessing.transform == "log" else values
             yield value, np.average(values, axis=1, weights=patch.weight[own])[order] * preprocessing.level
+
+
+def _photograph(mix: ColourMix) -> bytes:
+    picture = as_picture(mix)
+    picture.thumbnail((SIDE_PX, SIDE_PX))
+    return _png(picture.quantize(128))
+
+
+def _probability_map(calls: Calls) -> bytes:
+    steps = len(PROBABILITY_COLOURS)
+    step = (np.nan_to_num(calls.probability) * steps).clip(0, steps - 1)
+    return _painted(np.where(calls.called == 0, steps, step), (*PROBABILITY_COLOURS, "#FFFFFF"))
+
+
+def _painted(codes: np.ndarray, colours: Collection[str]) -> bytes:
+    picture = Image.fromarray(codes.astype(np.uint8))
+    picture.thumbnail((SIDE_PX, SIDE_PX), Image.Resampling.NEAREST, reducing_gap=None)
+    picture.putpalette([part for colour in colours for part in ImageColor.getrgb(colour)])
+    return _png(picture)
+
+
+def _png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()

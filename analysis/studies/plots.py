@@ -2,14 +2,16 @@
 
 import io
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..reports.mrmr_plots import draw_selection
+from ...protocols.errors import InputError
+from ...protocols.models.model import Model
+from ...store.files import new_path
+from ..estimators.spectra import FEATURE_TYPES
 from ..reports.picture import GREY, INK
 from .results import Evaluation
 
@@ -33,7 +35,8 @@ def colour(position: int) -> str:
 
 
 def draw_all(evaluation: Evaluation) -> dict[str, bytes]:
-    with _style():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         figures = {"roc": _roc(evaluation), "subjects": _subjects(evaluation)}
         if any(reading.spectra for reading in evaluation.readings):
             figures["spectra"] = _spectra(evaluation)
@@ -102,14 +105,37 @@ def _spectra(evaluation: Evaluation) -> Figure:
     return figure
 
 
-@contextmanager
-def _style() -> Iterator[None]:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
-
-
 def _svg(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
     return file.getvalue()
+
+
+def draw_selection(model: Model) -> Figure:
+    """Mutual information with the class and between features, and how often each type took each rank."""
+    notes = model.notes
+    if "rank_frequency" not in notes:
+        raise InputError(f"Only an mrmr-knn model has these plots; this one is {model.header.method}.")
+    figure = Figure(figsize=(16, 4.8), layout="constrained")
+    relevance, redundancy, ranks = figure.subplots(1, 3)
+    count, frequency = len(notes["relevance"]), notes["rank_frequency"]
+    for kind, name in enumerate(FEATURE_TYPES):
+        own = np.flatnonzero(notes["feature_types"] == kind)
+        relevance.plot(own, notes["relevance"][own], ".", color=f"C{kind}")
+        below = frequency[:, :kind].sum(axis=1)
+        ranks.bar(
+            np.arange(len(frequency)) + 1, frequency[:, kind], bottom=below, color=f"C{kind}", label=name
+        )
+    relevance.set(xlabel="Feature", ylabel="Mutual information with the class (nats)")
+    image = redundancy.imshow(notes["redundancy"], origin="lower", extent=(0, count, 0, count))
+    redundancy.set(xlabel="Feature", ylabel="Feature")
+    figure.colorbar(image, label="Mutual information (nats)")
+    ranks.set(xlabel="Rank", ylabel="Share of the folds", xticks=range(1, len(frequency) + 1, 2))
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def save_selection(model: Model, path: Path | str) -> None:
+    figure = draw_selection(model)
+    with new_path(Path(path)) as draft:
+        figure.savefig(draft, format="png")

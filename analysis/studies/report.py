@@ -9,10 +9,12 @@ from typing import Any
 
 import jinja2
 
+from ...store.files import new_folder
 from ...store.tables.table import write_csv
-from . import plots, tables, thumbnails
-from .folders import new_folder
+from ..reports.picture import ERROR_COLOURS
+from . import plots, tables
 from .metrics import NAMES
+from .pixels import PROBABILITY_COLOURS
 from .results import Evaluation, MethodResult
 
 PAGE = "report.html"
@@ -49,6 +51,7 @@ def _page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals |= {"probability_colours": PROBABILITY_COLOURS, "error_colours": ERROR_COLOURS}
     environment.filters |= {"figure": _figure, "data": _data}
     return environment.get_template(PAGE).render(
         evaluation=evaluation,
@@ -62,7 +65,6 @@ def _page(
         files=files,
         svgs=svgs,
         colour=plots.colour,
-        thumbnails=thumbnails,
         few=FEW_SUBJECTS,
         poor=POOR,
     )

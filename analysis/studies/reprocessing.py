@@ -1,4 +1,4 @@
-"""Classifies or converts every scan of a study."""
+"""Goes through every scan of a study: to classify it, to convert it, or for its classes' mean spectra."""
 
 import re
 from collections.abc import Mapping
@@ -8,16 +8,19 @@ from typing import Any
 
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.models.model import Model
+from ...store.files import check_folder
 from ...store.formats.export import check_cube_path
 from ...store.formats.maps import write_map
+from ...store.labels import Labels, read_label_set
 from ...store.model import load_model
 from ...store.tables.study import Entry, Study, read_study
 from ...store.tables.table import write_csv
 from .. import apply
 from ..reports import exports
+from ..reports.exports import mean_spectra
 from ..training.examples import Progress
-from .folders import check_folder
-from .scans import facts_of, naming_row, open_scan
+from ..unmixing.consistency import check_same_bands
+from .scans import check_scans, facts_of, naming_row, open_scan
 from .workers import workers
 
 TABLE = "study.csv"
@@ -115,3 +118,34 @@ def _write(
     except (BandloomError, OSError) as error:
         return f"{entry.origin}: {error}"
     return None
+
+
+def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[Any], list[list[Any]]]:
+    """The headings, and a row for each class of each scan. A validation cohort's subjects are left out."""
+    kept_back = study.validation_subjects()
+    entries = [entry for entry in study.entries if entry.subject not in kept_back]
+    images = [scan.image for scan in check_scans(study)]
+    first, files, rows = open_scan(study.entries[0], study.cube_options), [], []
+    if (wavelengths := first.image.wavelengths_nm) is None:
+        raise InputError(f"{first.name} has no wavelengths: give `wavelengths=`.")
+    for entry in entries:
+        with naming_row(entry):
+            cube = open_scan(entry, study.cube_options)
+            check_same_bands(first, cube)
+            if not isinstance(entry.labels, Path):
+                raise InputError("the labels must be a file.")
+            files.append((entry.labels, cube.image.shape[1:]))
+    marked = read_label_set(files, study.background, study.classes)
+    calls = [(entry, study.cube_options, labels) for entry, labels in zip(entries, marked, strict=True)]
+    with workers(study, None, None, images) as pool:
+        for number, own in enumerate(pool.map(_spectrum_rows, calls), 1):
+            rows += own
+            if progress:
+                progress(number, len(entries), "Reading")
+    return ["subject", "class", *wavelengths], rows
+
+
+def _spectrum_rows(entry: Entry, options: Mapping[str, Any], labels: Labels) -> list[list[Any]]:
+    with naming_row(entry):
+        spectra = mean_spectra(open_scan(entry, options), labels)
+    return [[entry.subject, name, *spectrum.tolist()] for name, spectrum in spectra.items()]

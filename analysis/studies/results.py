@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +49,6 @@ class Evaluation:
     seed: int
     anonymous: bool = False
     report: Path | None = None
-    _numbers: dict[str, int] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._numbers = {subject: number for number, subject in enumerate(self.study.subjects, 1)}
 
     @property
     def simulated(self) -> bool:
@@ -60,7 +56,7 @@ class Evaluation:
         return any(scan.simulated for scan in self.scans)
 
     def shown(self, subject: str) -> str:
-        return f"Subject {self._numbers[subject]}" if self.anonymous else subject
+        return f"Subject {self.study.subjects.index(subject) + 1}" if self.anonymous else subject
 
     def entries_of(self, subject: str) -> list[Entry]:
         return [entry for entry in self.study.entries if entry.subject == subject]

@@ -95,10 +95,6 @@ class Unit(Protocol):
         """Reads one scan. About `cubes` will be fitted together."""
         ...
 
-    def fit(self, samples: Sequence[Any], method: str, seed: int) -> Model:
-        """Everything that is fitted, tuned or chosen. Reads no scan, and changes no sample."""
-        ...
-
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]
     ) -> Tested:

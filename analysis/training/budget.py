@@ -15,7 +15,7 @@ from ...protocols.plan import JOINED
 from ..validation.folds import LEAST_SUBJECTS
 from ..validation.held_out import Predictions
 from .fitting import shrunk
-from .pixel_sample import PixelSample
+from .patches import PixelSample
 
 # An adaptive scan compares its maps after this many bands. Until the last, it holds every frame.
 ROUNDS = (5, 8, 12, 18, 28)

@@ -12,7 +12,7 @@ from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
 from ...store.cubes import recorded_subject
 from ...store.labels import Labels, read_label_set, read_labels
-from ..inputs import CubeLike, frame_source
+from ..cubes import CubeLike, frame_source
 
 Progress = Callable[[float, float, str], None]
 """Is told how much is done, out of how much, and what is being done."""

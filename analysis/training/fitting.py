@@ -13,8 +13,7 @@ from ...pipeline.classification.projection import Projection
 from ...pipeline.classification.smoothed import FEATURES, class_levels, smooth_features
 from ...pipeline.classification.smoothing import EdgeSmoother
 from ...protocols.models.hyperparameters import MAX_FEATURES, NOVELTY_COMPONENTS, Hyperparameters
-from .patches import Patch
-from .pixel_sample import PixelSample
+from .patches import Patch, PixelSample
 
 GUIDE_FEATURES = 4
 CENTRES_PER_FEATURE = 24

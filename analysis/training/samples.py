@@ -7,8 +7,7 @@ import numpy as np
 
 from ...pipeline.calibrate import Calibrate
 from ...pipeline.classification.accumulators import provisional_grid
-from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, untransformed
-from ...pipeline.classification.strips import Strip, Strips
+from ...pipeline.classification.bands import LOG_FLOOR, Band, BandStream, Strip, Strips, untransformed
 from ...pipeline.runner import registered_frames
 from ...pipeline.stage import run_stages
 from ...protocols.data.cube import FrameSource

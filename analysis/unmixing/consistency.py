@@ -9,6 +9,7 @@ from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
 from ..training.examples import Progress
+from .pixels import PixelReader
 from .unmix import unmix_each_way
 
 
@@ -61,9 +62,7 @@ def compare_samples(
         check_same_bands(cubes[0], cube)
     matches: dict[str, list[tuple[np.ndarray, int, float]]] = {method: [] for method in methods}
     for cube, region in zip(cubes, regions, strict=True):
-        for found in unmix_each_way(
-            cube, list(matches), components, halve=halve, seed=seed, progress=progress
-        ):
+        for found in unmix_each_way(PixelReader(cube, int(halve), progress), list(matches), components, seed):
             try:
                 best = found.best_match(region)
             except InputError as error:

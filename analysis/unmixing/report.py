@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from ...store.files import new_path
 from ...store.tables.table import write_csv
-from .components import Z_CUT, Components
 from .consistency import Consistency
+from .unmix import Z_CUT, Components
 
 PER_ROW = 5
 Wavelengths = Sequence[float] | None

@@ -1,25 +1,75 @@
 """Unmixes a stored cube in bounded memory: one pass to learn the spectra, and one to make the maps."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import eigh
 
 from ...pipeline.classification.covariance import FINDING, KEPT_AXES, PrincipalAxes
 from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...store.cubes import stored_scan
 from ...store.scan.results import load_findings
-from ..inputs import CubeLike, frame_source
+from ..cubes import CubeLike, frame_source
 from ..training.examples import Progress
 from . import linear, nonnegative
-from .components import Components
 from .pixels import PixelReader, sample_places
 
+Z_CUT = 1.5
 METHODS = ("ica", "pca", "nmf")
 MAX_BANDS = 4096
 COARSE_HALVINGS = 3
 COARSE_PIXELS = 512
+
+
+@dataclass(frozen=True)
+class Components:
+    method: str
+    names: tuple[str, ...]
+    spectra: np.ndarray
+    """Components, bands: each one's own spectrum. Times its map, it is that component's part of the cube."""
+    maps: np.ndarray
+    """Components, rows, columns; NaN where a pixel lacks a band."""
+    wavelengths_nm: tuple[float, ...] | None
+    unused_bands: tuple[int, ...]
+    """Bands that too many pixels lack; NaN in the spectra."""
+    reduction: int
+    """Map pixel x, y is centred on the cube's at this many times x, y."""
+    explained_variance: float | None = None
+    converged: bool = True
+    live_covariance: bool = False
+    """Whether the covariance that was gathered during the scan was used."""
+
+    @cached_property
+    def masks(self) -> np.ndarray:
+        """Where each map is more than 1.5 standard deviations above its mean."""
+        return np.array([each > np.nanmean(each) + Z_CUT * np.nanstd(each) for each in self.maps])
+
+    @cached_property
+    def back_projected(self) -> np.ndarray:
+        """Each component's mean part of the spectra in its mask, in the cube's units; NaN if none."""
+        pairs = zip(self.maps, self.masks, strict=True)
+        return (
+            np.array([[each[mask].mean() if mask.any() else np.nan] for each, mask in pairs]) * self.spectra
+        )
+
+    def overlaps(self, region: np.ndarray) -> np.ndarray:
+        """Each mask's Dice coefficient with a region: non-zero pixels, at the cube's size."""
+        inside = np.asarray(region)[:: self.reduction, :: self.reduction] != 0
+        if inside.shape != self.maps.shape[1:]:
+            raise InputError(f"A region of {np.shape(region)} (rows, columns) is not of the cube's size.")
+        inside &= np.isfinite(self.maps[0])
+        if not inside.any():
+            raise InputError("The region holds no pixel that could be unmixed.")
+        return 2 * (self.masks & inside).sum(axis=(1, 2)) / (self.masks.sum(axis=(1, 2)) + inside.sum())
+
+    def best_match(self, region: np.ndarray) -> int:
+        overlaps = self.overlaps(region)
+        if not overlaps.any():
+            raise InputError(f"No {self.method} component overlaps the region: ask for more components.")
+        return int(overlaps.argmax())
 
 
 def unmix(
@@ -41,30 +91,21 @@ def unmix(
         seed: The same input and seed give the same result.
         progress: Is told how much is done, out of how much, and what is being done.
     """
-    return unmix_each_way(
-        frame_source(cube), [method], components, halve=halve, seed=seed, progress=progress
-    )[0]
+    pixels = PixelReader(frame_source(cube), int(halve), progress)
+    return unmix_each_way(pixels, [method], components, seed)[0]
 
 
 def unmix_each_way(
-    cube: FrameSource,
-    methods: Sequence[str],
-    components: int | None = None,
-    *,
-    halve: bool = True,
-    seed: int = 0,
-    progress: Progress | None = None,
+    pixels: PixelReader, methods: Sequence[str], components: int | None, seed: int
 ) -> list[Components]:
-    """ICA and PCA share their passes over the cube."""
+    """Unmixes by each method. ICA and PCA share their passes over the cube."""
     for method in methods:
         if method not in METHODS:
             raise InputError(f"There is no unmixing method '{method}'; there are {', '.join(METHODS)}.")
     linear.check_components(components)
-    if not 2 <= cube.image.calibrated().shape[0] <= MAX_BANDS:
-        raise InputError(
-            f"{cube.name} has {cube.image.calibrated().shape[0]} bands; unmixing takes 2 to {MAX_BANDS}."
-        )
-    pixels, found = PixelReader(cube, int(halve), progress), {}
+    if not 2 <= pixels.bands <= MAX_BANDS:
+        raise InputError(f"{pixels.cube.name} has {pixels.bands} bands; unmixing takes 2 to {MAX_BANDS}.")
+    found = {}
     if "nmf" in methods:
         bands, sample = pixels.sample(seed)
         count = linear.component_count(linear.find_axes(sample, components), components)
@@ -77,13 +118,9 @@ def unmix_each_way(
         scores -= scores.mean(axis=1, keepdims=True)
         for method in rotations:
             rotation = linear.rotate(axes, scores, method == "ica", seed)
-            found[method] = _assemble(
-                pixels,
-                method,
-                np.array(axes.bands),
-                rotation.spectra,
-                valid,
-                rotation.matrix.astype(np.float32) @ scores,
+            values = rotation.matrix.astype(np.float32) @ scores
+            found[method] = replace(
+                _assemble(pixels, method, np.array(axes.bands), rotation.spectra, valid, values),
                 explained_variance=min(sum(axes.variances[: len(scores)]) / axes.total_variance, 1.0),
                 converged=rotation.converged,
                 live_covariance=live,
@@ -100,17 +137,16 @@ def unmix_known(
 ) -> Components:
     """The non-negative amount of each named spectrum, which has a value for each of the cube's bands."""
     linear.check_components(len(spectra))
-    for name, spectrum in spectra.items():
-        if np.shape(spectrum) != cube.image.calibrated().shape[:1]:
-            raise InputError(
-                f"Spectrum '{name}' has {np.size(spectrum)} values, but {cube.name} has "
-                f"{cube.image.calibrated().shape[0]} bands."
-            )
     pixels = PixelReader(cube, int(halve), progress)
+    for name, spectrum in spectra.items():
+        if np.shape(spectrum) != (pixels.bands,):
+            raise InputError(
+                f"Spectrum '{name}' has {np.size(spectrum)} values, but {cube.name} has {pixels.bands} bands."
+            )
     bands, _ = pixels.sample(0)
     known = np.array(list(spectra.values()), float)[:, bands]
     nonnegative.check_distinct(known)
-    return _amounts(pixels, "known", bands, known, tuple(spectra))
+    return replace(_amounts(pixels, "known", bands, known), names=tuple(spectra))
 
 
 def _denoised(
@@ -120,8 +156,6 @@ def _denoised(
 
     Smoothing leaves that space as it is but removes shot noise, which would else outweigh a weak component.
     """
-    from scipy.linalg import eigh
-
     _, rows, columns = pixels.cube.image.shape
     halvings = next(
         (n for n in range(COARSE_HALVINGS, 0, -1) if rows * columns >= 2 * COARSE_PIXELS * 4**n), 0
@@ -168,13 +202,11 @@ def _gathered_live(pixels: PixelReader, components: int | None) -> PrincipalAxes
     return None
 
 
-def _amounts(
-    pixels: PixelReader, method: str, bands: np.ndarray, spectra: np.ndarray, names: tuple[str, ...] = ()
-) -> Components:
+def _amounts(pixels: PixelReader, method: str, bands: np.ndarray, spectra: np.ndarray) -> Components:
     products = pixels.project(bands, spectra, np.zeros(len(bands)))
     valid = np.isfinite(products.sum(axis=0))
     values = nonnegative.amounts(spectra, products.compress(valid, axis=1))
-    return _assemble(pixels, method, bands, spectra, valid, values, names)
+    return _assemble(pixels, method, bands, spectra, valid, values)
 
 
 def _assemble(
@@ -184,8 +216,6 @@ def _assemble(
     spectra: np.ndarray,
     valid: np.ndarray,
     values: np.ndarray,
-    names: tuple[str, ...] = (),
-    **details: Any,
 ) -> Components:
     in_all_bands = np.full((len(spectra), pixels.bands), np.nan)
     in_all_bands[:, bands] = spectra
@@ -193,11 +223,10 @@ def _assemble(
     maps[:, valid] = values
     return Components(
         method=method,
-        names=names or tuple(f"{method.upper()} {number}" for number in range(len(spectra))),
+        names=tuple(f"{method.upper()} {number}" for number in range(len(spectra))),
         spectra=in_all_bands,
         maps=maps.reshape(-1, pixels.rows, pixels.columns),
         wavelengths_nm=pixels.image.wavelengths_nm,
         unused_bands=tuple(np.setdiff1d(np.arange(pixels.bands), bands).tolist()),
         reduction=2**pixels.halvings,
-        **details,
     )

@@ -15,8 +15,7 @@ from ...pipeline.classification.smoothed import normalise_scores
 from ...protocols.models.hyperparameters import AnyHyperparameters, Hyperparameters, PublishedHyperparameters
 from ...protocols.models.model import PartialModel
 from ..training.fitting import Projected
-from ..training.patches import FOLDS, Patch
-from ..training.pixel_sample import PixelSample
+from ..training.patches import FOLDS, Patch, PixelSample
 from .held_out import Predictions, calibrate
 
 # The first candidate within this share of the fewest errors wins: a few subjects rank them only roughly.

@@ -72,7 +72,7 @@ def convert(
         what = "a colour picture"
         exports.export_picture(open_image(cube, **cube_options), out, overwrite)
     elif ending == ".csv":
-        from ...analysis.spectra import whole_classes
+        from ...analysis.reports.exports import whole_classes
 
         what, opened = "mean spectra", open_image(cube, **cube_options)
         if labels and not by_class:

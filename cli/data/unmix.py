@@ -10,8 +10,8 @@ from .cube_options import CubeOptions, takes_cube
 if TYPE_CHECKING:
     import numpy as np
 
-    from ...analysis.unmixing.components import Components
     from ...analysis.unmixing.consistency import Consistency
+    from ...analysis.unmixing.unmix import Components
     from ...protocols.data.cube import FrameSource
 
 
@@ -88,7 +88,7 @@ def _region(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarra
 
 def _known(paths: list[Path], cube: "FrameSource", options: CubeOptions) -> "dict[str, np.ndarray]":
     from ...analysis.cubes import open_image
-    from ...analysis.unmixing.known import control_spectrum, table_spectra
+    from ...analysis.unmixing.pixels import control_spectrum, table_spectra
     from ...store.tables.table import WORKBOOKS
 
     known = {}

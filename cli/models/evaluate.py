@@ -57,7 +57,7 @@ def evaluate(
     opened = read_study(study, background=background, classes=names, cube_options=cube_options)
 
     from ...analysis import studies
-    from ...analysis.studies.folders import unused_folder
+    from ...store.files import unused_folder
 
     with progress_bar("Checking the study") as report:
         evaluation = studies.evaluate(

@@ -75,7 +75,7 @@ def region_spectra(
     cube_options: CubeOptions,
 ) -> None:
     """Write each labelled class's mean spectrum, as a table for select-bands."""
-    from ...analysis.studies.spectra import class_spectra
+    from ...analysis.studies.reprocessing import class_spectra
     from ...store.files import check_free
     from ...store.tables.table import write_csv
 

@@ -51,7 +51,7 @@ def train(
     if kept_back := study.validation_subjects():
         note(f"The {len(kept_back)} subjects of the validation cohort are not trained on.")
 
-    from ...analysis.studies.training import train_study
+    from ...analysis.studies.evaluation import train_study
 
     with progress_bar("Reading scans") as report:
         model = train_study(
@@ -65,7 +65,7 @@ def train(
         )
     save_model(model, out)
     if plots:
-        from ...analysis.reports.mrmr_plots import save_selection
+        from ...analysis.studies.plots import save_selection
 
         save_selection(model, plots)
     header = model.header

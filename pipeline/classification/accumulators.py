@@ -10,10 +10,9 @@ import numpy as np
 from ...protocols.data.image import ImageDescription
 from ...protocols.frames import Frame
 from ...protocols.models.model import PixelHeader
-from .bands import Band, BandStream, tolerated_losses
+from .bands import Band, BandStream, Strips, tolerated_losses
 from .imputation import reject_unconfirmed
 from .inference import Prediction, Predictor
-from .strips import Strips
 
 MAX_PROVISIONAL_PIXELS = 40_000
 # A model with more planes than fit in this takes every 2nd, 3rd... pixel.

@@ -7,8 +7,7 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from .extent import Extent
-from .pyramid import Level, Pyramid
+from .pyramid import Extent, Level, Pyramid
 from .template import CERTAIN_MATCH, NOISY_MATCH, Fit, Template
 
 FINE_PATCHES = 160

@@ -7,9 +7,8 @@ import numpy as np
 
 from . import patches
 from .affine import solve_step
-from .extent import Extent
 from .patches import AREA, MATCH, SIDE
-from .pyramid import Level
+from .pyramid import Extent, Level
 
 MOST_KEYS = 4
 MOST_STEPS = 12

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ...protocols.plan import Mode
-from .extent import Extent, lit_part, whole_view
 from .fitter import FIRST_SHIFT, PRECISE_ERROR, Fitter, rigid_fit, shifted
-from .pyramid import LEAST_DETAIL, Pyramid, detail, is_sparse
+from .pyramid import LEAST_DETAIL, Extent, Pyramid, detail, is_sparse, lit_part, whole_view
 from .template import CERTAIN_MATCH, MOST_KEYS, NOISY_MATCH, Fit
 
 # The standard error of a fit that is believed, in pixels at the worst corner.

@@ -7,7 +7,7 @@ import pytest
 
 from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
-from bandloom.analysis.reports.mrmr_plots import save_selection
+from bandloom.analysis.studies.plots import save_selection
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.truth import gfp_truth
 from bandloom.pipeline.classification import accumulators

@@ -13,10 +13,9 @@ from sklearn.svm import SVC
 from bandloom.analysis.selection.cases import Cases, read_cases
 from bandloom.analysis.selection.estimators import MahalanobisSelector, VotingSelector, squared_distances
 from bandloom.analysis.selection.nested import held_out
-from bandloom.analysis.selection.search import forward_search
 from bandloom.analysis.selection.select import case_metrics, select_bands, write_plan
 from bandloom.analysis.selection.svm import decisions
-from bandloom.analysis.selection.voting import VotingScorer, balanced_sets
+from bandloom.analysis.selection.voting import VotingScorer, balanced_sets, forward_search
 from bandloom.protocols.errors import InputError
 from bandloom.store.settings import read_plan
 from tests.rigs import bandloom

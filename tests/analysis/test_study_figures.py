@@ -4,9 +4,9 @@ from scipy.stats import bootstrap
 from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 from bandloom.analysis.metrics import rates, score
-from bandloom.analysis.studies.folds import make_folds
 from bandloom.analysis.studies.metrics import StudyMetrics
 from bandloom.analysis.studies.units import Calls, SubjectCounts
+from bandloom.analysis.validation.folds import make_folds
 
 SECOND = np.array([False, True])
 # Sensitivity and specificity of the twelve mice, in per cent: Table 2 of the tensor-svm paper.

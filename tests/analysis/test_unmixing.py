@@ -12,12 +12,12 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from bandloom.analysis.cubes import open_image
-from bandloom.analysis.spectra import mean_spectra
+from bandloom.analysis.reports.exports import mean_spectra
 from bandloom.analysis.unmixing import pixels as passes
 from bandloom.analysis.unmixing.consistency import compare_samples
 from bandloom.analysis.unmixing.estimators import InfomaxICA, KnownSpectra, SpectralNMF
 from bandloom.analysis.unmixing.infomax import infomax
-from bandloom.analysis.unmixing.known import control_spectrum, table_spectra
+from bandloom.analysis.unmixing.pixels import control_spectrum, table_spectra
 from bandloom.analysis.unmixing.unmix import unmix, unmix_known
 from bandloom.pipeline.classification.covariance import Covariance
 from bandloom.pipeline.stage import run_stages

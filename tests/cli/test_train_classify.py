@@ -4,7 +4,7 @@ import tifffile
 import typer
 
 from bandloom.analysis.studies import Entry, Study
-from bandloom.analysis.studies.training import train_study
+from bandloom.analysis.studies.evaluation import train_study
 from bandloom.cli.main import build
 from bandloom.cli.models.labelled import open_study
 from bandloom.protocols.errors import InputError

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import mutual_info_score
 
+from bandloom.analysis.landmarks import fit_landmarks
 from bandloom.pipeline.registration.multimodal.information import BINS, Information, _information
-from bandloom.pipeline.registration.multimodal.landmarks import fit_landmarks
 from bandloom.pipeline.registration.multimodal.mutual import match
 from bandloom.pipeline.registration.multimodal.picture import Picture
 from bandloom.pipeline.registration.multimodal.warp import carry

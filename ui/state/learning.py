@@ -117,7 +117,7 @@ class Learning:
 
     def _train(self, study: Study, method: str, positive: str | None, task: BackgroundTask[None]) -> None:
         from ...analysis.studies import evaluate
-        from ...analysis.studies.training import train_study
+        from ...analysis.studies.evaluation import train_study
         from ...analysis.validation.folds import LEAST_SUBJECTS
         from ...store.model import save_model
 

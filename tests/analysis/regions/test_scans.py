@@ -9,7 +9,7 @@ from bandloom.analysis.apply import classify
 from bandloom.analysis.cubes import open_image
 from bandloom.analysis.regions.scans import judge_regions
 from bandloom.analysis.studies import Entry, Study, evaluate
-from bandloom.analysis.studies.training import train_study
+from bandloom.analysis.studies.evaluation import train_study
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
 from bandloom.hil.simulated import SimulatedRig

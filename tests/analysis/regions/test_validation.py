@@ -9,8 +9,8 @@ from scipy import stats
 from bandloom.analysis.regions.sites import RegionSample, Site, averaged
 from bandloom.analysis.regions.tables import contrast_table
 from bandloom.analysis.regions.unit import RegionUnit
-from bandloom.analysis.studies.folds import make_folds
 from bandloom.analysis.studies.metrics import StudyMetrics
+from bandloom.analysis.validation.folds import make_folds
 from bandloom.pipeline.regions.inference import classify_region
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.models.regions import FEATURES, ImageType
