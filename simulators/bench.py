@@ -21,7 +21,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THR
 
 
 class Truth(NamedTuple):
-    """In the first band's coordinates."""
+    """What the subject truly is at each pixel, in the first band's coordinates."""
 
     labels: np.ndarray
     """uint8: 1 healthy, 2 tumour; all 0 for a replayed cube."""
@@ -29,7 +29,7 @@ class Truth(NamedTuple):
 
 
 class Bench:
-    """Runs inside a `with` block, and never outlives the process that entered it."""
+    """Runs a simulated bench inside a `with` block. It never outlives the process that entered it."""
 
     def __init__(self, config: BenchConfig | None = None) -> None:
         self.config = config or BenchConfig()
@@ -69,10 +69,6 @@ class Bench:
             # It keeps nothing that needs saving.
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
-
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
 
     def rig(self) -> Rig:
         """An ordinary rig description, whose delays are those of the present time scale."""
@@ -115,9 +111,8 @@ class Bench:
 
     def fluorophores(self, camera: str | None = None) -> dict[str, np.ndarray]:
         """How much of each there is, in the coordinates of `truth`."""
-        return dict(
-            zip(self._call("fluorophores"), self._call("fluorophore_maps", camera=camera), strict=True)
-        )
+        maps = self._call("fluorophore_maps", camera=camera)
+        return dict(zip(self._call("fluorophores"), maps, strict=True))
 
     def wavelength_map(self) -> np.ndarray:
         """The true wavelength of each unbinned pixel behind the spectrograph."""

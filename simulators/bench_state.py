@@ -22,13 +22,11 @@ from .optics.render import Renderer, chain
 from .optics.spectra import GRID_NM, ROOM, Beam
 from .optics.spectrograph import Spectrograph
 from .phantom import CLASS_NAMES
-from .records import BenchConfig, Exposure, Fault, FrameFault, RigName
+from .records import BenchConfig, Exposure, Fault, FrameFault, PathState, RigName
 from .rigs.base import LightPath, RigModel
 from .rigs.description import describe
-from .rigs.dual_lctf import DualLctfRig
-from .rigs.lctf import LctfRig
 from .rigs.pushbroom import PushbroomRig
-from .rigs.widefield import WidefieldRig
+from .rigs.whole_field import DualLctfRig, LctfRig, WidefieldRig
 from .scenes.sample_stage import SampleStage, View
 
 RIGS: dict[RigName, type[RigModel]] = {
@@ -60,13 +58,15 @@ class _Begun:
 
 
 class BenchState:
+    """Runs the rig, its subject and its faults, and keeps the truth about each frame."""
+
     def __init__(self, config: BenchConfig, port: int) -> None:
-        self._config, self._port = config, port
+        self._config = config
         kind = RIGS[config.rig]
         self._sample_stage = SampleStage(
             config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
         )
-        self._rig = kind(config, self._sample_stage.scene.shape)
+        self._rig = kind(config, self._sample_stage.scene.shape, port)
         self._faults = Faults(self._rig)
         self._room_light = config.room_light
         self._lock = threading.Lock()
@@ -74,12 +74,14 @@ class BenchState:
         self._begun: dict[str, _Begun] = {}
         self._wheels_last_lit: dict[str, str | None] | None = None
         self._exposures: deque[Exposure] = deque(maxlen=_LOGGED_EXPOSURES)
-        self._warm_up()
+        # Makes the noise banks now, so that the first frame is on time.
+        for model in self._rig.cameras.values():
+            model.sensor.read_out(np.zeros(model.sensor.shape, np.float32), 0, np.random.default_rng(0))
         for fault in config.faults:
             self.inject(fault)
 
     def rig(self) -> dict[str, Any]:
-        return describe(self._rig, self._port).model_dump(mode="json")
+        return describe(self._rig).model_dump(mode="json")
 
     def set_time_scale(self, scale: Amount) -> None:
         self._rig.set_time_scale(scale)
@@ -119,10 +121,7 @@ class BenchState:
         return sorted(self._rig.open_shutters(time.perf_counter()))
 
     def light_log(self) -> list[dict[str, Any]]:
-        return [
-            {"time": moment, "shutter": shutter, "is_open": is_open}
-            for moment, shutter, is_open in self._rig.shutter_moves()
-        ]
+        return [move.model_dump() for move in self._rig.shutter_moves()]
 
     def frame_count(self) -> int:
         return self._faults.frames
@@ -210,7 +209,7 @@ class BenchState:
             latency = model.lasting.get("late_exposure", config.snap_latency_ms) / 1000 * scale
             start = request.start + latency
             end = start + exposure_ms / 1000 * scale
-            view = self._view(camera, self._rig.light_path(camera, start, start), exposure_ms)
+            view = self._view(camera, self._rig.light_path(camera, start, start).state, exposure_ms)
             ticket, (room, gains) = next(self._tickets), self._faults.light()
             room += self._room_light
             self._begun[camera] = _Begun(
@@ -237,7 +236,21 @@ class BenchState:
         previous, dropped = model.last_pixels, "dropped_frame" in begun.faults
         fits = previous is not None and (previous.shape, previous.dtype) == (pixels.shape, pixels.dtype)
         repeated = fits and "repeated_frame" in begun.faults
-        self._log(camera, begun, path, pixels, delivered=not (dropped or repeated))
+        exposure = Exposure(
+            **dict(path.state),
+            camera=camera,
+            time=begun.start,
+            end_time=begun.end,
+            exposure_ms=begun.exposure_ms,
+            em_gain=begun.electronics.em_gain,
+            target=begun.view.target,
+            pose=begun.view.pose.tolist(),
+            room_light=begun.room_light,
+            lamp_gains=begun.lamp_gains,
+            crc32=zlib.crc32(pixels.data),
+            delivered=not (dropped or repeated),
+        )
+        self._exposures.append(exposure)
         if dropped:
             raise BandloomError("timed out waiting for the frame")
         model.last_pixels = previous if repeated and previous is not None else pixels
@@ -253,7 +266,7 @@ class BenchState:
         optics = self._camera(camera).optics
         return optics.placed(image) if isinstance(optics, Renderer) else image
 
-    def _view(self, camera: str, path: LightPath, exposure_ms: float) -> View:
+    def _view(self, camera: str, path: PathState, exposure_ms: float) -> View:
         seconds = (exposure_ms + max(self._config.readout_ms, self._config.settle_ms)) / 1000
         if path.lamps:
             seconds += _WHEEL_CHANGE_S * (self._wheels_last_lit not in (None, path.wheels))
@@ -266,41 +279,10 @@ class BenchState:
         gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}
         beams = [beam.times(begun.exposure_ms * gains.get(beam.source, 1)) for beam in (*path.beams, *room)]
         if isinstance(optics, Spectrograph):
-            electrons = optics.electrons(
-                view.surface, beams, path.positions_um, view.target in ("subject", "blank")
-            )
+            on_slide = view.target in ("subject", "blank")
+            electrons = optics.electrons(view.surface, beams, path.positions_um, on_slide)
         else:
             electrons = optics.electrons(view.surface, beams, view.pose)
         return model.sensor.read_out(
             electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
         )
-
-    def _log(self, camera: str, begun: _Begun, path: LightPath, pixels: np.ndarray, delivered: bool) -> None:
-        self._exposures.append(
-            Exposure(
-                camera=camera,
-                time=begun.start,
-                end_time=begun.end,
-                exposure_ms=begun.exposure_ms,
-                em_gain=begun.electronics.em_gain,
-                wavelength_nm=path.wavelength_nm,
-                wavelengths_nm=tuple(path.shares.items()),
-                settled=path.settled,
-                lamps=path.lamps,
-                shone=path.shone,
-                wheels=path.wheels,
-                position_um=float(np.mean(path.positions_um)) if path.positions_um else None,
-                smeared=path.smeared,
-                target=begun.view.target,
-                pose=begun.view.pose.tolist(),
-                room_light=begun.room_light,
-                lamp_gains=begun.lamp_gains,
-                crc32=zlib.crc32(pixels.data),
-                delivered=delivered,
-            )
-        )
-
-    def _warm_up(self) -> None:
-        """Makes the noise banks now, so that the first frame is on time."""
-        for model in self._rig.cameras.values():
-            model.sensor.read_out(np.zeros(model.sensor.shape, np.float32), 0, np.random.default_rng(0))

@@ -6,8 +6,7 @@ import select
 import socket
 import sys
 import threading
-import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, Self
 
 import psutil
@@ -17,7 +16,7 @@ from .firmware.base import Firmware
 from .firmware.wire import Wire
 
 
-class Port(ABC):
+class Port(Wire):
     """One device, served by a thread from construction until `close`. `url` is its name for pyserial."""
 
     url: str
@@ -31,43 +30,18 @@ class Port(ABC):
         time_scale: float = 1.0,
         faults: FaultSchedule | None = None,
     ) -> None:
-        self._lock = firmware.lock
         self._resources = contextlib.ExitStack()
         self._open()
-        self._wire = Wire(firmware, self._deliver, baud, latency_ms, time_scale)
+        super().__init__(firmware, baud, latency_ms, time_scale)
         self.faults = faults or FaultSchedule()
         self._bell, self._rung = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name=self.url, daemon=True)
         self._thread.start()
 
-    @property
-    def time_scale(self) -> float:
-        """Multiplies every delay of the line and the device that starts from now on; 0 removes them."""
-        return self._wire.time_scale
-
-    @time_scale.setter
-    def time_scale(self, scale: float) -> None:
-        self._wire.time_scale = scale
-
-    @property
-    def faults(self) -> FaultSchedule:
-        """May be replaced at any time, which restarts the count of requests."""
-        return self._wire.faults
-
-    @faults.setter
-    def faults(self, schedule: FaultSchedule) -> None:
-        with self._lock:
-            self._wire.faults, self._wire.requests = schedule, 0
-
-    @property
-    def fault_log(self) -> list[tuple[float, FaultKind]]:
-        """Each fault so far, with its `time.perf_counter()`."""
-        return list(self._wire.fault_log)
-
     def inject(self, fault: FaultKind, seconds: float = 1.5) -> None:
         """One fault now; a reply's fault strikes the next reply."""
-        with self._lock:
-            self._wire.inject(fault, seconds)
+        with self._firmware.lock:
+            self._strike(fault, seconds)
         self._bell.send(b"!")
 
     def close(self) -> None:
@@ -80,20 +54,16 @@ class Port(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def _unplugged(self) -> bool:
-        return time.perf_counter() < self._wire.unplugged_until
-
     def _serve(self) -> None:
         with self._resources, self._rung:
             while True:
-                with self._lock:
-                    wait = self._wire.run_due()
+                with self._firmware.lock:
+                    wait = self._run_due()
                 ready, _, _ = select.select([self._rung, *self._watched()], [], [], wait)
                 if self._rung not in ready:
                     if ready and (data := self._take(ready)):
-                        with self._lock:
-                            self._wire.from_host(data)
+                        with self._firmware.lock:
+                            self._from_host(data)
                 elif not self._rung.recv(4096):
                     return
 
@@ -105,10 +75,6 @@ class Port(ABC):
 
     @abstractmethod
     def _take(self, ready: list[Any]) -> bytes: ...
-
-    @abstractmethod
-    def _deliver(self, data: bytes) -> None:
-        """Bytes that nobody reads are lost, as on a wire."""
 
 
 class SocketPort(Port):

@@ -94,15 +94,9 @@ class BenchConfig(FrozenModel):
         return self.shape or SENSOR_SHAPES[self.rig]
 
 
-class Exposure(FrozenModel):
-    """What truly happened to one frame."""
+class PathState(FrozenModel):
+    """What the lamps, wheels, filter and stage did during an exposure."""
 
-    camera: str
-    time: float
-    """The `time.perf_counter()` at which the exposure began."""
-    end_time: float
-    exposure_ms: float
-    em_gain: float
     wavelength_nm: float | None
     """What the tunable filter, if there is one, was driven to when the exposure began."""
     wavelengths_nm: tuple[tuple[float, float], ...]
@@ -119,6 +113,17 @@ class Exposure(FrozenModel):
     """Where the relay lens truly was, on average."""
     smeared: bool
     """The stage moved during the exposure."""
+
+
+class Exposure(PathState):
+    """What truly happened to one frame."""
+
+    camera: str
+    time: float
+    """The `time.perf_counter()` at which the exposure began."""
+    end_time: float
+    exposure_ms: float
+    em_gain: float
     target: Target
     pose: Affine
     """Takes the first band's x, y to this frame's, in unbinned pixels of the first camera's whole sensor."""

@@ -45,11 +45,6 @@ class Lambda10(Firmware):
     def is_open(self, shutter: str) -> bool:
         return shutter in self.open_shutters.latest
 
-    def open_seconds(self, shutter: str, start: float, end: float) -> float:
-        """For how much of an interval of `time.perf_counter()` a shutter was open."""
-        pieces = self.open_shutters.during(start, end)
-        return sum(to - since for since, to, shutters in pieces if shutter in shutters)
-
     def power_cycle(self) -> None:
         super().power_cycle()
         now, self._previous = time.perf_counter(), b""
@@ -123,9 +118,8 @@ class Lambda10(Firmware):
 
     def _status(self) -> bytes:
         wheels, shutters = self._wheels, self._shutters
-        reply = bytes(
-            [wheels["A"], wheels["B"], WHEEL_C, wheels["C"], 0xA0 | shutters["A"], 0xB0 | shutters["B"]]
-        )
+        reply = bytes([wheels["A"], wheels["B"], WHEEL_C, wheels["C"]])
+        reply += bytes([0xA0 | shutters["A"], 0xB0 | shutters["B"]])
         for number, mode in enumerate(self._modes.values(), 1):
             reply += mode[:1] + (bytes([number]) if self.numbers_modes else b"") + mode[1:]
         return reply

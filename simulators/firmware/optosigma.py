@@ -24,11 +24,12 @@ class OptoSigma(TextFirmware):
         um_per_step: float = 1.0,
         travel_um: float = 20_000.0,
         backlash_um: float = 3.0,
+        homed: bool = False,
         acknowledges: bool = True,
         plus_sign: bool = False,
     ) -> None:
         super().__init__()
-        self.axes = [Axis(um_per_step, travel_um, backlash_um) for _ in range(axes)]
+        self.axes = [Axis(um_per_step, travel_um, backlash_um, homed) for _ in range(axes)]
         self.axis = self.axes[0]
         self.acknowledges = acknowledges
         self.plus_sign = plus_sign

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from .base import INPUT_BUFFER_BYTES, Command, Line
+from .base import Command, Line, TextFirmware
 from .tuning import FilterFirmware
 
 VIS_NM, NIR_NM = (400.0, 720.0), (650.0, 1100.0)
@@ -23,7 +23,7 @@ class _Refused(Exception):
     """Carries the error code that the controller stores."""
 
 
-class VariSpec(FilterFirmware):
+class VariSpec(FilterFirmware, TextFirmware):
     """The VIS model, or with `NIR_NM` the SNIR.
 
     Sources disagree on three details. `as_manual` plays the manual: upper-case integer replies, a narrow
@@ -99,18 +99,15 @@ class VariSpec(FilterFirmware):
         elif byte in b"!@":
             if not self.asleep:
                 self.line.send(self._status() if byte == ord("@") else b"<" if self.busy else b">")
-        elif byte == ord("\r"):
-            self.enqueue(self._run(self._typed.decode("latin-1").strip().upper()))
-            self._typed.clear()
-        elif len(self._typed) < INPUT_BUFFER_BYTES:
-            self._typed.append(byte)
+        else:
+            super().receive(byte)
 
     def _status(self) -> bytes:
         bits = (self.initialised, self.exercised, self._palette, self.reply_format, False, self.error, True)
         return bytes([sum(1 << place for place, is_set in enumerate(bits) if is_set)])
 
     def _run(self, text: str) -> Command:
-        letter, argument = text[:1], text[1:].strip()
+        letter, argument = text.upper()[:1], text.upper()[1:].strip()
         if self.asleep:
             self.asleep = (letter, argument) != ("A", str(self.serial_number))
             return

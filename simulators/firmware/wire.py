@@ -4,6 +4,7 @@ import functools
 import heapq
 import itertools
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..faults import FaultKind, FaultSchedule
@@ -14,24 +15,17 @@ BITS_PER_BYTE = 10  # 8N1
 SPLIT_SECONDS = 0.04
 
 
-class Wire:
-    """Bytes keep their order, however late. Callers hold the firmware's lock."""
+class Wire(ABC):
+    """Carries bytes to and from a device in order, however late. Private methods need the firmware's lock."""
 
-    def __init__(
-        self,
-        firmware: Firmware,
-        deliver: Callable[[bytes], None],
-        baud: int,
-        latency_ms: float,
-        time_scale: float,
-    ) -> None:
+    def __init__(self, firmware: Firmware, baud: int, latency_ms: float, time_scale: float) -> None:
         self.time_scale = time_scale
-        self.faults = FaultSchedule()
-        self.requests = 0
+        """Multiplies every delay of the line and the device that starts from now on; 0 removes them."""
         self.fault_log: list[tuple[float, FaultKind]] = []
-        self.unplugged_until = 0.0
+        """Each fault so far, with its `time.perf_counter()`."""
+        self._faults, self._requests = FaultSchedule(), 0
+        self._unplugged_until = 0.0
         self._firmware = firmware
-        self._deliver = deliver
         self._byte_seconds = BITS_PER_BYTE / baud
         self._latency_seconds = latency_ms / 1000
         self._events: list[tuple[float, int, Callable[[], None]]] = []
@@ -44,13 +38,31 @@ class Wire:
         self._copy = b""
         firmware.attach(self)
 
-    def from_host(self, data: bytes) -> None:
-        self.run_due()
+    @property
+    def faults(self) -> FaultSchedule:
+        """May be replaced at any time, which restarts the count of requests."""
+        return self._faults
+
+    @faults.setter
+    def faults(self, schedule: FaultSchedule) -> None:
+        with self._firmware.lock:
+            self._faults, self._requests = schedule, 0
+
+    @property
+    def _unplugged(self) -> bool:
+        return time.perf_counter() < self._unplugged_until
+
+    @abstractmethod
+    def _deliver(self, data: bytes) -> None:
+        """Hands bytes to the host. Those that nobody reads are lost, as on a wire."""
+
+    def _from_host(self, data: bytes) -> None:
+        self._run_due()
         self._now = now = time.perf_counter()
-        if fault := self.faults.fault(self.requests):
-            self.inject(fault, self.faults.seconds)
-        self.requests += 1
-        if now < self.unplugged_until:
+        if fault := self.faults.fault(self._requests):
+            self._strike(fault, self.faults.seconds)
+        self._requests += 1
+        if self._unplugged:
             return
         # A copy comes at the worst time: just where the next reply is expected.
         self._transmit(self._copy)
@@ -59,7 +71,7 @@ class Wire:
             self._inbound_free = max(self._inbound_free, now) + self._byte_seconds * self.time_scale
             self._schedule(self._inbound_free, lambda byte=byte: self._firmware.receive(byte))
 
-    def inject(self, fault: FaultKind, seconds: float) -> None:
+    def _strike(self, fault: FaultKind, seconds: float) -> None:
         self._now = now = time.perf_counter()
         self.fault_log.append((now, fault))
         match fault:
@@ -68,7 +80,7 @@ class Wire:
             case "unsolicited":
                 self._transmit(self._firmware.unsolicited)
             case "unplug":
-                self.unplugged_until = now + seconds
+                self._unplugged_until = now + seconds
             case "power_cycle":
                 self._firmware.power_cycle()
             case "lamp_failure":
@@ -94,7 +106,7 @@ class Wire:
     def later(self, seconds: float, action: Callable[[], None]) -> None:
         self._schedule(self._now + seconds * self.time_scale, action)
 
-    def run_due(self) -> float | None:
+    def _run_due(self) -> float | None:
         """Does what is due, and gives the seconds until there is more."""
         while self._events:
             if (wait := self._events[0][0] - time.perf_counter()) > 0:

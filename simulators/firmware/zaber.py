@@ -91,10 +91,9 @@ class Zaber(TextFirmware):
         checksums: bool = False,
     ) -> None:
         super().__init__()
-        self.drives = [
-            _Drive(Axis(um_per_step, travel_um, backlash_um, homed), homed, homing_um_per_second)
-            for _ in range(axes)
-        ]
+        self.axes = [Axis(um_per_step, travel_um, backlash_um, homed) for _ in range(axes)]
+        self.axis = self.axes[0]
+        self.drives = [_Drive(axis, homed, homing_um_per_second) for axis in self.axes]
         self.address = address
         self.unsolicited = b"!%02d 1 IDLE --\r\n" % address
         self._moves_unhomed = firmware >= 7
@@ -107,18 +106,6 @@ class Zaber(TextFirmware):
             "resolution": 64,
         }
         self.settings = {"comm.alert": int(alerts), "comm.checksum": int(checksums)}
-
-    @property
-    def axes(self) -> list[Axis]:
-        return [drive.axis for drive in self.drives]
-
-    @property
-    def axis(self) -> Axis:
-        return self.drives[0].axis
-
-    @axis.setter
-    def axis(self, axis: Axis) -> None:
-        self.drives[0].axis = axis
 
     def power_cycle(self) -> None:
         super().power_cycle()

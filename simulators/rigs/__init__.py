@@ -1,1 +1,1 @@
-"""One module for each simulated rig: its devices, and the light that reaches its cameras."""
+"""The simulated rigs: their devices, and the light that reaches their cameras."""

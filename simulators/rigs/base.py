@@ -6,12 +6,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...protocols.plan import Plan
-from ...protocols.rig import LampSpec, StageSpec
+from ...protocols.rig import StageSpec
 from ...protocols.scan import Region
 from ..cameras.camera_model import CameraModel
 from ..firmware.axis import Axis
@@ -19,20 +20,11 @@ from ..firmware.base import Firmware, History
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
 from ..firmware.tuning import FilterFirmware, passed_wavelengths
-from ..optics.spectra import (
-    GRID_NM,
-    OPEN,
-    PASSBAND_FWHM_NM,
-    XENON,
-    Beam,
-    LightSource,
-    Optic,
-    filter_transmission,
-)
+from ..optics.spectra import PASSBAND_FWHM_NM, XENON, Beam, LightSource, Optic, filter_transmission
 from ..optics.wheels import Wheels, in_the_way
 from ..phantom import make_phantom
 from ..ports import SocketPort
-from ..records import BenchConfig
+from ..records import BenchConfig, PathState, ShutterMove
 from ..scenes.canvas import Canvas, lesion_and_normal
 from ..scenes.scene import Scene
 from ..section import SECTION_LAYER
@@ -65,16 +57,10 @@ class Filter:
 
 @dataclass(frozen=True)
 class LightPath:
-    """What reached a camera during an interval, or at an instant. `records.Exposure` explains the names."""
+    """What reached a camera during an interval, or at an instant."""
 
-    wavelength_nm: float | None
-    shares: dict[float, float]
-    lamps: tuple[str, ...]
-    shone: dict[str, bool]
-    wheels: dict[str, str | None]
+    state: PathState
     positions_um: tuple[float, ...]
-    smeared: bool
-    settled: bool
     beams: tuple[Beam, ...]
     """For one ms of the interval."""
     ambient: Optic
@@ -82,20 +68,24 @@ class LightPath:
 
 
 class RigModel(ABC):
-    """A subclass adds its devices when it is made, which opens their ports."""
+    """Holds a simulated rig's devices, and follows the light through them."""
 
+    plan: Plan
     wheels: ClassVar[Wheels] = {}
     holds_slides: ClassVar[bool] = False
     phantom: ClassVar[Callable[[int, tuple[int, int]], Scene]] = staticmethod(make_phantom)
 
-    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
-        self.config, self.scene_shape = config, scene_shape
+    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int], port: int) -> None:
+        """`port` is the bench's."""
+        self.config, self.scene_shape, self.port = config, scene_shape, port
         self.ports: dict[str, SocketPort] = {}
         self.cameras: dict[str, CameraModel] = {}
         self.lamps: dict[str, Lamp] = {}
         self.filters: dict[str, Filter] = {}
         """By the camera behind each."""
         self.axes: dict[str, Axis] = {}
+        self.stage_specs: dict[str, StageSpec] = {}
+        """At a time scale of 1."""
         self.stuck = History(dict[str, bool]())
         """Shutters that stay open, or closed, whatever their controller believes."""
         self.burnt_out = History(frozenset[str]())
@@ -103,23 +93,15 @@ class RigModel(ABC):
         self.camera_specs: dict[str, dict[str, Any]] = {}
         self._controller = Lambda10()
         self.serve(CONTROLLER, self._controller)
+        self.assemble()
 
     @abstractmethod
-    def plan(self) -> Plan: ...
+    def assemble(self) -> None:
+        """Adds the rig's devices, which opens their ports, and sets its default `plan`."""
 
     def ideal_source(self, wavelength_nm: float) -> LightSource:
         """The lamp of a band that is taken as it should be."""
         return next(iter(self.lamps.values())).source
-
-    def describe_lamps(self, port: int) -> dict[str, LampSpec]:
-        """`port` is the bench's."""
-        return {
-            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
-            for name, lamp in self.lamps.items()
-        }
-
-    def describe_stages(self) -> dict[str, StageSpec]:
-        return {}
 
     def serve(self, name: str, firmware: Firmware, baud: int | None = None) -> dict[str, Any]:
         """Gives the port's entries in a rig file."""
@@ -162,19 +144,19 @@ class RigModel(ABC):
 
     def ideal_beam(self, camera: str, wavelength_nm: float) -> Beam:
         fwhm_nm = self.filters[camera].fwhm_nm if camera in self.filters else PASSBAND_FWHM_NM
-        return Beam(
-            self.ideal_source(wavelength_nm), Optic(after=filter_transmission(wavelength_nm, fwhm_nm))
-        )
+        passed = Optic(after=filter_transmission(wavelength_nm, fwhm_nm))
+        return Beam(self.ideal_source(wavelength_nm), passed)
 
     def open_shutters(self, at: float) -> set[str]:
         stuck = self.stuck.at(at)
         return {name for name in "AB" if stuck.get(name, name in self._controller.open_shutters.at(at))}
 
-    def shutter_moves(self) -> Iterator[tuple[float, str, bool]]:
+    def shutter_moves(self) -> Iterator[ShutterMove]:
         edges = _edges(-math.inf, time.perf_counter(), self._controller.open_shutters, self.stuck)
         for before, moment in itertools.pairwise(edges):
             after = self.open_shutters(moment)
-            yield from ((moment, name, name in after) for name in sorted(self.open_shutters(before) ^ after))
+            for name in sorted(self.open_shutters(before) ^ after):
+                yield ShutterMove(time=moment, shutter=name, is_open=name in after)
 
     def light_path(self, camera: str, start: float, end: float) -> LightPath:
         turning = [self._controller.wheel_positions[letter] for letter in "ABC"[: len(self.wheels)]]
@@ -195,28 +177,23 @@ class RigModel(ABC):
                 shone[name] &= output > 0
                 if output and part:
                     beams.append(Beam(lamp.source, optic).times(part * output))
-        shares, wheels, positions_um = (
-            self._shares(camera, start, end),
-            self._wheels(start),
-            self._track(start, end),
-        )
+        shares, positions_um = self._shares(camera, start, end), self._track(start, end)
+        wheels = self._wheels(start)
         driven_nm = self.filters[camera].firmware.tunings.at(start).wavelength_nm if shares else None
         turned = None in wheels.values() or any(self._wheels(edge) != wheels for edge in edges)
         smeared = len(positions_um) > 1
-        settled = set(shares) <= {driven_nm} and not turned and not smeared
         ambient = Optic(after=self._optic(camera, start, end).after)
-        return LightPath(
-            driven_nm,
-            shares,
-            tuple(lamps),
-            shone,
-            wheels,
-            positions_um,
-            smeared,
-            settled,
-            tuple(beams),
-            ambient,
+        state = PathState(
+            wavelength_nm=driven_nm,
+            wavelengths_nm=tuple(shares.items()),
+            settled=set(shares) <= {driven_nm} and not turned and not smeared,
+            lamps=tuple(lamps),
+            shone=shone,
+            wheels=wheels,
+            position_um=fmean(positions_um) if positions_um else None,
+            smeared=smeared,
         )
+        return LightPath(state, positions_um, tuple(beams), ambient)
 
     def _wheels(self, at: float) -> dict[str, str | None]:
         """An empty position is blanked off, and counts as none."""
@@ -227,12 +204,12 @@ class RigModel(ABC):
         }
 
     def _optic(self, camera: str, start: float, end: float) -> Optic:
-        tunable = OPEN
-        if shares := self._shares(camera, start, end):
-            fwhm_nm = self.filters[camera].fwhm_nm
-            passed = (share * filter_transmission(nm, fwhm_nm) for nm, share in shares.items())
-            tunable = Optic(after=sum(passed, np.zeros_like(GRID_NM)))
-        return in_the_way(self.wheels, self._wheels(start)) * tunable
+        optic = in_the_way(self.wheels, self._wheels(start))
+        if not (shares := self._shares(camera, start, end)):
+            return optic
+        fwhm_nm = self.filters[camera].fwhm_nm
+        passed = (share * filter_transmission(nm, fwhm_nm) for nm, share in shares.items())
+        return optic * Optic(after=sum(passed))
 
     def _shares(self, camera: str, start: float, end: float) -> dict[float, float]:
         if (tunable := self.filters.get(camera)) is None:
@@ -245,13 +222,10 @@ class RigModel(ABC):
     def _track(self, start: float, end: float) -> tuple[float, ...]:
         """The stage's one position, or where it was at even times if it moved."""
         for axis in self.axes.values():
-            moves = (motion for _, _, motion in axis.motions.during(start, end))
-            moved = any(
-                each.origin != each.target and each.start < end and each.end > start for each in moves
-            )
-            return tuple(
-                map(axis.position_um, np.linspace(start, end, _SAMPLES_OF_A_MOVE if moved else 1).tolist())
-            )
+            moves = (move for _, _, move in axis.motions.during(start, end) if move.origin != move.target)
+            moved = any(move.start < end and move.end > start for move in moves)
+            times = np.linspace(start, end, _SAMPLES_OF_A_MOVE if moved else 1)
+            return tuple(map(axis.position_um, times.tolist()))
         return ()
 
 

@@ -1,17 +1,17 @@
 """The rig file that leads to a simulated rig's devices, and to its bench on a port."""
 
-from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, Rig, SerialSpec, WheelSpec
+from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, Rig, SerialSpec, WheelSpec
 from ..cameras.camera_model import GAIN_SETTLE_S
 from ..optics.render import WHITE_REFLECTANCE
 from ..sample_changer import DRIVER
 from .base import CONTROLLER, RigModel
 
 
-def describe(rig: RigModel, port: int) -> Rig:
+def describe(rig: RigModel) -> Rig:
     baud = rig.config.baud
     return Rig(
         name=f"simulated {rig.config.rig}",
-        cameras={name: _describe_camera(rig, name, port) for name in rig.cameras},
+        cameras={name: _describe_camera(rig, name) for name in rig.cameras},
         filters={
             each.name: FilterSpec(
                 driver=each.driver,
@@ -22,24 +22,30 @@ def describe(rig: RigModel, port: int) -> Rig:
             for each in rig.filters.values()
         },
         controllers={CONTROLLER: SerialSpec(driver="lambda-10-3", port=rig.ports[CONTROLLER].url, baud=baud)},
-        lamps=rig.describe_lamps(port),
+        lamps={
+            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
+            for name, lamp in rig.lamps.items()
+        },
         wheels={
             name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
             for letter, (name, held) in zip("ABC", rig.wheels.items(), strict=False)
         },
-        stages=rig.describe_stages(),
-        holder=DeviceSpec(driver=DRIVER, options={"port": port}),
+        stages={
+            name: spec.replace(settle_ms=spec.settle_ms * rig.time_scale)
+            for name, spec in rig.stage_specs.items()
+        },
+        holder=DeviceSpec(driver=DRIVER, options={"port": rig.port}),
         white_reflectance=WHITE_REFLECTANCE,
-        plan=rig.plan(),
+        plan=rig.plan,
     )
 
 
-def _describe_camera(rig: RigModel, name: str, port: int) -> CameraSpec:
+def _describe_camera(rig: RigModel, name: str) -> CameraSpec:
     config, model = rig.config, rig.cameras[name]
     sensor = model.sensor
     return CameraSpec(
         python_device="bandloom.simulators.cameras.camera:BenchCamera",
-        options={"port": port, "camera": name},
+        options={"port": rig.port, "camera": name},
         family=model.family,
         bayer=sensor.chip.bayer,
         bit_depth=sensor.bit_depth,

@@ -4,14 +4,12 @@ from ...protocols import rig as described
 from ...protocols.plan import Acquisition, CameraSettings, Lines, Plan
 from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import EMCCD, EMCCD_CLIP_FRACTION, Ccd
-from ..firmware.axis import Axis
 from ..firmware.base import History
 from ..firmware.optosigma import OptoSigma
 from ..firmware.zaber import Zaber
 from ..optics import wheels
 from ..optics.spectra import LINE_LAMP, STRONG_LINES
 from ..optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, RANGE_NM, Spectrograph
-from ..records import BenchConfig
 from ..scenes.scene import Scene
 from ..section import make_section
 from .base import Lamp, RigModel
@@ -32,8 +30,8 @@ class PushbroomRig(RigModel):
     holds_slides = True
     phantom = staticmethod(_square_section)
 
-    def __init__(self, config: BenchConfig, scene_shape: tuple[int, int]) -> None:
-        super().__init__(config, scene_shape)
+    def assemble(self) -> None:
+        config, scene_shape = self.config, self.scene_shape
         shape = (config.sensor_shape[0], scene_shape[1])
         sensor = Ccd(shape, 16, config.clip_fraction or EMCCD_CLIP_FRACTION, EMCCD)
         self.add_camera(
@@ -50,27 +48,20 @@ class PushbroomRig(RigModel):
         line = {"kind": "line", "lines_nm": lines_nm, "irradiance_mw_cm2": 0.1, "rated_hours": 3500}
         self.lamps["line"] = Lamp(LINE_LAMP, "B", History(1.0), line)
 
-        stage = Zaber(homed=True) if config.stage == "zaber" else OptoSigma()
-        stage.axis = self.axes["relay"] = Axis(stage.axis.um_per_step, _TRAVEL_UM, _BACKLASH_UM, homed=True)
-        if isinstance(stage, OptoSigma):
-            stage.axes[0] = stage.axis
-            stage.power_cycle()
-        self._stage_port = self.serve("relay", stage)
-
-    def describe_stages(self) -> dict[str, described.StageSpec]:
-        stage = described.StageSpec(
-            driver=self.config.stage,
-            um_per_step=self.axes["relay"].um_per_step,
+        firmware = Zaber if config.stage == "zaber" else OptoSigma
+        stage = firmware(travel_um=_TRAVEL_UM, backlash_um=_BACKLASH_UM, homed=True)
+        self.axes["relay"] = stage.axis
+        self.stage_specs["relay"] = described.StageSpec(
+            driver=config.stage,
+            um_per_step=stage.axis.um_per_step,
             limits_um=(100.0, _TRAVEL_UM - 100),
             backlash_um=_BACK_OFF_UM,
-            settle_ms=5 * self.time_scale,
-            **self._stage_port,
+            settle_ms=5,
+            **self.serve("relay", stage),
         )
-        return {"relay": stage}
 
-    def plan(self) -> Plan:
-        lines = Lines(start_um=FIRST_ROW_UM, step_um=PIXEL_UM, count=self.scene_shape[0])
-        if self.config.scene:
+        lines = Lines(start_um=FIRST_ROW_UM, step_um=PIXEL_UM, count=scene_shape[0])
+        if config.scene:
             # A replayed cube's spectra show only in white light.
             acquisition = Acquisition(name="transmittance", mode="transmittance", lamp="xenon", lines=lines)
         else:
@@ -83,4 +74,4 @@ class PushbroomRig(RigModel):
                 blank=True,
                 settings=CameraSettings(em_gain=_EM_GAIN),
             )
-        return Plan(name="", acquisitions=(acquisition,))
+        self.plan = Plan(name="", acquisitions=(acquisition,))

@@ -4,7 +4,7 @@ from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.protocols.rig import LampSpec
 from bandloom.simulators.firmware.oriel import Oriel
 
-OUTPUT = "bandloom.simulators.firmware.python_devices:AnalogueOutput"
+OUTPUT = "tests.support.python_devices:AnalogueOutput"
 
 
 @pytest.fixture

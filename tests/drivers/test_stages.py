@@ -5,11 +5,11 @@ import pytest
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.protocols.rig import StageSpec
 from bandloom.simulators.firmware.optosigma import OptoSigma
-from bandloom.simulators.firmware.python_devices import LinearStage
 from bandloom.simulators.firmware.zaber import Zaber
 from bandloom.simulators.ports import SocketPort
 from tests.drivers.checking import checked
 from tests.rigs import until
+from tests.support.python_devices import LinearStage
 
 VARIANTS = {
     "zaber 6": ("zaber", lambda: Zaber(travel_um=12000), {}),

@@ -196,7 +196,7 @@ def test_the_bench_ends_when_its_parent_is_killed():
     program = (
         "from bandloom.simulators.bench import Bench, BenchConfig\n"
         "with Bench(BenchConfig(shape=(16, 16))) as bench:\n"
-        "    print(bench.pid, flush=True)\n"
+        "    print(bench._process.pid, flush=True)\n"
         "    input()\n"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1, stderr=-1) as parent:

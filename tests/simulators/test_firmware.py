@@ -85,8 +85,6 @@ def test_lambda_moves_and_reports(numbers_modes, modes):
             echoed(b"\xcc", b"\x63\x90\xfc\x15\xaa\xbc" + modes + b"\r"),
         )
     assert firmware.open_shutters.latest == {"A"}
-    now = time.perf_counter()
-    assert [firmware.open_seconds(shutter, now, now + 2) for shutter in "AB"] == pytest.approx([2, 0])
 
 
 def test_history_cuts_an_interval_at_each_change():
