@@ -13,7 +13,7 @@ Series = dict[str, Any]
 
 
 def line(name: str, points: Iterable[tuple[Any, float]], colour: str = PALETTE[0], **style: Any) -> Series:
-    """NaN leaves a gap."""
+    """Makes a line series, in which NaN leaves a gap."""
     data = [[x, float(f"{y:.4g}") if math.isfinite(y) else None] for x, y in points]
     shape = {"type": "line", "showSymbol": len(data) < 16, "symbol": "circle", "symbolSize": 5}
     return {"name": name, "data": data, "color": colour, "lineStyle": {"width": 1.6}, **shape, **style}
@@ -47,6 +47,9 @@ class Chart(ui.echart):
         y: dict[str, Any] | None = None,
         legend: bool = False,
     ) -> None:
+        """Draws the series; `x` and `y` are further ECharts options of the axes."""
+        x = {"nameLocation": "middle", "nameGap": 24, "min": "dataMin", "max": "dataMax", **(x or {})}
+        y_name_style = {"color": FAINT, "align": "left", "padding": [0, 0, 0, -40]}
         self.props["options"] = {
             "animation": False,
             "textStyle": {"fontFamily": "Roboto, sans-serif", "color": INK},
@@ -56,14 +59,8 @@ class Chart(ui.echart):
             # Drawn as text, since names are the user's.
             "tooltip": {"trigger": "axis", "renderMode": "richText", "confine": True}
             | {"backgroundColor": "#0C0F13", "borderColor": GRID, "textStyle": {"color": INK}},
-            "xAxis": _axis(x_name)
-            | {"nameLocation": "middle", "nameGap": 24, "min": "dataMin", "max": "dataMax", **(x or {})},
-            "yAxis": _axis(y_name)
-            | {
-                "nameTextStyle": {"color": FAINT, "align": "left", "padding": [0, 0, 0, -40]},
-                "splitNumber": 4,
-            }
-            | (y or {}),
+            "xAxis": _axis(x_name) | x,
+            "yAxis": _axis(y_name) | {"nameTextStyle": y_name_style, "splitNumber": 4, **(y or {})},
             "series": list(series),
         }
 

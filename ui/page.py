@@ -5,11 +5,12 @@ from pathlib import Path
 from nicegui import ui
 
 from . import words
+from .controls import act, button, icon_button, keys
 from .panels import learn, references, review, scan, setup
 from .panels.verdict import continue_scan
 from .state.app_state import AppState
 from .state.bench import Bench
-from .widgets import act, box, button, facts, icon_button, keys, on_change, rebuilt, tag, text
+from .widgets import box, facts, on_change, rebuilt, tag, text
 
 PANELS = {
     "setup": ("Set up", setup.build),
@@ -56,6 +57,10 @@ def build_page(app: AppState, panel: str) -> None:
         with body.clear():
             PANELS[str(tabs.value)][1](app, go)
 
+    def alerts() -> None:
+        for trouble in bench.troubles:
+            ui.label(trouble).props("role=alert")
+
     def switch_panel() -> None:
         ui.navigate.history.replace(f"?panel={tabs.value}")
         show()
@@ -68,20 +73,15 @@ def build_page(app: AppState, panel: str) -> None:
             ui.label("Bandloom")
             ui.label(bench.rig.name)
         first = panel if panel in PANELS else "scan" if bench.running else "setup"
-        with ui.tabs(value=first, on_change=switch_panel).props(
-            "no-caps dense indicator-color=primary"
-        ) as tabs:  # type: ignore[arg-type]
+        tabs = ui.tabs(value=first, on_change=switch_panel)  # type: ignore[arg-type]
+        with tabs.props("no-caps dense indicator-color=primary"):
             for name, (title, _) in PANELS.items():
                 ui.tab(name, title)
         text(lambda: _activity(bench), "activity").props("role=status")
         rebuilt(lambda: _light(bench), lambda: tag(*_light(bench)), "light")
         icon_button("keyboard", "Keys (?)", help_dialog.open)
         _pause_and_stop(bench)
-    rebuilt(
-        lambda: bench.troubles,
-        lambda: [ui.label(trouble).props("role=alert") for trouble in bench.troubles],
-        "troubles",
-    )
+    rebuilt(lambda: bench.troubles, alerts, "troubles")
     body = box("body")
     show()
     keys({"?": help_dialog.open} | {str(at): lambda name=name: go(name) for at, name in enumerate(PANELS, 1)})

@@ -130,8 +130,7 @@ def learn(screen, rig):
     for subject in (2, 3):
         rig.bench.set_subject(subject)
         job = rig.client.scan(bands=BANDS, subject=f"mouse-{subject}")
-        # The list is built anew when the verdict comes in, and a click at that moment is lost.
-        screen.page.locator(".entry", has_text=job.subject).filter(has_text=job.quality.verdict).click()
+        screen.page.locator(".entry", has_text=job.subject).click()
         screen.sees(job.subject, ".heading")
         screen.page.locator(f"[data-subject^='{job.id}']").wait_for()
         draw_both_classes(screen, rig)

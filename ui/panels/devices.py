@@ -6,8 +6,9 @@ from typing import Any
 from nicegui import ui
 
 from .. import words
+from ..controls import act, button, confirmed, number, select
 from ..state.bench import Bench
-from ..widgets import FIELD, act, box, button, card, confirmed, rebuilt, select, tag, text
+from ..widgets import box, card, rebuilt, tag, text
 
 # A cooler holds its set point about this closely.
 COOLED_C = 2.0
@@ -33,17 +34,7 @@ class _Device:
                 rebuilt(self._state, lambda: tag(*self._state()))
             text(self._identity, "faint")
             text(self._details)
-            rebuilt(
-                lambda: (
-                    self._read("on"),
-                    self._read("homed"),
-                    self._read("position"),
-                    self._commands_sent,
-                    bench.free,
-                ),
-                self._controls,
-                "line",
-            )
+            rebuilt(self._controls_state, self._controls, "line")
 
     def _read(self, reading: str) -> Any:
         state = self._bench.status.devices.get(self._name)
@@ -97,13 +88,15 @@ class _Device:
 
     async def _switch(self) -> None:
         times = self._bench.rig.lamps[self._name].times
-        question = (
-            f"Put out {self._name}? It then needs {times.restrike_min + times.warm_up_min:g} min to be ready."
-        )
+        minutes = times.restrike_min + times.warm_up_min
+        question = f"Put out {self._name}? It then needs {minutes:g} min to be ready."
         if not self._read("on"):
             await self._set("on", True)
         elif await confirmed(question, "Put it out"):
             await self._set("on", False)
+
+    def _controls_state(self) -> object:
+        return *map(self._read, ("on", "homed", "position")), self._commands_sent, self._bench.free
 
     def _controls(self) -> None:
         rig, name = self._bench.rig, self._name
@@ -117,7 +110,7 @@ class _Device:
         elif name in rig.stages:
             button("Home", lambda: self._set("home"), free, "small")
             if self._read("homed"):
-                place = ui.number("Move to", suffix="µm").props(FIELD).classes("grow")
+                place = number("Move to", suffix="µm")
                 button(
                     "Go",
                     lambda: self._set("position_um", place.value or 0.0),
@@ -126,10 +119,5 @@ class _Device:
                 )
         elif name in rig.wheels and free() and self._bench.status.state != "live":
             positions, held = list(rig.wheels[name].positions), self._read("position")
-            select(
-                "Position",
-                positions,
-                "grow",
-                value=held if held in positions else None,
-                on_change=lambda event: self._set("position", event.value),
-            )
+            chooser = select("Position", positions, "grow", value=held if held in positions else None)
+            chooser.on_value_change(lambda event: self._set("position", event.value))

@@ -1,6 +1,7 @@
 """Learn: train on the labelled scans, read how well the model did, and take it to the next scan."""
 
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from nicegui import ui
@@ -9,25 +10,15 @@ from ...analysis.methods import METHODS
 from ...protocols.commands import ModelEntry
 from .. import words
 from ..charts import Chart, line
+from ..controls import act, button, entries, field, select, task_progress
 from ..state.app_state import AppState
 from ..state.learning import Labelled, Learning
-from ..widgets import (
-    FIELD,
-    Go,
-    act,
-    box,
-    button,
-    card,
-    facts,
-    note,
-    on_change,
-    rebuilt,
-    select,
-    task_progress,
-)
+from ..widgets import box, card, facts, note, on_change, rebuilt
+from . import Go
 
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
 NO_REPORT = "It has no report. One is made when a model is trained here on three subjects or more."
+NOT_MEASURED = "Its accuracy was not measured: some class is in too few subjects or places to be held out."
 HELD_OUT = {
     "subjects": "on subjects that the model had not seen",
     "blocks": "on other parts of the same subjects. A new subject may fare worse: label more subjects",
@@ -48,42 +39,39 @@ def build(app: AppState, go: Go) -> None:
         wanted = learning.positive if learning.positive in classes else next(iter(classes), None)
         positive.set_options(classes, value=wanted)
 
-    def training() -> bool:
-        return bool(learning.task and learning.task.running)
+    def can_train() -> bool:
+        return bool(learning.chosen) and not _training(learning)
 
     def shown() -> ModelEntry | None:
-        return next(
-            (each for each in bench.models if each.name == learning.shown), next(iter(bench.models), None)
-        )
-
-    def models() -> None:
-        for each in bench.models:
-            entry = ui.element("button").classes("entry" + " chosen" * (each == shown()))
-            with entry.on("click", partial(_show, learning, each.name)):
-                ui.label(each.name).classes("name subject")
+        named = (each for each in bench.models if each.name == learning.shown)
+        return next(chain(named, bench.models), None)
 
     ui.timer(0, lambda: act(learning.look), once=True)
     with box("side"):
         with card("Labelled scans", "grow"):
             rebuilt(lambda: learning.labelled, labelled, "list scroll")
         with card("New model"):
-            ui.input("Model name").props(FIELD).bind_value(learning, "name")
+            field("Model name").bind_value(learning, "name")
             select("Method", list(METHODS)).bind_value(learning, "method")
-            ui.input("Class of unmarked pixels", placeholder="none: they are left out").props(
-                FIELD
-            ).bind_value(learning, "background")
+            background = field("Class of unmarked pixels", placeholder="none: they are left out")
+            background.bind_value(learning, "background")
             positive = select("Class to find", [])
             positive.on_value_change(lambda event: setattr(learning, "positive", event.value))
             on_change(lambda: learning.classes, list_classes)
-            button("Train", lambda: act(learning.start), lambda: learning.chosen and not training(), "main")
-            rebuilt(lambda: (learning.task, training()), lambda: task_progress(learning.task))
-    rebuilt(lambda: (shown(), training()), lambda: _validation(app, shown(), go), "main")
-    with box("side narrow"), card("Models", "grow"):
-        rebuilt(lambda: (bench.models, shown()), models, "list scroll")
+            button("Train", lambda: act(learning.start), can_train, "main")
+            rebuilt(lambda: (learning.task, _training(learning)), lambda: task_progress(learning.task))
+    rebuilt(lambda: (shown(), _training(learning)), lambda: _validation(app, shown(), go), "main")
+    with box("side narrow"), card("Models", "grow"), box("list scroll"):
+        entries(
+            lambda: {each.name: [each.name] for each in bench.models},
+            lambda: bench.models,
+            lambda: (entry := shown()) and entry.name,
+            partial(setattr, learning, "shown"),
+        )
 
 
-def _show(learning: Learning, model: str) -> None:
-    learning.shown = model
+def _training(learning: Learning) -> bool:
+    return bool(learning.task and learning.task.running)
 
 
 def _labelled(learning: Learning, each: Labelled) -> None:
@@ -102,13 +90,8 @@ def _labelled(learning: Learning, each: Labelled) -> None:
 def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
     if entry is None or entry.header is None:
         with card("Validation", "grow"):
-            note(
-                *(
-                    (entry.problem or "", "bad")
-                    if entry
-                    else ("A model's validation shows here once it is trained.",)
-                )
-            )
+            unread = entry and entry.problem
+            note(unread or "A model's validation shows here once it is trained.", "bad" if unread else "")
         return
     header: dict[str, Any] = entry.header
     checkpoints, nm = header.get("checkpoints") or [], header.get("wavelengths_nm")
@@ -123,10 +106,7 @@ def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
             ui.label(entry.name).classes("big subject grow")
             button("Use on the next scan", use, kind="main")
         if accuracy is None:
-            note(
-                "Its accuracy was not measured: some class is in too few subjects or places to be held out.",
-                "warn",
-            )
+            note(NOT_MEASURED, "warn")
         else:
             held_out = header.get("validation", "subjects")
             tone = "good" if held_out == "subjects" else "warn"
@@ -145,23 +125,16 @@ def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
     if len(checkpoints) < 2:
         return
     with card("Accuracy as the bands come in", "grow"):
-        points = [
-            (each["bands"], 100 * each["accuracy"]) for each in checkpoints if each["accuracy"] is not None
-        ]
-        Chart("Accuracy").plot(
-            [line("Accuracy", points)],
-            "Bands seen",
-            "Balanced accuracy (%)",
-            x={"min": 0},
-            y={"min": 0, "max": 100, "interval": 25},
-        )
+        measured = (each for each in checkpoints if each["accuracy"] is not None)
+        curve = line("Accuracy", ((each["bands"], 100 * each["accuracy"]) for each in measured))
+        percent = {"min": 0, "max": 100, "interval": 25}
+        Chart("Accuracy").plot([curve], "Bands seen", "Balanced accuracy (%)", x={"min": 0}, y=percent)
 
 
 def _report(learning: Learning, model: str) -> None:
     with card("Validation by subject"):
         if not learning.report(model):
-            waiting = learning.task and learning.task.running
-            note("Training is still going on." if waiting else NO_REPORT)
+            note("Training is still going on." if _training(learning) else NO_REPORT)
             return
         row = learning.headline(model)
         with box("line rates"):

@@ -4,9 +4,10 @@ from nicegui import events, ui
 
 from ...protocols.plan import Plan
 from ...protocols.rpc.dry_run import DryRunReport
+from ..controls import act, field, icon_button, select
 from ..state.app_state import AppState
 from ..state.planning import Planning
-from ..widgets import FIELD, act, box, icon_button, note, on_change, select
+from ..widgets import box, note, on_change
 
 MOST_PLAN_BYTES = 1_000_000
 
@@ -24,9 +25,8 @@ def chooser(app: AppState) -> None:
         plans.set_options(names, value=planning.plan_name)
 
     with box("line"):
-        plans = select(
-            "Plan", [], "grow", on_change=lambda event: setattr(planning, "plan_name", event.value)
-        )
+        plans = select("Plan", [], "grow")
+        plans.on_value_change(lambda event: setattr(planning, "plan_name", event.value))
         on_change(lambda: (planning.plan_name, planning.model), list_plans)
         upload = ui.upload(
             auto_upload=True,
@@ -37,8 +37,8 @@ def chooser(app: AppState) -> None:
         picker = icon_button("upload_file", "Add a plan file", lambda: None)
         picker.on("click", js_handler=f"() => getHtmlElement({upload.id}).querySelector('input').click()")
     if app.bench.rig.filters:
-        bands = ui.input("Only these bands (nm)", placeholder="such as 450:900:10")
-        bands.props(f"{FIELD} debounce=400").bind_value(planning, "bands")
+        bands = field("Only these bands (nm)", "debounce=400", placeholder="such as 450:900:10")
+        bands.bind_value(planning, "bands")
 
 
 def state(planning: Planning) -> object:

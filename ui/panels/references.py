@@ -7,9 +7,10 @@ from nicegui import ui
 from ...protocols.rpc.dry_run import ReferenceFit
 from ...protocols.scan import PREPARATIONS, ReferenceKind
 from .. import words
+from ..controls import act, button, confirmed
 from ..state.app_state import AppState
-from ..widgets import Go, act, box, button, card, confirmed, facts, note, progress, rebuilt, tag
-from . import plan
+from ..widgets import box, card, facts, note, progress, rebuilt, tag
+from . import Go, plan
 
 
 def build(app: AppState, go: Go) -> None:
@@ -23,10 +24,9 @@ def build(app: AppState, go: Go) -> None:
         if not (checked := plan.dry_run(app)):
             return
         report = checked[1]
-        fits = {
-            kind: [fit for fit in report.references if fit.kind == kind] for kind in get_args(ReferenceKind)
-        }
-        fits = {kind: each for kind, each in fits.items() if each}
+        fits: dict[ReferenceKind, list[ReferenceFit]] = {}
+        for fit in sorted(report.references, key=lambda fit: get_args(ReferenceKind).index(fit.kind)):
+            fits.setdefault(fit.kind, []).append(fit)
         lacking = [kind for kind, each in fits.items() if any(fit.problem for fit in each)]
         for number, (kind, each) in enumerate(fits.items(), 1):
             _step(app, number, kind, each, is_next=kind in lacking[:1])

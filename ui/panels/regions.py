@@ -1,27 +1,15 @@
 """Drawing, editing and listing the labelled regions of the scan under review."""
 
+from functools import partial
+
 from nicegui import ui
 
+from ..controls import act, button, field, icon_button, keys, toggle
 from ..pictures import class_colour
 from ..state.annotations import corners
 from ..state.judging import Judging
 from ..state.review import Review
-from ..widgets import (
-    FIELD,
-    TOGGLE,
-    Viewer,
-    act,
-    box,
-    button,
-    card,
-    facts,
-    icon_button,
-    keys,
-    note,
-    on_change,
-    rebuilt,
-    text,
-)
+from ..widgets import Viewer, box, card, facts, note, on_change, rebuilt, text
 
 TOOLS = {"pick": "Spectrum", "draw": "Draw", "edit": "Edit"}
 HINTS = {
@@ -33,12 +21,8 @@ HINTS = {
 
 def build(review: Review, judging: Judging, viewer: Viewer) -> None:
     def state() -> object:
-        return (
-            review.annotations,
-            review.annotations and review.annotations.changes,
-            review.selected,
-            review.problem,
-        )
+        drawn = review.annotations
+        return drawn, drawn and drawn.changes, review.selected, review.problem
 
     def show() -> None:
         shapes = [
@@ -51,37 +35,22 @@ def build(review: Review, judging: Judging, viewer: Viewer) -> None:
         ]
         viewer.show(shapes=shapes, selected=review.selected, tool=review.tool)
 
-    def undo() -> None:
-        review.selected = None
-        review.editable().undo()
-
     with card("Regions", "grow"):
         with box("line"):
-            ui.toggle(TOOLS).props(TOGGLE).bind_value(review, "tool")
-            ui.input("Class", placeholder="none").props(f"{FIELD} maxlength=100").classes("grow").bind_value(
-                review, "class_name"
-            )
-            icon_button("undo", "Undo", lambda: act(undo))
+            toggle(TOOLS).bind_value(review, "tool")
+            class_name = field("Class", "maxlength=100", placeholder="none").classes("grow")
+            class_name.bind_value(review, "class_name")
+            icon_button("undo", "Undo", lambda: act(review.undo))
         text(lambda: HINTS[review.tool], "faint")
         with box("list scroll"):
             rebuilt(state, lambda: _listing(review), "stack close")
             rebuilt(lambda: (task := judging.task()) and (task, task.running), lambda: _verdicts(judging))
     on_change(lambda: (state(), review.tool), show)
-    viewer.on(
-        "outline", lambda event: act(lambda: review.editable().add(event.args["ring"], review.class_name))
-    )
+    viewer.on("outline", lambda event: act(review.add_outline, event.args["ring"]))
     viewer.on("reshape", lambda event: act(lambda: review.editable().reshape(**event.args)))
     viewer.on("choose", lambda event: setattr(review, "selected", event.args["position"]))
-    tools = {
-        key: lambda tool=tool: setattr(review, "tool", tool) for key, tool in zip("sde", TOOLS, strict=True)
-    }
-    keys({**tools, "ctrl+z": lambda: act(undo), "delete": lambda: act(_remove, review, review.selected)})
-
-
-def _remove(review: Review, position: int | None) -> None:
-    if position is not None:
-        review.selected = None
-        review.editable().remove(position)
+    keys({key: partial(setattr, review, "tool", tool) for key, tool in zip("sde", TOOLS, strict=True)})
+    keys({"ctrl+z": lambda: act(review.undo), "delete": lambda: act(review.remove_outline, review.selected)})
 
 
 def _listing(review: Review) -> None:
@@ -91,11 +60,10 @@ def _listing(review: Review) -> None:
         with box("line region" + " chosen" * (position == review.selected)):
             box("swatch").style(f"background: {class_colour(outline.class_name or '')}")
             ui.label(outline.name).classes("grow subject")
-            ui.label((outline.class_name or "no class") + ", normal" * outline.normal).classes(
-                "faint subject"
-            )
-            icon_button("edit", "Rename", lambda position=position: _describe(review, position))
-            icon_button("delete", "Delete", lambda position=position: act(_remove, review, position))
+            class_name = (outline.class_name or "no class") + ", normal" * outline.normal
+            ui.label(class_name).classes("faint subject")
+            icon_button("edit", "Rename", partial(_describe, review, position))
+            icon_button("delete", "Delete", partial(act, review.remove_outline, position))
 
 
 def _verdicts(judging: Judging) -> None:
@@ -124,8 +92,8 @@ def _describe(review: Review, position: int) -> None:
             dialog.close()
 
     with ui.context.client.content, ui.dialog(value=True) as dialog, box("card dialog"):
-        name = ui.input("Name", value=outline.name).props(f"{FIELD} maxlength=200")
-        class_name = ui.input("Its class", value=outline.class_name or "").props(f"{FIELD} maxlength=100")
+        name = field("Name", "maxlength=200", value=outline.name)
+        class_name = field("Its class", "maxlength=100", value=outline.class_name or "")
         normal = ui.checkbox(
             "The scan's normal tissue, against which others are judged", value=outline.normal
         )

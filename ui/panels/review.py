@@ -3,31 +3,18 @@
 import asyncio
 from functools import partial
 
+import numpy as np
 from nicegui import ui
 
+from ...protocols.rpc.status import Job
 from .. import words
 from ..charts import Chart, band, line
+from ..controls import act, button, entries, field, keys, select, task_progress, toggle
 from ..state.app_state import AppState
 from ..state.exporting import EXPORTS
 from ..state.review import BAND, COLOUR, Review
-from ..widgets import (
-    FIELD,
-    TOGGLE,
-    Go,
-    Viewer,
-    act,
-    box,
-    button,
-    card,
-    keys,
-    note,
-    on_change,
-    rebuilt,
-    select,
-    task_progress,
-    text,
-)
-from . import regions, verdict
+from ..widgets import Viewer, box, card, note, on_change, rebuilt, text
+from . import Go, regions, verdict
 
 LISTED = 60
 
@@ -61,28 +48,34 @@ def build(app: AppState, go: Go) -> None:
 def _scans(app: AppState) -> None:
     bench, review = app.bench, app.review
 
-    def listing() -> None:
+    def found() -> list[Job]:
         wanted = (search.value or "").casefold()
-        found = [
+        return [
             job for job in bench.scans if wanted in f"{job.subject} {words.when(job)} {job.id}".casefold()
         ]
-        for job in found[:LISTED]:
-            entry = ui.element("button").classes("entry" + " chosen" * (job.id == review.scan))
-            with entry.on("click", partial(review.open, job.id, None)):
-                ui.label(words.job_title(job)).classes("name subject")
-                state = job.quality.verdict if job.quality and job.state == "complete" else job.state
-                ui.label(f"{words.when(job)} · {state}").classes("faint")
-        if len(found) > LISTED:
-            note(f"Narrow the search to see the other {len(found) - LISTED}.")
-        if bench.has_older_scans:
-            button("Search older scans too", lambda: act(bench.list_older_scans), kind="small")
+
+    def row(job: Job) -> tuple[str, str]:
+        outcome = job.quality.verdict if job.quality and job.state == "complete" else job.state
+        return words.job_title(job), f"{words.when(job)} · {outcome}"
+
+    def rows() -> dict[str, tuple[str, str]]:
+        return {job.id: row(job) for job in found()[:LISTED]}
 
     def state() -> object:
-        return [(job.id, job.state) for job in bench.scans], review.scan, search.value
+        return bench.scans, search.value
+
+    def others() -> str:
+        count = len(found()) - LISTED
+        return f"Narrow the search to see the other {count}." if count > 0 else ""
 
     with card("Scans", "grow"):
-        search = ui.input("Find", placeholder="subject or date").props(f"{FIELD} debounce=200")
-        rebuilt(state, listing, "list scroll")
+        search = field("Find", "debounce=200", placeholder="subject or date")
+        with box("list scroll"):
+            entries(rows, state, lambda: review.scan, review.open)
+            hint = ui.label().classes("note")
+            on_change(state, lambda: hint.set_text(others()))
+            older = button("Search older scans too", lambda: act(bench.list_older_scans), kind="small")
+            older.bind_visibility_from(bench, "has_older_scans")
 
 
 def _heading(app: AppState) -> None:
@@ -110,17 +103,11 @@ def _views(review: Review) -> None:
     if not (review.playback and (preview := review.preview)):
         return
     if len(review.playback.previews) > 1:
-        select(
-            "Image",
-            list(review.playback.previews),
-            "path",
-            value=review.image,
-            on_change=lambda event: review.open(review.scan, event.value),
-        )
+        images = select("Image", list(review.playback.previews), "path", value=review.image)
+        images.on_value_change(lambda event: review.open(review.scan, event.value))
     classes = _class_names(review)
-    views = {COLOUR: "Colour", BAND: "Band"} | {
-        at: f"Probability of {name}" for at, name in enumerate(classes)
-    }
+    probabilities = {at: f"Probability of {name}" for at, name in enumerate(classes)}
+    views = {COLOUR: "Colour", BAND: "Band", **probabilities}
     select("Show", views, "path", value=COLOUR).bind_value(review, "view")
     slider = ui.slider(min=0, max=preview.image.shape[0] - 1, value=review.band).props("aria-label=Band")
     slider.classes("grow").on_value_change(
@@ -139,32 +126,21 @@ def _spectra(review: Review, viewer: Viewer) -> None:
         image, series = preview.image, []
         places = [round(nm, 1) for nm in image.wavelengths_nm or ()]
         places = places or [image.band_name(index) for index in range(image.shape[0])]
-        order = (
-            sorted(range(len(places)), key=places.__getitem__) if image.wavelengths_nm else range(len(places))
-        )
+        order = np.argsort(places, kind="stable").tolist() if image.wavelengths_nm else range(len(places))
         for curve in (*review.region_curves(), *review.spots):
-            series.append(
-                mean := line(curve.name, ((places[at], curve.values[at]) for at in order), curve.colour)
-            )
+            series.append(line(curve.name, ((places[at], curve.values[at]) for at in order), curve.colour))
             if curve.deviation:
-                series += band(mean, [curve.deviation[at] for at in order])
-        along, x = (
-            ("Wavelength (nm)", {"type": "value"}) if image.wavelengths_nm else ("Band", {"type": "category"})
-        )
-        chart.plot(series, along, words.QUANTITIES[image.mode], x=x, legend=True)
-        viewer.show(
-            spots=[
-                {"x": each.spot[0], "y": each.spot[1], "colour": each.colour}
-                for each in review.spots
-                if each.spot
-            ]
-        )
+                series += band(series[-1], [curve.deviation[at] for at in order])
+        along, kind = ("Wavelength (nm)", "value") if image.wavelengths_nm else ("Band", "category")
+        chart.plot(series, along, words.QUANTITIES[image.mode], x={"type": kind}, legend=True)
+        spots = [(*each.spot, each.colour) for each in review.spots if each.spot]
+        viewer.show(spots=[{"x": x, "y": y, "colour": colour} for x, y, colour in spots])
 
     with card("Spectra", "spectra"):
         chart = Chart("Spectra")
         with box("line"):
             ui.label("Regions: mean ± SD. Spot size:").classes("faint grow")
-            ui.toggle({0: "1", 1: "3", 3: "7", 7: "15 px"}).props(TOGGLE).bind_value(review, "radius")
+            toggle({0: "1", 1: "3", 3: "7", 7: "15 px"}).bind_value(review, "radius")
     on_change(lambda: (review.preview, review.spots, review.region_curves()), plot, 0.02)
     viewer.on("pick", lambda event: act(review.pick, event.args["x"], event.args["y"], event.args["keep"]))
 

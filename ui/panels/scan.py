@@ -4,33 +4,17 @@ from nicegui import ui
 
 from .. import words
 from ..charts import Chart, line
+from ..controls import act, button, field, icon_button, keys, number, select
 from ..pictures import PALETTE
 from ..state.app_state import AppState
 from ..state.monitor import Monitor
 from ..state.planning import NO_MODEL
-from ..widgets import (
-    FIELD,
-    Go,
-    Viewer,
-    act,
-    box,
-    button,
-    card,
-    facts,
-    icon_button,
-    keys,
-    note,
-    on_change,
-    progress,
-    rebuilt,
-    select,
-    text,
-)
-from . import plan, verdict
-from .verdict import continue_scan
+from ..widgets import Viewer, box, card, facts, note, on_change, progress, rebuilt, text
+from . import Go, plan, verdict
 
 CHARTS_S = 0.5
 LISTED_QUEUED = 12
+UNKNOWN_DOSE = "unknown for this lamp"
 
 
 def build(app: AppState, go: Go) -> None:
@@ -66,16 +50,10 @@ def _request(app: AppState, go: Go) -> None:
         if not (checked := plan.dry_run(app)):
             return
         report = checked[1]
-        dose = report.dose_j_cm2
+        dose = report.dose_j_cm2 and f"{words.span(report.dose_j_cm2, '{:.2g}'.format)} J/cm²"
+        time, disk = words.span(report.seconds, words.duration), words.size(report.disk_bytes)
         facts(
-            {
-                "Frames": f"{report.frames:,}",
-                "Time": words.span(report.seconds, words.duration),
-                "Disk": words.size(report.disk_bytes),
-                "Light dose": f"{words.span(dose, '{:.2g}'.format)} J/cm²"
-                if dose
-                else "unknown for this lamp",
-            }
+            {"Frames": f"{report.frames:,}", "Time": time, "Disk": disk, "Light dose": dose or UNKNOWN_DOSE}
         )
         unfit = {fit.problem: fit.kind for fit in report.references if fit.problem}
         if unfit:
@@ -86,7 +64,7 @@ def _request(app: AppState, go: Go) -> None:
                 note(problem, "warn")
 
     with card("Next scan"):
-        ui.input("Subject").props(f"{FIELD} maxlength=200").bind_value(planning, "subject")
+        field("Subject", "maxlength=200").bind_value(planning, "subject")
         plan.chooser(app)
         models = select("Model", [], on_change=lambda event: setattr(planning, "model", event.value))
         on_change(lambda: (bench.models, planning.model), list_models)
@@ -130,16 +108,14 @@ def _heading(app: AppState, go: Go) -> None:
 
 
 def _charts(monitor: Monitor) -> None:
-    with box("card"):
-        exposure = Chart("Exposure")
-    with box("card"):
-        motion = Chart("Motion")
+    charts = {}
+    for title, unit in (("Exposure", "ms"), ("Motion", "px")):
+        with box("card"):
+            charts[f"{title} ({unit})"] = Chart(title)
 
     def plot() -> None:
         along, *both = monitor.curves()
-        for chart, curves, name in zip(
-            (exposure, motion), both, ("Exposure (ms)", "Motion (px)"), strict=True
-        ):
+        for (name, chart), curves in zip(charts.items(), both, strict=True):
             series = [line(*curve, PALETTE[at % len(PALETTE)]) for at, curve in enumerate(curves.items())]
             untracked = both[0] and not curves and along != "Wavelength (nm)"
             chart.plot(series, along, "Motion is tracked only from band to band" if untracked else name)
@@ -151,7 +127,7 @@ def _queue(app: AppState) -> None:
     bench, planning = app.bench, app.planning
 
     def waiting() -> None:
-        queue = bench.queue
+        queue, resume = bench.queue, lambda: verdict.continue_scan(bench, bench.client.resume)
         for job in queue.jobs[:LISTED_QUEUED]:
             with box("line queued"):
                 ui.label(words.job_title(job)).classes("grow subject")
@@ -162,17 +138,13 @@ def _queue(app: AppState) -> None:
                 button("Empty the queue", lambda: act(bench.client.dequeue, None), kind="small")
         if queue.jobs and queue.held:
             note(f"The queue is held. {queue.held}", "warn")
-            button("Run the queue", lambda: continue_scan(bench, bench.client.resume), lambda: bench.free)
+            button("Run the queue", resume, lambda: bench.free)
         elif queue.held:
             note(queue.held, "warn")
 
     with card("Queue"):
         with box("line"):
-            ui.number("Repeats", min=1, precision=0).props(FIELD).classes("grow").bind_value(
-                planning, "repeats"
-            )
-            ui.number("Every", min=0, suffix="s").props(FIELD).classes("grow").bind_value(
-                planning, "interval_s"
-            )
+            number("Repeats", min=1, precision=0).bind_value(planning, "repeats")
+            number("Every", min=0, suffix="s").bind_value(planning, "interval_s")
             button("Queue", lambda: act(planning.enqueue))
         rebuilt(lambda: bench.queue, waiting)

@@ -3,14 +3,16 @@
 from nicegui import ui
 
 from ..charts import Chart, line
+from ..controls import act, button, keys, number, select
 from ..pictures import CLIPPED, PALETTE
 from ..state.app_state import AppState
 from ..state.live import BINS, LIVE_S, LiveView
-from ..widgets import FIELD, Go, Viewer, act, box, button, card, keys, on_change, rebuilt, select, text
-from . import devices
+from ..widgets import Viewer, box, card, on_change, rebuilt, text
+from . import Go, devices
 
 STEP_NM = 10
 CHARTS_S = 0.4
+HOW_IT_ENDS = f"L. It ends by itself after {LIVE_S // 60} min, or when nobody is looking."
 
 
 def build(app: AppState, go: Go) -> None:
@@ -21,12 +23,8 @@ def build(app: AppState, go: Go) -> None:
     with box("main"):
         with box("card toolbar"):
             toggle = button("", lambda: act(live.toggle), lambda: app.bench.free, "main wide")
-            on_change(
-                lambda: live.on, lambda: toggle.set_text("End live view" if live.on else "Start live view")
-            )
-            toggle.props["title"] = (
-                f"L. It ends by itself after {LIVE_S // 60} min, or when nobody is looking."
-            )
+            toggle.props["title"] = HOW_IT_ENDS
+            on_change(lambda: live.on, lambda: toggle.set_text(f"{'End' if live.on else 'Start'} live view"))
             _settings(live)
         Viewer("live")
     with box("side"):
@@ -50,22 +48,17 @@ def _settings(live: LiveView) -> None:
             live.wavelength_nm = min(max((live.wavelength_nm or 0) + by, limits[0]), limits[1])
             await act(live.follow_settings)
 
-        number = ui.number("Wavelength", suffix="nm").props(FIELD).classes("figure")
-        number.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
+        figure = number("Wavelength", "figure", suffix="nm")
         slider = ui.slider(min=limits[0], max=limits[1]).props("aria-label=Tuning").classes("grow")
-        slider.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
+        for control in (figure, slider):
+            control.bind_value(live, "wavelength_nm").on("change", lambda: step(0))
         keys({"arrowleft": lambda: step(-STEP_NM), "arrowright": lambda: step(STEP_NM)})
 
     if len(acquisitions) > 1:
-        select(
-            "Light path",
-            list(acquisitions),
-            "path",
-            value=live.acquisition,
-            on_change=lambda event: choose(event.value),
-        )
+        paths = select("Light path", list(acquisitions), "path", value=live.acquisition)
+        paths.on_value_change(lambda event: choose(event.value))
     rebuilt(lambda: live.acquisition, wavelength, "line grow")
-    exposure = ui.number("Exposure", suffix="ms", placeholder="auto").props(FIELD).classes("figure")
+    exposure = number("Exposure", "figure", suffix="ms", placeholder="auto")
     exposure.bind_value(live, "exposure_ms").on("change", lambda: act(live.follow_settings))
 
 

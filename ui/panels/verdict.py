@@ -8,8 +8,9 @@ from ...protocols.data.quality import Retake
 from ...protocols.errors import HOW_TO_VOUCH, SubjectError
 from ...protocols.rpc.status import Job
 from .. import words
+from ..controls import act, button, confirmed
 from ..state.bench import Bench
-from ..widgets import act, box, button, confirmed, note, tag
+from ..widgets import box, note, tag
 
 TONES = {"good": "good", "doubtful": "warn", "poor": "bad"}
 LISTED_RETAKES = 6

@@ -140,12 +140,10 @@ class Bench:
                 self.scans = (job, *self.scans) if is_newest else (*self.scans, job)
 
     def _why_view_ended(self) -> str | None:
-        """If it was a fault or a limit that ended it."""
+        """Gives the fault or the limit that ended live view, if one did."""
         events = self._watcher.call(GetEvents()).events
-        recent = (
-            each.text for each in events if each.kind == "fault" and time.time() - each.time < SILENCE_S
-        )
-        return next(recent, None)
+        recent = (each for each in events if time.time() - each.time < SILENCE_S)
+        return next((each.text for each in recent if each.kind == "fault"), None)
 
     def _settled(self, job: Job) -> Job:
         try:

@@ -19,6 +19,9 @@ EXPORTS = {
 }
 
 
+OF_REGIONS = ("spectra.csv", "regions.geojson", "labels.tif")
+
+
 class Exporting:
     def __init__(self, bench: Bench, review: Review) -> None:
         self._bench, self._review = bench, review
@@ -30,9 +33,7 @@ class Exporting:
             raise InputError("Wait for the export that is running, or cancel it.")
         if not (playback and preview and playback.job.finished):
             raise InputError("Only a scan that has ended can be exported.")
-        if kind in ("spectra.csv", "regions.geojson", "labels.tif") and not (
-            annotations and annotations.outlines
-        ):
+        if kind in OF_REGIONS and not (annotations and annotations.outlines):
             raise InputError("Draw a region first.")
         if kind == "map.tif" and not playback.job.has_map:
             raise InputError("This scan has no final map.")
@@ -57,9 +58,8 @@ class Exporting:
             elif annotations and kind == "spectra.csv":
                 exports.export_spectra(cube, read_regions(annotations.path, image.shape[1:]), out)
             elif annotations and kind == "labels.tif":
-                exports.export_labels(
-                    read_labels(annotations.path, image.shape[1:]), out, image.pixel_size_um
-                )
+                labels = read_labels(annotations.path, image.shape[1:])
+                exports.export_labels(labels, out, image.pixel_size_um)
             elif annotations:
                 out.write_bytes(annotations.path.read_bytes())
             return out

@@ -13,7 +13,7 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.plan import JOINED
 from ..pictures import Picture, class_colour
 from . import views
-from .annotations import Annotations, labels_folder
+from .annotations import Annotations, Ring, labels_folder
 from .bench import Bench
 from .playback import Playback, Playbacks
 from .work import LatestTask, in_background
@@ -98,9 +98,8 @@ class Review:
             return
         spectrum = self._bench.client.spectrum(self.scan, x, y, self.radius, preview.image.name)
         values = np.array(spectrum.values, float)
-        kept = (
-            tuple(each for each in self.spots if each.spot != (x, y))[1 - len(SPOT_COLOURS) :] if keep else ()
-        )
+        others = tuple(each for each in self.spots if each.spot != (x, y))
+        kept = others[1 - len(SPOT_COLOURS) :] if keep else ()
         colour = next(each for each in SPOT_COLOURS if all(spot.colour != each for spot in kept))
         if preview is self.preview:
             self.spots = (*kept, Curve(f"{x}, {y}", colour, tuple(values.tolist()), spot=(x, y)))
@@ -108,9 +107,8 @@ class Review:
     def region_curves(self) -> tuple[Curve, ...]:
         """Empty while they are being worked out."""
         preview, annotations = self.preview, self.annotations
-        if not (
-            preview and annotations and self.playback and self.playback.done and (scan := self.playback.scan)
-        ):
+        scan = self.playback.scan if self.playback and self.playback.done else None
+        if not (preview and annotations and scan):
             return ()
         key = preview, annotations, annotations.changes
         return self._compared.of(key, lambda: _compare(scan, preview.image.name, annotations)).result or ()
@@ -120,6 +118,18 @@ class Review:
             raise InputError(self.problem or "Open a scan first.")
         return self.annotations
 
+    def add_outline(self, ring: Ring) -> None:
+        self.editable().add(ring, self.class_name)
+
+    def remove_outline(self, position: int | None) -> None:
+        if position is not None:
+            self.selected = None
+            self.editable().remove(position)
+
+    def undo(self) -> None:
+        self.selected = None
+        self.editable().undo()
+
     def _open_image(self, preview: "Preview | None") -> None:
         self.spots, self.selected, self.annotations, self.problem = (), None, None, None
         self.view = BAND if self.view == BAND else COLOUR
@@ -127,10 +137,9 @@ class Review:
             return
         image = preview.image
         self.band = min(self.band, image.shape[0] - 1)
+        path = labels_folder(self._bench.home) / scan / f"{image.name}.geojson"
         try:
-            self.annotations = Annotations(
-                labels_folder(self._bench.home) / scan / f"{image.name}.geojson", image.shape[1:]
-            )
+            self.annotations = Annotations(path, image.shape[1:])
         except (BandloomError, OSError) as error:
             self.problem = str(error)
 
@@ -142,10 +151,8 @@ class Review:
 
 def _compare(scan: "StoredScan", image: str, annotations: Annotations) -> tuple[Curve, ...]:
     regions = annotations.regions()
-    spectra = Cube.of_scan(scan, image).region_spectra(regions)
+    means, deviations = (each.tolist() for each in Cube.of_scan(scan, image).region_spectra(regions))
     return tuple(
-        Curve(
-            region.name, class_colour(region.class_name or ""), tuple(mean.tolist()), tuple(spread.tolist())
-        )
-        for region, mean, spread in zip(regions, *spectra, strict=True)
+        Curve(region.name, class_colour(region.class_name or ""), tuple(mean), tuple(deviation))
+        for region, mean, deviation in zip(regions, means, deviations, strict=True)
     )

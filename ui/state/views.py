@@ -16,9 +16,8 @@ def band(playback: Playback, name: str, index: int) -> Picture:
     if not preview.has_band(index):
         missing = "was not taken" if playback.done else "has not come yet"
         caption += " is blank, or could not be aligned" if index in preview.usable else f" {missing}"
-    return _placed(
-        playback, pictures.shaded(preview.band(index), words.QUANTITIES[preview.image.mode]), name, caption
-    )
+    picture = pictures.shaded(preview.band(index), words.QUANTITIES[preview.image.mode])
+    return _placed(playback, picture, name, caption)
 
 
 def colour(playback: Playback, name: str) -> Picture:
@@ -51,11 +50,7 @@ def _on_preview(playback: Playback, plane: np.ndarray, header: MapHeader) -> np.
 
 def _placed(playback: Playback, picture: Picture, name: str, caption: str) -> Picture:
     preview = playback.previews[name]
-    parts = (
-        name if len(playback.previews) > 1 else "",
-        caption,
-        f"1/{preview.step} size" * (preview.step > 1),
-    )
+    parts = name * (len(playback.previews) > 1), caption, f"1/{preview.step} size" * (preview.step > 1)
     return replace(
         picture,
         caption=" · ".join(filter(None, parts)),
@@ -67,7 +62,5 @@ def _placed(playback: Playback, picture: Picture, name: str, caption: str) -> Pi
 
 
 def _badged(picture: Picture, header: MapHeader) -> Picture:
-    provisional = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
-    return replace(
-        picture, badge=provisional if header.provisional else "Final map", caution=header.provisional
-    )
+    badge = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
+    return replace(picture, badge=badge if header.provisional else "Final map", caution=header.provisional)
