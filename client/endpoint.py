@@ -5,7 +5,6 @@ import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import urlsplit
 
 import zmq
@@ -28,12 +27,6 @@ KEEPALIVE = {
     zmq.TCP_KEEPALIVE_CNT: 10,
 }
 UNACKNOWLEDGED_MS = 40_000
-
-
-class Endpoint(Protocol):
-    def connect(self, kind: int, port: str) -> zmq.Socket:
-        """A socket to the daemon's `commands`, `stream` or `inlet`. Raises `NoDaemonError`."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -84,6 +77,10 @@ class RemoteEndpoint:
             zmq.CURVE_SECRETKEY: self.key.secret_key.encode(),
         }
         return open_socket(kind, f"tcp://{host}:{first + PORTS.index(port)}", options)
+
+
+Endpoint = LocalEndpoint | RemoteEndpoint
+"""Its `connect` opens a socket to `commands`, `stream` or `inlet`, or raises `NoDaemonError`."""
 
 
 def find_endpoint(home: str | Path | None, address: str | None, key: str | Path | None) -> Endpoint:

@@ -85,10 +85,8 @@ class RigUnderTest:
         # A real device does nothing to the bench's light, so a mixed rig's references would be false.
         references = [] if choice.real else None
         simulated = stack.enter_context(SimulatedRig(choice.sim, home.root, references, choice.mix))
-        self.ready, self.client = (
-            ReadyRig(simulated.rig, home, choice.real, simulated.bench),
-            simulated.client,
-        )
+        self.ready = ReadyRig(simulated.rig, home, choice.real, simulated.bench)
+        self.client = simulated.client
 
 
 def cases_of(choice: RigChoice) -> list[Case]:

@@ -84,8 +84,5 @@ def ports(
     for port, driver, baud, description in found:
         rate = f", baud = {baud}" if baud else ""
         rows[port] = f'{description}  (driver = "{driver}"{rate})' if driver else description
-    emit(
-        as_json,
-        {"ports": [finding._asdict() for finding in found]},
-        rows or "This computer has no serial ports.",
-    )
+    result = {"ports": [finding._asdict() for finding in found]}
+    emit(as_json, result, rows or "This computer has no serial ports.")

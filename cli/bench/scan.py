@@ -1,7 +1,9 @@
-"""Commands that take a scan, hold it, carry on with it, or take some of its frames again."""
+"""Commands that take a reference or a scan, hold a scan, carry on with it, or retake its frames."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +14,9 @@ from .. import options
 from ..data.cube_options import CubeOptions, takes_cube
 from ..models.regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
 from ..output import AcquisitionName, Json, emit
-from .control import exit_unless_succeeded, show_status, watch
+from .control import connect, exit_unless_succeeded, show_status, watch
 
 if TYPE_CHECKING:
-    from ...client import Client
     from ...protocols.models.regions import Verdict
     from ...protocols.rpc.dry_run import DryRunReport, Span
     from ...protocols.rpc.status import Job
@@ -64,7 +65,7 @@ def scan(
     cube_options: CubeOptions,
 ) -> None:
     """Scan through the running daemon, or a private one with --sim, and wait for the results."""
-    from ...client.client import Client, ScanArguments
+    from ...client.client import ScanArguments
     from ...store.files import check_free
 
     choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
@@ -97,7 +98,7 @@ def scan(
     outlines = read_scan_regions(regions) if regions else ()
     with ExitStack() as stack:
         if config is None:
-            client = stack.enter_context(Client())
+            client = stack.enter_context(connect())
         else:
             from ...hil.simulated import private_rig
 
@@ -112,8 +113,14 @@ def scan(
         if queue:
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
-        if truth or phantom is not None:
-            _set_up_phantom(client, phantom, truth)
+        if phantom is not None:
+            from ...hil.phantoms import present_phantom
+
+            present_phantom(client, phantom)
+        if truth:
+            from ...hil.phantoms import save_truth
+
+            save_truth(client, truth)
         job = client.start_scan(choice.plan, **request)
         job = watch(client, job, "Scanning")
         if map_file and job.has_map:
@@ -122,15 +129,6 @@ def scan(
             write_map(client.map(job), map_file)
         verdicts = verdicts_among(client.findings(job)) if outlines and job.path else ()
     report_scan(job, as_json, map_file if job.has_map else None, verdicts)
-
-
-def _set_up_phantom(client: "Client", phantom: int | None, truth: Path | None) -> None:
-    from ...hil import phantoms
-
-    if phantom is not None:
-        phantoms.present_phantom(client, phantom)
-    if truth:
-        phantoms.save_truth(client, truth)
 
 
 def report_scan(
@@ -154,34 +152,62 @@ def _report_dry_run(report: "DryRunReport", as_json: bool) -> None:
     def span(both: "Span", unit: str) -> str:
         return " to ".join(dict.fromkeys(f"{each:.3g}" for each in both)) + f" {unit}"
 
+    dose = report.dose_j_cm2
     summary = {
         "Frames": report.frames,
         "Time": span(report.seconds, "s"),
         "Disk": f"{report.disk_bytes / 1e6:.0f} MB",
-        "Dose": span(report.dose_j_cm2, "J/cm2")
-        if report.dose_j_cm2
-        else "unknown: no irradiance in the rig",
+        "Dose": span(dose, "J/cm2") if dose else "unknown: no irradiance in the rig",
         "Problems": " ".join(report.problems) or "none",
     }
     emit(as_json, report.model_dump(mode="json"), summary)
 
 
+class Kind(StrEnum):
+    white = "white"
+    dark = "dark"
+    blank = "blank"
+    flat = "flat"
+    wavelength = "wavelength"
+
+
+def reference(
+    kind: Annotated[Kind, typer.Argument(help="Which reference.")],
+    plan: options.PlanFile = None,
+    bands: options.Bands = None,
+    model: Annotated[Path | None, typer.Option(help="With no plan, for this model's own.")] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask whether the target is in place.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Take and check the reference that a plan needs."""
+    from ...protocols.scan import PREPARATIONS
+
+    choice = options.plan_choice(plan, bands)
+    with connect() as client:
+        manual = "holder" not in client.status().devices
+        if manual and sys.stdin.isatty() and not yes:
+            typer.confirm(PREPARATIONS[kind.value][1], abort=True, err=True)
+        job = client.start_reference(kind.value, choice.plan, bands=choice.bands, model=model)
+        job = watch(client, job, f"Taking the {kind} reference")
+    taken = job.path if job.state == "complete" else None
+    result = {"reference": taken, "state": job.state, "error": job.error}
+    emit(as_json, result, {"Reference": taken or job.state})
+    exit_unless_succeeded(job)
+
+
 def pause(as_json: Json = False) -> None:
     """Close the light and hold the running scan, or hold the queue."""
-    from ...client import Client
-
-    with Client() as client:
+    with connect() as client:
         show_status(client.pause(), as_json)
 
 
 def resume(scan: Scan = None, same_subject: SameSubject = False, as_json: Json = False) -> None:
     """Carry on with a paused scan or a held queue, or finish a scan that was cut off."""
-    from ...client import Client
-
-    with Client() as client:
-        report_scan(
-            watch(client, client.resume(_whole(scan), same_subject=same_subject), "Scanning"), as_json
-        )
+    with connect() as client:
+        job = client.resume(_whole(scan), same_subject=same_subject)
+        report_scan(watch(client, job, "Scanning"), as_json)
 
 
 def retake(
@@ -195,18 +221,16 @@ def retake(
     as_json: Json = False,
 ) -> None:
     """Take bad frames of a scan again, while the subject is still there."""
-    from ...client import Client
     from ...protocols.scan import FramePlace
 
-    with Client() as client:
+    with connect() as client:
         chosen, places = _whole(scan), []
         if index:
             chosen = chosen or next((job.id for job in client.scans(count=1)), "the latest")
             name = client.describe(chosen).description.image(acquisition).name
             places = [FramePlace(acquisition=name, index=each) for each in index]
-        report_scan(
-            watch(client, client.retake(chosen, places, same_subject=same_subject), "Retaking"), as_json
-        )
+        job = client.retake(chosen, places, same_subject=same_subject)
+        report_scan(watch(client, job, "Retaking"), as_json)
 
 
 def _whole(scan: str | None) -> str | None:

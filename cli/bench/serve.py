@@ -1,8 +1,9 @@
-"""Commands that serve until they are stopped: the daemon, a stage host, a simulated device."""
+"""Commands that serve until stopped (daemon, stage host, simulated device), and the daemon's keys."""
 
 import os
 import time
 from contextlib import ExitStack, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from ...protocols.errors import InputError, NoDaemonError
 from .. import options
 from ..data.cube_options import CubeOptions, takes_cube
 from ..output import Json, emit, note
+from .control import connect
 
 # An order to end that reaches another thread does not wake a sleeping one.
 WAKE_S = 0.05
@@ -45,7 +47,6 @@ def serve(
     cube_options: CubeOptions,
 ) -> None:
     """Run the daemon until it is stopped."""
-    from ...client import Client
     from ...client.endpoint import LocalEndpoint, split_address
     from ...daemon.supervisor.service import Daemon, Serving
     from ...protocols.home import Home
@@ -74,7 +75,7 @@ def serve(
 
             note("Starting the simulated bench and taking its references.")
             stack.enter_context(SimulatedRig(config, serving=serving, stages=stage or ()))
-        with Client(endpoint=LocalEndpoint(Home.find())) as client:
+        with connect(endpoint=LocalEndpoint(Home.find())) as client:
             status = client.status()
         where = f"\nThe bench screen is at {status.url}" if status.url else ""
         ready = f"Rig '{status.rig}' is ready. Ctrl-C stops the daemon.{where}"
@@ -88,14 +89,13 @@ def host(
     name: Annotated[str, typer.Argument(help="Which of its hosts to run.")],
 ) -> None:
     """Run one of the rig's stage hosts here, for the daemon at BANDLOOM_ADDRESS."""
-    from ...client import Client
     from ...daemon.host.host import StageHost
     from ...pipeline.runner import warm_up
     from ...store.settings import read_rig
 
     hosts = read_rig(rig).stage_hosts
     warm_up()
-    with suppress(KeyboardInterrupt), Client() as client:
+    with suppress(KeyboardInterrupt), connect() as client:
         stage_host = StageHost(name, hosts, client)
         note(f"Host '{name}' is ready. Ctrl-C stops it.")
         while True:
@@ -128,3 +128,35 @@ def sim(
         emit(as_json, {"port": port.url, "device": device, "baud": baud}, port.url)
         while True:
             time.sleep(3600)
+
+
+class Action(StrEnum):
+    add = "add"
+    list = "list"
+    remove = "remove"
+
+
+def keys(
+    action: Annotated[Action, typer.Argument()] = Action.list,
+    name: Annotated[str | None, typer.Argument(help="The client's name.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The new key's file; NAME.key if left out.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="It may look, but not command.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make, list and remove the keys of clients on other machines."""
+    from ...daemon.keyring import Keyring
+    from ...protocols.home import Home
+
+    keyring = Keyring(Home.find())
+    if action == Action.list:
+        known = {key.name: "read-only" if key.read_only else "full" for key in keyring.keys()}  # noqa: SIM118
+        return emit(as_json, {"keys": known}, known or "There are no keys.")
+    if name is None:
+        raise InputError(f"Name the key: `bandloom keys {action} NAME`.")
+    if action == Action.remove:
+        keyring.remove(name)
+        return emit(as_json, {"removed": name}, f"Key '{name}' is removed.")
+    out = out or Path(f"{name}.key")
+    keyring.add(name, out, read_only)
+    advice = f"Move {out} to the client's machine, and set BANDLOOM_KEY to it there."
+    emit(as_json, {"key": out.absolute()}, advice)

@@ -1,10 +1,14 @@
-"""The checks of a lamp. None puts a lamp out: that would start its lock-out and void its references."""
+"""The checks of lamps, and of the controllers of their shutters and wheels.
 
+None puts a lamp out: that would start its lock-out and void its references.
+"""
+
+import time
 from typing import cast
 
 from ...protocols.errors import InputError
-from .light import Light, light_between
-from .results import CheckFinding, FailError, SkipError, require
+from .light import light_between
+from .results import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_FLICKER = 0.02
@@ -35,8 +39,8 @@ def burns(session: Session, name: str) -> CheckFinding:
 
 
 def shines(session: Session, name: str) -> CheckFinding:
-    """A controller confirms the moves of a shutter that is stuck, so only light proves them."""
-    light = _light(session, name)
+    """Proves a shutter by its light, since a controller confirms the moves of one that is stuck."""
+    light = light_between(session, list(session.rig.cameras), [name])
     dark = light.dark(light.exposure_ms)
     levels = [light.mean(light.take(lit).pixels) - dark for _ in range(3) for lit in (True, False)]
     lit, unlit = levels[::2], levels[1::2]
@@ -79,5 +83,39 @@ def dims(session: Session, name: str) -> CheckFinding:
     return CheckFinding(f"It went to a level of {found:.2f}, and back to {level:.2f}.")
 
 
-def _light(session: Session, name: str) -> Light:
-    return light_between(session, list(session.rig.cameras), [name])
+def shutters(session: Session, name: str) -> CheckFinding:
+    controller = session.device(name)
+    require(not any(controller.shutters().values()), "A shutter is open, though connecting must close all.")
+    lamps = {lamp: spec.shutter for lamp, spec in session.rig.lamps.items() if spec.controller == name}
+    if not lamps:
+        raise NotApplicableError("No lamp stands behind it.")
+    slowest_ms = 0.0
+    for lamp, shutter in lamps.items():
+        session.allow_light(lamp)
+        session.shutters.open(lamp)
+        found = [each for each, is_open in controller.shutters().items() if is_open]
+        require(found == [shutter], f"Told to open {shutter}, it reports {', '.join(found) or 'none'} open.")
+        started = time.perf_counter()
+        session.shutters.close()
+        slowest_ms = max(slowest_ms, 1000 * (time.perf_counter() - started))
+        require(not any(controller.shutters().values()), f"Shutter {shutter} does not close.")
+    return CheckFinding(
+        f"Each shutter opens alone, and closes within {slowest_ms:.0f} ms.",
+        {"closing_ms": round(slowest_ms, 1)},
+    )
+
+
+def wheels(session: Session, name: str) -> CheckFinding:
+    controller, visited = session.device(name), 0
+    for wheel, spec in session.rig.wheels.items():
+        if spec.controller != name:
+            continue
+        for position in (*range(len(spec.positions)), 0):
+            wanted = controller.wheels() | {spec.wheel: position}
+            session.turn_wheel(wheel, position)
+            require(
+                (found := controller.wheels()) == wanted,
+                f"With '{wheel}' turned to {position}, its wheels read back {found}, not {wanted}.",
+            )
+        visited += len(spec.positions)
+    return CheckFinding(f"All {visited} positions were reached, and read back.")

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, get_args
 from xml.etree import ElementTree
 
 from ..mixing import ReadyRig, sections
@@ -19,8 +19,9 @@ class Report:
     ready: ReadyRig
     results: list[CheckResult]
 
-    def count(self, outcome: Outcome) -> int:
-        return sum(result.outcome == outcome for result in self.results)
+    @property
+    def counts(self) -> dict[Outcome, int]:
+        return {each: sum(result.outcome == each for result in self.results) for each in get_args(Outcome)}
 
     @property
     def proven(self) -> bool:
@@ -29,28 +30,22 @@ class Report:
 
     def rig_lines(self) -> str:
         """TOML for the user's rig file. A mixed rig's simulated devices have no place in it."""
-        tables, real = [], self.ready.real
+        tables, real, by_device = [], self.ready.real, self._by_device()
         for device, section in sections(self.ready.rig).items():
-            lines = [
-                f"{key} = {value:g}"
-                for result in self.results
-                if result.device == device
-                for key, value in result.settings.items()
-            ]
+            results = by_device.get(device, ())
+            lines = [f"{key} = {value:g}" for result in results for key, value in result.settings.items()]
             if lines and (device in real or not real):
                 name = real.get(device, device)
                 tables.append("\n".join([f"[{section}.{json.dumps(name) if '.' in name else name}]", *lines]))
         return "\n\n".join(tables)
 
     def as_dict(self) -> dict[str, Any]:
+        real = self.ready.real
         return {
             "rig": self.ready.rig.name,
-            **{outcome: self.count(outcome) for outcome in ("passed", "failed", "skipped")},
+            **self.counts,
             "proven": self.proven,
-            "checks": [
-                asdict(result) | {"simulated": result.device not in self.ready.real}
-                for result in self.results
-            ],
+            "checks": [asdict(each) | {"simulated": each.device not in real} for each in self.results],
             "rig_lines": self.rig_lines(),
         }
 
@@ -65,25 +60,27 @@ class Report:
                     head = " " * 24
         if pasted := self.rig_lines():
             lines += ["", "Measured, for these tables of the rig file:", "", pasted]
-        totals = ", ".join(f"{self.count(outcome)} {outcome}" for outcome in ("passed", "failed", "skipped"))
+        totals = ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items())
         if not self.proven:
-            verdict = " The rig is NOT proven" + ("." if self.count("failed") else ": a skip proves nothing.")
+            verdict = " The rig is NOT proven" + (
+                "." if self.counts["failed"] else ": a skip proves nothing."
+            )
         else:
-            verdict = " Those that were skipped do not apply to this rig." * bool(self.count("skipped"))
+            verdict = " Those that were skipped do not apply to this rig." * bool(self.counts["skipped"])
         return "\n".join([*lines, "", f"{totals}.{verdict}"])
 
     def as_junit(self) -> str:
         root = ElementTree.Element("testsuites", name=self.ready.rig.name)
         for device, results in self._by_device().items():
-            part = Report(self.ready, results)
+            counts = Report(self.ready, results).counts
             suite = ElementTree.SubElement(
                 root,
                 "testsuite",
                 name=self._title(device),
                 tests=str(len(results)),
-                failures=str(part.count("failed")),
+                failures=str(counts["failed"]),
                 errors="0",
-                skipped=str(part.count("skipped")),
+                skipped=str(counts["skipped"]),
                 time=f"{sum(result.seconds for result in results):.3f}",
             )
             for result in results:

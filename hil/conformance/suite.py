@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.rig import Rig
 from ..mixing import sections, spec_of
-from . import cameras, connections, controllers, filters, lamps, stages
+from . import cameras, connections, filters, lamps, stages
 from .results import CheckFinding, CheckResult, FailError, NotApplicableError, SkipError
 from .session import Session
-from .settling import settling
 
 Check = Callable[[Session, str], CheckFinding]
 
 # These come last: a lamp's ignition can upset a camera that is already open.
-NEED_A_CAMERA = (lamps.shines, filters.trigger, settling)
+NEED_A_CAMERA = (lamps.shines, filters.trigger, filters.settling)
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,10 @@ class Case:
             found = CheckFinding("", unsafe=str(error))
         except Exception as error:  # A user's own driver may raise anything.
             found = CheckFinding("", unsafe=f"It raised {type(error).__name__}: {error}")
-        return CheckResult(
-            self.device,
-            self.name,
-            "failed" if found.unsafe else "passed",
-            f"{found.message} {found.unsafe or ''}".strip(),
-            round(time.perf_counter() - started, 3),
-            found.figures,
-            found.settings,
-            found.advice,
-        )
+        message = f"{found.message} {found.unsafe or ''}".strip()
+        outcome, seconds = "failed" if found.unsafe else "passed", round(time.perf_counter() - started, 3)
+        measured = found.figures, found.settings, found.advice
+        return CheckResult(self.device, self.name, outcome, message, seconds, *measured)
 
 
 def cases(rig: Rig, only: Collection[str] = ()) -> list[Case]:
@@ -75,9 +68,9 @@ def _suite(rig: Rig, name: str) -> Iterator[Check]:
         yield connections.line
     match sections(rig)[name]:
         case "controllers":
-            yield controllers.shutters
+            yield lamps.shutters
             if any(wheel.controller == name for wheel in rig.wheels.values()):
-                yield controllers.wheels
+                yield lamps.wheels
         case "lamps":
             yield from () if spec.driver == "manual" else (lamps.burns, lamps.dims)
             yield lamps.shines
@@ -85,7 +78,7 @@ def _suite(rig: Rig, name: str) -> Iterator[Check]:
             yield filters.tunes
             if any(camera.filter == name and camera.triggers_filter for camera in rig.cameras.values()):
                 yield filters.trigger
-            yield settling
+            yield filters.settling
         case "stages":
             yield from (stages.homes, stages.moves, stages.stops)
         case _:

@@ -160,7 +160,7 @@ def test_a_check_that_cannot_apply_neither_proves_a_rig_nor_stands_in_the_way(re
     mixed = replace(ready, real={"camera": "camera"})
     for only, proven in ((["linearity"], False), (["linearity", "camera:connects"], True)):
         report = Report(mixed, list(run(mixed, *only).values()))
-        assert (report.count("skipped"), report.proven, "NOT proven" in report.as_text()) == (
+        assert (report.counts["skipped"], report.proven, "NOT proven" in report.as_text()) == (
             1,
             proven,
             not proven,
