@@ -13,7 +13,7 @@ RETRY_S = 0.02
 
 
 def close_light(rig: Rig, timeout_s: float = PORT_RELEASE_S) -> bool:
-    """Connecting to a controller closes its shutters. Gives whether every one confirmed it in time."""
+    """Closes the shutters by connecting to each controller. Gives whether all confirmed it in time."""
     deadline, left = time.perf_counter() + timeout_s, rig.controllers
     while left := {name: spec for name, spec in left.items() if not _close_shutters(name, spec)}:
         if time.perf_counter() > deadline:
@@ -33,7 +33,7 @@ def _close_shutters(name: str, spec: SerialSpec) -> bool:
 
 
 def stop_stages(rig: Rig) -> None:
-    """Only those on a port: a vendor's library could hang or crash this process too."""
+    """Stops the stages that are on a port: a vendor's library could hang or crash this process too."""
     for name, spec in rig.stages.items():
         try:
             if spec.port:

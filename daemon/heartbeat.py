@@ -21,7 +21,7 @@ def heartbeat() -> bytes:
 
 
 class Pulse:
-    """Missed heartbeats are counted rather than timed, so that a stall of the listener blames nobody."""
+    """Counts missed heartbeats. They are not timed, so that a stall of the listener blames nobody."""
 
     def __init__(self) -> None:
         self.process: psutil.Process | None = None

@@ -27,14 +27,14 @@ def private_folder(home: Home) -> Path:
 
 
 class Keyring:
-    """Read from the disk each time, so that a removed key stops working at once."""
+    """Keeps clients' keys. It reads the disk each time, so that a removed key stops working at once."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
         self._folder = home.private / "keys"
 
     def keys(self) -> list[KnownKey]:
-        """A damaged key opens nothing. An error here would end pyzmq's authenticator, and lock out all."""
+        """Lists the undamaged keys. An error here would end pyzmq's authenticator, and lock out all."""
         keys = []
         for path in sorted(self._folder.glob("*.json")):
             with suppress(OSError, ValueError):

@@ -98,7 +98,7 @@ def share(source: Path, target: Path) -> None:
 
 
 def flush_folder(path: Path) -> None:
-    """Otherwise a power cut can lose a new name. Windows has no such call, and journals names itself."""
+    """Makes a folder's new names outlast a power cut. Windows has no such call, and journals names."""
     if not (IS_WINDOWS or _is_in_draft(path)):
         _flush(path)
 
@@ -109,7 +109,7 @@ def _is_in_draft(path: Path) -> bool:
 
 
 def flush_tree(path: Path) -> None:
-    """Otherwise a power cut can leave a name without its content."""
+    """Flushes a file or a whole folder, lest a power cut leave a name without its content."""
     if path.is_dir():
         for child in path.iterdir():
             flush_tree(child)

@@ -28,7 +28,7 @@ from .engine import manual
 from .engine.run import Run
 from .engine.sequencer import Sequencer
 from .instrument import Instrument
-from .preflight.dry_run import dry_run
+from .preflight.estimate import dry_run
 from .safety import stuck_shutter
 from .safety.power import staying_awake
 from .safety.shutters import SLEPT, LightCutError

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import repeat
@@ -23,15 +23,19 @@ from ...protocols.products import Product
 from ...protocols.rig import HostSpec
 from ...protocols.rpc.status import Job
 from ...protocols.rpc.wire import Failure
+from ...protocols.scan import ScanDescription
 from ...store.model import model_from_bytes
-from .sources import GapError, Upstream, current_frames
 from .watchdog import StageWatchdog
 
 ALIVE_S = 5.0
+# With frames stored that the earlier host has not passed on, this long a silence means that they are lost.
+UPSTREAM_SILENCE_S = 3.0
 
 
 class StageHost:
-    """A host that comes after another takes that one's frames. Where it misses any, it starts again
+    """Runs one host's stages on every scan.
+
+    A host that comes after another takes that one's frames. Where it misses any, it starts again
     from the raw frames and runs the earlier stages itself, which gives the same result.
     """
 
@@ -77,7 +81,7 @@ class StageHost:
                 self._client.call(GetWork(host=self._name))
 
     def _give_up(self) -> None:
-        """A thread cannot be stopped, so the process ends. The supervisor starts a local one again."""
+        """Ends the process, since a stuck thread cannot be stopped. A local host is started again."""
         stuck = BandloomError(
             f"A stage of host '{self._name}' made no progress in {self._timeout_s:g} s; the host's log shows "
             f"where. `resume` tries again. If the stage is only slow, raise hosts.{self._name}.timeout_s."
@@ -121,7 +125,7 @@ class StageHost:
                 self._hand_in(scan, topic, output)
 
     def _runner(self, contents: ScanContents, stages: tuple[str, ...]) -> PipelineRunner:
-        """Preparing a model takes time, and the next scan mostly uses the same one."""
+        """Gives a cached runner: preparing a model takes time, and the next scan mostly uses the same."""
         if contents.description.classified and "classify" in stages:
             _, (file,) = self._client.connection.exchange(GetModel(scan=contents.description.id))
             if file.tobytes() != self._model_file:
@@ -147,3 +151,44 @@ class StageHost:
 def _stages_before(name: str, hosts: Mapping[str, HostSpec]) -> tuple[str, ...]:
     after = hosts[name].after
     return (*_stages_before(after, hosts), *hosts[after].stages) if after else ()
+
+
+class GapError(Exception):
+    """A frame of the earlier host was missed. Those are not stored, so it cannot be fetched."""
+
+
+class Upstream:
+    """The frames that another host's last stage publishes."""
+
+    def __init__(self, client: Client, topic: str) -> None:
+        self._client = client
+        self._topic = topic
+        self._subscription = client.subscribe(topic)
+
+    def frames(self, description: ScanDescription) -> Iterator[Frame]:
+        wanted, heard = 0, time.perf_counter()
+        while wanted < description.frame_count:
+            message = self._subscription.receive(QUIET_S)
+            if message and message.topic == self._topic and message.body.get("scan_id") == description.id:
+                frame = message.frame()
+                if frame.header.number != wanted:
+                    raise GapError
+                yield frame
+                wanted, heard = wanted + 1, time.perf_counter()
+                continue
+            job = self._client.job(description.id)
+            if job.frames_written == wanted:
+                if not job.acquiring:
+                    return
+                heard = time.perf_counter()
+            elif time.perf_counter() - heard > UPSTREAM_SILENCE_S:
+                raise GapError
+
+
+def current_frames(client: Client, job: Job) -> Iterator[Frame]:
+    """Once a scan with retakes has ended: the frames that count, in the order that they were first taken."""
+    while client.job(job).acquiring:
+        time.sleep(QUIET_S / 5)
+    # A later frame takes the place of an earlier one, and keeps its position.
+    newest = {(header.acquisition, header.index): header.number for header in client.describe(job).frames}
+    return (client.frame(job, number) for number in newest.values())

@@ -10,8 +10,7 @@ from ...protocols.home import Home
 from ...protocols.rpc.children import Greeting, WebSetup
 from ..children import Parent
 from ..keyring import Keyring
-from .access import RequireToken
-from .routes import build_app
+from .routes import RequireToken, build_app
 
 MOST_CONNECTIONS = 256
 

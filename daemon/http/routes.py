@@ -1,7 +1,12 @@
-"""One route for each command of the table."""
+"""Serves a route for each command, to holders of a token.
+
+There are no cookies, so a page in the operator's browser has nothing to ride on.
+"""
 
 import asyncio
 import json
+import re
+import secrets
 import time
 from collections.abc import AsyncIterator
 from functools import partial
@@ -10,16 +15,19 @@ from typing import Any
 import numpy as np
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...client.connection import Connection
 from ...client.stream import first_event
 from ...protocols import errors
 from ...protocols.commands import COMMANDS, Abort, Command, GetEvents, LoadModel, R
-from ...protocols.errors import BandloomError, InputError
+from ...protocols.errors import BandloomError, DeniedError, InputError
 from ...protocols.rpc import wire
+from ..keyring import Keyring
 from .openapi import specification
 
 STATUSES = {
@@ -32,6 +40,7 @@ STATUSES = {
 }
 EVENT_POLL_S = 0.05
 HEARTBEAT_S = 5.0
+TOKEN_IN_PATH = re.compile(r"/k/([\w-]+)(?=/)")
 
 
 def failure(error: BandloomError, status: int | None = None) -> Response:
@@ -107,3 +116,31 @@ async def _stream_events(connection: Connection, request: Request) -> Response:
             await asyncio.sleep(EVENT_POLL_S)
 
     return StreamingResponse(lines(), media_type="text/event-stream")
+
+
+class RequireToken:
+    """Refuses requests without a token, given as `Authorization: Bearer TOKEN` or a leading `/k/TOKEN`."""
+
+    def __init__(self, app: ASGIApp, keyring: Keyring, owner_secret: str | None) -> None:
+        self._app = app
+        self._keyring = keyring
+        self._owner_secret = owner_secret
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        in_path = TOKEN_IN_PATH.match(scope["path"])
+        token = in_path[1] if in_path else headers.get("authorization", "").removeprefix("Bearer ")
+        is_owner = bool(self._owner_secret) and secrets.compare_digest(
+            token.encode(), f"{self._owner_secret}".encode()
+        )
+        key = None if is_owner else self._keyring.by_token(token)
+        if "origin" in headers:
+            app = failure(DeniedError("Web pages may not use this port."))
+        elif is_owner or key:
+            app = self._app
+            scope = {**scope, "root_path": in_path[0] if in_path else "", "key": key and key.name}
+        else:
+            app = failure(
+                DeniedError("This needs a token: `bandloom status --json` gives an address with it."), 401
+            )
+        await app(scope, receive, send)

@@ -1,4 +1,4 @@
-"""Who gets in: the owner, by the secret of this run on loopback; others by CURVE, each with a key."""
+"""Admits the owner by this run's secret on loopback, and others by CURVE, each with a key."""
 
 import asyncio
 import errno
@@ -39,7 +39,7 @@ class Caller:
 
 class Authenticator:
     def __init__(self, home: Home, listen: tuple[str, int] | None = None) -> None:
-        """`listen` is a further address, and the first of three ports in a row."""
+        """Starts authenticating. `listen` is a further address, and the first of three ports in a row."""
         self._home = home
         self._listen = listen
         self._keyring = Keyring(home)
@@ -124,12 +124,12 @@ class Authenticator:
         write_durably(self._home.address_file, self.address.model_dump_json().encode())
 
     def close(self) -> None:
-        """Ends the threads that use its sockets too."""
+        """Closes the ports, which ends the threads that use their sockets."""
         remove(self._home.address_file)
         self.context.term()
 
     def _authenticate(self) -> None:
-        """pyzmq's own thread for this needs socket readers, which Windows' event loop lacks."""
+        """Answers ZAP requests. pyzmq's own thread needs socket readers, which Windows' event loop lacks."""
         with (
             self._authenticator.zap_socket as requests,
             asyncio.Runner() as runner,
@@ -144,7 +144,7 @@ class Authenticator:
 
 
 def _bind_fixed_port(socket: zmq.Socket, url: str) -> None:
-    """On Windows ZeroMQ's own listener is exclusive, which bars its port until old connections time out."""
+    """Binds a port that can be bound again at once; on Windows, ZeroMQ's own listener would bar it."""
     if sys.platform == "win32":
         host, _, number = url.removeprefix("tcp://").rpartition(":")
         socket.use_fd = create_server((host.strip("*"), int(number))).detach()

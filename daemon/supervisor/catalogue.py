@@ -1,4 +1,4 @@
-"""Finding a scan by its id or its path."""
+"""Finds a scan by its id or its path."""
 
 import re
 import secrets
@@ -30,7 +30,7 @@ OPEN_SCANS = 8
 
 
 def new_id(after: str = "") -> str:
-    """Says the time and nothing of the subject. It sorts behind `after` even if the clock has gone back."""
+    """Makes an id from the time alone. It sorts behind `after` even if the clock has gone back."""
     moment = datetime.now(UTC)
     with suppress(ValueError):
         last = datetime.strptime(after[:-5], ID_TIME).replace(tzinfo=UTC)
@@ -58,7 +58,7 @@ class ScanCatalogue:
             return self._last_id
 
     def note_turn(self, job_id: str) -> None:
-        """A queued scan starts now."""
+        """Records that a queued scan starts now."""
         for earlier in self._turns.glob(f"*.{job_id}"):
             earlier.unlink()
         write_durably(self._turns / f"{self.new_id()}.{job_id}", b"")

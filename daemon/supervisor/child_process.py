@@ -1,23 +1,33 @@
-"""Child processes that own no device: each is simply started again when it dies or freezes."""
+"""Starts the processes that own no device, and starts each again when it dies or freezes."""
 
 import math
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ...protocols.base import FrozenModel
 from ...protocols.errors import BandloomError
-from ...protocols.rpc.children import Greeting
+from ...protocols.home import Home
+from ...protocols.rig import HostSpec
+from ...protocols.rpc.children import Greeting, HostSetup
+from ...protocols.rpc.status import Address
 from ..children import Child
 from ..heartbeat import SLOW_HEARTBEAT_S
+from .jobs import Jobs
 
 RESTART_PAUSE_S = 0.5
 # A long call into a library can hold up the heartbeat.
 FREEZE_TIMEOUT_S = 60.0
+DEATHS_FOR_ONE_SCAN = 3
+# Long enough to restart a host by hand.
+REMOTE_SILENCE_S = 120.0
 
 
 class ChildProcess:
-    """Its first line says that it is ready."""
+    """Keeps one child running. Its first line says that it is ready."""
 
     def __init__(
         self,
@@ -75,3 +85,52 @@ class ChildProcess:
         with self._spawning:
             if not self._closing.is_set():
                 self._child = self._spawn()
+
+
+class WorkerPool:
+    """Starts the local stage hosts, and gives up on work that a host will never finish."""
+
+    def __init__(self, hosts: dict[str, HostSpec], address: Address, home: Home, jobs: Jobs) -> None:
+        self._jobs = jobs
+        self._home = home
+        self._deaths: Counter[tuple[str, str]] = Counter()
+        self._heard = {name: time.perf_counter() for name, host in hosts.items() if host.remote}
+        self._closing = threading.Event()
+        self.local = {
+            name: ChildProcess(
+                "bandloom.daemon.host",
+                HostSetup(name=name, hosts=hosts, address=address),
+                home.logs / f"host-{name}.log",
+                partial(self._died, name),
+                host.timeout_s,
+            )
+            for name, host in hosts.items()
+            if not host.remote
+        }
+        if self._heard:
+            threading.Thread(target=self._watch_remote, name="remote hosts", daemon=True).start()
+
+    def heard_from(self, name: str) -> None:
+        if name in self._heard:
+            self._heard[name] = time.perf_counter()
+
+    def close(self) -> None:
+        self._closing.set()
+        for child in self.local.values():
+            child.close()
+
+    def _died(self, name: str) -> None:
+        """A host catches up from the store when it is back, unless one scan keeps killing it."""
+        if job := self._jobs.work_for(name):
+            self._deaths[name, job.id] += 1
+            if self._deaths[name, job.id] >= DEATHS_FOR_ONE_SCAN:
+                why = f"Stage host '{name}' keeps dying or freezing; see {self._home.logs}."
+                self._jobs.work_done(name, job.id, why)
+
+    def _watch_remote(self) -> None:
+        while not self._closing.wait(1):
+            for name, heard in self._heard.items():
+                job = self._jobs.work_for(name)
+                if job and not job.acquiring and time.perf_counter() - heard > REMOTE_SILENCE_S:
+                    why = f"Stage host '{name}' is silent: start `bandloom host`."
+                    self._jobs.work_done(name, job.id, why)

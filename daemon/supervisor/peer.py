@@ -1,17 +1,20 @@
-"""What the daemon owes one connection to its command port. One that does not read holds up only itself."""
+"""Limits the rate of requests, and holds their answers. A client that does not read holds up only itself."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+import time
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import zmq
 
-from ...protocols.errors import BusyError
+from ...protocols.errors import BusyError, TooFastError
 
 MOST_WAITING = 256
 MOST_UNREAD = 10_000
 READS_AT_ONCE = 4
 ENVELOPE_PARTS, ENVELOPE_PART_BYTES = 32, 255
+REQUESTS_A_SECOND = 1000
+MOST_SENDERS = 1024
 
 
 def split_envelope(parts: Sequence[zmq.Frame]) -> tuple[list[bytes], Sequence[zmq.Frame]]:
@@ -25,7 +28,7 @@ def split_envelope(parts: Sequence[zmq.Frame]) -> tuple[list[bytes], Sequence[zm
 
 
 class Peer:
-    """Reads wait here as requests, which are small, until there is room for their answers."""
+    """Holds one connection's answers, and its reads until there is room for their answers."""
 
     def __init__(self, identity: bytes) -> None:
         self.identity = identity
@@ -79,3 +82,20 @@ class Peer:
             self.unsent.append([*envelope, *reply])
         else:
             self.ignored, self.last_envelope = self.ignored + 1, envelope
+
+
+class RateLimit:
+    """Limits a sender's rate; it may use up one second's requests at once."""
+
+    def __init__(self) -> None:
+        self._rested_at: OrderedDict[Hashable, float] = OrderedDict()
+
+    def admit(self, sender: Hashable) -> None:
+        now = time.perf_counter()
+        rested_at = max(self._rested_at.get(sender, now), now)
+        if rested_at > now + 1:
+            raise TooFastError(f"More than {REQUESTS_A_SECOND} requests a second: wait, and send it again.")
+        self._rested_at[sender] = rested_at + 1 / REQUESTS_A_SECOND
+        self._rested_at.move_to_end(sender)
+        if len(self._rested_at) > MOST_SENDERS:
+            self._rested_at.popitem(last=False)

@@ -131,7 +131,7 @@ class ScanQueue:
                     self._overtaken[entry.task.id] = what
 
     def _after(self, started: Entry) -> list[Entry]:
-        """The entries that are left. Its repeats will be compared with it."""
+        """Gives the entries left once one has started. Its repeats will be compared with it."""
         left = [each for each in self._entries if each.task.id != started.task.id]
         return self._in_series(started, left, follows=started.task.path)
 

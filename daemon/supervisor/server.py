@@ -19,8 +19,7 @@ from ...protocols.commands import COMMANDS, Abort, Command, GetStatus, Request, 
 from ...protocols.errors import BandloomError, BusyError, DeniedError, InputError
 from ...protocols.rpc import wire
 from .authenticator import Authenticator, Caller
-from .peer import MOST_UNREAD, MOST_WAITING, Peer, split_envelope
-from .rate import RateLimit
+from .peer import MOST_UNREAD, MOST_WAITING, Peer, RateLimit, split_envelope
 
 REMEMBERED_REPLIES = 1024
 REMEMBERED_SNAPS = 8

@@ -33,13 +33,10 @@ class Outline:
 
 
 def read_outlines(path: Path) -> list[Outline]:
-    """Points and lines are left out."""
-    if path.suffix.lower() in IMAGEJ:
-        with reading(path, "ImageJ ROIs"):
-            outlines = _imagej(path)
-    else:
-        with reading(path, "GeoJSON"):
-            outlines = _geojson(path)
+    """Reads a file's closed outlines; points and lines are left out."""
+    kind, read = ("ImageJ ROIs", _imagej) if path.suffix.lower() in IMAGEJ else ("GeoJSON", _geojson)
+    with reading(path, kind):
+        outlines = read(path)
     if not all(np.isfinite(ring).all() for each in outlines for rings in each.polygons for ring in rings):
         raise InputError(f"{path} has a corner that is not a number.")
     # Systems differ in how they store an accent, which must not make two classes of one.

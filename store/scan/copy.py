@@ -14,7 +14,7 @@ from .export import NO_DATE
 
 
 def copy_scan(scan: StoredScan, path: Path, anonymous: bool = False, overwrite: bool = False) -> None:
-    """An image that lacks frames becomes float32, so that other Zarr readers find NaN there and not zeros."""
+    """Copies a scan. An image that lacks frames becomes float32, so that Zarr readers find NaN there."""
     with new_path(path, overwrite) as draft:
         _copy(scan, draft, anonymous, scan.description.subject)
 

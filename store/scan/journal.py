@@ -40,11 +40,10 @@ class Journal:
         with self._lock, patiently(self._path.open, "rb") as file:
             file.seek(self._bytes_read)
             for text in file:
-                if text.endswith(b"\n"):
-                    self._take(text)
-                    self._bytes_read += len(text)
-                else:
+                if not text.endswith(b"\n"):
                     break
+                self._take(text)
+                self._bytes_read += len(text)
 
     def append(self, entries: Sequence[FrameHeader | FinishStatus]) -> None:
         """For the scan's one writer; returns once the lines are on the disk."""

@@ -9,7 +9,7 @@ from bandloom.daemon.acquisition.engine import manual
 from bandloom.daemon.acquisition.engine.run import Run
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
 from bandloom.daemon.acquisition.instrument import Instrument
-from bandloom.daemon.acquisition.preflight.dry_run import dry_run
+from bandloom.daemon.acquisition.preflight.estimate import dry_run
 from bandloom.daemon.messages import AcquisitionTask
 from bandloom.daemon.supervisor.catalogue import ScanCatalogue, new_id
 from bandloom.hil.simulated import take_references, warm_lamps

@@ -25,7 +25,7 @@ from openapi_spec_validator import validate
 from bandloom.client import Client
 from bandloom.client.endpoint import LocalEndpoint, RemoteEndpoint
 from bandloom.daemon.keyring import Keyring
-from bandloom.daemon.supervisor import rate
+from bandloom.daemon.supervisor import peer
 from bandloom.daemon.supervisor.service import Serving
 from bandloom.protocols.commands import COMMANDS
 from bandloom.protocols.errors import DeniedError, InputError, NoDaemonError, TooFastError
@@ -268,9 +268,9 @@ def test_clients_in_other_languages(rig, program, needs, example):
 
 def test_requests_past_the_rate_are_refused_until_the_sender_rests(monkeypatch):
     clock = SimpleNamespace(perf_counter=lambda: 0.0)
-    monkeypatch.setattr(rate, "time", clock)
-    limit = rate.RateLimit()
-    for _ in range(rate.REQUESTS_A_SECOND - 1):
+    monkeypatch.setattr(peer, "time", clock)
+    limit = peer.RateLimit()
+    for _ in range(peer.REQUESTS_A_SECOND - 1):
         limit.admit("hasty")
     with pytest.raises(TooFastError):
         for _ in range(3):

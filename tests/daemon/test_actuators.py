@@ -10,6 +10,7 @@ from bandloom.daemon.acquisition.actuators.actuator import Actuator
 from bandloom.daemon.acquisition.actuators.registry import ACTUATORS
 from bandloom.daemon.acquisition.engine.resolution import ResolvedAcquisition
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
+from bandloom.daemon.acquisition.exposure.auto_exposure import Exposure
 from bandloom.daemon.acquisition.safety.shutters import LightCutError
 from bandloom.protocols.data.events import Channel, Event
 from bandloom.protocols.errors import DeviceError
@@ -30,7 +31,7 @@ def rig(tmp_path_factory):
 
 def run(sequencer, events):
     resolved = ResolvedAcquisition(Acquisition(bands=(600,), exposure_ms=2), sequencer.instrument)
-    return sequencer.run(resolved, events, resolved.exposure(0, (2, 2)))
+    return sequencer.run(resolved, events, Exposure(resolved.meter(0), (2, 2)))
 
 
 def event(index, centre_nm, **states):

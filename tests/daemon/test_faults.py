@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from bandloom.daemon.acquisition.checks import ambient_light, post_scan
+from bandloom.daemon.acquisition.checks import light, post_scan
 from bandloom.drivers.varispec import VariSpec
 from bandloom.protocols.errors import BandloomError, DeviceError
 from tests.daemon.acquiring import acquiring, plan_of
@@ -207,7 +207,7 @@ def test_filter_and_frames_are_brought_back_in_step(triggered, plan, kind):
 )
 def test_with_real_delays_each_frame_has_settled(tmp_path, monkeypatch, config):
     # So that a short scan has several looks at the room, and several tables.
-    monkeypatch.setattr(ambient_light, "BANDS_PER_BACKGROUND", 10)
+    monkeypatch.setattr(light, "BANDS_PER_BACKGROUND", 10)
     monkeypatch.setattr(VariSpec, "table_size", 5)
     with acquiring(tmp_path, **config) as rig:
         ready(rig, BANDS).restart(time_scale=0.5)

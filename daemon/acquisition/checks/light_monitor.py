@@ -12,9 +12,17 @@ from ....protocols.frames import Frame
 from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
-from .ambient_light import AmbientLightError, LightError, background_events, background_ms, check_background
 from .brightness import Brightness
-from .lamp_check import LampChangeError, check_lamp, has_changed
+from .light import (
+    AmbientLightError,
+    LampChangeError,
+    LightError,
+    background_events,
+    background_ms,
+    check_background,
+    check_lamp,
+    has_changed,
+)
 from .prediction import Predictor
 
 # A surprise also prompts a background frame once in this many frames; without one, it comes this rarely.

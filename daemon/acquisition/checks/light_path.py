@@ -65,13 +65,11 @@ class LightPathCheck:
         instrument = self._instrument
         instrument.shutters.confirm_open()
         specs = {name: instrument.rig.wheels[name] for name in self._wheels}
-        found = {
-            name: instrument.controllers[name].wheels()
-            for name in {each.controller for each in specs.values()}
-        }
+        controllers = {spec.controller for spec in specs.values()}
+        found = {name: instrument.controllers[name].wheels() for name in controllers}
         for name, spec in specs.items():
             if found[spec.controller].get(spec.wheel) != self._wheels[name]:
                 raise DeviceError(f"wheel '{name}' moved by itself. Was it switched off?", spec.controller)
-        if self._lamp:
-            instrument.lamps.check_still_lit(self._lamp)
+        if self._lamp and not instrument.lamps.is_lit(self._lamp):
+            raise DeviceError("the lamp went out. Check its supply, housing and interlock.", self._lamp)
         instrument.lamps.watch()

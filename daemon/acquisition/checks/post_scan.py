@@ -9,9 +9,8 @@ from ....store.scan import StoredScan
 from ..engine.procedures import TELLING_LEVEL, SampleProcedure
 from ..engine.sequencer import Sequencer
 from ..preflight.estimate import ambient_checked
-from .ambient_light import TELLING_BANDS_NM, LightError
 from .brightness import Brightness
-from .lamp_check import LampChangeError, check_lamp, check_lamps, has_changed
+from .light import TELLING_BANDS_NM, LampChangeError, LightError, check_lamp, check_lamps, has_changed
 
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
 
@@ -46,8 +45,10 @@ def check_stored(
     doubted: Collection[tuple[str, int]],
     sequencer: Sequencer,
 ) -> tuple[int, ...]:
-    """Before a scan is continued in a dark room. Raises unless each lamp is as it was for the stored frames,
-    and gives the numbers of those whose light proves to have been wrong. `doubted` frames are no measure.
+    """Checks the stored frames' light, in a dark room, before a scan is continued.
+
+    Raises unless each lamp is as it was, and gives the numbers of the frames whose light proves to have been
+    wrong. `doubted` frames are no measure.
     """
     by_name, journal = {procedure.image.name: procedure for procedure in procedures}, scan.journal
     unsound = {*doubted, *journal.spoilt}

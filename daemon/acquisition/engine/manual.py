@@ -12,6 +12,7 @@ from ....protocols.errors import InputError
 from ....protocols.frames import Frame
 from ....protocols.plan import Acquisition
 from ....protocols.rpc.status import DeviceSetting
+from ..exposure.auto_exposure import Exposure
 from ..instrument import Instrument
 from ..preflight.requirements import cooling_problem
 from ..safety.shutters import LightCutError
@@ -98,7 +99,8 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
         sequencer.move_ahead(event)
         instrument.load_target("subject")
         offset = float(np.median(sequencer.unlit(resolved, resolved.camera_spec.min_exposure_ms).pixels))
-        exposure = resolved.exposure(offset, resolved.exposure_limits_ms)
+        meter, limits_ms = resolved.meter(offset), resolved.exposure_limits_ms
+        exposure = Exposure(meter, limits_ms, probe_ms=resolved.probe_ms, sparing=resolved.fluorescent)
         with closing(sequencer.run(resolved, (event,) * frames, exposure)) as taken:
             for number, frame in enumerate(taken):
                 if number % FRAMES_A_CONFIRMATION == 0:

@@ -1,12 +1,15 @@
 """Takes one acquisition's frames of the subject."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ....protocols.data.cube import Dark
 from ....protocols.data.events import Event
@@ -14,13 +17,11 @@ from ....protocols.data.image import ImageDescription
 from ....protocols.errors import DeviceError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.scan import Target
-from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import averaged
-from ..checks.lamp_check import no_light
+from ..checks.light import check_ambient_light, no_light
 from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import PREDICTORS
-from ..exposure import last_spectra
-from ..exposure.auto_exposure import AIM, PreScan
+from ..exposure.auto_exposure import AIM, Exposure, PreScan
 from ..instrument import Instrument
 from ..preflight.reference_lookup import Match, Matches
 from ..safety.shutters import LightCutError
@@ -35,6 +36,7 @@ USUAL_REFLECTANCE = 0.3
 UNLIT = (0.01, 0.05)
 # Where the white target would read less than this, an unlit frame cannot be told from a dark subject.
 TELLING_LEVEL = 0.2
+_SPECTRUM = TypeAdapter(dict[FiniteFloat, Annotated[float, Field(gt=-50, lt=50)]])
 
 
 class Procedure(ABC):
@@ -78,7 +80,15 @@ class SampleProcedure(Procedure):
             bands = tuple(round(each, 3) for each in nm[:, nm.shape[1] // 2].tolist())
             certified = white_reflectance(instrument.rig, resolved.acquisition, bands, len(bands))
             self.image = self.image.replace(wavelengths_nm=bands, white_reflectance=certified)
-        self._earlier = last_spectra.recall(instrument.home, resolved) if resolved.acquisition.bands else {}
+        acquisition = resolved.acquisition
+        light_path = resolved.camera, acquisition.mode, acquisition.lamp, sorted(resolved.wheels.items())
+        digest = hashlib.sha256(repr(light_path).encode()).hexdigest()[:16]
+        self._spectrum_file = instrument.home.root / "last-spectra" / f"{digest}.json"
+        """The last spectrum seen along this light path, from which auto-exposure starts."""
+        self._earlier: dict[float, float] = {}
+        if acquisition.bands:
+            with suppress(OSError, ValueError):  # One that is missing or damaged costs a few retakes.
+                self._earlier = _SPECTRUM.validate_json(self._spectrum_file.read_bytes())
         self._remembers = True
 
     def expect(self, brightest: Mapping[float, float]) -> None:
@@ -116,19 +126,19 @@ class SampleProcedure(Procedure):
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         resolved, limits = self.resolved, self.limits_ms
-        offset = float(self.dark.offset)
+        meter = resolved.meter(float(self.dark.offset))
         if pre_scanned := self.pre_scanned:
             # No line can outshine the white, save by glare.
             white_ms = AIM / self.white[0] if self.white else None
             longest = limits[1]
             if white_ms and resolved.acquisition.mode == "transmittance":
                 longest = min(longest, white_ms)
-            pre_scan = PreScan(resolved.meter(offset), (limits[0], longest), white_ms or resolved.probe_ms)
+            pre_scan = PreScan(meter, (limits[0], longest), white_ms or resolved.probe_ms)
             for _ in sequencer.run(resolved, pre_scanned, pre_scan):
                 pass
             limits = pre_scan.exposure_ms, pre_scan.exposure_ms
         white = {} if resolved.shares_exposure else self.white
-        exposure = resolved.exposure(offset, limits, white, self._earlier)
+        exposure = Exposure(meter, limits, white, self._earlier, resolved.probe_ms, resolved.fluorescent)
         whole = len(self.events) == len(resolved.events)
         is_a_tail = self.events == resolved.events[-len(self.events) :]
         predictor = PREDICTORS[resolved.image.frame_axes](white, self._earlier)
@@ -136,7 +146,9 @@ class SampleProcedure(Procedure):
         with closing(monitor.run(self.events, exposure, triggered=is_a_tail)) as frames:
             yield from self._lit(frames, sequencer)
         if resolved.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
-            last_spectra.remember(self._instrument.home, resolved, exposure.spectrum)
+            with suppress(OSError):
+                self._spectrum_file.parent.mkdir(parents=True, exist_ok=True)
+                self._spectrum_file.write_bytes(_SPECTRUM.dump_json(dict(exposure.spectrum)))
 
     def _expected(self, event: Event) -> tuple[float, float]:
         shortest, longest = self.limits_ms

@@ -12,9 +12,8 @@ from ....protocols.data.image import ImageDescription
 from ....protocols.errors import BandloomError, InputError
 from ....protocols.frames import Frame, FrameHeader
 from ....protocols.scan import ReferenceKind
-from ..checks.ambient_light import check_ambient_light
 from ..checks.brightness import OFFSET_DRIFT, averaged
-from ..checks.lamp_check import check_lamps
+from ..checks.light import check_ambient_light, check_lamps
 from ..checks.light_monitor import LightMonitor
 from ..checks.prediction import BandPredictor
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure

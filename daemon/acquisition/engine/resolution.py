@@ -1,6 +1,6 @@
 """Resolves an acquisition against the connected rig, and checks it before any light is used."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec, Rig
 from ....protocols.scan import needed_references
-from ..exposure.auto_exposure import PROBE_MS, Exposure, Spectrum
+from ..exposure.auto_exposure import PROBE_MS
 from ..exposure.meter import Meter
 from ..instrument import Instrument
 
@@ -83,16 +83,6 @@ class ResolvedAcquisition:
     def meter(self, offset: float) -> Meter:
         sparse = bool(self.camera_spec.bayer or self.camera_spec.spectrograph)
         return Meter(self.sensor.shape, self.sensor.saturation, offset, sparse)
-
-    def exposure(
-        self,
-        offset: float,
-        limits_ms: tuple[float, float],
-        white: Mapping[float, float] | None = None,
-        earlier: Spectrum | None = None,
-    ) -> Exposure:
-        """Makes the auto-exposure for its subject."""
-        return Exposure(self.meter(offset), limits_ms, white, earlier, self.probe_ms, self.fluorescent)
 
 
 def lamps_of(events: Sequence[Event]) -> list[str]:

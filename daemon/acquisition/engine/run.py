@@ -18,8 +18,8 @@ from ....store.model import load_model
 from ....store.scan import ScanWriter, results
 from ...messages import AcquisitionTask, Progress
 from ..checks import post_scan
-from ..checks.ambient_light import background_events
 from ..checks.identity import check_subject
+from ..checks.light import background_events
 from ..preflight import reference_lookup, requirements
 from ..preflight.ages import steady_time, uptime_at
 from ..preflight.estimate import ambient_checked, dose_so_far, estimate

@@ -13,7 +13,7 @@ from ....protocols.clock import sleep_until
 from ....protocols.data.events import Event
 from ....protocols.errors import BandloomError, DeviceError
 from ....protocols.frames import Frame, FrameHeader
-from ..actuators.group import ActuatorGroup
+from ..actuators.actuator import ActuatorGroup
 from ..actuators.registry import actuators_of
 from ..checks.brightness import Baselines
 from ..checks.light_path import LightPathCheck

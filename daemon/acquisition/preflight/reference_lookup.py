@@ -1,4 +1,4 @@
-"""Finding the references that fit an acquisition, or saying why none does."""
+"""Finds the references that fit an acquisition, or says why none does."""
 
 import math
 from dataclasses import dataclass

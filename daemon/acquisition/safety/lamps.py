@@ -123,10 +123,6 @@ class Lamps:
     def went_out(self, lamp: str) -> None:
         self.book.note(lamp, lit_at=None, out_at=steady_time())
 
-    def check_still_lit(self, lamp: str) -> None:
-        if not self.is_lit(lamp):
-            raise DeviceError("the lamp went out. Check its supply, housing and interlock.", lamp)
-
     def unready(self, lamp: str, warm: bool) -> str | None:
         """Says why a lamp cannot be used now."""
         if not self.is_lit(lamp):

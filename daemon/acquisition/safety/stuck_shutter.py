@@ -8,10 +8,10 @@ import numpy as np
 from ....protocols.clock import sleep_until
 from ....protocols.data.events import Event
 from ....protocols.errors import BandloomError, DeviceError
-from ..actuators.group import ActuatorGroup
+from ..actuators.actuator import ActuatorGroup
 from ..actuators.registry import actuators_of
-from ..checks.ambient_light import AmbientLightError, LightError
 from ..checks.brightness import OFFSET_DRIFT, Brightness, measure_change
+from ..checks.light import AmbientLightError, LightError
 from ..checks.light_path import LightPathCheck
 from ..engine.resolution import ResolvedAcquisition, nearest
 from ..engine.sequencer import Sequencer

@@ -39,15 +39,14 @@ def resume(services: Services, command: Resume, call: Call) -> Job:
     scan = _settled_scan(services, command.scan, call)
     if scan.journal.spoilt:
         return _continue(services, scan, command, call, _wanted(scan))
+    job, description = stored_job(scan), scan.description
+    # After a retake, an adaptive scan's map may need bands that were spared.
+    unsettled = description.images[-1].adaptive and job.quality is not None and not job.has_map
     # One that was cut off after its last frame still lacks the last check of its light.
-    if not scan.complete or (_unsettled(scan) and len(scan.journal.current) < scan.description.frame_count):
+    if not scan.complete or (unsettled and job.frames_stored < job.frames_total):
         return _continue(services, scan, command, call)
-    job = stored_job(scan)
     judged = job.has_map or any(each.name == VERDICTS for each in results.load_findings(scan.path))
-    has_results = (
-        job.quality and not job.quality.missing_frames and (judged or not scan.description.classified)
-    )
-    if has_results:
+    if job.quality and not job.quality.missing_frames and (judged or not description.classified):
         raise InputError(f"Scan {job.id} is complete, and has its results.")
     return services.jobs.process_again(job.replace(started_by=call.caller.name))
 
@@ -81,12 +80,6 @@ def _wanted(scan: StoredScan) -> list[FramePlace]:
         for index in range(image.frame_count)
         if (image.name, index) not in sound
     ]
-
-
-def _unsettled(scan: StoredScan) -> bool:
-    """After a retake, an adaptive scan's map may need bands that were spared."""
-    job = stored_job(scan)
-    return scan.description.images[-1].adaptive and job.quality is not None and not job.has_map
 
 
 def _settled_scan(services: Services, scan: str | None, call: Call) -> StoredScan:

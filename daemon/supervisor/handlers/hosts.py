@@ -87,7 +87,7 @@ def _keep(services: Services, scan: StoredScan, finding: Finding) -> None:
 
 
 def _judged(quality: Quality, scan: StoredScan) -> Quality:
-    """With what acquisition, and a classifier on another host, have found."""
+    """Adds to a verdict what acquisition, and a classifier on another host, have found."""
     if spoilt := scan.journal.spoilt:
         quality = _poor(quality, spoilt)
     elif not scan.complete and quality.verdict == "good":
@@ -97,7 +97,7 @@ def _judged(quality: Quality, scan: StoredScan) -> Quality:
 
 
 def _poor(quality: Quality, spoilt: set[tuple[str, int]]) -> Quality:
-    """The stages cannot see what only acquisition found, after the frames had gone out."""
+    """Marks frames for a retake that acquisition found spoilt after they had gone to the stages."""
     why = "room light or a failed or changed lamp"
     others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
     return quality.replace(

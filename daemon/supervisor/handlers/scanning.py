@@ -1,26 +1,21 @@
-"""Commands that start, watch and stop jobs."""
+"""Handles the commands that start, queue, watch and stop jobs."""
 
-from ....protocols.commands import (
-    Abort,
-    Events,
-    GetEvents,
-    GetJob,
-    GetRig,
-    GetStatus,
-    ScanRequest,
-    StartScan,
-    TakeReference,
-)
+from pathlib import Path
+
+from ....protocols import commands
+from ....protocols.errors import InputError
 from ....protocols.rig import Rig
-from ....protocols.rpc.status import Job, Status
+from ....protocols.rpc.status import Job, QueueState, Status
+from ....store.files import check_free
 from ...messages import AcquisitionTask
 from ..catalogue import stored_job
+from ..queue import Entry
 from ..server import Call
 from .table import Services, handler
 
 
 @handler
-def status(services: Services, command: GetStatus, call: Call) -> Status:
+def status(services: Services, command: commands.GetStatus, call: Call) -> Status:
     watchdog, job = services.dispatcher.watchdog, services.jobs.latest
     fault = watchdog.stuck or (watchdog.fault and str(watchdog.fault))
     if job and job.acquiring:
@@ -46,29 +41,29 @@ def status(services: Services, command: GetStatus, call: Call) -> Status:
 
 
 @handler
-def rig(services: Services, command: GetRig, call: Call) -> Rig:
+def rig(services: Services, command: commands.GetRig, call: Call) -> Rig:
     return services.rig
 
 
 @handler
-def events(services: Services, command: GetEvents, call: Call) -> Events:
-    return Events(events=services.broadcast.events(command.since))
+def events(services: Services, command: commands.GetEvents, call: Call) -> commands.Events:
+    return commands.Events(events=services.broadcast.events(command.since))
 
 
 @handler
-def scan(services: Services, command: StartScan, call: Call) -> Job:
+def scan(services: Services, command: commands.StartScan, call: Call) -> Job:
     return start(services, scan_task(services, command, call), call)
 
 
 @handler
-def reference(services: Services, command: TakeReference, call: Call) -> Job:
+def reference(services: Services, command: commands.TakeReference, call: Call) -> Job:
     job_id, plan = services.catalogue.new_id(), services.catalogue.plan(command, services.rig, call.caller)
     path = services.catalogue.place(job_id, command.kind)
     return start(services, AcquisitionTask(id=job_id, kind=command.kind, plan=plan, path=str(path)), call)
 
 
 @handler
-def abort(services: Services, command: Abort, call: Call) -> Status:
+def abort(services: Services, command: commands.Abort, call: Call) -> Status:
     queued = command.scan and services.queue.job(command.scan)
     if command.request:
         meant = services.dispatcher.withdraw(command.request)
@@ -78,11 +73,11 @@ def abort(services: Services, command: Abort, call: Call) -> Status:
         services.queue.hold("The operator aborted.")
     if meant:
         services.dispatcher.abort()
-    return status(services, GetStatus(), call)
+    return status(services, commands.GetStatus(), call)
 
 
 @handler
-def job(services: Services, command: GetJob, call: Call) -> Job:
+def job(services: Services, command: commands.GetJob, call: Call) -> Job:
     # In this order, since a scan leaves the queue only after it has become a job.
     queued, known = services.queue.job(command.scan), services.jobs.get(command.scan)
     if known and (known.path or not queued):
@@ -93,7 +88,7 @@ def job(services: Services, command: GetJob, call: Call) -> Job:
     return services.jobs.get(stored.description.id) or stored_job(stored)
 
 
-def scan_task(services: Services, request: ScanRequest, call: Call) -> AcquisitionTask:
+def scan_task(services: Services, request: commands.ScanRequest, call: Call) -> AcquisitionTask:
     job_id, catalogue = services.catalogue.new_id(), services.catalogue
     model = catalogue.model(request.model, call.caller) if request.model else None
     out = catalogue.resolve(request.out, call.caller) if request.out else None
@@ -109,10 +104,40 @@ def scan_task(services: Services, request: ScanRequest, call: Call) -> Acquisiti
 
 
 def start(services: Services, task: AcquisitionTask, call: Call, stored: Job | None = None) -> Job:
-    """`stored` is the job of a scan that is being continued, as it stands."""
+    """Runs a task. `stored` is the job of a scan that is being continued, as it stands."""
     started = task.job("preparing", call.caller.name)
     if stored:
         kept = {"started", "frames_total", "frames_stored", "frames_written", "frames_exposed", "seconds"}
         started = started.replace(**stored.model_dump(include=kept))
     services.dispatcher.run(task, started, call.asked, stored, call.request)
     return services.jobs.get(task.id) or started
+
+
+@handler
+def enqueue(services: Services, command: commands.Enqueue, call: Call) -> QueueState:
+    if command.out and command.repeats > 1:
+        raise InputError("Repeats cannot share one folder: leave out 'out'.")
+    tasks = [scan_task(services, command, call) for _ in range(command.repeats)]
+    check_free(Path(tasks[0].path))
+    entries = [
+        Entry(
+            task=task,
+            started_by=call.caller.name,
+            interval_s=command.interval_s if repeat else 0.0,
+            series=tasks[0].id,
+        )
+        for repeat, task in enumerate(tasks)
+    ]
+    services.queue.add(entries)
+    return QueueState(jobs=tuple(entry.job() for entry in entries), held=services.queue.state().held)
+
+
+@handler
+def queue(services: Services, command: commands.GetQueue, call: Call) -> QueueState:
+    return services.queue.state()
+
+
+@handler
+def dequeue(services: Services, command: commands.Dequeue, call: Call) -> QueueState:
+    services.queue.remove(command.scan)
+    return services.queue.state()

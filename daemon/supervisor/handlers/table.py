@@ -10,12 +10,11 @@ from ....protocols.rpc.status import Address
 from ...messages import Setup
 from ..broadcast import Broadcast
 from ..catalogue import ScanCatalogue
-from ..child_process import ChildProcess
+from ..child_process import ChildProcess, WorkerPool
 from ..dispatcher import Dispatcher
 from ..jobs import Jobs
 from ..queue import ScanQueue
 from ..server import Call, Result
-from ..worker_pool import WorkerPool
 
 
 class Services:
