@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..pipeline.registration.multimodal.warp import square
+from ..pipeline.registration.multimodal.picture import square
 from ..protocols.data.image import WAVELENGTH_TOLERANCE_NM, ImageDescription
 from ..protocols.data.registration import Alignment, LandmarkAlignment, as_affine
 from ..protocols.errors import InputError

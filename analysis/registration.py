@@ -13,8 +13,7 @@ from ..cubes.cube import as_cube
 from ..pipeline.compute.buffers import FramePool
 from ..pipeline.register import Register, apply_registration
 from ..pipeline.registration.multimodal.mutual import match
-from ..pipeline.registration.multimodal.picture import Picture
-from ..pipeline.registration.multimodal.warp import carry, square
+from ..pipeline.registration.multimodal.picture import Picture, square, warp_onto
 from ..pipeline.runner import calibrated_frames
 from ..pipeline.stage import Stage
 from ..protocols.data.cube import FrameSource
@@ -222,7 +221,7 @@ def _registered(
             return Frame(frame.header.replace(usable=False), np.full(image.frame_shape, np.nan, np.float32))
         header = frame.header.replace(transform=as_affine(transform))
         if between is not None:
-            return Frame(header, carry(frame.pixels, transform @ between, image.frame_shape))
+            return Frame(header, warp_onto(frame.pixels, transform @ between, image.frame_shape))
         return apply_registration(Frame(header, frame.pixels), image, pool)
 
     return image, map(moved, _frames(cube, progress, "Writing"))

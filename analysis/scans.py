@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from ..cubes.joined import kept_alignments, not_aligned
-from ..pipeline.registration.multimodal import warp as carrying
+from ..pipeline.registration.multimodal.picture import square, warp_onto
 from ..pipeline.runner import PipelineRunner
 from ..pipeline.stage import Outputs
 from ..protocols.data.registration import Alignment, LandmarkAlignment
@@ -64,7 +64,7 @@ def carry(scan: StoredScan, pixels: np.ndarray, source: str, target: str | None 
     start, end = scan.description.image(source), scan.description.image(target)
     if pixels.shape != start.shape[1:]:
         raise InputError(f"'{start.name}' has rows and columns {start.shape[1:]}, not {pixels.shape}.")
-    return carrying.carry(pixels, between(scan, source, target), end.shape[1:])
+    return warp_onto(pixels, between(scan, source, target), end.shape[1:])
 
 
 def between(scan: StoredScan, source: str, target: str | None = None) -> np.ndarray:
@@ -82,6 +82,6 @@ def between(scan: StoredScan, source: str, target: str | None = None) -> np.ndar
             return np.eye(3)
         if name not in found or found[name].transform is None:
             raise not_aligned(scan, name, found[name].problem if name in found else "it was not taken")
-        return carrying.square(found[name].transform)
+        return square(found[name].transform)
 
     return placing(names[0]) @ np.linalg.inv(placing(names[1]))

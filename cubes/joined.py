@@ -6,8 +6,7 @@ import numpy as np
 
 from ..pipeline.calibration.join import Join
 from ..pipeline.register import seen_rows, shifted
-from ..pipeline.registration.multimodal.picture import magnification
-from ..pipeline.registration.multimodal.warp import square
+from ..pipeline.registration.multimodal.picture import magnification, square
 from ..protocols.data.registration import Alignment, LandmarkAlignment, as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import CubeIndex, Frame

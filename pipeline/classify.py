@@ -10,15 +10,13 @@ from ..protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
 from ..protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
 from ..protocols.models.model import SETTLED, Model, PartialModel, PixelHeader, Preprocessing
-from .classification.accumulators import BandAccumulator, LineAccumulator, PartialMap
+from .classification.accumulators import BandAccumulator, EarlyStop, LineAccumulator, PartialMap, Predictor
 from .classification.bands import BandStream
 from .classification.classifiers import blas, kernel_values
-from .classification.early_stop import EarlyStop
-from .classification.inference import Arrays, Predictor, familiar, labels_of, to_probabilities
+from .classification.inference import Arrays, familiar, labels_of, to_probabilities
 from .classification.projection import Projection
 from .classification.published import PublishedPredictor
-from .classification.smoothed import SmoothedPredictor
-from .classification.smoothing import EdgeSmoother
+from .classification.smoothed import EdgeSmoother, SmoothedPredictor
 from .classification.spectra import sums_of
 from .stage import Output, Stage
 
@@ -28,11 +26,9 @@ STAND_IN_NM = 20.0
 
 
 def predictor(params: Hyperparameters | PublishedHyperparameters, arrays: Arrays) -> Predictor:
-    return (
-        SmoothedPredictor(params, arrays)
-        if isinstance(params, Hyperparameters)
-        else PublishedPredictor(params, arrays)
-    )
+    if isinstance(params, Hyperparameters):
+        return SmoothedPredictor(params, arrays)
+    return PublishedPredictor(params, arrays)
 
 
 class Classify(Stage):

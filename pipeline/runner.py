@@ -16,7 +16,7 @@ from ..protocols.scan import ScanDescription
 from . import calibrate, quality, register
 from .calibration.join import Join
 from .registration.multimodal import mutual
-from .registration.multimodal.warp import square
+from .registration.multimodal.picture import square
 from .registration.overlay import Overlay
 from .registry import REGION_STAGE, stage_class
 from .scan_stage import ScanStage

@@ -85,7 +85,9 @@ class PixelMethod:
         picked = rounds != [bands.band_count]
         brightest = None
         if picked:
-            order = _pick(samples, bands, rounds, full, reduced)
+            costs_ms = np.median([each.costs_ms[bands.band_indices(each.image)] for each in samples], axis=0)
+            nm = np.array(bands.wavelengths_nm or range(bands.band_count))
+            order = full.pick_bands(lambda pixels: pick_bands(pixels, costs_ms, nm, rounds), reduced)
             bands = bands.only(order)
             if bands.wavelengths_nm and bands.mode in ("reflectance", "transmittance"):
                 brightest = brightest_spectrum([each[-1] for each in patches], order, preprocessing)
@@ -135,14 +137,6 @@ class PixelMethod:
 
             fitted = self.fit_final(task._replace(bands=task.bands.only(range(count)), report=report))
             yield fitted, task.validation.held_out
-
-
-def _pick(
-    samples: Sequence[Sample], bands: Bands, rounds: Sequence[int], full: Validation, reduced: Validation
-) -> list[int]:
-    costs_ms = np.median([each.costs_ms[bands.band_indices(each.image)] for each in samples], axis=0)
-    nm = np.array(bands.wavelengths_nm or range(bands.band_count))
-    return full.pick_bands(lambda pixels: pick_bands(pixels, costs_ms, nm, rounds), reduced)
 
 
 def _validations(

@@ -10,7 +10,7 @@ from scipy import stats
 from ...protocols.models.regions import FEATURES
 from ..studies.metrics import StudyMetrics
 from ..studies.results import Evaluation, MethodResult
-from .sites import Site
+from .fitting import Site
 from .unit import RegionsTested
 
 Row = dict[str, Any]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from ...pipeline.regions.inference import classify_region, region_header
 from ...protocols.errors import InputError
 from ...protocols.models.model import MAX_CLASS_VALUE, Model
 from ...protocols.models.regions import Verdict, colour_images
-from ...protocols.scan import Region
 from ...store.labels import LabelRegion, read_regions, regions_of
 from ...store.labels.regions import outlined, with_normal
 from ...store.scan import StoredScan
@@ -21,15 +19,8 @@ from ..studies.scans import naming_row, open_scan
 from ..studies.units import Calls, Case, CaseReading, SubjectCounts, Tested
 from ..training.examples import Example
 from . import fitting
+from .fitting import RegionSample, Site, averaged, common_images
 from .scans import measure_regions, scan_of
-from .sites import RegionSample, Site, averaged, common_images
-
-
-class LabelledRegions(NamedTuple):
-    scan: Path
-    regions: Sequence[Region]
-    values: Sequence[int]
-    """The class of each region but the normal ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +32,14 @@ class RegionsTested(Tested):
     """The modality of each."""
 
 
-class RegionUnit:
+class RegionMethod:
+    """Trains `roi-lda` and `roi-tree`, and is their unit in a study.
+
+    In an example's labels each connected patch is a region; the class `reference` marks the normal one.
+    """
+
     name = "region"
+    fit = staticmethod(fitting.fit)
 
     def cases(self, study: Study) -> list[Case]:
         if study.background is not None:
@@ -63,24 +60,18 @@ class RegionUnit:
         for entry, scan, regions, own in zip(study.entries, scans, annotations, names, strict=True):
             classes = [known[name_key(name)] for name in own]
             with naming_row(entry):
-                marked = LabelledRegions(scan.path, outlined(regions), [value for value, _ in classes])
-            cases.append(Case(entry, dict(classes), marked))
+                cases.append(Case(entry, dict(classes), (scan.path, outlined(regions), classes)))
         return cases
 
     def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
-        entry, (path, regions, values) = case.entry, case.data
+        entry, (path, regions, classes) = case.entry, case.data
         scan, names = StoredScan(path), [each.name for each in regions if not each.normal]
-        sites = [
-            Site(entry.subject, *each)
-            for each in zip(names, values, measure_regions(scan, regions), strict=True)
-        ]
+        measured = zip(names, classes, measure_regions(scan, regions), strict=True)
+        sites = [Site(entry.subject, name, value, images) for name, (value, _), images in measured]
         place = entry.site if entry.site or entry.repeat else None
         return CaseReading(
             RegionSample(str(path), colour_images(scan.description), case.classes, sites, place)
         )
-
-    def fit(self, samples: Sequence[RegionSample], method: str, seed: int) -> Model:
-        return fitting.fit(samples, method, seed)
 
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[RegionSample], positive: Collection[int]
@@ -111,32 +102,18 @@ class RegionUnit:
         kind = "regularised linear classifier" if header.classifier == "linear" else "pruned tree"
         return f"{kind} on {header.subsets[header.chosen].describe()}"
 
-
-class RegionMethod:
-    """Trains `roi-lda` and `roi-tree`.
-
-    In an example's labels each connected patch is a region; the class `reference` marks the normal one.
-    """
-
-    unit = RegionUnit()
-
     def check(self, examples: Sequence[Example]) -> None:
         for example in examples:
             self._case(example)
 
     def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> RegionSample:
-        sample = self.unit.read(self._case(example), cubes, seed).sample
+        sample = self.read(self._case(example), cubes, seed).sample
         on_frame()
         return sample
 
-    def fit(
-        self, name: str, samples: Sequence[RegionSample], seed: int, report: Callable[[float], None]
-    ) -> Model:
-        return fitting.fit(samples, name, seed, report)
-
     def _case(self, example: Example) -> Case:
         entry = Entry(example.subject, example.cube, example.labels, origin=example.cube.name)
-        return self.unit.cases(Study([entry], classes=example.class_names))[0]
+        return self.cases(Study([entry], classes=example.class_names))[0]
 
 
 REGIONS = RegionMethod()

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from ..training.examples import Progress
-from ..validation.folds import Split, check_subjects, subject_splits
+from ..validation.folds import check_subjects, subject_splits
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,13 @@ def held_out(
     """
     check_subjects(labels, groups)
     splits = subject_splits(labels, groups, folds, seed)
-    jobs = (delayed(_run_fold)(estimator, values, labels, groups, fold) for fold in splits)
+
+    def run_fold(train: np.ndarray, test: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+        model = fit_by_subject(estimator, values[train], labels[train], groups[train])
+        scores = (getattr(model, "decision_function", None) or model.predict_proba)(values[test])
+        return model, model.predict(values[test]), scores[:, 1] if scores.shape[1:] == (2,) else scores
+
+    jobs = (delayed(run_fold)(*split) for split in splits)
     results: list[Any] = []
     with threadpool_limits(1):
         for result in Parallel(n_jobs=-1, prefer="threads", return_as="generator")(jobs):
@@ -54,15 +60,6 @@ def held_out(
     models, predictions, scores = zip(*results, strict=True)
     order = np.argsort(np.concatenate([test for _, test in splits]))
     return HeldOut(np.concatenate(predictions)[order], np.concatenate(scores)[order], list(models))
-
-
-def _run_fold(
-    estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray, fold: Split
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    train, test = fold
-    model = fit_by_subject(estimator, values[train], labels[train], groups[train])
-    scores = (getattr(model, "decision_function", None) or model.predict_proba)(values[test])
-    return model, model.predict(values[test]), scores[:, 1] if scores.shape[1:] == (2,) else scores
 
 
 def _group_parameters(estimator: Any) -> Iterator[str]:

@@ -1,15 +1,15 @@
 """Trains on a study, or validates by subject: all fitting and choosing is then done anew for each fold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.models.model import NOTES, Model
+from ...protocols.models.model import Model
 from ...store.files import check_folder
 from ...store.tables.study import Study, read_study
 from .. import train
@@ -42,7 +42,7 @@ class Design(NamedTuple):
 class FoldResult(NamedTuple):
     tested: dict[str, Tested]
     choice: str
-    selection: Model | None
+    notes: Mapping[str, np.ndarray]
 
 
 def evaluate(
@@ -125,7 +125,8 @@ def evaluate(
 
 
 def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
-    return getattr(find_method(method), "unit", pixels)
+    chosen = find_method(method)
+    return pixels if isinstance(chosen, PixelMethod) else cast(Unit, chosen)
 
 
 def _read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
@@ -168,9 +169,7 @@ def _run_fold(fold: tuple[Any, ...], method: str, held: Sequence[str], *readings
     for subject in held:
         cases, samples = zip(*(pair for pair in pairs if pair[0].entry.subject == subject), strict=True)
         tested[subject] = design.unit.test(model, cases, samples, design.positive)
-    notes = {NOTES + name: array for name, array in model.notes.items()}
-    selection = Model(model.header, notes) if "rank_frequency" in model.notes else None
-    return FoldResult(tested, design.unit.describe(model), selection)
+    return FoldResult(tested, design.unit.describe(model), model.notes)
 
 
 def _result(
@@ -188,21 +187,20 @@ def _result(
         tested=tested,
         metrics=StudyMetrics([each.counts for each in tested.values()], positive, design.seed),
         choices=[fold.choice for fold in folds],
-        selection=_over_folds([fold.selection for fold in folds if fold.selection]),
+        selection=_over_folds([fold.notes for fold in folds if "rank_frequency" in fold.notes]),
         title=f"{method}, {'validation cohort' if cohort else 'folds'}" if two_kinds else method,
     )
 
 
-def _over_folds(models: Sequence[Model]) -> Model | None:
-    """The mean mutual information, and how often each type of feature took each rank."""
-    if not models:
-        return None
-    notes = [model.notes for model in models]
+def _over_folds(notes: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Averages the mutual information, and counts how often each type of feature took each rank."""
+    if not notes:
+        return {}
     types, ranks = notes[0]["feature_types"].astype(int), min(len(each["ranking"]) for each in notes)
     ranked = [types[each["ranking"][:ranks].astype(int)] for each in notes]
     merged = {name: np.mean([each[name] for each in notes], axis=0) for name in ("relevance", "redundancy")}
     merged["rank_frequency"] = np.eye(notes[0]["rank_frequency"].shape[1])[ranked].mean(axis=0)
-    return Model(models[0].header, models[0].arrays | {NOTES + name: each for name, each in merged.items()})
+    return {**notes[0], **merged}
 
 
 def train_study(

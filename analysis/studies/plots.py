@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import matplotlib
@@ -111,11 +112,8 @@ def _svg(figure: Figure) -> bytes:
     return file.getvalue()
 
 
-def draw_selection(model: Model) -> Figure:
-    """Mutual information with the class and between features, and how often each type took each rank."""
-    notes = model.notes
-    if "rank_frequency" not in notes:
-        raise InputError(f"Only an mrmr-knn model has these plots; this one is {model.header.method}.")
+def draw_selection(notes: Mapping[str, np.ndarray]) -> Figure:
+    """Plots mutual information with the class and between features, and each type's share of each rank."""
     figure = Figure(figsize=(16, 4.8), layout="constrained")
     relevance, redundancy, ranks = figure.subplots(1, 3)
     count, frequency = len(notes["relevance"]), notes["rank_frequency"]
@@ -136,6 +134,7 @@ def draw_selection(model: Model) -> Figure:
 
 
 def save_selection(model: Model, path: Path | str) -> None:
-    figure = draw_selection(model)
+    if "rank_frequency" not in model.notes:
+        raise InputError(f"Only an mrmr-knn model has these plots; this one is {model.header.method}.")
     with new_path(Path(path)) as draft:
-        figure.savefig(draft, format="png")
+        draw_selection(model.notes).savefig(draft, format="png")

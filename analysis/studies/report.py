@@ -27,6 +27,15 @@ POOR = 0.8
 
 def write_report(evaluation: Evaluation, folder: Path) -> Path:
     """Writes the report, and gives its page's path. The folder appears only once it is whole."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"probability_colours": PROBABILITY_COLOURS, "error_colours": ERROR_COLOURS}
+    environment.filters |= {"figure": _figure, "data": _data}
     with new_folder(folder) as draft:
         files, listed = {}, tables.all_tables(evaluation)
         for name, rows in listed.items():
@@ -37,37 +46,23 @@ def write_report(evaluation: Evaluation, folder: Path) -> Path:
         for name, picture in svgs.items():
             (draft / f"{name}.svg").write_bytes(picture)
         (draft / "summary.json").write_text(json.dumps(evaluation.summary() | {"report": PAGE}), "utf-8")
-        (draft / PAGE).write_text(_page(evaluation, listed, files, svgs), "utf-8")
+        page = environment.get_template(PAGE).render(
+            evaluation=evaluation,
+            title="Study" if evaluation.anonymous else evaluation.study.name,
+            today=None if evaluation.anonymous else date.today().isoformat(),
+            headings=HEADINGS,
+            settings=tables.settings(evaluation),
+            comparisons=_comparisons(evaluation),
+            maps=_maps(evaluation),
+            listed=listed,
+            files=files,
+            svgs=svgs,
+            colour=plots.colour,
+            few=FEW_SUBJECTS,
+            poor=POOR,
+        )
+        (draft / PAGE).write_text(page, "utf-8")
     return folder.absolute() / PAGE
-
-
-def _page(
-    evaluation: Evaluation, listed: dict[str, tables.Rows], files: dict[str, bytes], svgs: dict[str, bytes]
-) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"probability_colours": PROBABILITY_COLOURS, "error_colours": ERROR_COLOURS}
-    environment.filters |= {"figure": _figure, "data": _data}
-    return environment.get_template(PAGE).render(
-        evaluation=evaluation,
-        title="Study" if evaluation.anonymous else evaluation.study.name,
-        today=None if evaluation.anonymous else date.today().isoformat(),
-        headings=HEADINGS,
-        settings=tables.settings(evaluation),
-        comparisons=_comparisons(evaluation),
-        maps=_maps(evaluation),
-        listed=listed,
-        files=files,
-        svgs=svgs,
-        colour=plots.colour,
-        few=FEW_SUBJECTS,
-        poor=POOR,
-    )
 
 
 def _comparisons(evaluation: Evaluation) -> list[tuple[MethodResult, MethodResult]]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...protocols.models.model import Model
 from ...store.tables.study import Entry, Study
 from .metrics import NAMES, StudyMetrics
 from .scans import ScanFacts
@@ -30,8 +29,8 @@ class MethodResult:
     metrics: StudyMetrics
     choices: Sequence[str]
     """What fitting chose, in each fold."""
-    selection: Model | None
-    """For a method that ranks features: a model with the notes of all folds, for its plots alone."""
+    selection: Mapping[str, np.ndarray]
+    """For a method that ranks features: the notes of all folds, for its plots."""
     title: str
 
 

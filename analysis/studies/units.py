@@ -1,6 +1,6 @@
 """What validation needs of a kind of method, whether it classifies pixels or regions.
 
-A method whose unit is not the pixel has the attribute `unit`, a `Unit`. Methods with the same one share
+A method that is no `PixelMethod` is its own `Unit`. Methods with the same one share
 their samples. All that is given to a unit, or returned by it, is sent between processes.
 """
 

@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from ...pipeline.classification.early_stop import map_change
+from ...pipeline.classification.accumulators import map_change
 from ...pipeline.classification.inference import best_class
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError

@@ -10,8 +10,7 @@ from ...pipeline.classification.classifiers import Classifier, kernel_values
 from ...pipeline.classification.gains import USUAL_GAIN_ERROR
 from ...pipeline.classification.inference import familiar, novelty_measures, read
 from ...pipeline.classification.projection import Projection
-from ...pipeline.classification.smoothed import FEATURES, class_levels, smooth_features
-from ...pipeline.classification.smoothing import EdgeSmoother
+from ...pipeline.classification.smoothed import FEATURES, EdgeSmoother, class_levels, smooth_features
 from ...protocols.models.hyperparameters import MAX_FEATURES, NOVELTY_COMPONENTS, Hyperparameters
 from .patches import Patch, PixelSample
 

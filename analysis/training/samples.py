@@ -94,7 +94,7 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
             costs_ms[band] += frame.header.exposure_ms or 0
         on_frame(frame)
 
-    for strip in _strips(cube, image, preprocessing, note):
+    for strip in _strips(cube, preprocessing, note):
         start, size = strip.top * shape[1], strip.stream.seen_enough().size
         parts = [np.flatnonzero((place >= start) & (place < start + size)) for _, place in placed]
         sources = [place.take(part) - start for (_, place), part in zip(placed, parts, strict=True)]
@@ -123,12 +123,10 @@ def choose_preprocessing(cube: FrameSource) -> Preprocessing:
 
 
 def _strips(
-    cube: FrameSource,
-    image: ImageDescription,
-    preprocessing: Preprocessing,
-    on_frame: Callable[[Frame], None],
+    cube: FrameSource, preprocessing: Preprocessing, on_frame: Callable[[Frame], None]
 ) -> Iterator[Strip]:
-    """An image taken band by band is one strip."""
+    """Yields the cube in strips. An image taken band by band is one strip."""
+    image = cube.image.calibrated()
 
     def frames() -> Iterator[Frame]:
         for frame in registered_frames(cube):

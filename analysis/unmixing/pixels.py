@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...cubes.means import region_statistics
-from ...pipeline.classification.covariance import well_covered
-from ...pipeline.classification.downsample import Downsample
+from ...pipeline.classification.covariance import Downsample, well_covered
 from ...pipeline.runner import calibrated_frames, registered_frames
 from ...pipeline.stage import Chain
 from ...protocols.data.cube import FrameSource

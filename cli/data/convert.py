@@ -139,10 +139,9 @@ def _classes(cube: "FrameSource", model: Path | None, labels: Path | None) -> "L
         return read_labels(labels, shape)
     if model:
         from ...analysis.apply import classify
-        from ...store.model import load_model
 
         with progress_bar("Classifying") as report:
-            return labels_of(classify(cube, load_model(model), report), shape)
+            return labels_of(classify(cube, model, report), shape)
     scan = Path(cube.name)
     if not (is_scan(scan) and results.has_map(scan)):
         raise InputError(f"{cube.name} has no map kept with it: give --model or --labels.")

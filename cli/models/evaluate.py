@@ -95,13 +95,9 @@ def reprocess(
     cube_options: CubeOptions,
 ) -> None:
     """Classify or convert every scan of a study."""
-    from ...store.model import load_model
     from ...store.tables.study import read_study
 
-    opened, trained = (
-        read_study(study, labelled=False, cube_options=cube_options),
-        model and load_model(model),
-    )
+    opened = read_study(study, labelled=False, cube_options=cube_options)
 
     from ...analysis.studies import reprocessing
 
@@ -109,7 +105,7 @@ def reprocess(
         done = reprocessing.reprocess(
             opened,
             out,
-            model=trained,
+            model=model,
             ending=ending,
             jobs=jobs,
             scheduler=scheduler,

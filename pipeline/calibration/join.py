@@ -9,8 +9,7 @@ from ...protocols.data.registration import Alignment
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from ...protocols.scan import ScanDescription
-from ..registration.multimodal.picture import Picture
-from ..registration.multimodal.warp import carry, square
+from ..registration.multimodal.picture import Picture, square, warp_onto
 from ..registration.overlay import MOST_HELD_BANDS, align, moved
 
 # Of the compared pixels' ratios, the middle half must lie within this share of the gain.
@@ -87,7 +86,7 @@ class Join:
         )
         if found.transform is None:
             return found
-        second = carry(second, square(found.transform), self.image.frame_shape)
+        second = warp_onto(second, square(found.transform), self.image.frame_shape)
         known = (first > 0) & (second > 0)
         if known.any():
             # The brighter half, where an error in the dark counts least.

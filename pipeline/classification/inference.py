@@ -28,27 +28,9 @@ class Prediction(NamedTuple):
 class Reader(Protocol):
     """Sums one image's bands into planes, as they arrive."""
 
-    @property
-    def complete(self) -> bool: ...
-
     def add(self, band: Band) -> None: ...
 
     def planes(self) -> np.ndarray: ...
-
-
-class Predictor(Protocol):
-    """Runs one partial model."""
-
-    plane_count: int
-
-    def prepare(self, pixels: int) -> None:
-        """Does beforehand whatever makes a map of this size faster."""
-
-    def reader(self, shape: tuple[int, ...]) -> Reader: ...
-
-    def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
-        """Classifies the pixels, and uses up `planes`."""
-        ...
 
 
 def novelty_measures(planes: np.ndarray) -> list[np.ndarray]:

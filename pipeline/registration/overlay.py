@@ -10,8 +10,7 @@ from ...protocols.frames import IDENTITY, Frame, FrameHeader
 from ...protocols.plan import Acquisition
 from ...protocols.scan import ScanDescription
 from .multimodal.mutual import match, same_field
-from .multimodal.picture import Picture
-from .multimodal.warp import carry, square
+from .multimodal.picture import Picture, square, warp_onto
 
 MOST_SUMMED_BANDS = 24
 MOST_HELD_BANDS = 8
@@ -134,7 +133,7 @@ def moved(frame: Frame, alignment: Alignment, onto: ImageDescription) -> Frame:
         return Frame(header.replace(usable=False, transform=None), frame.pixels)
     between = square(alignment.transform)
     transform = as_affine(square(header.transform or IDENTITY) @ between)
-    return Frame(header.replace(transform=transform), carry(frame.pixels, between, onto.shape[1:]))
+    return Frame(header.replace(transform=transform), warp_onto(frame.pixels, between, onto.shape[1:]))
 
 
 def _acquisition(description: ScanDescription, name: str) -> Acquisition | None:

@@ -9,7 +9,7 @@ from bandloom.analysis.apply import classify
 from bandloom.analysis.train import Example, extract, fit, train
 from bandloom.analysis.training.budget import calibrate_stopping
 from bandloom.analysis.validation.held_out import Predictions
-from bandloom.pipeline.classification.early_stop import map_change
+from bandloom.pipeline.classification.accumulators import map_change
 from bandloom.pipeline.classify import Classify
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import ClassMap

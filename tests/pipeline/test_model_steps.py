@@ -14,8 +14,7 @@ from bandloom.pipeline.classification.contour import active_contour
 from bandloom.pipeline.classification.inference import best_class, familiar, novelty_measures
 from bandloom.pipeline.classification.projection import Projection
 from bandloom.pipeline.classification.published import filter_patches
-from bandloom.pipeline.classification.smoothed import normalise_scores
-from bandloom.pipeline.classification.smoothing import EdgeSmoother
+from bandloom.pipeline.classification.smoothed import EdgeSmoother, normalise_scores
 from bandloom.pipeline.classification.spectra import ROUGHNESS, glare_limit, sums_of
 from bandloom.pipeline.compute import parallel
 from bandloom.protocols.models.model import Preprocessing

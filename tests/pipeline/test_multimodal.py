@@ -6,8 +6,7 @@ from sklearn.metrics import mutual_info_score
 from bandloom.analysis.landmarks import fit_landmarks
 from bandloom.pipeline.registration.multimodal.information import BINS, Information, _information
 from bandloom.pipeline.registration.multimodal.mutual import match
-from bandloom.pipeline.registration.multimodal.picture import Picture
-from bandloom.pipeline.registration.multimodal.warp import carry
+from bandloom.pipeline.registration.multimodal.picture import Picture, warp_onto
 from bandloom.simulators.phantom import make_phantom
 from tests.made_scans import corner_error, placing, seen
 
@@ -87,6 +86,6 @@ def test_landmarks_agree_with_opencv_and_show_a_slip():
 
 def test_labels_keep_their_values_and_floats_are_interpolated():
     pixels = np.array([[1, 9, 70_000]] * 2)
-    assert carry(pixels, placing(x=0.75), (1, 3)).tolist() == [[9, 70_000, 0]]
-    assert carry(pixels == 9, placing(x=0.75), (1, 3)).tolist() == [[True, False, False]]
-    np.testing.assert_allclose(carry(pixels / 1, placing(x=0.75), (1, 3)), [[7, 52_502.25, np.nan]])
+    assert warp_onto(pixels, placing(x=0.75), (1, 3)).tolist() == [[9, 70_000, 0]]
+    assert warp_onto(pixels == 9, placing(x=0.75), (1, 3)).tolist() == [[True, False, False]]
+    np.testing.assert_allclose(warp_onto(pixels / 1, placing(x=0.75), (1, 3)), [[7, 52_502.25, np.nan]])

@@ -8,8 +8,7 @@ import numpy as np
 from ....protocols.data.registration import Alignment, as_affine
 from ..search import EdgeSpectrum
 from .information import Information
-from .picture import FINEST_SIDE, Picture, magnification
-from .warp import carry
+from .picture import FINEST_SIDE, Picture, magnification, warp_onto
 
 SMALLEST_SIDE = 32
 LEAST_PROMINENCE = 10.0
@@ -126,7 +125,7 @@ def best_shifts(fixed: Picture, moving: Picture, guesses: Iterable[np.ndarray]) 
         # In steps of a third of an octave, so that many guesses share one thumbnail.
         other, to_other = moving.level(2 ** (round(3 * np.log2(reduction * magnification(guess))) / 3))
         between = to_other @ guess @ np.linalg.inv(to_thumbnail)
-        edges = EdgeSpectrum(carry(other, between, thumbnail.shape), padding=PADDING)
+        edges = EdgeSpectrum(warp_onto(other, between, thumbnail.shape), padding=PADDING)
         x, y = next(edges.shifts_from(wanted))
         shift = np.linalg.inv(to_thumbnail) @ np.array([[1, 0, x], [0, 1, y], [0, 0, 1]]) @ to_thumbnail
         found.append((edges.peak(wanted), guess @ shift))

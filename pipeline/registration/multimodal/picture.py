@@ -1,4 +1,4 @@
-"""A picture made ready for matching: its local contrast, at several sizes."""
+"""A picture's local contrast at several sizes, for matching; and its warp onto another's pixels."""
 
 from functools import cached_property
 
@@ -64,3 +64,29 @@ def magnification(transform: np.ndarray) -> float:
 def _blur(values: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
     total, weight = (cv2.GaussianBlur(each, (0, 0), sigma) for each in (values, weights))
     return total / np.maximum(weight, np.float32(1e-6))
+
+
+def square(transform: object) -> np.ndarray:
+    """A 2x3 transform as 3x3, which can be chained and inverted."""
+    return np.vstack([np.array(transform, float)[:2], [0, 0, 1]])
+
+
+def warp_onto(pixels: np.ndarray, transform: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Puts a picture or a mask on other pixels. `transform` takes the result's x, y to those of `pixels`.
+
+    Floats are interpolated, and are NaN outside the view. Integers and booleans are labels: they keep
+    their values, and are 0 outside.
+    """
+    if pixels.shape == shape and np.array_equal(transform[:2], np.eye(3)[:2]):
+        return pixels
+    if pixels.dtype.kind != "f":
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        column, row = (np.rint(a * x + b * y + c).astype(np.intp) for a, b, c in transform[:2])
+        inside = (row >= 0) & (row < pixels.shape[0]) & (column >= 0) & (column < pixels.shape[1])
+        return pixels[row * inside, column * inside] * inside
+    pixels = np.ascontiguousarray(pixels, np.float32)
+    if (scale := magnification(transform)) > 1.5:
+        # Without this, most of the finer pixels would be skipped and their light wasted.
+        pixels = cv2.GaussianBlur(pixels, (2 * int(scale / 2 + 0.5) + 1,) * 2, 0.3 * scale)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, transform[:2], shape[::-1], None, flags, cv2.BORDER_CONSTANT, (np.nan,))

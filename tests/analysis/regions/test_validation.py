@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bandloom.analysis.regions.sites import RegionSample, Site, averaged
+from bandloom.analysis.regions.fitting import RegionSample, Site, averaged
 from bandloom.analysis.regions.tables import contrast_table
-from bandloom.analysis.regions.unit import RegionUnit
+from bandloom.analysis.regions.unit import REGIONS
 from bandloom.analysis.studies.metrics import StudyMetrics
 from bandloom.analysis.validation.folds import make_folds
 from bandloom.pipeline.regions.inference import classify_region
@@ -35,11 +35,15 @@ def samples(seed, subjects=20, effect=0.0, classes=2, repeats=1, shuffled=False,
     return made
 
 
+def fit(made, method, seed):
+    return REGIONS.fit(method, made, seed, lambda done: None)
+
+
 def nested_auc(made, method, seed, folds=2):
-    unit, tallies = RegionUnit(), []
+    tallies = []
     for held in make_folds({each.name: each.classes for each in made}, {1: "a", 2: "b"}, folds, seed):
-        model = unit.fit([each for each in made if each.name not in held], method, seed)
-        tallies += [unit.test(model, [], [e for e in made if e.name == s], [2]).counts for s in held]
+        model = fit([each for each in made if each.name not in held], method, seed)
+        tallies += [REGIONS.test(model, [], [e for e in made if e.name == s], [2]).counts for s in held]
     return StudyMetrics(tallies, np.array([False, True])).estimate("auc").value
 
 
@@ -52,7 +56,7 @@ def test_noise_and_shuffled_labels_score_as_chance(method, study):
 @pytest.mark.parametrize("method", ["roi-lda", "roi-tree"])
 def test_three_classes_are_told_apart_by_the_right_modality(method):
     trained, new = (samples(seed, 24, 8, 3, images=MODES) for seed in (0, 1))
-    model = model_from_bytes(model_to_bytes(RegionUnit().fit(trained, method, 0)))
+    model = model_from_bytes(model_to_bytes(fit(trained, method, 0)))
     assert [each.modality for each in model.header.subsets] == ["white light", "autofluorescence", "combined"]
     assert model.header.subsets[model.header.chosen].features == (("glow", "red-to-green ratio"),)
     sites = averaged(new)
@@ -65,7 +69,7 @@ def test_three_classes_are_told_apart_by_the_right_modality(method):
 
 
 def test_a_model_of_noise_is_not_sure_of_anything():
-    models = [RegionUnit().fit(samples(seed, 30), "roi-lda", 0) for seed in range(4)]
+    models = [fit(samples(seed, 30), "roi-lda", 0) for seed in range(4)]
     sites = averaged(samples(9, 30))
     assert (
         np.mean([max(classify_region(m, "", s.images).probabilities.values()) for m in models for s in sites])
@@ -75,9 +79,9 @@ def test_a_model_of_noise_is_not_sure_of_anything():
 
 def test_small_studies_are_refused_with_the_cause():
     with pytest.raises(InputError, match=r"Too few subjects.*there are 4"):
-        RegionUnit().fit(samples(0, 4, repeats=3), "roi-lda", 0)
+        fit(samples(0, 4, repeats=3), "roi-lda", 0)
     with pytest.raises(InputError, match="Class 'cancer' occurs in only 1 "):
-        RegionUnit().fit([*samples(0, 8), samples(1, 9, classes=3)[-1]], "roi-tree", 0)
+        fit([*samples(0, 8), samples(1, 9, classes=3)[-1]], "roi-tree", 0)
 
 
 def test_usable_repeats_of_one_site_are_averaged():
