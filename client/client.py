@@ -15,8 +15,7 @@ from ..protocols.frames import ClassMap, Finding, Frame, FrameHeader
 from ..protocols.plan import Plan
 from ..protocols.products import Product, ProductHeader
 from ..protocols.rig import Rig
-from ..protocols.rpc.dry_run import DryRunReport
-from ..protocols.rpc.status import Event, Job, QueueState, Status
+from ..protocols.rpc.status import DryRunReport, Event, Job, QueueState, Status
 from ..protocols.scan import FramePlace, ReferenceKind, Region
 from . import stream
 from .connection import Connection

@@ -7,8 +7,7 @@ from pydantic import ConfigDict
 from ..protocols.base import FrozenModel
 from ..protocols.plan import Acquisition, Plan
 from ..protocols.rig import Rig
-from ..protocols.rpc.dry_run import DryRunReport
-from ..protocols.rpc.status import Address, DeviceSetting, DeviceState, Job, JobState, Light
+from ..protocols.rpc.status import Address, DeviceSetting, DeviceState, DryRunReport, Job, JobState, Light
 from ..protocols.rpc.wire import Failure
 from ..protocols.scan import FinishStatus, FramePlace, Kind, Region
 

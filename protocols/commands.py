@@ -12,8 +12,7 @@ from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
 from .plan import Bands, Plan
 from .products import ProductHeader
 from .rig import Rig
-from .rpc.dry_run import DryRunReport
-from .rpc.status import DeviceSetting, Event, Job, QueueState, Status
+from .rpc.status import DeviceSetting, DryRunReport, Event, Job, QueueState, Status
 from .rpc.wire import Failure
 from .scan import FramePlace, ReferenceKind, Region, ScanDescription
 

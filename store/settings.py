@@ -11,7 +11,7 @@ from ..protocols.base import UserConfig
 from ..protocols.errors import InputError
 from ..protocols.plan import Plan
 from ..protocols.rig import Rig
-from .text import read_text
+from .files import read_text
 
 MAX_BYTES = 1 << 20
 # No filter passes less: such a band is the tail of a number with a decimal comma.

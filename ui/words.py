@@ -5,8 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from ..protocols.plan import Acquisition
-from ..protocols.rpc.dry_run import Span
-from ..protocols.rpc.status import Job
+from ..protocols.rpc.status import Job, Span
 
 QUANTITIES = {
     "reflectance": "Reflectance",

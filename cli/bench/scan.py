@@ -18,8 +18,7 @@ from .control import connect, exit_unless_succeeded, show_status, watch
 
 if TYPE_CHECKING:
     from ...protocols.models.regions import Verdict
-    from ...protocols.rpc.dry_run import DryRunReport, Span
-    from ...protocols.rpc.status import Job
+    from ...protocols.rpc.status import DryRunReport, Job, Span
 
 
 Scan = Annotated[str | None, typer.Argument(help="A scan's id or folder; the latest if left out.")]

@@ -184,9 +184,8 @@ class AcquisitionProcess:
             for frame in manual.view(sequencer, task.acquisition, frames, task.live_s or 0):
                 self._publisher.publish(PREVIEW, frame.header, [frame.pixels])
                 if not task.live_s:
-                    done = Done(
-                        snap=tuple(map(bytes, wire.encode(frame.header.model_dump(), [frame.pixels])))
-                    )
+                    parts = wire.encode(frame.header.model_dump(), [frame.pixels])
+                    done = Done(snap=tuple(map(bytes, parts)))
                 elif frame.header.number == 0:
                     self._report(Progress(frames_total=0, frames_stored=0))
         instrument.rest()

@@ -75,9 +75,7 @@ class ScanQueue:
 
     def state(self) -> QueueState:
         with self._lock:
-            return QueueState(
-                jobs=tuple(entry.job() for entry in self._entries), held=self._held or self._damage
-            )
+            return QueueState(jobs=tuple(map(Entry.job, self._entries)), held=self._held or self._damage)
 
     def job(self, job_id: str) -> Job | None:
         return next((entry.job() for entry in list(self._entries) if entry.task.id == job_id), None)

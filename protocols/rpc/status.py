@@ -1,4 +1,4 @@
-"""What a daemon says about itself and its jobs."""
+"""Defines what a daemon says about itself, its jobs and a dry run."""
 
 from typing import Literal
 
@@ -6,10 +6,12 @@ from pydantic import AwareDatetime, Field, JsonValue
 
 from ..base import FrozenModel, Name, UserConfig
 from ..data.quality import Quality
-from ..scan import Kind
+from ..scan import Kind, ReferenceKind
 
 Light = Literal["open", "closed", "unknown"]
 JobState = Literal["queued", "preparing", "scanning", "paused", "processing", "complete", "aborted", "failed"]
+Span = tuple[float, float]
+"""Least and most; the same where every exposure is known."""
 
 
 class Job(FrozenModel):
@@ -107,3 +109,23 @@ class Address(FrozenModel):
     inlet: str
     """Where acquisition and stage hosts hand in what goes out on the stream."""
     secret: str = Field(repr=False)
+
+
+class ReferenceFit(FrozenModel):
+    acquisition: str
+    kind: ReferenceKind
+    reference: str | None
+    """The id of the reference that a scan would use."""
+    problem: str | None = None
+    """Why none fits."""
+
+
+class DryRunReport(FrozenModel):
+    frames: int
+    seconds: Span
+    disk_bytes: int
+    dose_j_cm2: Span | None
+    """None where the rig file lacks a lamp's irradiance."""
+    references: tuple[ReferenceFit, ...]
+    problems: tuple[str, ...]
+    """All that would stop the scan from starting now."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ..text import read_text
+from ..files import read_text
 from .rasters import open_raster, read_window
 from .source import ArraySource, Export, Hints, Notes, Window, check_length
 from .wavelengths import MAX_BANDS, from_names, to_nm

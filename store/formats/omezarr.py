@@ -9,8 +9,8 @@ import tensorstore as ts
 
 from ...protocols.errors import InputError
 from ..scan.chunks import kvstore
-from ..scan.export import write_scan
 from ..scan.layout import JOURNAL
+from ..scan.writer import write_scan
 from .source import ArraySource, Export, Hints, choose, settle_axes
 from .wavelengths import from_names, micrometres, to_nm
 

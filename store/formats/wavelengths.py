@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...protocols.errors import InputError
-from ..text import read_text
+from ..files import read_text
 
 MAX_BANDS = 100_000
 # No filter passes less: a smaller number is a band's, or is in another unit.

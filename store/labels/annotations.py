@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
+from ..files import read_bytes, read_text
 from ..formats.source import reading
-from ..text import read_bytes, read_text
 
 IMAGEJ = (".roi", ".zip")
 GEOJSON = (".geojson", ".json")

@@ -10,7 +10,7 @@ from ...protocols.scan import FinishStatus, ScanDescription
 from ..files import new_path
 from ..formats.export import public_name
 from . import ScanWriter, StoredScan, layout
-from .export import NO_DATE
+from .writer import NO_DATE
 
 
 def copy_scan(scan: StoredScan, path: Path, anonymous: bool = False, overwrite: bool = False) -> None:

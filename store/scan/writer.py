@@ -1,9 +1,12 @@
 """Writes a scan so that a crash costs at most the frame in progress."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
+from ...protocols.data.image import ImageDescription
 from ...protocols.errors import BandloomError, DamagedError
 from ...protocols.frames import Frame, FrameHeader
 from ...protocols.scan import FORMAT_VERSION, FinishStatus, ScanDescription
@@ -11,6 +14,8 @@ from ..files import make_folder, new_path, share
 from . import layout
 from .chunks import FrameArray
 from .reader import ScanCube, StoredScan
+
+NO_DATE = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ScanWriter(StoredScan):
@@ -81,3 +86,27 @@ class ScanWriter(StoredScan):
             # A damaged frame is one reason for a retake; it stays damaged under its old number.
             with suppress(DamagedError):
                 array.write(0, self.frame(header.number).pixels)
+
+
+def write_scan(
+    path: Path, image: ImageDescription, frames: Iterable[Frame], subject: str = "", anonymous: bool = False
+) -> None:
+    """Stores a cube that was computed, not scanned."""
+
+    def fill(writer: ScanWriter) -> None:
+        for frame in frames:
+            writer.add(frame)
+        whole = len(writer.journal.current) == image.frame_count
+        writer.end(
+            FinishStatus(state="complete")
+            if whole
+            else FinishStatus(state="aborted", reason="Its source lacks frames.")
+        )
+
+    description = ScanDescription(
+        id=uuid.uuid4().hex,
+        subject=subject,
+        started=NO_DATE if anonymous else datetime.now(UTC),
+        images=(image,),
+    )
+    ScanWriter.create(path, description, fill)

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ..files import new_path
-from ..text import read_bytes, read_text
+from ..files import new_path, read_bytes, read_text
 
 MAX_BYTES = 256 << 20
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

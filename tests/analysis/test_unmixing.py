@@ -24,8 +24,8 @@ from bandloom.pipeline.stage import run_stages
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import Finding, Frame, FrameHeader
 from bandloom.store.labels import Labels
-from bandloom.store.scan.export import write_scan
 from bandloom.store.scan.results import save_finding
+from bandloom.store.scan.writer import write_scan
 from tests.rigs import bandloom
 from tests.shared_data import shared
 from tests.toy_cubes import WAVELENGTHS, ArrayCube

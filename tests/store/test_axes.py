@@ -17,7 +17,7 @@ from bandloom.protocols.frames import CubeIndex, Frame, FrameHeader
 from bandloom.protocols.scan import FinishStatus, ScanDescription
 from bandloom.store.scan import ScanWriter, StoredScan
 from bandloom.store.scan.copy import copy_scan
-from bandloom.store.scan.export import write_scan
+from bandloom.store.scan.writer import write_scan
 from bandloom.store.summary import summarise
 from tests.viewers import napari_layers
 

@@ -3,7 +3,7 @@
 from nicegui import events, ui
 
 from ...protocols.plan import Plan
-from ...protocols.rpc.dry_run import DryRunReport
+from ...protocols.rpc.status import DryRunReport
 from ..controls import act, field, icon_button, select
 from ..state.app_state import AppState
 from ..state.planning import Planning

@@ -4,7 +4,7 @@ from typing import get_args
 
 from nicegui import ui
 
-from ...protocols.rpc.dry_run import ReferenceFit
+from ...protocols.rpc.status import ReferenceFit
 from ...protocols.scan import PREPARATIONS, ReferenceKind
 from .. import words
 from ..controls import act, button, confirmed

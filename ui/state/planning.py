@@ -8,7 +8,7 @@ from ...protocols.commands import PlanChoice
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.models.model import PixelHeader
 from ...protocols.plan import Plan
-from ...protocols.rpc.dry_run import DryRunReport
+from ...protocols.rpc.status import DryRunReport
 from ...protocols.scan import ReferenceKind
 from ...store.files import new_path
 from ...store.model import load_model

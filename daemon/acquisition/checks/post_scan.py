@@ -13,6 +13,7 @@ from .brightness import Brightness
 from .light import TELLING_BANDS_NM, LampChangeError, LightError, check_lamp, check_lamps, has_changed
 
 FOUND_SPOILT = "The frames taken before it stopped had other light than its first: `resume` takes them again."
+STILL_SPOILT = "Some frames are still spoilt: `resume` takes them again."
 
 
 def check_end(procedures: Sequence[SampleProcedure], sequencer: Sequencer) -> None:

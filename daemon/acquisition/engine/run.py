@@ -224,9 +224,7 @@ class Run:
             spoilt = post_scan.spoilt_by(error, self._taken, self._sequencer)
             return FinishStatus(state="failed", reason=post_scan.reason(error, spoilt), spoilt=spoilt)
         if self._writer.journal.spoilt:
-            return FinishStatus(
-                state="failed", reason="Some frames are still spoilt: `resume` takes them again."
-            )
+            return FinishStatus(state="failed", reason=post_scan.STILL_SPOILT)
         if not stop_reason and len(self._writer.journal.current) < self._writer.description.frame_count:
             return self._ending_before
         return FinishStatus(state="complete", reason=stop_reason)

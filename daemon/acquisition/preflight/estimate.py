@@ -10,7 +10,7 @@ from ....protocols.errors import InputError
 from ....protocols.frames import FrameHeader
 from ....protocols.plan import Plan
 from ....protocols.rig import Rig
-from ....protocols.rpc.dry_run import DryRunReport, ReferenceFit, Span
+from ....protocols.rpc.status import DryRunReport, ReferenceFit, Span
 from ..actuators.wheel import WHEEL_S
 from ..checks.light import LONGEST_BACKGROUND_MS, background_events
 from ..engine.procedures import SampleProcedure

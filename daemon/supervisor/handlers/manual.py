@@ -5,8 +5,7 @@ from ....protocols.errors import BandloomError, InputError
 from ....protocols.frames import FrameHeader
 from ....protocols.plan import Acquisition
 from ....protocols.rpc import wire
-from ....protocols.rpc.dry_run import DryRunReport
-from ....protocols.rpc.status import Status
+from ....protocols.rpc.status import DryRunReport, Status
 from ...messages import DryRunRequest, ViewRequest
 from ..server import Call, Result
 from .scanning import status
