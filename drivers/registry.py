@@ -63,17 +63,14 @@ def load_class(name: str, location: str) -> Any:
 def _driver_class(name: str, spec: DeviceSpec) -> Any:
     if spec.driver not in DRIVERS:
         unify_clocks()
-    found = load_class(name, _locate(name, spec.driver))
-    if spec.driver in DRIVERS and (kind := KINDS.get(type(spec))) and not hasattr(found, kind[1]):
+        return load_class(name, spec.driver if ":" in spec.driver else _entry_point(name, spec.driver))
+    found = load_class(name, DRIVERS[spec.driver])
+    if (kind := KINDS.get(type(spec))) and not hasattr(found, kind[1]):
         raise InputError(f"{name}: '{spec.driver}' is no driver of a {kind[0]}: check the rig file.")
     return found
 
 
-def _locate(name: str, driver: str) -> str:
-    if ":" in driver:
-        return driver
-    if driver in DRIVERS:
-        return DRIVERS[driver]
+def _entry_point(name: str, driver: str) -> str:
     installed = {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
     if driver not in installed:
         known = ", ".join(sorted(DRIVERS | installed))

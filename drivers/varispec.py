@@ -4,8 +4,8 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..protocols.errors import DeviceError
 from ..protocols.rig import FilterSpec
@@ -33,16 +33,10 @@ ERRORS = {
 }
 
 
-@dataclass(frozen=True)
-class Version:
-    firmware: str
+class Version(NamedTuple):
+    identity: str
     range_nm: tuple[float, float]
     serial_number: str
-
-    @property
-    def identity(self) -> str:
-        low, high = self.range_nm
-        return f"VariSpec {low:g}-{high:g} nm, serial {self.serial_number}, firmware {self.firmware}"
 
 
 def encode(letter: bytes, nm: float) -> bytes:
@@ -58,7 +52,9 @@ def encode_table(wavelengths_nm: Sequence[float]) -> list[bytes]:
 
 
 def decode_version(reply: re.Match[bytes]) -> Version:
-    return Version(reply[1].decode(), (float(reply[2]), float(reply[3])), reply[4].decode())
+    low, high, serial = float(reply[2]), float(reply[3]), reply[4].decode()
+    identity = f"VariSpec {low:g}-{high:g} nm, serial {serial}, firmware {reply[1].decode()}"
+    return Version(identity, (low, high), serial)
 
 
 def decode_number(letter: bytes, line: bytes) -> float | None:
@@ -104,7 +100,8 @@ class VariSpec(Filter):
             settled_at = self._command(command, "loading its table")
         # A power cycle on the way has emptied the table, and shows as pulses being obeyed already.
         if self._query(ASK_SYNC)[0]:
-            raise self._was_reset()
+            self._in_step = False
+            raise DeviceError("it was reset while its table was loading. Check its power.", self._name)
         self._armed = True
         self._command(OBEY_PULSES, "arming")
         self._confirm(self.wavelength_nm(), wavelengths_nm[0])
@@ -122,10 +119,6 @@ class VariSpec(Filter):
         with suppress(DeviceError):  # After a pulse past its range it has no wavelength.
             return abs(self.wavelength_nm() - wavelength_nm) <= READ_BACK_NM
         return False
-
-    def _was_reset(self) -> DeviceError:
-        self._in_step = False
-        return DeviceError("it was reset while its table was loading. Check its power.", self._name)
 
     def _command(self, command: bytes, doing: str) -> float:
         """One round trip: unlike `@`, the query waits its turn. Gives when a move will have settled."""

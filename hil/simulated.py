@@ -133,9 +133,8 @@ def take_references(plan: Plan, instrument: Instrument, taken: ExitStack) -> Non
         path = library.place(job_id, kind)
         # They are of no use without this bench, and each scan keeps its own.
         taken.callback(shutil.rmtree, path, ignore_errors=True)
-        ending = Run(
-            AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path)), Sequencer(instrument)
-        ).execute()
+        task = AcquisitionTask(id=job_id, kind=kind, plan=plan, path=str(path))
+        ending = Run(task, Sequencer(instrument)).execute()
         if ending.state != "complete":
             raise BandloomError(ending.reason)
 
@@ -150,17 +149,12 @@ def _wide_plan(instrument: Instrument) -> Plan:
     if len(instrument.filters) != 1:
         return plan
     low, high = next(iter(instrument.filters.values())).range_nm
-    grid = [
-        nm for nm in range(round(low), round(high) + 1) if any(nm % step == 0 for step in REFERENCE_STEPS_NM)
-    ]
-    return plan.replace(
-        acquisitions=[
-            each.replace(bands=sorted({*grid, *each.bands}))
-            if each.bands and each.mode != "fluorescence"
-            else each
-            for each in plan.acquisitions
-        ]
-    )
+    grid = {nm for nm in range(round(low), round(high) + 1) for step in REFERENCE_STEPS_NM if nm % step == 0}
+    acquisitions = list(plan.acquisitions)
+    for at, each in enumerate(acquisitions):
+        if each.bands and each.mode != "fluorescence":
+            acquisitions[at] = each.replace(bands=sorted({*grid, *each.bands}))
+    return plan.replace(acquisitions=acquisitions)
 
 
 @contextmanager

@@ -129,9 +129,8 @@ class _FieldImage(_RawImage):
         return self._renderer.reflectance(self.scene, self._beams[index])
 
     def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray:
-        return self._renderer.electrons(
-            target, [self._beams[index].times(exposure_ms)], self.transforms[index]
-        )
+        beam = self._beams[index].times(exposure_ms)
+        return self._renderer.electrons(target, [beam], self.transforms[index])
 
     def _place(self, index: int) -> dict[str, Any]:
         return {"wavelength_nm": self.image.wavelengths_nm and self.image.wavelengths_nm[index]}

@@ -156,6 +156,9 @@ class MicroManagerCamera(MicroManagerDevice):
     def _present(self, name: str | None) -> str | None:
         return name if name and self._has(name) else None
 
+    def _is_settable(self, name: str) -> bool:
+        return self._has(name) and not self._core.isPropertyReadOnly(self._label, name)
+
     def _usual_properties(self) -> dict[str, str | int | float]:
         for name in self._spec.properties:
             if name in (self._em_gain, self._family.em_switch):
@@ -176,8 +179,7 @@ class MicroManagerCamera(MicroManagerDevice):
     def _cooling(self) -> dict[str, str | int | float]:
         if (celsius := self._spec.temperature_c) is None:
             return {}
-        set_point = self._present(self._family.set_point)
-        if not set_point or self._core.isPropertyReadOnly(self._label, set_point):
+        if not ((set_point := self._family.set_point) and self._is_settable(set_point)):
             raise InputError(
                 f"{self._name}: it has no regulated cooler: remove temperature_c, or give family."
             )
@@ -255,11 +257,7 @@ class MicroManagerCamera(MicroManagerDevice):
             )
         if spec.saturation and spec.saturation >= 2**bits:
             raise InputError(f"{self._name}: saturation {spec.saturation} is beyond its {bits} bits.")
-        settable = [
-            name
-            for name in COUNT_PROPERTIES
-            if self._has(name) and not core.isPropertyReadOnly(self._label, name)
-        ]
+        settable = filter(self._is_settable, COUNT_PROPERTIES)
         state = {name: str(self._get(name)) for name in (*settable, *self._properties) if name != "Exposure"}
         return Sensor(
             shape=(core.getImageHeight(), core.getImageWidth()),

@@ -94,9 +94,8 @@ def _find_others(link: Link) -> FoundDevice | None:
         for baud in probe.bauds:
             link.set_baud(baud)
             if told := _ask(link, probe.request, probe.reply):
-                return _found(
-                    link, probe.driver, baud, probe.identity.format(*map(bytes.decode, told.groups()))
-                )
+                identity = probe.identity.format(*map(bytes.decode, told.groups()))
+                return _found(link, probe.driver, baud, identity)
     return None
 
 

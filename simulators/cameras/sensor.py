@@ -43,14 +43,10 @@ class Window(NamedTuple):
     def collect(self, charge: np.ndarray) -> np.ndarray:
         """Crops, and sums the charge of binned pixels."""
         step = self.binning
-        part = charge[
-            self.y * step : (self.y + self.height) * step, self.x * step : (self.x + self.width) * step
-        ]
+        part = charge[self.y * step :, self.x * step :][: self.height * step, : self.width * step]
         if step == 1:
             return part
-        return np.sum(
-            [part[row::step, column::step] for row in range(step) for column in range(step)], axis=0
-        )
+        return np.sum([part[row::step, column::step] for row, column in np.ndindex(step, step)], axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,7 +125,6 @@ class OptoSigma(TextFirmware):
         speeds = [tuple(map(int, each)) for each in re.findall(SPEEDS, rest)]
         if not all(100 <= start <= top <= 20000 and ramp <= 1000 for start, top, ramp in speeds):
             return False
-        self._speeds |= {
-            axis: (top // 100 * 100, ramp) for axis, (_, top, ramp) in zip(axes, speeds, strict=True)
-        }
+        for axis, (_, top, ramp) in zip(axes, speeds, strict=True):
+            self._speeds[axis] = top // 100 * 100, ramp
         return True

@@ -159,9 +159,8 @@ class VariSpec(FilterFirmware, TextFirmware):
         match letter:
             case "W":
                 steps = {">": self._jump_nm, "<": -self._jump_nm}
-                yield from self._tune(
-                    self.wavelength_nm + steps[argument] if argument in steps else _decimal(argument)
-                )
+                wanted_nm = self.wavelength_nm + steps[argument] if argument in steps else _decimal(argument)
+                yield from self._tune(wanted_nm)
             case "P":
                 yield from self._tune(self._select(argument))
             case "X":

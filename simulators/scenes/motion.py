@@ -37,9 +37,8 @@ class Motion:
 
     def _smooth(self, seconds: float) -> np.ndarray:
         drift = self._drift * np.sin(2 * np.pi * seconds / self._drift_period_s + self._drift_phase)
-        return (
-            drift + self._breath * math.sin(np.pi * seconds / self._breath_period_s + self._breath_phase) ** 4
-        )
+        breath = math.sin(np.pi * seconds / self._breath_period_s + self._breath_phase) ** 4
+        return drift + self._breath * breath
 
     def _jumped(self, seconds: float) -> np.ndarray:
         while self._next_jump_s <= seconds:

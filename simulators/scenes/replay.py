@@ -48,12 +48,8 @@ def scene_from_cube(cube: FrameSource, max_values: int = MAX_VALUES) -> Scene:
     else:
         maps, basis = _compress(cube, used, rank)
         spectra = basis.T @ spectra[used]
-    return Scene(
-        maps.reshape(-1, *shape),
-        spectra * _scale(cube),
-        np.zeros(shape, np.uint8),
-        np.zeros(shape, np.float32),
-    )
+    labels, glare = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
+    return Scene(maps.reshape(-1, *shape), spectra * _scale(cube), labels, glare)
 
 
 def _interpolation(wavelengths_nm: np.ndarray) -> np.ndarray:

@@ -13,15 +13,25 @@ bands = st.integers(42_000, 72_000).map(lambda hundredths: hundredths / 100)
 routes = st.tuples(st.integers(1, 99), st.integers(0, 1), st.integers(0, 99))
 
 
+class InstantWire(Wire):
+    def __init__(self, firmware):
+        super().__init__(firmware, 9600, 0, 0)
+
+    def ask(self, request):
+        self._heard = b""
+        self._from_host(request)
+        self._run_due()
+        return self._heard
+
+    def _deliver(self, data):
+        self._heard += data
+
+
 def answer(name, *requests, **options):
     """Gives the firmware, and its reply to the last request."""
-    firmware, heard = make_device(name, {key: str(value).lower() for key, value in options.items()})[0], []
-    wire = Wire(firmware, heard.append, 9600, 0, 0)
-    for request in requests:
-        heard.clear()
-        wire.from_host(request)
-        wire.run_due()
-    return firmware, b"".join(heard)
+    firmware = make_device(name, {key: str(value).lower() for key, value in options.items()})[0]
+    *_, reply = map(InstantWire(firmware).ask, requests)
+    return firmware, reply
 
 
 @quick

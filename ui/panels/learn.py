@@ -40,7 +40,7 @@ def build(app: AppState, go: Go) -> None:
         positive.set_options(classes, value=wanted)
 
     def can_train() -> bool:
-        return bool(learning.chosen) and not _training(learning)
+        return bool(learning.chosen) and not learning.running
 
     def shown() -> ModelEntry | None:
         named = (each for each in bench.models if each.name == learning.shown)
@@ -59,8 +59,8 @@ def build(app: AppState, go: Go) -> None:
             positive.on_value_change(lambda event: setattr(learning, "positive", event.value))
             on_change(lambda: learning.classes, list_classes)
             button("Train", lambda: act(learning.start), can_train, "main")
-            rebuilt(lambda: (learning.task, _training(learning)), lambda: task_progress(learning.task))
-    rebuilt(lambda: (shown(), _training(learning)), lambda: _validation(app, shown(), go), "main")
+            rebuilt(lambda: (learning.task, learning.running), lambda: task_progress(learning.task))
+    rebuilt(lambda: (shown(), learning.running), lambda: _validation(app, shown(), go), "main")
     with box("side narrow"), card("Models", "grow"), box("list scroll"):
         entries(
             lambda: {each.name: [each.name] for each in bench.models},
@@ -68,10 +68,6 @@ def build(app: AppState, go: Go) -> None:
             lambda: (entry := shown()) and entry.name,
             partial(setattr, learning, "shown"),
         )
-
-
-def _training(learning: Learning) -> bool:
-    return bool(learning.task and learning.task.running)
 
 
 def _labelled(learning: Learning, each: Labelled) -> None:
@@ -134,7 +130,7 @@ def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
 def _report(learning: Learning, model: str) -> None:
     with card("Validation by subject"):
         if not learning.report(model):
-            note("Training is still going on." if _training(learning) else NO_REPORT)
+            note("Training is still going on." if learning.running else NO_REPORT)
             return
         row = learning.headline(model)
         with box("line rates"):

@@ -34,11 +34,9 @@ class Labelled:
         return self.path.stem
 
     def entry(self) -> Entry:
-        job = self.job
+        job, path = self.job, Path(self.job.path or "")
         origin = f"{words.job_title(job)}, {words.when(job)}"
-        return Entry(
-            job.subject or job.id, Path(job.path or ""), self.path, acquisition=self.image, origin=origin
-        )
+        return Entry(job.subject or job.id, path, self.path, acquisition=self.image, origin=origin)
 
 
 class Learning:
@@ -63,11 +61,14 @@ class Learning:
         names = {name.casefold(): name for each in self.chosen for name in each.classes}
         return [names[key] for key in sorted(names, key=lambda key: (key in NORMAL_NAMES, key))]
 
+    @property
+    def running(self) -> bool:
+        return bool(self.task and self.task.running)
+
     def look(self) -> None:
-        found, known = (
-            [],
-            {job.id: job for job in (*(each.job for each in self.labelled), *self._bench.scans)},
-        )
+        """Finds the labelled scans, and lists the models."""
+        found = []
+        known = {job.id: job for job in (*(each.job for each in self.labelled), *self._bench.scans)}
         for path in sorted(labels_folder(self._bench.home).glob("*/[!.]*.geojson"), reverse=True):
             job = known.get(path.parent.name) or Job(id=path.parent.name, state="failed")
             try:
@@ -86,7 +87,7 @@ class Learning:
 
     def start(self) -> None:
         chosen, name, method, positive = self.chosen, self.name.strip(), self.method, self.positive
-        if self.task and self.task.running:
+        if self.running:
             raise InputError("A model is being trained already.")
         if not chosen:
             raise InputError("Choose at least one labelled scan. Regions are drawn under Review.")
