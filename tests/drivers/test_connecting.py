@@ -77,7 +77,7 @@ def test_finds_another_package_s_driver(tmp_path, monkeypatch, driver):
 def test_a_core_keeps_no_thread_that_calls_into_python():
     script = """
 import psutil, pymmcore
-from bandloom.drivers.mmcore import Core
+from bandloom.drivers.micromanager.core import Core
 core, threads = Core(), psutil.Process().num_threads
 before = threads()
 pymmcore.CMMCore.registerCallback(core, listener := pymmcore.MMEventCallback())
