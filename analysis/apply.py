@@ -9,8 +9,7 @@ from ..protocols.errors import InputError
 from ..protocols.frames import ClassMap, Frame
 from ..protocols.models.model import Model
 from ..store.model import load_model
-from .cubes import CubeLike, frame_source
-from .training.examples import Progress
+from .cubes import CubeLike, Progress, frame_source
 
 
 def classify(cube: CubeLike, model: Model | str | Path, progress: Progress | None = None) -> ClassMap:

@@ -1,5 +1,6 @@
 """Opens what a user gives as a cube: a path, an array, or a cube that is open already."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from ..store.formats.cube import ForeignCube
 from ..store.formats.source import ArraySource
 
 CubeLike = FrameSource | np.ndarray | str | Path
+Progress = Callable[[float, float, str], None]
+"""Is told how much is done, out of how much, and what is being done."""
 
 
 def open_image(

@@ -25,9 +25,8 @@ from ..store.cubes import as_stored, stored_scan
 from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
-from .cubes import CubeLike, frame_source
+from .cubes import CubeLike, Progress, frame_source
 from .landmarks import Landmarks, band_at
-from .training.examples import Progress
 
 METHODS = ("streaming", "mi", "landmarks")
 SHORTEST_EXPOSURE = "shortest-exposure"

@@ -9,10 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from ..protocols.errors import InputError
 from ..protocols.models.model import Model
+from .cubes import Progress
 from .methods import Method, find_method
 from .methods.pixels import PixelMethod
 from .training.budget import Budget
-from .training.examples import Example, Progress, as_a_set
+from .training.examples import Example, as_a_set
 
 __all__ = ["Example", "extract", "fit", "train"]
 

@@ -7,7 +7,7 @@ import scipy.ndimage
 from ..protocols.data.cube import FrameSource
 from ..protocols.errors import InputError
 from ..store.cubes import stored_scan
-from .training.examples import Progress
+from .cubes import Progress
 from .unmixing.unmix import unmix
 
 NORMAL, TUMOUR = 1, 2

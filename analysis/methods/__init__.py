@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 # Name, then `module:object` relative to this folder.
 METHODS = {
-    "default": "default:DEFAULT",
-    "linear": "default:LINEAR",
+    "default": "pixels:DEFAULT",
+    "linear": "pixels:LINEAR",
     "tensor-svm": "published:TENSOR_SVM",
     "spectrum-svm": "published:SPECTRUM_SVM",
     "spectrum-knn": "published:SPECTRUM_KNN",

@@ -43,12 +43,8 @@ class TrainingSet:
     patches: Sequence[Patch]
     pixels: PixelSample
 
-    def neighbourhoods(self) -> np.ndarray:
-        """Pixels, 3, 3, bands; the middle pixel stands in for a missing one, as it does in a map."""
-        return untransformed(self._values(np.arange(-1, 2)))
-
     def spectra(self) -> np.ndarray:
-        return untransformed(self._values(np.zeros(1, int))[:, 0, 0])
+        return untransformed(self.values(np.zeros(1, int))[:, 0, 0])
 
     def finish(self, features: np.ndarray, arrays: dict[str, np.ndarray], alike: bool) -> Learned:
         """Scales the features, each `alike` or all together, to a total variance of 1; then classifies."""
@@ -66,11 +62,12 @@ class TrainingSet:
             offsets = -np.log(np.bincount(target) / np.bincount(target).max())
             own = {"centres": rows, "centre_classes": target, "sharpness": [1], "class_offsets": offsets}
         arrays = {"moment_weights": np.zeros((len(arrays["band_weights"]), 2))} | arrays
-        screen = fit_screen(pixels, self._values(np.zeros(1, int))[:, 0, 0].T)
+        screen = fit_screen(pixels, self.values(np.zeros(1, int))[:, 0, 0].T)
         everything = arrays | own | screen | {"feature_means": means, "feature_scales": scales}
         return params, {name: np.ascontiguousarray(each, np.float32) for name, each in everything.items()}
 
-    def _values(self, offsets: np.ndarray) -> np.ndarray:
+    def values(self, offsets: np.ndarray) -> np.ndarray:
+        """Gives pixels, rows, columns, bands. The middle pixel stands in for a missing one, as in a map."""
         parts = []
         for number, patch in enumerate(self.patches):
             seen = patch.seen[len(patch.bands)]
@@ -110,7 +107,8 @@ def _fit_tensor(task: TrainingTask) -> Fitted:
 
     def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
         training, hoda = TrainingSet(params, patches, pixels), Hoda(max_features=MAX_FEATURES)
-        features = hoda.fit_transform(cleaner.fit_transform(training.neighbourhoods()), pixels.target)
+        neighbourhoods = untransformed(training.values(np.arange(-1, 2)))
+        features = hoda.fit_transform(cleaner.fit_transform(neighbourhoods), pixels.target)
         down, across, spectral = hoda.factors_
         arrays = {
             "band_weights": spectral.T @ cleaner.band_weights_,

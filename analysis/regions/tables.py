@@ -62,10 +62,8 @@ def contrast_table(
             # A difference of fluorescence is in other units than one of reflectance.
             alike = (contrast, modality) != ("difference", "autofluorescence")
             if white not in (None, image) and alike and sizes.size:
-                row |= {
-                    "above_white_light": (sizes[0] > sizes[1]).mean(),
-                    "p_white_light": _anova(sizes.tolist()),
-                }
+                row["above_white_light"] = (sizes[0] > sizes[1]).mean()
+                row["p_white_light"] = _anova(sizes.tolist())
             rows.append(row)
     return rows
 

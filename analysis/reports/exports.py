@@ -20,9 +20,8 @@ from ...store.formats.maps import write_label_image
 from ...store.formats.referenced import ReferencedCube
 from ...store.labels import LabelRegion, Labels
 from ...store.tables.table import write_csv
-from ..cubes import CubeLike, frame_source
+from ..cubes import CubeLike, Progress, frame_source
 from ..metrics import at_full_size
-from ..training.examples import Progress
 
 if TYPE_CHECKING:
     from ...store.scan import StoredScan

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from ..training.examples import Progress
+from ..cubes import Progress
 from ..validation.folds import check_subjects, subject_splits
 
 

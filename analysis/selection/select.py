@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ...protocols.errors import InputError
 from ...store.files import check_free, new_path
+from ..cubes import Progress
 from ..metrics import Estimate, concordant_pairs, ratio, subject_weights
-from ..training.examples import Progress
 from ..validation.folds import check_subjects
 from .cases import Cases
 from .estimators import MahalanobisSelector, VotingSelector

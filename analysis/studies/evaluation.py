@@ -13,9 +13,9 @@ from ...protocols.models.model import Model
 from ...store.files import check_folder
 from ...store.tables.study import Study, read_study
 from .. import train
+from ..cubes import Progress
 from ..methods import find_method
 from ..methods.pixels import PixelMethod
-from ..training.examples import Progress
 from ..validation.folds import make_folds, positive_classes
 from .metrics import StudyMetrics
 from .pixels import PIXELS, PixelUnit

@@ -3,8 +3,6 @@
 import io
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -33,33 +31,6 @@ PROBABILITY_COLOURS = (
 )
 
 
-def examples_of(study: Study) -> list[Example]:
-    """Every row, opened and with its labels read."""
-    cubes = []
-    for entry in study.entries:
-        with naming_row(entry):
-            cubes.append(open_scan(entry, study.cube_options))
-            if entry.labels is None:
-                raise InputError("it has no labels.")
-    pairs = list(zip(study.entries, cubes, strict=True))
-    files = [(e.labels, cube.image.shape[1:]) for e, cube in pairs if isinstance(e.labels, Path)]
-    read = iter(read_label_set(files, study.background, study.classes))
-    examples = []
-    for entry, cube in pairs:
-        if isinstance(entry.labels, Path):
-            labels = next(read)
-            values, names = labels.values, labels.names
-        else:
-            values, names = np.asarray(entry.labels), study.classes
-            if study.background is not None:
-                raise InputError(f"{entry.origin}: labels given as an array must hold their own background.")
-        example = Example(cube, values, entry.subject, names)
-        with naming_row(entry):
-            largest = max(own_classes(example))
-        examples.append(replace(example, labels=values.astype(np.min_scalar_type(largest))))
-    return examples
-
-
 @dataclass(eq=False)
 class PixelUnit:
     final_only: bool
@@ -67,13 +38,33 @@ class PixelUnit:
     name: str = "pixel"
 
     def cases(self, study: Study) -> list[Case]:
-        examples = examples_of(study)
-        common_bands([(each.cube.name, each.cube.image.calibrated()) for each in examples])
-        marked = [own_classes(each) for each in examples]
-        names = common_classes([(each.cube.name, own) for each, own in zip(examples, marked, strict=True)])
+        cubes = []
+        for entry in study.entries:
+            with naming_row(entry):
+                cubes.append(open_scan(entry, study.cube_options))
+                if entry.labels is None:
+                    raise InputError("it has no labels.")
+        pairs = list(zip(study.entries, cubes, strict=True))
+        files = [(e.labels, cube.image.shape[1:]) for e, cube in pairs if isinstance(e.labels, Path)]
+        read, marked = iter(read_label_set(files, study.background, study.classes)), []
+        for entry, cube in pairs:
+            if isinstance(entry.labels, Path):
+                labels = next(read)
+                values, names = labels.values, labels.names
+            else:
+                values, names = np.asarray(entry.labels), study.classes
+                if study.background is not None:
+                    raise InputError(
+                        f"{entry.origin}: labels given as an array must hold their own background."
+                    )
+            with naming_row(entry):
+                own = own_classes(Example(cube, values, entry.subject, names))
+            marked.append((entry, cube.name, own, values.astype(np.min_scalar_type(max(own)))))
+        common_bands([(cube.name, cube.image.calibrated()) for cube in cubes])
+        classes = common_classes([(name, own) for _, name, own, _ in marked])
         return [
-            Case(entry, {value: names[value] for value in own}, (each.labels, study.cube_options))
-            for entry, each, own in zip(study.entries, examples, marked, strict=True)
+            Case(entry, {value: classes[value] for value in own}, (values, study.cube_options))
+            for entry, _, own, values in marked
         ]
 
     def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
@@ -105,7 +96,7 @@ class PixelUnit:
             tallies.append(SubjectCounts.of(calls, classes, positive))
             errors = _painted(error_kinds(truth, calls.called, positive), ERROR_COLOURS.values())
             maps.append((_probability_map(calls), errors))
-        return Tested(reduce(add, tallies), maps)
+        return Tested(SubjectCounts(*(np.sum(each, axis=0) for each in zip(*tallies, strict=True))), maps)
 
     def describe(self, model: Model) -> str:
         header = model.header

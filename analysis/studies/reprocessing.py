@@ -16,9 +16,9 @@ from ...store.model import load_model
 from ...store.tables.study import Entry, Study, read_study
 from ...store.tables.table import write_csv
 from .. import apply
+from ..cubes import Progress
 from ..reports import exports
 from ..reports.exports import mean_spectra
-from ..training.examples import Progress
 from ..unmixing.consistency import check_same_bands
 from .scans import check_scans, facts_of, naming_row, open_scan
 from .workers import workers

@@ -117,13 +117,11 @@ def _spectra(evaluation: Evaluation) -> Rows:
 
 def _scans(evaluation: Evaluation) -> Rows:
     folds = {subject: number for number, fold in enumerate(evaluation.folds, 1) for subject in fold}
-    return [
-        {"subject": evaluation.shown(entry.subject), "fold": folds.get(entry.subject, "validation cohort")}
-        | (
-            {}
-            if evaluation.anonymous
-            else {"site": entry.site, "repeat": entry.repeat, "scan": entry.scan_name}
-        )
-        | {"diagnosis": entry.diagnosis, "simulated": "yes" if scan.simulated else "no"}
-        for entry, scan in zip(evaluation.study.entries, evaluation.scans, strict=True)
-    ]
+    rows = []
+    for entry, scan in zip(evaluation.study.entries, evaluation.scans, strict=True):
+        fold = folds.get(entry.subject, "validation cohort")
+        row = {"subject": evaluation.shown(entry.subject), "fold": fold}
+        if not evaluation.anonymous:
+            row |= {"site": entry.site, "repeat": entry.repeat, "scan": entry.scan_name}
+        rows.append(row | {"diagnosis": entry.diagnosis, "simulated": "yes" if scan.simulated else "no"})
+    return rows

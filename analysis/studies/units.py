@@ -50,8 +50,7 @@ class Calls(NamedTuple):
     """Of the positive classes together."""
 
 
-@dataclass(frozen=True, eq=False)
-class SubjectCounts:
+class SubjectCounts(NamedTuple):
     """Counts the predictions for one subject's held-out pixels or regions."""
 
     confusion: np.ndarray
@@ -69,9 +68,6 @@ class SubjectCounts:
         rank = np.where((called == 0) | np.isnan(probability), np.where(actual, 0, steps - 1), rank)
         ranks = np.bincount(actual * steps + rank, minlength=2 * steps)
         return cls(confusion_of(truth, called, classes), ranks.reshape(2, steps))
-
-    def __add__(self, other: "SubjectCounts") -> "SubjectCounts":
-        return SubjectCounts(self.confusion + other.confusion, self.ranks + other.ranks)
 
 
 @dataclass(frozen=True, eq=False)

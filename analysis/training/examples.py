@@ -1,6 +1,6 @@
 """What a model is trained on, and the checks that it must pass before any cube is read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +13,6 @@ from ...protocols.models.model import MAX_CLASS_VALUE, MAX_CLASSES, Bands
 from ...store.cubes import recorded_subject
 from ...store.labels import Labels, read_label_set, read_labels
 from ..cubes import CubeLike, frame_source
-
-Progress = Callable[[float, float, str], None]
-"""Is told how much is done, out of how much, and what is being done."""
 
 
 @dataclass(slots=True, init=False, repr=False)

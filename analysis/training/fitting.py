@@ -88,8 +88,7 @@ def _project(bands: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.nda
 
 def fit_screen(pixels: PixelSample, spectra: np.ndarray) -> dict[str, np.ndarray]:
     """The arrays that tell unfamiliar spectra and errors of gain, given the pixels' spectra as columns."""
-    mean, _, novelty = _leading_components(pixels, len(spectra))
-    mean, novelty = mean.astype(np.float32), novelty.astype(np.float32)
+    mean, novelty = (each.astype(np.float32) for each in _leading_components(pixels, len(spectra)))
     limits = _novelty_limits(_project(np.ascontiguousarray(spectra), novelty, mean), len(spectra))
     usual = _usual_variation(pixels, len(spectra))
     return {"mean_spectrum": mean, "projection": novelty, "novelty_limits": limits, "usual_variation": usual}
@@ -100,23 +99,25 @@ def _between_classes(pixels: PixelSample, bands: int) -> np.ndarray:
     return centred.T @ centred / len(centred)
 
 
-def _leading_components(pixels: PixelSample, bands: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean spectrum, the scatter between classes, and the novelty components."""
-    mean, between = pixels.means[:, :bands].mean(axis=0), _between_classes(pixels, bands)
-    leading = (max(0, bands - NOVELTY_COMPONENTS), bands - 1)
-    total = pixels.within_classes[:bands, :bands] + between
+def _principal_components(pixels: PixelSample, bands: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the `count` largest variances of the spectra, rising, and their components as columns."""
+    total = pixels.within_classes[:bands, :bands] + _between_classes(pixels, bands)
+    return scipy.linalg.eigh(total, subset_by_index=(max(0, bands - count), bands - 1))
+
+
+def _leading_components(pixels: PixelSample, bands: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the mean spectrum, and the novelty components."""
     novelty = np.zeros((NOVELTY_COMPONENTS, bands))
-    novelty[:bands] = scipy.linalg.eigh(total, subset_by_index=leading)[1].T[::-1]
-    return mean, between, novelty
+    novelty[:bands] = _principal_components(pixels, bands, NOVELTY_COMPONENTS)[1].T[::-1]
+    return pixels.means[:, :bands].mean(axis=0), novelty
 
 
 def _fit_projection(
     pixels: PixelSample, bands: int, params: Hyperparameters
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum; and the novelty components above the features, one a row."""
-    mean, between, novelty = _leading_components(pixels, bands)
-    within = pixels.within_classes[:bands, :bands]
-    total = within + between
+    mean, novelty = _leading_components(pixels, bands)
+    within, between = pixels.within_classes[:bands, :bands], _between_classes(pixels, bands)
 
     # Brightness adds the same to every band's logarithm: weights that sum to zero cannot see it.
     blind = not params.keep_brightness and bands > 1
@@ -124,7 +125,7 @@ def _fit_projection(
     if params.projection == "discriminant":
         signal, noise, count = between, within, len(pixels.means) - 1
     else:
-        signal, noise, count = total, pixels.between_neighbours[:bands, :bands], bands
+        signal, noise, count = within + between, pixels.between_neighbours[:bands, :bands], bands
     # A scan's pixels share their errors of gain, so their scatter shows none.
     noise = noise + params.gain_noise**2 * np.eye(bands)
     signal, noise = basis.T @ signal @ basis, basis.T @ noise @ basis
@@ -156,10 +157,7 @@ def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
 
 def _usual_variation(pixels: PixelSample, bands: int) -> np.ndarray:
     """The spectra's components, each scaled by the root of the share of it that is not an error of gain."""
-    total = pixels.within_classes[:bands, :bands] + _between_classes(pixels, bands)
-    variances, components = scipy.linalg.eigh(
-        total, subset_by_index=(max(0, bands - MAX_FEATURES), bands - 1)
-    )
+    variances, components = _principal_components(pixels, bands, MAX_FEATURES)
     variances = np.maximum(variances, 0)
     return (components * np.sqrt(variances / (variances + USUAL_GAIN_ERROR**2))).T.astype(np.float32, "C")
 

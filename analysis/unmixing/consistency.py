@@ -8,7 +8,7 @@ import numpy as np
 from ...protocols.data.cube import FrameSource
 from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
-from ..training.examples import Progress
+from ..cubes import Progress
 from .pixels import PixelReader
 from .unmix import unmix_each_way
 
@@ -67,9 +67,8 @@ def compare_samples(
                 best = found.best_match(region)
             except InputError as error:
                 raise InputError(f"{cube.name}: {error}") from None
-            matches[found.method].append(
-                (found.back_projected[best], best, float(found.overlaps(region)[best]))
-            )
+            overlap = float(found.overlaps(region)[best])
+            matches[found.method].append((found.back_projected[best], best, overlap))
     columns = {method: zip(*rows, strict=True) for method, rows in matches.items()}
     return {method: Consistency(np.array(a), tuple(b), tuple(c)) for method, (a, b, c) in columns.items()}
 

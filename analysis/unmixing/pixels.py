@@ -15,7 +15,7 @@ from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from ...store.cubes import as_stored
 from ...store.tables.table import read_table
-from ..training.examples import Progress
+from ..cubes import Progress
 
 SAMPLE_VALUES = 25_000_000
 BANDS_AT_ONCE = 16

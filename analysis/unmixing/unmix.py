@@ -12,8 +12,7 @@ from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
 from ...store.cubes import stored_scan
 from ...store.scan.results import load_findings
-from ..cubes import CubeLike, frame_source
-from ..training.examples import Progress
+from ..cubes import CubeLike, Progress, frame_source
 from . import linear, nonnegative
 from .pixels import PixelReader, sample_places
 
