@@ -17,7 +17,6 @@ from ...protocols.rig import Rig
 from ...protocols.rpc.children import Greeting
 from ...protocols.rpc.status import Light
 
-# The system may take a moment to free a dead process's port.
 CLOSING_S = 3.0
 FROZEN_AFTER_S = 10.0
 
@@ -66,9 +65,8 @@ def main() -> None:
     parent.send(Greeting())
     for line in parent.lines():
         light = StatusMessage.model_validate_json(line).light
-    deadline = time.perf_counter() + CLOSING_S
-    while light != "closed" and not failsafe.close_light(rig) and time.perf_counter() < deadline:
-        time.sleep(HEARTBEAT_S)
+    if light != "closed":
+        failsafe.close_light(rig, CLOSING_S)
     os._exit(0)
 
 
