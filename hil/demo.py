@@ -62,7 +62,7 @@ def run_demo(
     choice, serving = PlanChoice.parse({"bands": BANDS}, "demo"), Serving(screen=bool(audience))
     progress(0, 1, "Starting the bench and taking references")
     with (
-        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
         SimulatedRig(config, home, [choice], serving=serving) as simulated,
     ):
         client = simulated.client

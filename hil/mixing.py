@@ -97,7 +97,8 @@ class RigChoice:
             if self.sim is None:
                 yield own
                 return
-            private = Home(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bandloom-"))))
+            folder = tempfile.TemporaryDirectory(prefix="bandloom-", ignore_cleanup_errors=True)
+            private = Home(Path(stack.enter_context(folder)))
             for ours, theirs in self.real.items():
                 if self.file and theirs in self.file.lamps:
                     _copy_history(own, theirs, private, ours)

@@ -64,9 +64,9 @@ def rig(tmp_path_factory):
     ) as rig:
         (folder / "rig.json").write_text(rig.rig.model_dump_json())
         elsewhere = {
-            "BANDLOOM_HOME": folder / "another-machine",
+            "BANDLOOM_HOME": str(folder / "another-machine"),
             "BANDLOOM_ADDRESS": f"127.0.0.1:{port}",
-            "BANDLOOM_KEY": folder / "host.key",
+            "BANDLOOM_KEY": str(folder / "host.key"),
             "PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]),
         }
 
