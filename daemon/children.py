@@ -22,6 +22,8 @@ from .heartbeat import SLOW_HEARTBEAT_S, Pulse, heartbeat
 QUIET_THREADS = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 # Gives a child on Windows a hidden console of its own.
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# A killed process is waited for this long: a vendor's driver can keep it from ending.
+EXIT_S = 2.0
 
 
 class Child:
@@ -71,6 +73,10 @@ class Child:
         self._reader.join(patience_s)
         self.kill()
         self._reader.join()
+        # Behind a launcher, the real process holds its log until it has gone too.
+        if (real := self.pulse.process) and real.pid != self._process.pid:
+            with suppress(psutil.Error, OSError):
+                real.wait(EXIT_S)
 
     def _write(self, line: bytes) -> None:
         assert self._process.stdin

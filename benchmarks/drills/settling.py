@@ -17,7 +17,7 @@ def count_unsettled(triggered: bool) -> tuple[int, int]:
     config = BenchConfig(shape=(72, 96), time_scale=1, triggered=triggered)
     settled: list[bool] = []
     with (
-        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
         SimulatedRig(config, home, [PlanChoice.parse({"bands": BANDS}, "drill")]) as rig,
     ):
         while len(settled) < FRAMES:

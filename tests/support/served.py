@@ -108,7 +108,7 @@ class Served:
 def served(bands: str | None, **config: Any) -> Iterator[Served]:
     choice = PlanChoice.parse({"bands": bands}, "drill")
     with (
-        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
         SimulatedRig(BenchConfig(**config), Path(home), [choice]) as simulated,
     ):
         # Its own daemon runs in this process, which is not to be killed.
