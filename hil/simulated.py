@@ -165,7 +165,9 @@ def private_rig(
     home = Home.find()
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(prefix="private-daemon-", dir=home.root) as private,
+        tempfile.TemporaryDirectory(
+            prefix="private-daemon-", dir=home.root, ignore_cleanup_errors=True
+        ) as private,
         SimulatedRig(config, private, [choice], stages=stages) as simulated,
     ):
         library = ScanCatalogue(home)
