@@ -16,7 +16,6 @@ from ..protocols.errors import InputError
 if TYPE_CHECKING:
     from ..protocols.commands import PlanChoice
     from ..simulators.bench import BenchConfig
-    from .data.cube_options import CubeOptions
 
 Command = Callable[..., None]
 BENCH = "Simulated bench"
@@ -69,6 +68,30 @@ Stages = Annotated[
     list[str] | None,
     typer.Option("--stage", metavar="FILE.py:CLASS", help="Also run this stage.", rich_help_panel=BENCH),
 ]
+CubeOptions = dict[str, Any]
+"""Those that were given, under the names that `open_cube` has for them."""
+
+CUBE_OPTIONS = {
+    "acquisition": (str, "NAME", "Which image of a scan; the first if left out."),
+    "wavelengths": (str, "NM", "FIRST:LAST:STEP, a list or a file; or the unit of the cube's own numbers."),
+    "variable": (str, "NAME", "Which MATLAB variable, or which image of a TIFF or OME-Zarr."),
+    "axes": (str, "ORDER", "The array's order of bands (b), rows (y) and columns (x), such as yxb."),
+    "white": (Path, "CUBE", "The white reference of another instrument's raw cube."),
+    "dark": (Path, "CUBE", "Its dark reference, or 'none' if the dark is already subtracted."),
+    "saturation": (float, "COUNTS", "Where that instrument's sensor clips."),
+}
+
+# The command takes the keyword-only `cube_options: CubeOptions`, and gives them to `open_image`.
+takes_cube = option_group(
+    "cube_options",
+    {
+        name: Annotated[
+            kind | None,
+            typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Reading a cube"),
+        ]
+        for name, (kind, metavar, text) in CUBE_OPTIONS.items()
+    },
+)
 takes_bench = option_group(
     "bench",
     {"sim": Sim, "seed": Seed, "scene": Scene, "phantom": Phantom, "size": Size, "time_scale": TimeScale},
@@ -82,7 +105,7 @@ def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
     return PlanChoice.parse({"plan": plan and read_plan(plan), "bands": bands}, "--bands")
 
 
-def _readable_scene(scene: Path | None, cube_options: "CubeOptions") -> Path | None:
+def _readable_scene(scene: Path | None, cube_options: CubeOptions) -> Path | None:
     """The bench opens a scene by its path alone, so one that needs options or calibration is copied."""
     if scene is None:
         if cube_options:
@@ -110,7 +133,7 @@ def bench_config(
     phantom: int | None = None,
     size: str | None = None,
     time_scale: float | None = None,
-    cube_options: "CubeOptions | None" = None,
+    cube_options: CubeOptions | None = None,
 ) -> "BenchConfig | None":
     scene = _readable_scene(scene, cube_options or {})
     given = {

@@ -11,8 +11,8 @@ import typer
 
 from ...protocols.errors import InputError
 from .. import options
-from ..data.cube_options import CubeOptions, takes_cube
 from ..models.regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
+from ..options import CubeOptions, takes_cube
 from ..output import AcquisitionName, Json, emit
 from .control import connect, exit_unless_succeeded, show_status, watch
 

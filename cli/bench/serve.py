@@ -11,7 +11,7 @@ import typer
 
 from ...protocols.errors import InputError, NoDaemonError
 from .. import options
-from ..data.cube_options import CubeOptions, takes_cube
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note
 from .control import connect
 

@@ -9,8 +9,8 @@ import typer
 
 from ...protocols.errors import InputError
 from ...store.formats.registry import FORMATS, writer_for, written_formats
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, progress_bar
-from .cube_options import CubeOptions, takes_cube
 
 if TYPE_CHECKING:
     from ...protocols.data.cube import FrameSource

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, progress_bar
-from .cube_options import CubeOptions, takes_cube
 
 
 @takes_cube

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...protocols.errors import InputError
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
-from .cube_options import CubeOptions, takes_cube
 
 if TYPE_CHECKING:
     import numpy as np

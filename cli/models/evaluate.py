@@ -8,7 +8,7 @@ import typer
 
 from ...analysis.methods import METHODS
 from ...protocols.errors import BandloomError
-from ..data.cube_options import CubeOptions, takes_cube
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
 from .labelled import Background, Classes
 

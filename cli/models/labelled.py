@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from ...protocols.errors import InputError
-from ..data.cube_options import CubeOptions
+from ..options import CubeOptions
 
 if TYPE_CHECKING:
     from ...store.tables.study import Study

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ...protocols.errors import InputError
-from ..data.cube_options import CubeOptions, takes_cube
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
 from .labelled import Background, Classes, Cubes, LabelFiles, open_study
 

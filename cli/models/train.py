@@ -7,7 +7,7 @@ import typer
 
 from ...analysis.methods import METHODS
 from ...protocols.errors import InputError
-from ..data.cube_options import CubeOptions, takes_cube
+from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
 from .evaluate import Jobs, Scheduler
 from .labelled import Background, Classes, Cubes, LabelFiles, open_study
