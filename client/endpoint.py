@@ -11,9 +11,8 @@ import zmq
 
 from ..protocols.errors import InputError, NoDaemonError
 from ..protocols.home import Home
-from ..protocols.rpc.keys import ClientKey
 from ..protocols.rpc.status import Address
-from ..protocols.rpc.wire import OWNER
+from ..protocols.rpc.wire import OWNER, ClientKey
 
 # Bounds every queue: 16 calibrated frames of the largest cameras are about 100 MB.
 QUEUED_MESSAGES = 16

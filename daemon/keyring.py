@@ -10,8 +10,7 @@ import zmq
 
 from ..protocols.errors import DamagedError, InputError
 from ..protocols.home import Home
-from ..protocols.rpc.keys import ClientKey, KnownKey
-from ..protocols.rpc.wire import OWNER
+from ..protocols.rpc.wire import OWNER, ClientKey, KnownKey
 from ..store.files import make_folder, new_path, remove, write_durably
 from ..store.windows import check_name, make_private
 

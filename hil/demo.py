@@ -18,8 +18,7 @@ from ..simulators.bench import BenchConfig
 from ..simulators.phantom import HEALTHY, TUMOUR
 from ..store.formats.maps import write_map
 from ..store.model import save_model
-from .phantoms import save_truth
-from .simulated import SimulatedRig
+from .simulated import SimulatedRig, save_truth
 
 SHAPE = (260, 348)
 BANDS = "450:900:10"

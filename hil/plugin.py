@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..client import Client
     from ..protocols.rig import Rig
     from ..simulators.bench import Bench
-    from .conformance.results import CheckResult
+    from .conformance.report import CheckResult
     from .mixing import RigChoice
     from .under_test import RigUnderTest
 

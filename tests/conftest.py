@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 import sys
 
 import pytest
@@ -12,6 +13,11 @@ for library in ("OMP", "OPENBLAS"):
 if sys.platform == "win32":
     # Wine starts its desktop from the first process that needs one, and it keeps that process's pipes open.
     ctypes.windll.user32.GetDesktopWindow()
+else:
+    # A shell starts its background jobs deaf to these, and the daemons under test would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,7 @@ import sys
 import psutil
 
 from ..daemon.children import Parent
-from ..protocols.rpc.children import Greeting, WebSetup
+from ..protocols.rpc.status import Greeting, WebSetup
 
 # A tenth of a contested core: training and playback yield to a scan, and Stop still gets through.
 NICENESS = 10

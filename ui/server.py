@@ -17,7 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from ..protocols.rpc.children import WebSetup
+from ..protocols.rpc.status import WebSetup
 from .state.app_state import AppState
 
 REFUSAL = "This address does not open the bench screen. `bandloom status` gives the one that does."

@@ -85,7 +85,7 @@ def scan(
     if out:
         check_free(out)
     if truth:
-        from ...hil.phantoms import check_truth_path
+        from ...hil.simulated import check_truth_path
 
         check_truth_path(truth)
     if map_file:
@@ -113,11 +113,11 @@ def scan(
             added = client.enqueue(choice.plan, repeats=repeats, interval_s=interval, **request)
             return emit(as_json, added.model_dump(mode="json"), {job.id: "queued" for job in added.jobs})
         if phantom is not None:
-            from ...hil.phantoms import present_phantom
+            from ...hil.simulated import present_phantom
 
             present_phantom(client, phantom)
         if truth:
-            from ...hil.phantoms import save_truth
+            from ...hil.simulated import save_truth
 
             save_truth(client, truth)
         job = client.start_scan(choice.plan, **request)

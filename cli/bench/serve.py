@@ -50,7 +50,7 @@ def serve(
     from ...client.endpoint import LocalEndpoint, split_address
     from ...daemon.supervisor.service import Daemon, Serving
     from ...protocols.home import Home
-    from ...protocols.rpc.children import Tls
+    from ...protocols.rpc.status import Tls
     from ...store.settings import read_rig
 
     config = options.bench_config(**bench, cube_options=cube_options)

@@ -20,8 +20,7 @@ from ...protocols.rpc import wire
 from ...protocols.rpc.status import DeviceSetting, Light
 from ...protocols.rpc.wire import Failure
 from .. import messages
-from ..children import Parent
-from ..heartbeat import HEARTBEAT_S
+from ..children import HEARTBEAT_S, Parent
 from ..messages import AcquisitionTask, Done, Progress, Task
 from ..termination import on_termination
 from .engine import manual
@@ -30,8 +29,7 @@ from .engine.sequencer import Sequencer
 from .instrument import Instrument
 from .preflight.estimate import dry_run
 from .safety import stuck_shutter
-from .safety.power import staying_awake
-from .safety.shutters import SLEPT, LightCutError
+from .safety.shutters import SLEPT, LightCutError, staying_awake
 
 # Once the light is closed, a job has this long to store what it took.
 LEAVING_S = 1.5

@@ -8,15 +8,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ...drivers.interfaces import (
-    Camera,
-    Lamp,
-    LinearStage,
-    SampleChanger,
-    Sensor,
-    ShutterController,
-    TunableFilter,
-)
+from ...drivers import interfaces
 from ...drivers.registry import connect, warm_up_s
 from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.home import Home
@@ -38,12 +30,12 @@ class Instrument:
     def __init__(self, rig: Rig, home: Home, on_light: Callable[[Light], None] = lambda light: None) -> None:
         self.rig = rig
         self.home = home
-        self.controllers: dict[str, ShutterController] = {}
-        self.supplies: dict[str, Lamp] = {}
-        self.filters: dict[str, TunableFilter] = {}
-        self.stages: dict[str, LinearStage] = {}
-        self.cameras: dict[str, Camera] = {}
-        self._holders: dict[str, SampleChanger] = {}
+        self.controllers: dict[str, interfaces.ShutterController] = {}
+        self.supplies: dict[str, interfaces.Lamp] = {}
+        self.filters: dict[str, interfaces.TunableFilter] = {}
+        self.stages: dict[str, interfaces.LinearStage] = {}
+        self.cameras: dict[str, interfaces.Camera] = {}
+        self._holders: dict[str, interfaces.SampleChanger] = {}
         self._kinds: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "controller": (rig.controllers, self.controllers),
             "lamp": (rig.lamps, self.supplies),
@@ -57,10 +49,10 @@ class Instrument:
         self.move_seconds: dict[str, float] = {}
         """How long each wheel's and stage's last move took."""
         self._readings: dict[str, dict[str, JsonValue]] = {}
-        self._configured: dict[str, tuple[CameraSettings, Sensor]] = {}
+        self._configured: dict[str, tuple[CameraSettings, interfaces.Sensor]] = {}
         self._amplified: set[str] = set()
         self._sensor_shapes: dict[str, tuple[int, int]] = {}
-        self._moving_stage: LinearStage | None = None
+        self._moving_stage: interfaces.LinearStage | None = None
         self._deadline: tuple[str, float] | None = None
 
     def connect(self) -> None:
@@ -124,7 +116,7 @@ class Instrument:
         if not isinstance(error, BandloomError):
             logging.getLogger(__name__).error("A task failed", exc_info=error)
 
-    def configure(self, camera: str, settings: CameraSettings) -> Sensor:
+    def configure(self, camera: str, settings: CameraSettings) -> interfaces.Sensor:
         if settings not in self._configured.get(camera, ())[:1]:  # By identity first, which is quick.
             self._configured.pop(camera, None)
             if settings.em_gain > 1:
@@ -150,7 +142,7 @@ class Instrument:
         return self.controllers[spec.controller].wheels().get(spec.wheel)
 
     @contextmanager
-    def moving(self, name: str) -> Iterator[LinearStage]:
+    def moving(self, name: str) -> Iterator[interfaces.LinearStage]:
         """Gives the stage, which an abort stops meanwhile."""
         stage = self._moving_stage = self.stages[name]
         try:
@@ -263,7 +255,7 @@ class Instrument:
         return {}
 
 
-def reported_nm(tunable: TunableFilter) -> float | None:
+def reported_nm(tunable: interfaces.TunableFilter) -> float | None:
     """Asks a filter for its wavelength; None for one that cannot be asked."""
     ask = getattr(tunable, "wavelength_nm", None)
     return ask() if ask else None

@@ -1,7 +1,7 @@
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
 from ...pipeline.runner import warm_up
-from ...protocols.rpc.children import Greeting, HostSetup
+from ...protocols.rpc.status import Greeting, HostSetup
 from ..children import Parent
 from .host import StageHost
 

@@ -7,7 +7,7 @@ import uvicorn
 from ...client import Client
 from ...client.endpoint import LocalEndpoint
 from ...protocols.home import Home
-from ...protocols.rpc.children import Greeting, WebSetup
+from ...protocols.rpc.status import Greeting, WebSetup
 from ..children import Parent
 from ..keyring import Keyring
 from .routes import RequireToken, build_app

@@ -12,10 +12,8 @@ from ...protocols.base import FrozenModel
 from ...protocols.errors import BandloomError
 from ...protocols.home import Home
 from ...protocols.rig import HostSpec
-from ...protocols.rpc.children import Greeting, HostSetup
-from ...protocols.rpc.status import Address
-from ..children import Child
-from ..heartbeat import SLOW_HEARTBEAT_S
+from ...protocols.rpc.status import Address, Greeting, HostSetup
+from ..children import SLOW_HEARTBEAT_S, Child
 from .jobs import Jobs
 
 RESTART_PAUSE_S = 0.5

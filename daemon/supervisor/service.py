@@ -11,7 +11,7 @@ from ...pipeline.registry import check_options
 from ...protocols.errors import BusyError, InputError
 from ...protocols.home import Home
 from ...protocols.rig import Rig
-from ...protocols.rpc.children import Tls, WebSetup
+from ...protocols.rpc.status import Tls, WebSetup
 from ..keyring import Keyring, private_folder
 from .authenticator import Authenticator
 from .broadcast import Broadcast

@@ -9,8 +9,7 @@ from ...protocols.errors import BandloomError
 from ...protocols.home import Home
 from ...protocols.rpc.status import DeviceState, Light
 from .. import failsafe
-from ..children import Child
-from ..heartbeat import FREEZE_TIMEOUT_S, HEARTBEAT_S
+from ..children import FREEZE_TIMEOUT_S, HEARTBEAT_S, Child
 from ..messages import Request, Setup, StatusMessage, Stop, Task
 from .broadcast import Broadcast
 

@@ -10,7 +10,7 @@ from ...daemon.acquisition.preflight.requirements import COOLING_TOLERANCE_C
 from ...protocols.clock import sleep_until
 from .light import LONGEST_MS, Light, broadband_light
 from .probe import Probe
-from .results import CheckFinding, FailError, NotApplicableError, SkipError, require
+from .report import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_NONLINEARITY = 0.03

@@ -2,7 +2,7 @@
 
 from ...daemon.acquisition.instrument import reported_nm
 from ..mixing import sections, spec_of
-from .results import CheckFinding, NotApplicableError, require
+from .report import CheckFinding, NotApplicableError, require
 from .session import Session
 
 SLOW_BAUD = 19200

@@ -12,7 +12,7 @@ from ...protocols.data.image import WAVELENGTH_TOLERANCE_NM
 from ...protocols.errors import InputError
 from .light import Light, broadband_light
 from .probe import Probe
-from .results import CheckFinding, FailError, NotApplicableError, SkipError, require
+from .report import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 BANDS = 6

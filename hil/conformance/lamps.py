@@ -8,7 +8,7 @@ from typing import cast
 
 from ...protocols.errors import InputError
 from .light import light_between
-from .results import CheckFinding, FailError, NotApplicableError, SkipError, require
+from .report import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_FLICKER = 0.02

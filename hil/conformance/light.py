@@ -8,7 +8,7 @@ from ...daemon.acquisition.instrument import reported_nm
 from ...protocols.clock import checked_moment, sleep_until
 from ...protocols.errors import DeviceError
 from .probe import MOST_STALE_FRAMES, Probe, Shot
-from .results import FailError, NotApplicableError, SkipError, require
+from .report import FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 FIRST_MS, LONGEST_MS = 2.0, 1000.0

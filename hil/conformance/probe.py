@@ -17,7 +17,7 @@ from ...protocols.clock import sleep_until
 from ...protocols.errors import DeviceError, InputError
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import CameraSpec
-from .results import SkipError
+from .report import SkipError
 
 CROP = 64
 MOST_STALE_FRAMES = 4

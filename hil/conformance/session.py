@@ -14,7 +14,7 @@ from ...protocols.errors import BandloomError, DeviceError
 from ...protocols.rpc.status import Light
 from ..mixing import ReadyRig, spec_of
 from .probe import Probe
-from .results import FailError, SkipError
+from .report import FailError, SkipError
 from .watchdog import CheckWatchdog
 
 Ask = Callable[[str], bool]

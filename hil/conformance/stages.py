@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from ...daemon.acquisition.actuators.linear_stage import POSITION_TOLERANCE_UM
 from ...drivers.interfaces import LinearStage
 from ...protocols.errors import DeviceError, InputError
-from .results import CheckFinding, FailError, require
+from .report import CheckFinding, FailError, require
 from .session import Session
 
 REACH_UM = 2000.0

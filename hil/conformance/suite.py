@@ -8,7 +8,7 @@ from ...protocols.errors import BandloomError, InputError
 from ...protocols.rig import Rig
 from ..mixing import sections, spec_of
 from . import cameras, connections, filters, lamps, stages
-from .results import CheckFinding, CheckResult, FailError, NotApplicableError, SkipError
+from .report import CheckFinding, CheckResult, FailError, NotApplicableError, SkipError
 from .session import Session
 
 Check = Callable[[Session, str], CheckFinding]

@@ -9,13 +9,11 @@ from pathlib import Path
 import psutil
 
 from ...daemon import failsafe
-from ...daemon.children import Child, Parent
-from ...daemon.heartbeat import HEARTBEAT_S
+from ...daemon.children import HEARTBEAT_S, Child, Parent
 from ...daemon.messages import StatusMessage
 from ...protocols.errors import BandloomError
 from ...protocols.rig import Rig
-from ...protocols.rpc.children import Greeting
-from ...protocols.rpc.status import Light
+from ...protocols.rpc.status import Greeting, Light
 
 CLOSING_S = 3.0
 FROZEN_AFTER_S = 10.0

@@ -1,4 +1,4 @@
-"""Defines what a daemon says about itself, its jobs and a dry run."""
+"""Defines what a daemon says about itself, its jobs and a dry run, and how it sets up its children."""
 
 from typing import Literal
 
@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, Field, JsonValue
 
 from ..base import FrozenModel, Name, UserConfig
 from ..data.quality import Quality
+from ..rig import HostSpec
 from ..scan import Kind, ReferenceKind
 
 Light = Literal["open", "closed", "unknown"]
@@ -129,3 +130,32 @@ class DryRunReport(FrozenModel):
     references: tuple[ReferenceFit, ...]
     problems: tuple[str, ...]
     """All that would stop the scan from starting now."""
+
+
+class HostSetup(FrozenModel):
+    name: str
+    hosts: dict[str, HostSpec]
+    address: Address
+
+
+class Tls(FrozenModel):
+    certificate: str
+    key: str
+
+
+class WebSetup(FrozenModel):
+    """For the HTTP server and for the bench screen."""
+
+    home: str
+    address: Address
+    port: int = 0
+    """On loopback; 0 is any free one."""
+    listen: tuple[str, int] | None = None
+    """A further address and port, for holders of keys."""
+    tls: Tls | None = None
+
+
+class Greeting(FrozenModel):
+    """A helper's first line, once it is ready."""
+
+    url: str | None = None

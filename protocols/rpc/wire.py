@@ -1,4 +1,4 @@
-"""Messages as ZeroMQ parts: one JSON object, then one part of raw pixels for each array that it lists."""
+"""Defines clients' keys, and messages as ZeroMQ parts: one JSON object, then raw pixels for each array."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import pydantic_core
 from pydantic import Field, NonNegativeInt
 
 from .. import errors
-from ..base import FrozenModel
+from ..base import FrozenModel, Name
 from ..errors import BandloomError, InputError
 
 if TYPE_CHECKING:
@@ -89,3 +89,23 @@ class Failure(FrozenModel):
         if isinstance(error, errors.DeviceError):
             error.device = self.device or ""
         return error
+
+
+class ClientKey(FrozenModel):
+    """The file that a client keeps. Whoever has it can do what the key allows."""
+
+    name: Name
+    server_key: str
+    public_key: str
+    secret_key: str = Field(repr=False)
+    token: str = Field(repr=False)
+    """For HTTP."""
+
+
+class KnownKey(FrozenModel):
+    """What the daemon keeps of a key: enough to recognise it, not to use it."""
+
+    name: Name
+    read_only: bool
+    public_key: str
+    token_sha256: str

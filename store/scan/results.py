@@ -21,7 +21,7 @@ from ...protocols.products import (
 from ..files import make_folder, new_path, remove, write_durably
 from ..formats.maps import write_label_image
 from ..windows import patiently
-from . import ome
+from . import layout
 from .chunks import FrameArray
 from .layout import RESULTS, read_description, write_group
 
@@ -100,7 +100,7 @@ def forget(scan: Path) -> None:
 def _write_image(path: Path, product: Product, overwrite: bool) -> None:
     header, image = product.header.replace(index=None), _image(product.header)
     with new_path(path, overwrite) as draft:
-        write_group(draft, ome.attributes(header.name, image), product=header.model_dump(mode="json"))
+        write_group(draft, layout.attributes(header.name, image), product=header.model_dump(mode="json"))
         if product.header.index is not None:
             (draft / "in-parts").touch()
         _write_planes(draft, product, create=True)

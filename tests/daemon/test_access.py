@@ -30,7 +30,7 @@ from bandloom.daemon.supervisor.service import Serving
 from bandloom.protocols.commands import COMMANDS
 from bandloom.protocols.errors import DeniedError, InputError, NoDaemonError, TooFastError
 from bandloom.protocols.home import Home
-from bandloom.protocols.rpc.children import Tls
+from bandloom.protocols.rpc.status import Tls
 from bandloom.store.cubes import open_cube
 from tests.permissions import others_can_read
 from tests.rigs import BANDS, bandloom, free_ports, simulated, truth_of, until

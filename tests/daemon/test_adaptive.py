@@ -13,7 +13,7 @@ from bandloom.analysis.train import Example, extract, fit
 from bandloom.client.endpoint import LocalEndpoint
 from bandloom.protocols.errors import BusyError, InputError
 from bandloom.protocols.frames import ClassMap, Finding
-from bandloom.protocols.rpc.children import WebSetup
+from bandloom.protocols.rpc.status import WebSetup
 from bandloom.protocols.scan import FramePlace
 from bandloom.store.cubes import open_cube
 from bandloom.store.model import load_model, save_model

@@ -10,7 +10,7 @@ import pytest
 
 from bandloom.daemon.acquisition.engine import manual
 from bandloom.daemon.acquisition.engine.sequencer import Sequencer
-from bandloom.daemon.acquisition.safety import power
+from bandloom.daemon.acquisition.safety import shutters
 from bandloom.daemon.acquisition.safety.lamps import UNWATCHED_S, LampBook
 from bandloom.hil.simulated import warm_lamps
 from bandloom.protocols.errors import BandloomError, InputError
@@ -161,16 +161,16 @@ def test_the_computer_is_asked_to_stay_awake_and_then_let_go(monkeypatch):
     if sys.platform == "win32":
 
         def is_asked():
-            state = ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint(power.ES_CONTINUOUS))
+            state = ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint(shutters.ES_CONTINUOUS))
             ctypes.windll.kernel32.SetThreadExecutionState(state)
-            return state & power.ES_SYSTEM_REQUIRED
+            return state & shutters.ES_SYSTEM_REQUIRED
     else:
-        monkeypatch.setitem(power.INHIBITORS, sys.platform, ["cat"])
+        monkeypatch.setitem(shutters.INHIBITORS, sys.platform, ["cat"])
 
         def is_asked():
             return any(child.name() == "cat" for child in psutil.Process().children())
 
-    with power.staying_awake():
+    with shutters.staying_awake():
         assert is_asked()
     assert not is_asked()
 

@@ -6,7 +6,7 @@ import time
 
 import numba
 
-from bandloom.daemon.host.watchdog import StageWatchdog
+from bandloom.daemon.host.host import StageWatchdog
 from tests.rigs import simulated
 
 STAGE = """

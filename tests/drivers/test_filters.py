@@ -1,4 +1,5 @@
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -90,14 +91,19 @@ def test_kurios_is_not_used_cold(drive):
 
 def test_a_kurios_that_warms_up_is_not_taken_for_hung(tmp_path, monkeypatch):
     monkeypatch.setattr(instrument, "SLOW_DEADLINE_S", 0)
-    overdue = []
-    monkeypatch.setattr(instrument, "connect", lambda name, spec: overdue.append(devices.overdue()))
+    overdue = {}
+
+    def connect(name, spec):
+        overdue[name] = devices.overdue()
+        return Mock()
+
+    monkeypatch.setattr(instrument, "connect", connect)
     rig = Rig(
         cameras={"camera": {}},
         controllers={"shutters": {"driver": "lambda-10-3", "port": "loop://"}},
         lamps={"lamp": {"controller": "shutters"}},
+        filters={driver: {"driver": driver, "port": f"loop://{driver}"} for driver in ("kurios", "varispec")},
     )
     devices = instrument.Instrument(rig, Home(tmp_path))
-    for driver in ("kurios", "varispec"):
-        devices._connect(driver, FilterSpec(driver=driver, port="loop://"))
-    assert overdue == [None, "varispec"]
+    devices.connect()
+    assert (overdue["kurios"], overdue["varispec"]) == (None, "varispec")

@@ -18,7 +18,7 @@ from bandloom.hil.simulated import SimulatedRig
 from bandloom.protocols.errors import BandloomError, InputError
 from bandloom.protocols.frames import ClassMap, MapHeader
 from bandloom.protocols.home import Home
-from bandloom.protocols.rpc.children import WebSetup
+from bandloom.protocols.rpc.status import WebSetup
 from bandloom.simulators.bench import BenchConfig
 from bandloom.simulators.phantom import GRADES, HEALTHY, TUMOUR, usual_grade
 from bandloom.store.labels import read_regions

@@ -7,8 +7,7 @@ from nicegui import ui
 from ..controls import act, button, field, icon_button, keys, toggle
 from ..pictures import class_colour
 from ..state.annotations import corners
-from ..state.judging import Judging
-from ..state.review import Review
+from ..state.review import Judging, Review
 from ..widgets import Viewer, box, card, facts, note, on_change, rebuilt, text
 
 TOOLS = {"pick": "Spectrum", "draw": "Draw", "edit": "Edit"}

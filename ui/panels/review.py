@@ -11,8 +11,7 @@ from .. import words
 from ..charts import Chart, band, line
 from ..controls import act, button, entries, field, keys, select, task_progress, toggle
 from ..state.app_state import AppState
-from ..state.exporting import EXPORTS
-from ..state.review import BAND, COLOUR, Review
+from ..state.review import BAND, COLOUR, EXPORTS, Review
 from ..widgets import Viewer, box, card, note, on_change, rebuilt, text
 from . import Go, regions, verdict
 

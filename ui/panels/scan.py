@@ -7,7 +7,7 @@ from ..charts import Chart, line
 from ..controls import act, button, field, icon_button, keys, number, select
 from ..pictures import PALETTE
 from ..state.app_state import AppState
-from ..state.monitor import Monitor
+from ..state.live import Monitor
 from ..state.planning import NO_MODEL
 from ..widgets import Viewer, box, card, facts, note, on_change, progress, rebuilt, text
 from . import Go, plan, verdict

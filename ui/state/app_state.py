@@ -1,16 +1,13 @@
 """All the screen's state. Every open page shows the same."""
 
-from ...protocols.rpc.children import WebSetup
+from ...protocols.rpc.status import WebSetup
 from ..pictures import Feed
 from .bench import Bench
-from .exporting import Exporting
-from .judging import Judging
 from .learning import Learning
-from .live import LiveView
-from .monitor import Monitor
+from .live import LiveView, Monitor
 from .planning import Planning
 from .playback import Playbacks
-from .review import Review
+from .review import Exporting, Judging, Review
 
 
 class AppState:

@@ -12,8 +12,7 @@ from ...client.endpoint import LocalEndpoint
 from ...protocols.commands import GetEvents, ModelEntry
 from ...protocols.errors import BandloomError
 from ...protocols.home import Home
-from ...protocols.rpc.children import WebSetup
-from ...protocols.rpc.status import Job
+from ...protocols.rpc.status import Job, WebSetup
 from .work import Attention, in_background
 
 T = TypeVar("T")

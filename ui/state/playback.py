@@ -1,16 +1,21 @@
-"""A scan played into memory, as it is taken or from the store, for as long as somebody looks."""
+"""Plays a scan into memory, as it is taken or from the store, and draws its pictures."""
 
 import math
 import time
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from ...client import Client
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import ClassMap, Finding, Frame, FrameHeader, MapHeader
 from ...protocols.rpc.status import Job
+from .. import pictures, words
+from ..pictures import Picture
 from .work import Attention, explain, in_background
 
 if TYPE_CHECKING:
@@ -122,6 +127,53 @@ class Playback:
                     self.class_map = ClassMap(MapHeader.model_validate(message.body), *message.arrays)
                 self.job = self._client.job(self.job)
 
+    def draw_band(self, name: str, index: int) -> Picture:
+        preview = self.previews[name]
+        caption = preview.image.band_name(index)
+        if not preview.has_band(index):
+            missing = "was not taken" if self.done else "has not come yet"
+            caption += " is blank, or could not be aligned" if index in preview.usable else f" {missing}"
+        picture = pictures.shaded(preview.band(index), words.QUANTITIES[preview.image.mode])
+        return self._placed(picture, name, caption)
+
+    def draw_colour(self, name: str) -> Picture:
+        mix = self.previews[name].colour
+        caption = "False colour" if mix.false_colour else "Colour"
+        return self._placed(pictures.coloured(mix.view()), name, caption)
+
+    def draw_probability(self, class_map: ClassMap, position: int) -> Picture:
+        header = class_map.header
+        values = self._on_preview(class_map.probabilities[position], header)
+        picture = pictures.shaded(values, "Probability", "cividis", (0.0, 1.0))
+        caption = f"Probability of {header.class_names[position]}"
+        return _badged(self._placed(picture, header.acquisition, caption), header)
+
+    def with_classes(self, picture: Picture, name: str) -> Picture:
+        if (class_map := self.map_of(name)) is None:
+            return picture
+        labels = self._on_preview(class_map.labels, class_map.header)
+        return _badged(pictures.with_classes(picture, labels, class_map), class_map.header)
+
+    def _on_preview(self, plane: np.ndarray, header: MapHeader) -> np.ndarray:
+        from ...analysis.metrics import at_full_size
+
+        preview = self.previews[header.acquisition]
+        return at_full_size(plane, header.reduction, preview.image.shape[1:])[
+            :: preview.step, :: preview.step
+        ]
+
+    def _placed(self, picture: Picture, name: str, caption: str) -> Picture:
+        preview = self.previews[name]
+        parts = name * (len(self.previews) > 1), caption, f"1/{preview.step} size" * (preview.step > 1)
+        return replace(
+            picture,
+            caption=" · ".join(filter(None, parts)),
+            subject=f"{self.job.id} {preview.image.shape[1:]}",
+            shape=preview.image.shape[1:],
+            step=preview.step,
+            pixel_size_um=preview.image.pixel_size_um,
+        )
+
 
 class Playbacks:
     """The scan under review and the one being taken."""
@@ -157,3 +209,8 @@ class Playbacks:
         if len(self._kept) > KEPT_SCANS:
             self._kept.pop(next(iter(self._kept))).closed = True
         return playback
+
+
+def _badged(picture: Picture, header: MapHeader) -> Picture:
+    badge = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
+    return replace(picture, badge=badge if header.provisional else "Final map", caution=header.provisional)

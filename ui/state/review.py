@@ -1,22 +1,26 @@
-"""The scan under review: what is shown of it, and its spectra."""
+"""Holds the scan under review: what is shown of it, its spectra, its regions' verdicts and its exports."""
 
+import tempfile
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...cubes.cube import Cube
 from ...protocols.errors import BandloomError, InputError
+from ...protocols.models.regions import VERDICTS, Verdict
 from ...protocols.plan import JOINED
 from ..pictures import Picture, class_colour
-from . import views
 from .annotations import Annotations, Ring, labels_folder
 from .bench import Bench
+from .planning import Planning
 from .playback import Playback, Playbacks
-from .work import LatestTask, in_background
+from .work import BackgroundTask, LatestTask, in_background
 
 if TYPE_CHECKING:
     from ...analysis.preview import Preview
@@ -84,9 +88,9 @@ class Review:
             return Picture(caption=playback.error or "Opening the scan.")
         name = preview.image.name
         if isinstance(view, int) and (class_map := playback.map_of(name)):
-            return views.probability(playback, class_map, view)
-        picture = views.band(playback, name, self.band) if view == BAND else views.colour(playback, name)
-        return views.with_classes(playback, picture, name) if self.overlay else picture
+            return playback.draw_probability(class_map, view)
+        picture = playback.draw_band(name, self.band) if view == BAND else playback.draw_colour(name)
+        return playback.with_classes(picture, name) if self.overlay else picture
 
     def show_band(self, index: int) -> None:
         if self.preview:
@@ -156,3 +160,104 @@ def _compare(scan: "StoredScan", image: str, annotations: Annotations) -> tuple[
         Curve(region.name, class_colour(region.class_name or ""), tuple(mean), tuple(deviation))
         for region, mean, deviation in zip(regions, means, deviations, strict=True)
     )
+
+
+class Judging:
+    def __init__(self, bench: Bench, planning: Planning, review: Review) -> None:
+        self._bench, self._planning, self._review = bench, planning, review
+        self._judged = LatestTask[list[Verdict]]()
+
+    def model(self) -> tuple[str, Path] | None:
+        """The region model that the scan was taken with, or else the one that is chosen under Scan."""
+        playback, chosen = self._review.playback, self._planning.model
+        if not (playback and playback.scan and playback.job.finished):
+            return None
+        if any(each.name == VERDICTS for each in playback.findings):
+            return "the scan's own model", playback.scan.model_file
+        kinds = {each.name: (each.header or {}).get("kind") for each in self._bench.models}
+        return (chosen, self._bench.home.models / chosen) if kinds.get(chosen) == "regions" else None
+
+    def task(self) -> BackgroundTask[list[Verdict]] | None:
+        model, annotations = self.model(), self._review.annotations
+        if not (model and annotations and (playback := self._review.playback)):
+            return None
+        key = model, annotations, annotations.changes
+        return self._judged.of(key, lambda: _judge(playback.job.path or "", model[1], annotations))
+
+
+def _judge(path: str, model: Path, annotations: Annotations) -> list[Verdict]:
+    from ...analysis.regions.scans import judge_regions
+    from ...store.labels.regions import outlined
+    from ...store.model import load_model
+    from ...store.scan import StoredScan
+
+    scan = StoredScan(path)
+    if (first := scan.description.image().name) != annotations.path.stem:
+        raise InputError(f"Regions to be judged are drawn on '{first}'.")
+    regions = outlined(annotations.regions()) or scan.description.regions
+    if len({each.normal for each in regions}) < 2:
+        raise InputError("Outline normal tissue with the class 'reference', and each site with no class.")
+    return judge_regions(scan, load_model(model), regions)
+
+
+EXPORTS = {
+    "picture.png": "Colour picture (PNG)",
+    "spectra.csv": "Spectra of the regions (CSV)",
+    "regions.geojson": "Regions (GeoJSON)",
+    "labels.tif": "Regions as a label image (TIFF)",
+    "map.tif": "Class map (TIFF)",
+    "calibrated.ome.tif": "Calibrated cube (OME-TIFF)",
+}
+
+
+OF_REGIONS = ("spectra.csv", "regions.geojson", "labels.tif")
+
+
+class Exporting:
+    def __init__(self, bench: Bench, review: Review) -> None:
+        self._bench, self._review = bench, review
+        self.task: BackgroundTask[Path] | None = None
+
+    def start(self, kind: str) -> BackgroundTask[Path]:
+        playback, preview, annotations = self._review.playback, self._review.preview, self._review.annotations
+        if self.task and self.task.running:
+            raise InputError("Wait for the export that is running, or cancel it.")
+        if not (playback and preview and playback.job.finished):
+            raise InputError("Only a scan that has ended can be exported.")
+        if kind in OF_REGIONS and not (annotations and annotations.outlines):
+            raise InputError("Draw a region first.")
+        if kind == "map.tif" and not playback.job.has_map:
+            raise InputError("This scan has no final map.")
+        job, image = playback.job, preview.image
+
+        def export(task: BackgroundTask[Path]) -> Path:
+            from ...analysis.cubes import open_image
+            from ...analysis.reports import exports
+            from ...store.formats.maps import write_map
+            from ...store.labels import read_labels, read_regions
+
+            cube = open_image(job.path or "", image.name)
+            class_map = self._bench.client.map(job) if kind == "map.tif" else None
+            name = class_map.header.acquisition if class_map else image.name
+            out = self._new_folder() / f"{job.id}-{name}-{kind}"
+            if class_map:
+                write_map(class_map, out)
+            elif kind == "picture.png":
+                exports.export_picture(cube, out)
+            elif kind == "calibrated.ome.tif":
+                exports.export_calibrated(cube, out, progress=task.report)
+            elif annotations and kind == "spectra.csv":
+                exports.export_spectra(cube, read_regions(annotations.path, image.shape[1:]), out)
+            elif annotations and kind == "labels.tif":
+                labels = read_labels(annotations.path, image.shape[1:])
+                exports.export_labels(labels, out, image.pixel_size_um)
+            elif annotations:
+                out.write_bytes(annotations.path.read_bytes())
+            return out
+
+        self.task = BackgroundTask("Exporting", export)
+        return self.task
+
+    def _new_folder(self) -> Path:
+        (folder := self._bench.home.data / "exports").mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=datetime.now().strftime("%Y%m%d-%H%M%S-"), dir=folder))

@@ -12,17 +12,8 @@ from ....protocols.frames import Frame
 from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposer
+from . import light
 from .brightness import Brightness
-from .light import (
-    AmbientLightError,
-    LampChangeError,
-    LightError,
-    background_events,
-    background_ms,
-    check_background,
-    check_lamp,
-    has_changed,
-)
 from .prediction import Predictor
 
 # A surprise also prompts a background frame once in this many frames; without one, it comes this rarely.
@@ -59,7 +50,9 @@ class LightMonitor:
         self._dark = dark
         self._predictor = predictor
         self._rig = sequencer.instrument.rig
-        self._telling = {each.index for each in background_events(resolved, self._rig) if not ambient_checked}
+        self._telling = {
+            each.index for each in light.background_events(resolved, self._rig) if not ambient_checked
+        }
         self._released: Brightness | None = None
         self._held: list[tuple[Frame, Brightness]] = []
         self._since_background = FRAMES_A_PROMPTED_BACKGROUND if ambient_checked else FRAMES_A_BACKGROUND
@@ -71,7 +64,7 @@ class LightMonitor:
         """Does as `Sequencer.run`, but retakes frames whose light was not the same throughout."""
         retakes = 0
         while events:
-            seen: AmbientLightError | None = None
+            seen: light.AmbientLightError | None = None
             taken = self._sequencer.run(self._resolved, events, exposure, averaged, triggered)
             try:
                 with closing(taken):
@@ -82,18 +75,18 @@ class LightMonitor:
                 continue
             except _DisturbedError:
                 pass
-            except AmbientLightError as error:
+            except light.AmbientLightError as error:
                 if error.reached_stored:
                     raise
                 seen = error
             if (retakes := retakes + 1) > MOST_RETAKES:
-                raise seen or LightError(
+                raise seen or light.LightError(
                     f"The light at camera '{self._resolved.camera}' keeps changing{events[0].at_band}. "
                     "Look for a flickering lamp, room light or something that passes through the beam."
                 )
             try:
                 self._recover(room_was_lit=seen is not None)
-            except LightError as error:
+            except light.LightError as error:
                 # The light is still wrong, so nothing can show that it had not crept up before.
                 error.reached_stored |= self._released is not None
                 raise
@@ -116,7 +109,7 @@ class LightMonitor:
         if (is_alone or is_baseline or is_due) and self._rig.safety.max_room_light < 1:
             try:
                 self._check_background(now, following)
-            except AmbientLightError as error:
+            except light.AmbientLightError as error:
                 # It came unnoticed, so nobody knows when.
                 error.reached_stored = self._released is not None
                 raise
@@ -130,17 +123,17 @@ class LightMonitor:
             yield cleared
 
     def _expose_again(self, earlier: Brightness, following: Event | None) -> None:
-        if has_changed(self._sequencer, earlier, following=following):
+        if light.has_changed(self._sequencer, earlier, following=following):
             self._sequencer.light_path.confirm()
             raise _DisturbedError
 
     def _check_background(self, lit: Brightness, following: Event | None = None) -> None:
         resolved, header = self._resolved, lit.header
-        exposure_ms = background_ms(header.requested_exposure_ms or math.inf)
+        exposure_ms = light.background_ms(header.requested_exposure_ms or math.inf)
         background = self._sequencer.expose(resolved, lit.event.lit_by(None), exposure_ms, following)
         # An empty band is no measure.
         level = max(header.level or 0.0, DIMMEST_FLUORESCENCE if resolved.fluorescent else 0.0)
-        check_background(lit.again(background), level / (header.exposure_ms or 1.0), self._rig)
+        light.check_background(lit.again(background), level / (header.exposure_ms or 1.0), self._rig)
         self._since_background = 0
 
     def _recover(self, room_was_lit: bool) -> None:
@@ -157,16 +150,16 @@ class LightMonitor:
             room_was_lit |= self._wait_for_dark(held[-1])
             try:
                 if baseline := sequencer.baselines.get(lamp):
-                    check_lamp(sequencer, *baseline)
+                    light.check_lamp(sequencer, *baseline)
                 elif not room_was_lit:
-                    check_lamp(sequencer, disturbed, sequencer.frames_exposed)
+                    light.check_lamp(sequencer, disturbed, sequencer.frames_exposed)
                 break
-            except LampChangeError:
+            except light.LampChangeError:
                 if attempt == LAMP_TRIES:
                     self._wait_for_dark(held[-1])
                     raise
-        if self._released and has_changed(sequencer, self._released):
-            raise LightError(
+        if self._released and light.has_changed(sequencer, self._released):
+            raise light.LightError(
                 f"Frames that camera '{self._resolved.camera}' took earlier had other light than now: "
                 "keep the room dark and the lamp steady."
             )
@@ -175,7 +168,7 @@ class LightMonitor:
         """Gives whether the room was lit."""
         # Room light would age a gain register for as long as one waited.
         for waited in range(2 if self._resolved.amplified else BACKGROUNDS_WAITED):
-            with suppress(AmbientLightError):
+            with suppress(light.AmbientLightError):
                 self._check_background(lit)
                 return waited > 0
         self._check_background(lit)

@@ -12,8 +12,7 @@ from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
 from ....protocols.rig import CameraSpec, Rig
 from ....protocols.scan import needed_references
-from ..exposure.auto_exposure import PROBE_MS
-from ..exposure.meter import Meter
+from ..exposure.auto_exposure import PROBE_MS, Meter
 from ..instrument import Instrument
 
 

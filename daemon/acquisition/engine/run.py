@@ -1,6 +1,8 @@
 """Runs one task, from its checks to the last line of its journal."""
 
+import queue
 import shutil
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +10,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from ....protocols.errors import DeviceError, InputError, SubjectError
 from ....protocols.frames import Frame, FrameHeader
@@ -27,11 +30,49 @@ from ..preflight.reference_lookup import Matches
 from ..safety import stuck_shutter
 from ..safety.shutters import LightCutError
 from .procedures import Procedure, SampleProcedure
-from .recorder import Recorder
 from .reference_procedures import reference_procedures
 from .resolution import ResolvedAcquisition
 from .retakes import Retakes
 from .sequencer import Sequencer
+
+# Rides out a slow write; a disk that stays slow holds the scan back rather than filling memory.
+QUEUED_FRAMES = 8
+
+
+class Recorder:
+    def __init__(self, writer: ScanWriter, announce: Callable[[Frame], None]) -> None:
+        self._writer = writer
+        self._announce = announce
+        self._frames: queue.Queue[tuple[Frame, Callable[[], None]] | None] = queue.Queue(QUEUED_FRAMES)
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+
+    def add(self, frame: Frame, confirm: Callable[[], None]) -> None:
+        """Queues a frame. `confirm` raises if it must not be stored after all."""
+        if self._failure:
+            raise self._failure
+        self._frames.put((frame, confirm))
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Stores the frames that were taken, however the scan ends."""
+        self._frames.put(None)
+        self._thread.join()
+        if self._failure and kind in (None, LightCutError):
+            raise self._failure
+
+    def _work(self) -> None:
+        while entry := self._frames.get():
+            frame, confirm = entry
+            if self._failure is None:
+                try:
+                    confirm()
+                    self._announce(self._writer.add(frame))
+                except Exception as error:
+                    self._failure = error
 
 
 class Run:
