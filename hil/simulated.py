@@ -113,6 +113,8 @@ def warm_lamps(rig: Rig, own: Rig, home: Home) -> None:
     """Only the bench's own devices: a real one in a mixed rig is never lit unasked."""
     book = LampBook(home.root)
     for name, lamp in rig.lamps.items():
+        if lamp.is_strobed:
+            continue
         if _is_simulated(lamp, own.lamps.get(name)) and _is_simulated(
             rig.controllers[lamp.controller], own.controllers.get(lamp.controller)
         ):

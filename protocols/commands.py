@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from .base import FrozenModel, Name, UserConfig
+from .data.events import with_fixed_bands
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .models.model import ModelHeader
 from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
-from .plan import Bands, Plan
+from .plan import Acquisition, Bands, Plan
 from .products import ProductHeader
 from .rig import Rig
 from .rpc.status import DeviceSetting, DryRunReport, Event, Job, QueueState, Status
@@ -63,8 +64,10 @@ class PlanChoice(UserConfig):
             plan = with_bands(plan, self.bands)
         elif plan and rig.plan and rig.plan.join and (bands := bare_bands(plan)):
             plan = with_bands(rig.plan, bands)
-        if plan is None:
+        if plan is None and not any(map(rig.bands_of, rig.cameras)):
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
+        plan = plan or Plan(acquisitions=(Acquisition(),))
+        plan = plan.replace(acquisitions=[with_fixed_bands(each, rig) for each in plan.acquisitions])
         if (written := self.plan or rig.plan) and written.stage_options != plan.stage_options:
             plan = plan.replace(stage_options=written.stage_options)
         return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan

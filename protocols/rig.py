@@ -1,6 +1,7 @@
 """A rig: the devices on a bench, and how they are connected."""
 
 from collections.abc import Container
+from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -14,13 +15,21 @@ from pydantic import (
 )
 
 from .base import Name, UserConfig, unless_default
-from .data.image import Bayer
+from .data.image import WAVELENGTH_TOLERANCE_NM, Bayer
 from .plan import Plan
 
 DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "ratio", "classify")
 
 Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]
+
+
+class Band(UserConfig):
+    """What a fixed filter passes, or an LED emits."""
+
+    centre_nm: Annotated[float, Field(ge=100)]
+    width_nm: PositiveFloat | None = None
+    """Full width at half maximum."""
 
 
 class DeviceSpec(UserConfig):
@@ -70,7 +79,7 @@ class CameraSpec(DeviceSpec):
     properties: dict[str, str | int | float] = Field(default_factory=dict)
     """Micro-Manager properties, set in this order and read back."""
     filter: Name | None = None
-    """The tunable filter in front of this camera."""
+    """What selects this camera's bands: a tunable filter, or a wheel that has `bands`."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """Left out, what the camera reports."""
     saturation: PositiveInt | None = None
@@ -136,6 +145,21 @@ class LampSpec(DeviceSpec):
     rated_hours: PositiveFloat | None = None
     lines_nm: tuple[PositiveFloat, ...] = ()
     """A line lamp's strongest lines."""
+    band: Band | None = None
+    """An LED's own. A camera with no filter takes its bands from such lamps."""
+
+    @property
+    def is_strobed(self) -> bool:
+        """Whether its shutter is its only switch, so that it is always ready and lit only for its frames."""
+        return self.band is not None and self.kind == "led" and self.driver == "manual"
+
+    def covers(self, nm: float | None) -> bool:
+        """Whether it lights this band, or a frame of no one band, when a plan names no lamp."""
+        if self.range_nm and nm is not None:
+            return self.kind != "line" and self.range_nm[0] <= nm <= self.range_nm[1]
+        if self.band:
+            return nm is not None and abs(nm - self.band.centre_nm) <= (self.band.width_nm or 0) / 2
+        return self.kind != "line"
 
     @property
     def times(self) -> LampTimes:
@@ -150,6 +174,17 @@ class WheelSpec(UserConfig):
     wheel: str = "A"
     positions: tuple[Name, ...] = Field(min_length=1, max_length=10)
     """What each position holds, from position 0. The first is used where a plan names none."""
+    bands: dict[Name, Band] = unless_default({})
+    """By position, for a wheel that is a camera's `filter`."""
+    settle_ms: NonNegativeFloat | None = None
+    """How long it shakes after a move. Left out, 30 for a wheel with `bands`, and otherwise 0."""
+
+    @model_validator(mode="after")
+    def _bands_have_positions(self) -> Self:
+        for name in self.bands:
+            if self.positions.count(name) != 1:
+                raise ValueError(f"band '{name}' must be one of its positions ({', '.join(self.positions)})")
+        return self
 
 
 class StageSpec(DeviceSpec):
@@ -220,6 +255,15 @@ class Rig(UserConfig):
         stages = tuple(name for name in DEFAULT_STAGES if colour or name != "ratio")
         return self.hosts or {"stages": HostSpec(stages=stages)}
 
+    def bands_of(self, camera: str) -> dict[str, Band]:
+        """Gives a camera's fixed bands, by its wheel's position or by LED; none behind a tunable filter."""
+        spec = self.cameras[camera]
+        if spec.filter:
+            return self.wheels[spec.filter].bands if spec.filter in self.wheels else {}
+        if spec.spectrograph or spec.bayer:
+            return {}
+        return {name: lamp.band for name, lamp in self.lamps.items() if lamp.band}
+
     @model_validator(mode="after")
     def _connections_exist(self) -> Self:
         tables = self.cameras, self.filters, self.controllers, self.lamps, self.wheels, self.stages
@@ -228,7 +272,8 @@ class Rig(UserConfig):
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named '{name}'")
         for name, camera in self.cameras.items():
-            _check_link(name, "filter", camera.filter, self.filters)
+            _check_link(name, "filter", camera.filter, {*self.filters, *self.wheels})
+            self._check_bands(name)
             _check_link(name, "stage", camera.spectrograph and camera.spectrograph.stage, self.stages)
             _check_link(name, "lamp", camera.spectrograph and camera.spectrograph.line_lamp, self.lamps)
         for name, part in (*self.lamps.items(), *self.wheels.items()):
@@ -236,6 +281,17 @@ class Rig(UserConfig):
         for position, (name, host) in enumerate(self.hosts.items()):
             _check_link(name, "earlier host", host.after, list(self.hosts)[:position])
         return self
+
+    def _check_bands(self, camera: str) -> None:
+        spec, bands = self.cameras[camera], self.bands_of(camera)
+        if spec.filter in self.wheels and not bands:
+            raise ValueError(f"wheel '{spec.filter}' is the filter of '{camera}', so give its `bands`")
+        if spec.triggers_filter and spec.filter in self.wheels:
+            raise ValueError(f"'{camera}' cannot step a wheel by trigger: remove triggers_filter")
+        in_order = sorted((band.centre_nm, name) for name, band in bands.items())
+        for (nm, name), (next_nm, other) in pairwise(in_order):
+            if next_nm - nm <= 2 * WAVELENGTH_TOLERANCE_NM:
+                raise ValueError(f"'{name}' and '{other}' both have the band {nm:g} nm")
 
 
 def _check_link(name: str, kind: str, linked: str | None, present: Container[str]) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from ..errors import InputError
 from ..frames import FIRST_CUBE, CubeIndex
 from ..plan import Acquisition
-from ..rig import Rig
+from ..rig import Band, Rig
+from .image import WAVELENGTH_TOLERANCE_NM
 
 State = float | str
 """Where a device is told to be: a wavelength in nm, a position in µm, or a position's name."""
@@ -65,6 +66,7 @@ class Event:
 
 def expand(acquisition: Acquisition, rig: Rig) -> tuple[Event, ...]:
     """Gives the acquisition's events in the order of taking, or says why this rig cannot take it."""
+    acquisition = with_fixed_bands(acquisition, rig)
     camera = camera_of(acquisition, rig)
     if acquisition.lines and not rig.cameras[camera].spectrograph:
         raise InputError(f"it takes lines, but camera '{camera}' has no spectrograph in the rig.")
@@ -83,7 +85,8 @@ def camera_of(acquisition: Acquisition, rig: Rig) -> str:
 
 def fixed_wheels(acquisition: Acquisition, rig: Rig) -> dict[str, int]:
     """Gives the position of each wheel that stays still throughout the acquisition."""
-    names = {**rig.wheels, **acquisition.wheels}
+    selector = rig.cameras[camera_of(acquisition, rig)].filter if acquisition.bands else None
+    names = [name for name in {**rig.wheels, **acquisition.wheels} if name != selector]
     return {name: wheel_position(rig, name, acquisition.wheels.get(name)) for name in names}
 
 
@@ -96,19 +99,50 @@ def wheel_position(rig: Rig, wheel: str, position: str | None) -> int:
     return positions.index(position) if position else 0
 
 
+def with_fixed_bands(acquisition: Acquisition, rig: Rig) -> Acquisition:
+    """Gives an acquisition that lists no bands all those of its camera's wheel or LEDs, shortest first."""
+    camera = acquisition.camera or next(iter(rig.cameras))
+    if acquisition.bands or acquisition.lines or camera not in rig.cameras:
+        return acquisition
+    selector, bands = rig.cameras[camera].filter, rig.bands_of(camera)
+    # It is one frame, through a named position or under a named lamp.
+    if not bands or (selector in acquisition.wheels if selector else acquisition.lamp):
+        return acquisition
+    return acquisition.replace(bands=sorted(band.centre_nm for band in bands.values()))
+
+
 def _channels(acquisition: Acquisition, camera: str, rig: Rig) -> list[Channel]:
     """The one place that knows which device selects a band."""
-    selector = rig.cameras[camera].filter
-    if acquisition.bands and not selector:
-        raise InputError(f"it takes bands, but camera '{camera}' has no filter in the rig.")
-    if selector and not acquisition.bands:
-        raise InputError(f"give bands, since camera '{camera}' looks through filter '{selector}'.")
+    selector, fixed = rig.cameras[camera].filter, rig.bands_of(camera)
     wheels = {name: rig.wheels[name].positions[at] for name, at in fixed_wheels(acquisition, rig).items()}
-    if not (selector and acquisition.bands):
+    if not acquisition.bands:
+        if selector in rig.filters:
+            raise InputError(f"give bands, since camera '{camera}' looks through filter '{selector}'.")
         return [Channel(lamp=_lamp(acquisition, rig, None), states=wheels)]
-    return [
-        Channel(nm, None, _lamp(acquisition, rig, nm), {selector: nm, **wheels}) for nm in acquisition.bands
-    ]
+    if not (selector or fixed):
+        raise InputError(f"it takes bands, but camera '{camera}' has no filter in the rig.")
+    if selector in acquisition.wheels:
+        raise InputError(f"wheel '{selector}' selects its bands, so give bands or a position, not both.")
+    if not selector and acquisition.lamp:
+        raise InputError("each band is lit by its own LED, so give bands or a lamp, not both.")
+
+    def channel(nm: float) -> Channel:
+        if selector and not fixed:
+            return Channel(nm, None, _lamp(acquisition, rig, nm), {selector: nm, **wheels})
+        name = _fixed_band(nm, fixed, f"wheel '{selector}'" if selector else "the rig's LEDs")
+        if selector:
+            return Channel(nm, fixed[name].width_nm, _lamp(acquisition, rig, nm), {selector: name, **wheels})
+        return Channel(nm, fixed[name].width_nm, name, wheels)
+
+    return [channel(nm) for nm in acquisition.bands]
+
+
+def _fixed_band(nm: float, bands: Mapping[str, Band], source: str) -> str:
+    for name, band in bands.items():
+        if abs(band.centre_nm - nm) <= WAVELENGTH_TOLERANCE_NM:
+            return name
+    known = ", ".join(f"{each:g}" for each in sorted(band.centre_nm for band in bands.values()))
+    raise InputError(f"{nm:g} nm is no band of {source} ({known} nm).")
 
 
 def _positions(acquisition: Acquisition, camera: str, rig: Rig) -> list[dict[str, float]]:
@@ -133,7 +167,6 @@ def _lamp(acquisition: Acquisition, rig: Rig, nm: float | None) -> str:
             raise InputError(f"lamp '{acquisition.lamp}' is not one of {', '.join(rig.lamps)}.")
         return acquisition.lamp
     for name, lamp in rig.lamps.items():
-        covers = nm is None or lamp.range_nm is None or lamp.range_nm[0] <= nm <= lamp.range_nm[1]
-        if covers and lamp.kind != "line":
+        if lamp.covers(nm):
             return name
     raise InputError(f"no lamp's range_nm covers {f'{nm:g} nm' if nm else 'it'}; name one with 'lamp'.")

@@ -52,6 +52,8 @@ class _Device:
             return "Fault", "bad"
         if name not in status.devices or self._bench.silent or status.fault:
             return "Not read", "warn"
+        if name in rig.lamps and rig.lamps[name].is_strobed:
+            return "Ready", "good"
         if name in rig.lamps and not self._read("on"):
             return "Off", ""
         if left := self._read("warm_up_left_s"):
@@ -75,6 +77,7 @@ class _Device:
             "temperature_c": "sensor at {:.1f} °C".format,
             "rows": lambda rows: f"{self._read('columns')} \N{MULTIPLICATION SIGN} {rows} px",
             "wavelength_nm": "at {:g} nm".format,
+            "band_nm": "{:g} nm".format,
             "position_um": "at {:,.1f} µm".format,
             "error": str,
         }
@@ -104,7 +107,7 @@ class _Device:
         def free() -> bool:
             return self._bench.free
 
-        if name in rig.lamps:
+        if name in rig.lamps and not rig.lamps[name].is_strobed:
             labels = ("Note it as lit", "Note it as out") if self._read("by_hand") else ("Light", "Put out")
             button(labels[bool(self._read("on"))], self._switch, free, "small")
         elif name in rig.stages:

@@ -36,7 +36,7 @@ def chooser(app: AppState) -> None:
         ).classes("hidden")
         picker = icon_button("upload_file", "Add a plan file", lambda: None)
         picker.on("click", js_handler=f"() => getHtmlElement({upload.id}).querySelector('input').click()")
-    if app.bench.rig.filters:
+    if app.bench.rig.filters or any(map(app.bench.rig.bands_of, app.bench.rig.cameras)):
         bands = field("Only these bands (nm)", "debounce=400", placeholder="such as 450:900:10")
         bands.bind_value(planning, "bands")
 

@@ -41,6 +41,9 @@ def _settings(live: LiveView) -> None:
 
     def wavelength() -> None:
         acquisition = acquisitions.get(live.acquisition or "")
+        if acquisition and (fixed := live.fixed_bands(acquisition)):
+            bands = select("Band", {nm: f"{nm:g} nm" for nm in fixed}, "path", value=live.wavelength_nm)
+            bands.bind_value(live, "wavelength_nm").on_value_change(lambda: act(live.follow_settings))
         if not (limits := acquisition and live.range_nm(acquisition)):
             return
 

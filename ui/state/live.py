@@ -83,10 +83,17 @@ class LiveView:
         chosen = known.get(name or "") or next(iter(known.values()))
         self.acquisition, limits = chosen.name, self.range_nm(chosen)
         if limits is None:
-            self.wavelength_nm = None
+            fixed = self.fixed_bands(chosen)
+            self.wavelength_nm = min(
+                fixed, key=lambda nm: abs(nm - (self.wavelength_nm or 560)), default=None
+            )
         elif not limits[0] <= (self.wavelength_nm or 0) <= limits[1]:
             bands = chosen.bands or (round(sum(limits) / 2),)
             self.wavelength_nm = min(bands, key=lambda nm: abs(nm - 560))
+
+    def fixed_bands(self, acquisition: Acquisition) -> tuple[float, ...]:
+        """Gives the bands to choose from, where a wheel or LEDs select them."""
+        return () if self.range_nm(acquisition) else acquisition.bands or ()
 
     def range_nm(self, acquisition: Acquisition) -> tuple[float, float] | None:
         camera = self._camera(acquisition)

@@ -1,22 +1,31 @@
 """Turns a filter wheel, with the light closed."""
 
+import time
+
 from .actuator import Actuator
 
 # Until a move has been timed.
 WHEEL_S = 0.3
+# A frame follows the move of a wheel that selects bands at once.
+BAND_SETTLE_MS = 30.0
 
 
 class WheelActuator(Actuator):
     def start(self, target: str) -> None:
         self.target = None
         self.light_path.turn_wheel(self.name, self.instrument.rig.wheels[self.name].positions.index(target))
-        self.target = target
+        self.target, self.settled_at = target, time.perf_counter() + self._settle_s
 
     def verify(self, target: str, following: str | None) -> None:
         """Leaves it to the light path's read-back, which no frame is stored without."""
 
     def move_s(self, triggered: bool) -> float:
-        return self.instrument.move_seconds.get(self.name, WHEEL_S)
+        return self.instrument.move_seconds.get(self.name, WHEEL_S) + self._settle_s
+
+    @property
+    def _settle_s(self) -> float:
+        spec = self.instrument.rig.wheels[self.name]
+        return (BAND_SETTLE_MS * bool(spec.bands) if spec.settle_ms is None else spec.settle_ms) / 1000
 
     def invalidate(self) -> None:
         super().invalidate()

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from ....drivers.interfaces import Sensor
-from ....protocols.data.events import Event, camera_of, expand, fixed_wheels
+from ....protocols.data.events import Event, camera_of, expand, fixed_wheels, with_fixed_bands
 from ....protocols.data.image import Bayer, ImageDescription
 from ....protocols.errors import InputError
 from ....protocols.plan import Acquisition
@@ -21,7 +21,7 @@ class ResolvedAcquisition:
 
     def __init__(self, acquisition: Acquisition, instrument: Instrument) -> None:
         rig, settings, fixed_ms = instrument.rig, acquisition.settings, acquisition.exposure_ms
-        self.acquisition = acquisition
+        self.acquisition = acquisition = with_fixed_bands(acquisition, rig)
         try:
             self.camera = camera = camera_of(acquisition, rig)
             self.camera_spec = spec = rig.cameras[camera]
@@ -48,9 +48,15 @@ class ResolvedAcquisition:
             **sensor.state,
         }
         """What a dark must share with the scan."""
+        tunable = instrument.filters.get(spec.filter or "")
         self.conditions = {
             **self.camera_conditions,
-            **({"filter": instrument.filters[spec.filter].identity} if spec.filter else {}),
+            **({"filter": tunable.identity} if tunable else {}),
+            **{
+                f"band{event.at_band}": f"{width:g} nm wide"
+                for event in self.events
+                if (width := event.channel.width_nm)
+            },
             **{f"wheel '{name}'": rig.wheels[name].positions[at] for name, at in self.wheels.items()},
             **{
                 f"{name} of lamp '{lamp}'": f"{value:.3g}"

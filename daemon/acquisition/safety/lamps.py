@@ -97,6 +97,8 @@ class Lamps:
 
     def is_lit(self, lamp: str) -> bool:
         """Asks the supply, and brings the record up to date."""
+        if self._specs[lamp].is_strobed:
+            return True
         try:
             told = self._supplies[lamp].is_on()
         except DeviceError as error:
@@ -165,6 +167,7 @@ class Lamps:
         self.book.note(lamp, lit_at=steady_time())
 
     def put_out(self, lamp: str, emergency: bool = False) -> None:
+        self._refuse_strobed(lamp)
         by_hand = self._specs[lamp].driver == "manual"
         if not (emergency or by_hand) and self.is_lit(lamp) and (left := self._burn_left_s(lamp)):
             raise InputError(
@@ -178,6 +181,7 @@ class Lamps:
 
     def vouch(self, lamp: str, minutes: float) -> None:
         """Records the operator's word that it has been lit this long, as when lit before the daemon."""
+        self._refuse_strobed(lamp)
         if not self.is_lit(lamp) and self._specs[lamp].driver != "manual":
             raise InputError(f"{lamp}: it is not on.")
         lit_at = steady_time() - 60 * minutes
@@ -186,6 +190,8 @@ class Lamps:
         self.book.note(lamp, lit_at=lit_at)
 
     def readings(self, lamp: str) -> dict[str, JsonValue]:
+        if (band := self._specs[lamp].band) and self._specs[lamp].is_strobed:
+            return {"band_nm": band.centre_nm}
         on, told, rated = self.is_lit(lamp), self._supplies[lamp].readings(), self._specs[lamp].rated_hours
         hours = self._hours(lamp)
         return {
@@ -198,6 +204,10 @@ class Lamps:
             "hours": round(hours, 2),
             "worn": bool(rated and hours >= WORN * rated),
         }
+
+    def _refuse_strobed(self, lamp: str) -> None:
+        if self._specs[lamp].is_strobed:
+            raise InputError(f"{lamp}: it is lit only for its own frames, and needs no switching.")
 
     def _hours(self, lamp: str) -> float:
         counter = getattr(self._supplies[lamp], "hours", None)
