@@ -19,6 +19,8 @@ from .data.image import WAVELENGTH_TOLERANCE_NM, Bayer
 from .plan import Plan
 
 DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "ratio", "classify")
+# A frame follows the move of a wheel that selects bands at once.
+BAND_SETTLE_MS = 30.0
 
 Range = tuple[PositiveFloat, PositiveFloat]
 Reflectance = Annotated[float, Field(gt=0, le=1)]
@@ -178,6 +180,10 @@ class WheelSpec(UserConfig):
     """By position, for a wheel that is a camera's `filter`."""
     settle_ms: NonNegativeFloat | None = None
     """How long it shakes after a move. Left out, 30 for a wheel with `bands`, and otherwise 0."""
+
+    @property
+    def settle_s(self) -> float:
+        return (BAND_SETTLE_MS * bool(self.bands) if self.settle_ms is None else self.settle_ms) / 1000
 
     @model_validator(mode="after")
     def _bands_have_positions(self) -> Self:

@@ -22,19 +22,12 @@ from .optics.render import Renderer, chain
 from .optics.spectra import GRID_NM, ROOM, Beam
 from .optics.spectrograph import Spectrograph
 from .phantom import CLASS_NAMES
-from .records import BenchConfig, Exposure, Fault, FrameFault, PathState, RigName
-from .rigs.base import LightPath, RigModel
+from .records import BenchConfig, Exposure, Fault, FrameFault, PathState
+from .rigs.base import LightPath
 from .rigs.description import describe
-from .rigs.pushbroom import PushbroomRig
-from .rigs.whole_field import DualLctfRig, LctfRig, WidefieldRig
+from .rigs.registry import model_of
 from .scenes.sample_stage import SampleStage, View
 
-RIGS: dict[RigName, type[RigModel]] = {
-    "lctf": LctfRig,
-    "dual-lctf": DualLctfRig,
-    "pushbroom": PushbroomRig,
-    "widefield": WidefieldRig,
-}
 _LOGGED_EXPOSURES = 100_000
 _WHEEL_CHANGE_S = 1.0
 # Of the readout. A move's command comes as the exposure ends, and no real camera takes a filter's processor.
@@ -62,7 +55,7 @@ class BenchState:
 
     def __init__(self, config: BenchConfig, port: int) -> None:
         self._config = config
-        kind = RIGS[config.rig]
+        kind = model_of(config)
         self._sample_stage = SampleStage(
             config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
         )
@@ -165,7 +158,7 @@ class BenchState:
 
     def wavelength_map(self) -> np.ndarray:
         if not isinstance(optics := self._camera(None).optics, Spectrograph):
-            raise InputError(f"The simulated {self._config.rig} rig has no spectrograph.")
+            raise InputError(f"The simulated {self._config.name} rig has no spectrograph.")
         return optics.wavelengths_nm
 
     def camera_transform(self, source: str, target: str) -> np.ndarray:

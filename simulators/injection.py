@@ -81,7 +81,7 @@ class Faults:
             "lamp_failure": rig.lamps,
             "lamp_change": rig.lamps,
             "room_light": ["room"],
-            "stuck_shutter": rig.lamps,
+            "stuck_shutter": [name for name, lamp in rig.lamps.items() if lamp.gate],
             "slow_filter": [each.name for each in rig.filters.values()],
             "lost_steps": rig.axes,
         }.get(kind, rig.ports)
@@ -100,7 +100,7 @@ class Faults:
         elif kind == "lost_steps":
             rig.axes[device].slip_um = amount
         elif kind == "stuck_shutter":
-            shutter = rig.lamps[device].shutter
+            shutter = rig.lamps[device].gate or ""
             is_open = shutter in rig.open_shutters(now) if fault.amount is None else amount > 0
             rig.stuck.record(now, {**rig.stuck.latest, shutter: is_open})
         elif device not in rig.ports:

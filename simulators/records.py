@@ -1,16 +1,18 @@
 """What a bench is told, and what it tells."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from ..protocols.base import FrozenModel, UserConfig
 from ..protocols.frames import Affine
+from ..protocols.rig import Rig
 from ..protocols.scan import Target
 from . import faults
 
 Side = Annotated[int, Field(ge=16, le=4096)]
-RigName = Literal["lctf", "dual-lctf", "pushbroom", "widefield"]
+RigName = Literal["lctf", "dual-lctf", "pushbroom", "widefield", "wheel", "led"]
 
 FrameFault = Literal[
     "hung_camera", "dropped_frame", "repeated_frame", "camera_reset", "lost_pulse", "doubled_pulse"
@@ -25,6 +27,8 @@ SENSOR_SHAPES: dict[RigName, tuple[int, int]] = {
     "dual-lctf": (768, 1024),
     "pushbroom": (1000, 1000),
     "widefield": (1040, 1392),
+    "wheel": (1040, 1392),
+    "led": (1040, 1392),
 }
 
 
@@ -54,7 +58,8 @@ class Fault(UserConfig):
 
 
 class BenchConfig(FrozenModel):
-    rig: RigName = "lctf"
+    rig: RigName | Rig = "lctf"
+    """A simulated rig's name, or any rig, which may be given as the path of its file."""
     seed: NonNegativeInt = 0
     """Changes the motion and the noise, and nothing else."""
     subject: NonNegativeInt = 0
@@ -89,16 +94,31 @@ class BenchConfig(FrozenModel):
     """1 is a lit room."""
     faults: tuple[Fault, ...] = ()
 
+    @field_validator("rig", mode="before")
+    @classmethod
+    def _read_rig_file(cls, rig: Any) -> Any:
+        if not isinstance(rig, str | Path) or rig in get_args(RigName):
+            return rig
+        if not Path(rig).is_file():
+            raise ValueError(f"'{rig}' is no rig file, and none of {', '.join(get_args(RigName))}")
+        from ..store.settings import read_rig
+
+        return read_rig(rig)
+
+    @property
+    def name(self) -> str:
+        return self.rig if isinstance(self.rig, str) else self.rig.name
+
     @property
     def sensor_shape(self) -> tuple[int, int]:
-        return self.shape or SENSOR_SHAPES[self.rig]
+        return self.shape or SENSOR_SHAPES[self.rig if isinstance(self.rig, str) else "lctf"]
 
 
 class PathState(FrozenModel):
     """What the lamps, wheels, filter and stage did during an exposure."""
 
     wavelength_nm: float | None
-    """What the tunable filter, if there is one, was driven to when the exposure began."""
+    """What the tunable filter was driven to as the exposure began, or a wheel's or an LED's band."""
     wavelengths_nm: tuple[tuple[float, float], ...]
     """Each wavelength that the filter passed, with its share of the exposure."""
     settled: bool

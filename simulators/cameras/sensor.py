@@ -62,7 +62,7 @@ class Chip:
     """For each ms at 20 C. An uncooled sensor's, so that a missing dark rate shows."""
     clock_induced: float = 0.0
     """For each pixel and frame."""
-    bayer: Literal["RGGB"] | None = None
+    bayer: Literal["RGGB", "BGGR", "GRBG", "GBRG"] | None = None
 
 
 ICX285 = Chip(QUANTUM_EFFICIENCY[None])

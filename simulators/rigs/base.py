@@ -7,16 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...protocols.plan import Plan
-from ...protocols.rig import StageSpec
+from ...protocols.rig import StageSpec, WheelSpec
 from ...protocols.scan import Region
 from ..cameras.camera_model import CameraModel
 from ..firmware.axis import Axis
 from ..firmware.base import Firmware, History
+from ..firmware.controller import ControllerFirmware
 from ..firmware.lambda10 import Lambda10
 from ..firmware.oriel import Oriel
 from ..firmware.tuning import FilterFirmware, passed_wavelengths
@@ -30,7 +32,7 @@ from ..scenes.scene import Scene
 from ..section import SECTION_LAYER
 
 CONTROLLER = "shutters"
-_ORIEL_BAUD = 9600
+ORIEL_BAUD = 9600
 _SAMPLES_OF_A_MOVE = 33
 
 
@@ -42,6 +44,12 @@ class Lamp:
     """As a share of full power."""
     spec: dict[str, Any]
     """Its other entries in the rig file."""
+    controller: str | None = CONTROLLER
+
+    @property
+    def gate(self) -> str | None:
+        """Names its shutter among those of all controllers, if it has one."""
+        return self.controller and _gate(self.controller, self.shutter)
 
 
 @dataclass
@@ -70,8 +78,8 @@ class LightPath:
 class RigModel(ABC):
     """Holds a simulated rig's devices, and follows the light through them."""
 
-    plan: Plan
-    wheels: ClassVar[Wheels] = {}
+    plan: Plan | None
+    wheels: Wheels = MappingProxyType({})
     holds_slides: ClassVar[bool] = False
     phantom: ClassVar[Callable[[int, tuple[int, int]], Scene]] = staticmethod(make_phantom)
 
@@ -91,9 +99,23 @@ class RigModel(ABC):
         self.burnt_out = History(frozenset[str]())
         self._time_scales = History(config.time_scale)
         self.camera_specs: dict[str, dict[str, Any]] = {}
-        self._controller = Lambda10()
-        self.serve(CONTROLLER, self._controller)
+        self.wheel_specs: dict[str, WheelSpec] = {}
+        self.controllers: dict[str, Lambda10 | ControllerFirmware] = {}
+        self.controller_specs: dict[str, dict[str, Any]] = {}
+        self.kept: dict[str, Any] = {}
+        """Entries at the top of its rig file."""
+        self.add_controllers()
         self.assemble()
+
+    def add_controllers(self) -> None:
+        """Adds what moves the shutters and the wheels."""
+        self.add_controller(CONTROLLER, "lambda-10-3", Lambda10())
+        for letter, (name, held) in zip("ABC", self.wheels.items(), strict=False):
+            self.wheel_specs[name] = WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
+
+    def add_controller(self, name: str, driver: str, firmware: Lambda10 | ControllerFirmware) -> None:
+        self.controllers[name] = firmware
+        self.controller_specs[name] = {"driver": driver, **self.serve(name, firmware)}
 
     @abstractmethod
     def assemble(self) -> None:
@@ -102,6 +124,23 @@ class RigModel(ABC):
     def ideal_source(self, wavelength_nm: float) -> LightSource:
         """The lamp of a band that is taken as it should be."""
         return next(iter(self.lamps.values())).source
+
+    def fixed_band_nm(self, camera: str, positions: dict[str, str | None], lamps: list[str]) -> float | None:
+        """Gives the centre of the band that a wheel or an LED selects, on a rig that has such."""
+        return None
+
+    def wheels_before(self, camera: str) -> Wheels:
+        return self.wheels
+
+    def dimmer(self, lamp: str) -> dict[str, Any]:
+        """Gives the entries in a rig file of a lamp on an analogue output."""
+        output = {
+            "python_device": "bandloom.simulators.firmware.python_devices:BenchDimmer",
+            "arguments": {"port": self.port, "lamp": lamp},
+            "property": "Volts",
+            "range": [0, 5],
+        }
+        return {"driver": "analogue", "options": output}
 
     def serve(self, name: str, firmware: Firmware, baud: int | None = None) -> dict[str, Any]:
         """Gives the port's entries in a rig file."""
@@ -117,14 +156,15 @@ class RigModel(ABC):
             model.early_snap = config.early_snap
         if tunable is not None:
             self.filters[name] = tunable
-            self.serve(tunable.name, tunable.firmware)
+            if tunable.name not in self.ports:
+                self.serve(tunable.name, tunable.firmware)
             model.early_snap &= not config.triggered
             spec |= {"filter": tunable.name, "triggers_filter": config.triggered}
         self.cameras[name], self.camera_specs[name] = model, spec
 
     def add_xenon(self, **spec: Any) -> None:
         supply = Oriel(lit=True)
-        spec |= {"driver": "oriel", "rated_hours": 1000, **self.serve("xenon", supply, _ORIEL_BAUD)}
+        spec |= {"driver": "oriel", "rated_hours": 1000, **self.serve("xenon", supply, ORIEL_BAUD)}
         self.lamps["xenon"] = Lamp(XENON, "A", supply.output, spec)
 
     @property
@@ -149,21 +189,26 @@ class RigModel(ABC):
 
     def open_shutters(self, at: float) -> set[str]:
         stuck = self.stuck.at(at)
-        return {name for name in "AB" if stuck.get(name, name in self._controller.open_shutters.at(at))}
+        told = {
+            _gate(name, each) for name, box in self.controllers.items() for each in box.open_shutters.at(at)
+        }
+        return {gate for gate in {*told, *stuck} if stuck.get(gate, True)}
+
+    @property
+    def _shutter_histories(self) -> list[History[Any]]:
+        return [self.stuck, *(each.open_shutters for each in self.controllers.values())]
 
     def shutter_moves(self) -> Iterator[ShutterMove]:
-        edges = _edges(-math.inf, time.perf_counter(), self._controller.open_shutters, self.stuck)
+        edges = _edges(-math.inf, time.perf_counter(), *self._shutter_histories)
         for before, moment in itertools.pairwise(edges):
             after = self.open_shutters(moment)
             for name in sorted(self.open_shutters(before) ^ after):
                 yield ShutterMove(time=moment, shutter=name, is_open=name in after)
 
     def light_path(self, camera: str, start: float, end: float) -> LightPath:
-        turning = [self._controller.wheel_positions[letter] for letter in "ABC"[: len(self.wheels)]]
+        turning = map(self._positions, self.wheels)
         outputs = [lamp.output for lamp in self.lamps.values()]
-        edges = _edges(
-            start, end, self._controller.open_shutters, self.stuck, self.burnt_out, *turning, *outputs
-        )
+        edges = _edges(start, end, *self._shutter_histories, self.burnt_out, *turning, *outputs)
         lamps: dict[str, None] = {}
         shone = dict.fromkeys(self.lamps, True)
         beams = []
@@ -171,7 +216,7 @@ class RigModel(ABC):
             part = (until - since) / (end - start) if end > start else 1.0
             optic, shutters = self._optic(camera, since, until), self.open_shutters(since)
             for name, lamp in self.lamps.items():
-                if is_open := lamp.shutter in shutters:
+                if is_open := lamp.gate is None or lamp.gate in shutters:
                     lamps[name] = None
                 output = is_open * lamp.output.at(since) * (name not in self.burnt_out.at(since))
                 shone[name] &= output > 0
@@ -184,7 +229,7 @@ class RigModel(ABC):
         smeared = len(positions_um) > 1
         ambient = Optic(after=self._optic(camera, start, end).after)
         state = PathState(
-            wavelength_nm=driven_nm,
+            wavelength_nm=driven_nm or self.fixed_band_nm(camera, wheels, list(lamps)),
             wavelengths_nm=tuple(shares.items()),
             settled=set(shares) <= {driven_nm} and not turned and not smeared,
             lamps=tuple(lamps),
@@ -197,14 +242,17 @@ class RigModel(ABC):
 
     def _wheels(self, at: float) -> dict[str, str | None]:
         """An empty position is blanked off, and counts as none."""
-        places = (self._controller.wheel_positions[letter].at(at) for letter in "ABC")
         return {
-            name: list(held)[place] if place is not None and place < len(held) else None
-            for place, (name, held) in zip(places, self.wheels.items(), strict=False)
+            name: dict[int | None, str](enumerate(spec.positions)).get(self._positions(name).at(at))
+            for name, spec in self.wheel_specs.items()
         }
 
+    def _positions(self, wheel: str) -> History[int | None]:
+        spec = self.wheel_specs[wheel]
+        return self.controllers[spec.controller].wheel_positions[spec.wheel]
+
     def _optic(self, camera: str, start: float, end: float) -> Optic:
-        optic = in_the_way(self.wheels, self._wheels(start))
+        optic = in_the_way(self.wheels_before(camera), self._wheels(start))
         if not (shares := self._shares(camera, start, end)):
             return optic
         fwhm_nm = self.filters[camera].fwhm_nm
@@ -227,6 +275,10 @@ class RigModel(ABC):
             times = np.linspace(start, end, _SAMPLES_OF_A_MOVE if moved else 1)
             return tuple(map(axis.position_um, times.tolist()))
         return ()
+
+
+def _gate(controller: str, shutter: str) -> str:
+    return shutter if controller == CONTROLLER else f"{controller}/{shutter}"
 
 
 def _edges(start: float, end: float, *histories: History[Any]) -> list[float]:

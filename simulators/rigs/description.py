@@ -1,16 +1,16 @@
 """The rig file that leads to a simulated rig's devices, and to its bench on a port."""
 
-from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, Rig, SerialSpec, WheelSpec
+from ...protocols.rig import CameraSpec, DeviceSpec, FilterSpec, LampSpec, Rig, SerialSpec
 from ..cameras.camera_model import GAIN_SETTLE_S
 from ..optics.render import WHITE_REFLECTANCE
 from ..sample_changer import DRIVER
-from .base import CONTROLLER, RigModel
+from .base import RigModel
 
 
 def describe(rig: RigModel) -> Rig:
     baud = rig.config.baud
     return Rig(
-        name=f"simulated {rig.config.rig}",
+        name=f"simulated {rig.config.name}",
         cameras={name: _describe_camera(rig, name) for name in rig.cameras},
         filters={
             each.name: FilterSpec(
@@ -21,14 +21,14 @@ def describe(rig: RigModel) -> Rig:
             )
             for each in rig.filters.values()
         },
-        controllers={CONTROLLER: SerialSpec(driver="lambda-10-3", port=rig.ports[CONTROLLER].url, baud=baud)},
+        controllers={name: SerialSpec(**spec) for name, spec in rig.controller_specs.items()},
         lamps={
-            name: LampSpec(controller=CONTROLLER, shutter=lamp.shutter, **lamp.spec)
+            name: LampSpec(controller=lamp.controller, shutter=lamp.shutter, **lamp.spec)
             for name, lamp in rig.lamps.items()
         },
         wheels={
-            name: WheelSpec(controller=CONTROLLER, wheel=letter, positions=tuple(held))
-            for letter, (name, held) in zip("ABC", rig.wheels.items(), strict=False)
+            name: spec.replace(settle_ms=1000 * spec.settle_s * rig.time_scale) if spec.settle_s else spec
+            for name, spec in rig.wheel_specs.items()
         },
         stages={
             name: spec.replace(settle_ms=spec.settle_ms * rig.time_scale)
@@ -37,6 +37,7 @@ def describe(rig: RigModel) -> Rig:
         holder=DeviceSpec(driver=DRIVER, options={"port": rig.port}),
         white_reflectance=WHITE_REFLECTANCE,
         plan=rig.plan,
+        **rig.kept,
     )
 
 

@@ -35,7 +35,7 @@ class LctfRig(RigModel):
             "camera",
             CameraModel(Renderer(sensor), early_snap=True),
             Filter("lctf", "varispec", VariSpec(FILTER_RANGE_NM), config.settle_ms),
-            pixel_size_um=round(_FIELD_WIDTH_UM[config.rig] / max(scene_shape), 2),
+            pixel_size_um=round(_FIELD_WIDTH_UM[config.name] / max(scene_shape), 2),
         )
         self.add_xenon(range_nm=(FILTER_RANGE_NM[0], SOURCE_CHANGE_NM), irradiance_mw_cm2=20)
         infrared = {
@@ -56,7 +56,7 @@ class DualLctfRig(RigModel):
 
     def assemble(self) -> None:
         config, scene_shape = self.config, self.scene_shape
-        clip, pixel_um = config.clip_fraction or 1, _FIELD_WIDTH_UM[config.rig] / max(scene_shape)
+        clip, pixel_um = config.clip_fraction or 1, _FIELD_WIDTH_UM[config.name] / max(scene_shape)
         self.add_camera(
             "vis",
             CameraModel(Renderer(Ccd(scene_shape, 10, clip, ICX204)), "iidc"),
@@ -79,13 +79,7 @@ class DualLctfRig(RigModel):
             properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},
         )
         halogen = {"kind": "halogen", "irradiance_mw_cm2": 40, "rated_hours": 200}
-        output = {
-            "python_device": "bandloom.simulators.firmware.python_devices:BenchDimmer",
-            "arguments": {"port": self.port, "lamp": "halogen"},
-            "property": "Volts",
-            "range": [0, 5],
-        }
-        halogen |= {"driver": "analogue", "options": output}
+        halogen |= self.dimmer("halogen")
         self.lamps["halogen"] = Lamp(HALOGEN, "A", History(1.0), halogen)
 
         visible = Acquisition(name="vis", camera="vis", bands=expand_bands("450:720:10"))
@@ -105,7 +99,7 @@ class WidefieldRig(RigModel):
         self.add_camera(
             "camera",
             CameraModel(Renderer(sensor), "qcam"),
-            pixel_size_um=round(_FIELD_WIDTH_UM[config.rig] / max(scene_shape), 2),
+            pixel_size_um=round(_FIELD_WIDTH_UM[config.name] / max(scene_shape), 2),
             properties={"PixelType": f"{config.bit_depth}bit", "Offset": 100},
         )
         self.add_xenon(irradiance_mw_cm2=15)

@@ -81,9 +81,9 @@ class Acquiring:
             assert truth.settled and not truth.smeared and truth.delivered
             assert list(truth.lamps) == [header.lamp] and truth.shone[header.lamp]
             assert truth.exposure_ms == header.exposure_ms and truth.em_gain == header.gain
-            assert truth.wheels == {
-                name: acquisition.wheels.get(name, wheel.positions[0]) for name, wheel in wheels.items()
-            }
+            for name, wheel in wheels.items():
+                if not (wheel.bands and acquisition.bands):
+                    assert truth.wheels[name] == acquisition.wheels.get(name, wheel.positions[0])
             if acquisition.bands:
                 assert header.wavelength_nm == acquisition.bands[header.index]
                 assert truth.wavelength_nm == pytest.approx(header.wavelength_nm, abs=0.01)

@@ -6,8 +6,6 @@ from .actuator import Actuator
 
 # Until a move has been timed.
 WHEEL_S = 0.3
-# A frame follows the move of a wheel that selects bands at once.
-BAND_SETTLE_MS = 30.0
 
 
 class WheelActuator(Actuator):
@@ -24,8 +22,7 @@ class WheelActuator(Actuator):
 
     @property
     def _settle_s(self) -> float:
-        spec = self.instrument.rig.wheels[self.name]
-        return (BAND_SETTLE_MS * bool(spec.bands) if spec.settle_ms is None else spec.settle_ms) / 1000
+        return self.instrument.rig.wheels[self.name].settle_s
 
     def invalidate(self) -> None:
         super().invalidate()

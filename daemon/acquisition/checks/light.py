@@ -57,10 +57,21 @@ def check_ambient_light(
     rig = sequencer.instrument.rig
     if not (events := background_events(resolved, rig)):
         return
+    events = list(
+        {each.index: each for each in (_weakest_like(one, resolved, signal) for one in events)}.values()
+    )
     exposures_ms = [background_ms(signal(event)[0]) for event in events]
     for event, frame in zip(events, sequencer.backgrounds(resolved, events, exposures_ms, then), strict=True):
         exposure_ms, level = signal(event)
         check_background(Brightness(frame, resolved, dark), level / exposure_ms, rig)
+
+
+def _weakest_like(
+    event: Event, resolved: ResolvedAcquisition, signal: Callable[[Event], tuple[float, float]]
+) -> Event:
+    """Gives the dimmest of the events that get the same room light, as all the bands of an LED array do."""
+    alike = (each for each in resolved.events if each.targets == event.targets)
+    return min(alike, key=lambda each: signal(each)[1] / signal(each)[0])
 
 
 def check_background(background: Brightness, level_per_ms: float, rig: Rig) -> None:
