@@ -25,12 +25,13 @@ def open_image(
     """Opens a scan or another program's cube, without reading its values yet.
 
     Args:
-        path: A scan, or an ENVI, TIFF, OME-Zarr, MATLAB or NumPy file, or a folder of bands.
+        path: A scan, or another program's file or folder; `docs/formats.md` lists them.
         acquisition: Which of a scan's images: the first unless named, or `joined` for two cameras' bands.
         raw: Give the values as stored, neither calibrated nor registered.
         **options: For another program's cube: `wavelengths` (a list in nm, a range such as "400:700:10",
             or a file), `variable`, `axes` (such as "yxb"), `white` and `dark` (paths), `saturation`
-            (counts), and `all_bands`, which keeps a place for those that the file marks as bad.
+            (counts), `values` (such as "reflectance"), `pixel_size` (µm), `at` (such as "t=1,p=0"), and
+            `all_bands`, which keeps a place for those that the file marks as bad.
 
     Raises:
         InputError: The file is missing, damaged or ambiguous.

@@ -74,8 +74,11 @@ CubeOptions = dict[str, Any]
 CUBE_OPTIONS = {
     "acquisition": (str, "NAME", "Which image of a scan; the first if left out."),
     "wavelengths": (str, "NM", "FIRST:LAST:STEP, a list or a file; or the unit of the cube's own numbers."),
-    "variable": (str, "NAME", "Which MATLAB variable, or which image of a TIFF or OME-Zarr."),
+    "variable": (str, "NAME", "Which array or image, in a file that holds several."),
     "axes": (str, "ORDER", "The array's order of bands (b), rows (y) and columns (x), such as yxb."),
+    "at": (str, "t=0,p=0", "Which time point (t), position (p) and focal plane (z), from 0."),
+    "values": (str, "KIND", "What another program's cube holds: reflectance, or such as reflectance/10000."),
+    "pixel_size": (float, "UM", "The width of its pixels on the subject."),
     "white": (Path, "CUBE", "The white reference of another instrument's raw cube."),
     "dark": (Path, "CUBE", "Its dark reference, or 'none' if the dark is already subtracted."),
     "saturation": (float, "COUNTS", "Where that instrument's sensor clips."),
@@ -87,7 +90,9 @@ takes_cube = option_group(
     {
         name: Annotated[
             kind | None,
-            typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Reading a cube"),
+            typer.Option(
+                f"--{name.replace('_', '-')}", metavar=metavar, help=text, rich_help_panel="Reading a cube"
+            ),
         ]
         for name, (kind, metavar, text) in CUBE_OPTIONS.items()
     },
@@ -115,7 +120,7 @@ def _readable_scene(scene: Path | None, cube_options: CubeOptions) -> Path | Non
     from ..analysis.reports import exports
 
     cube = open_image(scene, **cube_options)
-    is_raw = cube.stored.image.mode is not None and not cube.stored.image.prepared
+    is_raw = cube.stored.image.needs_references
     if cube.image.wavelengths_nm is None:
         raise InputError(f"{scene} gives no wavelengths, which a scene needs: add --wavelengths.")
     if not (cube_options or is_raw):

@@ -15,7 +15,7 @@ from ..protocols.errors import InputError
 from ..protocols.frames import FIRST_CUBE, CubeIndex, Frame
 from ..protocols.plan import JOINED
 from ..protocols.products import Product, ProductHeader
-from ..store.cubes import as_stored, recorded_subject, stored_scan
+from ..store.cubes import as_stored, foreign_cube, recorded_subject, stored_scan
 from ..store.formats.cube import ForeignCube
 from ..store.formats.referenced import ReferencedCube
 from .means import RegionSpectra, Window, region_statistics
@@ -56,10 +56,8 @@ class Cube(Displayed):
         if raw and joined:
             raise InputError(f"{self.name}: '{JOINED}' has no raw counts; open one of its two acquisitions.")
         if raw and isinstance(source, ReferencedCube):
-            raise InputError(
-                f"{self.name}: `white=` and `dark=` are not applied to raw counts: leave them out."
-            )
-        self.at: CubeIndex = getattr(source, "at", FIRST_CUBE)
+            source = source.counts()
+        self.at: CubeIndex = getattr(foreign_cube(source) or source, "at", FIRST_CUBE)
         self.stored: FrameSource = self if joined else source
         self.references = source.references if raw else None
         image = self.scan.description.image(JOINED) if joined and self.scan else source.image
@@ -81,7 +79,8 @@ class Cube(Displayed):
     def sizes(self) -> dict[str, int]:
         """The length of each axis by name: the acquisition's `t`, `p` and `z`, then `c` (bands), `y`, `x`."""
         whole = self.scan.description.image(self.image.name) if self.scan else self.image
-        return {**whole.sizes, "c": len(self)}
+        file = foreign_cube(self)
+        return {**whole.sizes, **(file.source.further if file else {}), "c": len(self)}
 
     @property
     def dtype(self) -> np.dtype:
@@ -100,7 +99,7 @@ class Cube(Displayed):
         `as in the file`.
         """
         image = self.image
-        return "raw counts" if image.mode and not image.prepared else image.mode or "as in the file"
+        return "raw counts" if image.needs_references else image.mode or "as in the file"
 
     @property
     def products(self) -> list[ProductHeader]:
@@ -118,8 +117,10 @@ class Cube(Displayed):
         return results.load_product(self.scan.path, name, acquisition, index)
 
     def select(self, t: int = 0, p: int = 0, z: int = 0) -> "Cube":
-        """Gives the acquisition's cube at a time point, position and focal plane. It opens at the first."""
+        """Gives the cube at a time point, position and focal plane. A scan opens at the first."""
         at, joined = CubeIndex(t, p, z), self.stored is self
+        if (file := foreign_cube(self)) and file.reopen and file.source.further:
+            return Cube(file.reopen(at), self.raw)
         if self.scan is None:
             self.image.check_cube(at)
             return self
@@ -226,6 +227,8 @@ class Cube(Displayed):
         source = self.scan.cube(None) if self.scan and self.stored is self else self.stored
         source = source.raw if isinstance(source, ReferencedCube) else source
         (bands, rows, columns), title = source.image.shape, "as stored"
+        if isinstance(source, ForeignCube) and source.source.unchosen:
+            source, title = ForeignCube(source.name, replace(source.source, unchosen=None)), "first cube"
         if isinstance(source, ForeignCube) and (file := source.source).axes[file.strips] != "b":
             most = 1 + PICTURE_VALUES // (bands * columns)
             shape = [min(file.size(axis), most) if axis == "y" else file.size(axis) for axis in file.axes]

@@ -16,6 +16,8 @@ class RegionSpectra(NamedTuple):
 
     means: np.ndarray
     deviations: np.ndarray
+    pixels: np.ndarray
+    """For each region, how many pixels were averaged."""
 
 
 def region_statistics(
@@ -36,7 +38,7 @@ def region_statistics(
                 each.add(bands, rows.start + top, image.block(frame.pixels))
         pending = [each for each in pending if each.used is None and each.narrow()]
     both = np.array([each.mean_and_deviation() for each in sums]).reshape(len(sums), 2, image.shape[0])
-    return RegionSpectra(both[:, 0], both[:, 1])
+    return RegionSpectra(both[:, 0], both[:, 1], np.array([each.count for each in sums], int))
 
 
 class _Sums:
@@ -77,6 +79,10 @@ class _Sums:
             return False
         self._inside, self._sums[:] = whole, 0
         return True
+
+    @property
+    def count(self) -> int:
+        return int(self._sums[0].max())
 
     def mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
         counts = self._sums[0]

@@ -42,7 +42,7 @@ class Calibrate(Stage):
             )
         certified = image.white_reflectance if image.mode == "reflectance" else None
         self._targets = np.array(certified or (1.0,) * image.shape[0], np.float32)
-        if image.mode is None or image.prepared:
+        if not image.needs_references:
             return
         self._dark(0)
         if image.mode != "fluorescence":
@@ -72,11 +72,11 @@ class Calibrate(Stage):
 
     def _on_the_sensor(self, frame: Frame) -> np.ndarray:
         image, index = self._image, frame.header.index
-        if image.mode == "fluorescence":
+        if image.mode == "fluorescence" and image.needs_references:
             return self._fluorescence(frame)
         counts = _counts(self._fitting(frame.pixels, f"frame {index}"))
         out = self._pool.take()
-        if image.mode is None:
+        if not image.needs_references:
             found = clipped_at(frame.pixels) if image.saturation is None else None
             _scale(counts, np.float32(image.scale), np.float32(found or self._clip), out)
             return out

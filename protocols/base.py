@@ -8,7 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from .errors import InputError
 
 # Safe as a folder name and as a topic.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=80)]
+_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+_NAME_RULE = (
+    "cannot be a name: start with a letter or digit, and use only those, '-', '_' and '.', "
+    "with no spaces or accents"
+)
+Name = Annotated[str, StringConstraints(pattern=_NAME_PATTERN, max_length=80)]
 
 
 def unless_default(default: Any) -> Any:
@@ -54,4 +59,9 @@ class UserConfig(FrozenModel):
 def _describe(problem: Any) -> str:
     place = ".".join(str(part) for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_pattern_mismatch":
+        is_name = problem["ctx"]["pattern"] == _NAME_PATTERN
+        message = f"'{str(problem['input'])[:80]}' " + (
+            _NAME_RULE if is_name else "is not of the expected form"
+        )
     return f"{place}: {message}" if place else message

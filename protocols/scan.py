@@ -105,7 +105,7 @@ class ScanDescription(FrozenModel):
             return self.references[name]
         image, planned = self.image(name), self.plan.acquisitions if self.plan else ()
         acquisition = next((each for each in planned if each.name == name), None)
-        if self.kind != "scan" or acquisition is None or image.mode is None or image.prepared:
+        if self.kind != "scan" or acquisition is None or not image.needs_references:
             return ()
         # The rig is read as plain data, since that of another release may not be valid in this one.
         cameras: Any = self.rig.get("cameras", {})

@@ -1,6 +1,6 @@
 """Opens whatever a user gives as a cube, as its stored frames and their references."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from ..protocols.data.cube import Dark, FrameSource
 from ..protocols.errors import InputError
-from ..protocols.frames import Frame
+from ..protocols.frames import CubeIndex, Frame
 from .formats import wavelengths as given_wavelengths
+from .formats.axes import parse_axes, parse_place
 from .formats.cube import ForeignCube
 from .formats.referenced import ReferencedCube
 from .formats.registry import read_source, reader_for
-from .formats.source import Hints, parse_axes
+from .formats.source import Hints
+from .formats.values import declare_pixel_size, declare_values
 
 if TYPE_CHECKING:
     from .scan import StoredScan
@@ -29,50 +31,92 @@ def open_cube(
     white: str | Path | None = None,
     dark: str | Path | None = None,
     saturation: float | None = None,
+    values: str | None = None,
+    pixel_size: float | None = None,
+    at: str | Mapping[str, int] | None = None,
     all_bands: bool = False,
 ) -> FrameSource:
     """A scan's acquisition (the first, unless named), or another program's cube; see `docs/formats.md`.
 
     Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
     """
-    path = Path(path)
+    path, place = Path(path), parse_place(at)
     if inside := next((up for up in path.resolve().parents[:2] if path.is_dir() and _is_scan(up)), None):
         # A scan's array, opened as plain Zarr, would lose its references.
         path, acquisition = inside, path.resolve().relative_to(inside).parts[0]
     if _is_scan(path):
         from .scan import StoredScan
 
-        if any(option is not None for option in (wavelengths, variable, axes, white, dark, saturation)):
+        if any(
+            option is not None
+            for option in (wavelengths, variable, axes, white, dark, saturation, pixel_size)
+        ):
             raise InputError(
                 f"{path} is a Bandloom scan, with its own wavelengths and references: of the options for "
-                "reading a cube it takes only `acquisition=`."
+                "reading a cube it takes only `acquisition=` and `at=`."
             )
-        return StoredScan(path).cube(acquisition).as_taken()
+        if unknown := place.keys() - set(CubeIndex._fields):
+            raise InputError(f"{path} has no axis '{min(unknown)}': `at=` takes t, p and z.")
+        scan = StoredScan(path).cube(acquisition, CubeIndex(**place)).as_taken()
+        if values and values.lower() != scan.image.mode:
+            raise InputError(
+                f"{path} is a Bandloom scan, which says itself what it holds: leave out `values=`."
+            )
+        return scan
     if acquisition is not None and path.exists():
         raise InputError(f"{path} is not a Bandloom scan, so it has no acquisition '{acquisition}'.")
-    hints = Hints(variable, axes and parse_axes(axes))
+    hints = Hints(variable, axes and parse_axes(axes), at=place)
     if isinstance(wavelengths, str) and given_wavelengths.is_unit(wavelengths):
         hints = replace(hints, unit=wavelengths)
     elif wavelengths is not None:
         hints = replace(hints, wavelengths_nm=given_wavelengths.from_user(wavelengths))
-    source = read_source(path, hints)
-    source.wavelengths_nm = hints.wavelengths_nm or source.wavelengths_nm
-    cube = ForeignCube(str(path), source, all_bands)
-    if white is None and dark is None:
-        cube.references = _LeftBehind(path) if source.notes.counts_of else None
+
+    def opened(place: Mapping[str, int]) -> FrameSource:
+        source = read_source(path, replace(hints, at=place))
+        source.wavelengths_nm = hints.wavelengths_nm or source.wavelengths_nm
+        declare_pixel_size(source, pixel_size)
+        declare_values(path, source, values)
+        if white or dark or values:
+            source.references = {}
+        cube = ForeignCube(str(path), source, all_bands)
+        cube.at = CubeIndex(*(place.get(axis, 0) for axis in CubeIndex._fields))
+        cube.reopen = lambda index: opened({**place, **index._asdict()})
+        references = source.references or {"white": white, "dark": dark}
+        if any(references.values()) and (source.notes.values or values) and source.notes.calibrated:
+            raise InputError(f"{path} is calibrated already, so it takes no `white=` or `dark=`.")
+        return _with_references(cube, references, hints, saturation)
+
+    return opened(place)
+
+
+def _with_references(
+    cube: ForeignCube, references: Mapping[str, str | Path | None], hints: Hints, saturation: float | None
+) -> FrameSource:
+    path, counts_of = Path(cube.name), cube.source.notes.counts_of
+    if not any(references.values()):
+        cube.references = _LeftBehind(path) if counts_of else None
         cube.image = cube.image.replace(saturation=saturation or cube.image.saturation)
         return cube
-    if white is None or dark is None:
+    if not all(references.values()):
         raise InputError(
             "Give both `white=` and `dark=`; use `dark='none'` if the dark is already subtracted."
         )
-    if source.notes.counts_of:
+    if counts_of:
         # Its exposure and gain differ from band to band, which one white and one dark cannot allow for.
         raise _LeftBehind(path).error
-    if source.notes.calibrated:
-        raise InputError(f"{path} is calibrated already, so it takes no `white=` or `dark=`.")
-    dark_cube = None if str(dark).lower() == "none" else _reference(Path(dark), path, hints)
-    return ReferencedCube(cube, _reference(Path(white), path, hints), dark_cube, saturation)
+    given = {
+        kind: _reference(Path(str(file)), path, replace(hints, at={}))
+        for kind, file in references.items()
+        if kind == "white" or str(file).lower() != "none"
+    }
+    return ReferencedCube(cube, given["white"], given.get("dark"), saturation, given.get("white_dark"))
+
+
+def foreign_cube(cube: FrameSource) -> ForeignCube | None:
+    """The other program's file behind a cube, if that is what it was opened from."""
+    cube = as_stored(cube)
+    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
+    return cube if isinstance(cube, ForeignCube) else None
 
 
 def as_stored(cube: FrameSource) -> FrameSource:
@@ -97,11 +141,9 @@ def stored_scan(cube: FrameSource) -> "StoredScan | None":
 
 def recorded_subject(cube: FrameSource) -> str:
     """The subject that a scan was taken under, which its exports keep; else empty."""
-    cube = as_stored(cube)
-    cube = cube.raw if isinstance(cube, ReferencedCube) else cube
-    if isinstance(cube, ForeignCube):
-        return cube.source.notes.subject or ""
-    scan = stored_scan(cube)
+    if file := foreign_cube(cube):
+        return file.source.notes.subject or ""
+    scan = stored_scan(as_stored(cube))
     return scan.description.subject if scan else ""
 
 
@@ -126,6 +168,8 @@ def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
     if _is_scan(path):
         raise InputError(f"{path} is a Bandloom scan, and cannot be another instrument's reference.")
     source = read_source(path, replace(hints, variable=variable if file else None))
+    if source.unchosen:
+        raise InputError(f"{path} holds several cubes, and a reference is one: save that on its own.")
     if source.wavelengths_nm and len(source.wavelengths_nm) != source.size("b"):
         source.wavelengths_nm = None
     return ForeignCube(str(path), source, all_bands=True)

@@ -27,7 +27,7 @@ def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[s
     )
     cube = cube.raw if isinstance(cube, ReferencedCube) else cube
     facts |= {
-        "calibrated": bool(image.mode and image.prepared),
+        "calibrated": bool(image.mode and not image.needs_references),
         "scale": image.scale,
         "products": [],
         "sizes": image.sizes,
@@ -35,7 +35,14 @@ def summarise(cube: FrameSource, pixel: tuple[int, int] | None = None) -> dict[s
     facts["spectrum"] = pixel and _spectrum(cube, *pixel)
     if isinstance(cube, ForeignCube):
         source = cube.source
-        return facts | {"dtype": source.dtype.name, "bad_bands": cube.bad_bands, "no_data": source.no_data}
+        return facts | {
+            "dtype": source.dtype.name,
+            "sizes": {**image.sizes, **source.further},
+            "bad_bands": cube.bad_bands,
+            "missing_bands": list(source.missing_bands),
+            "no_data": next(iter(source.no_data), None),
+            "remarks": source.remarks + [f"{source.unchosen} This is the first."] * bool(source.unchosen),
+        }
     from .scan import ScanCube
 
     return facts | _scan_facts(cube) if isinstance(cube, ScanCube) else facts
@@ -48,7 +55,9 @@ def _spectrum(cube: FrameSource, x: int, y: int) -> list[float | None]:
             f"Pixel {x},{y} is outside {cube.name}, which has {columns} columns and {rows} rows."
         )
     stored = cube.stored_spectrum if isinstance(cube, ForeignCube) else cube.spectrum
-    return [value if math.isfinite(value) else None for value in stored(x, y).tolist()]
+    missing = cube.source.missing_bands if isinstance(cube, ForeignCube) else ()
+    values = enumerate(stored(x, y).tolist())
+    return [value if math.isfinite(value) and band not in missing else None for band, value in values]
 
 
 def _scan_facts(cube: "ScanCube") -> dict[str, Any]:

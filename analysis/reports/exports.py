@@ -48,10 +48,7 @@ def export_raw(
     cube, out = as_stored(frame_source(cube)), Path(out)
     check_cube_path(out, overwrite, cube)
     if isinstance(cube, ReferencedCube):
-        raise InputError(
-            "`white=` and `dark=` are applied only to calibrated values: use "
-            "`bandloom convert --reflectance` or `export_calibrated`, or leave them out."
-        )
+        cube = cube.counts()
     image = cube.image
     if scan := _stored_scan(cube):
         missing = [at for at in range(image.frame_count) if (image.name, at) not in scan.journal.current]
@@ -62,7 +59,7 @@ def export_raw(
             return missing
         spoilt = any(place[0] == image.name for place in scan.journal.spoilt)
         image = image.replace(dtype="float32") if missing or spoilt else image
-    elif image.mode and not image.prepared and out.suffix.lower() == ".zarr":
+    elif image.needs_references and out.suffix.lower() == ".zarr":
         raise InputError(f"{cube.name} holds raw counts without their references: convert the scan itself.")
     return _write(cube, image, out, anonymous, overwrite, progress)
 
@@ -155,14 +152,15 @@ def export_spectra(
         regions = [replace(each, name=f"region {number}") for number, each in enumerate(regions, 1)]
     numbered = [f"band {index}" for index in range(image.shape[0])]
     bands = image.wavelengths_nm or (COLOURS if image.colour else numbered)
+    found = cube.region_spectra(regions)
     columns = {
         **({"subject": [subject] * len(regions)} if subject and not anonymous else {}),
         "region": [each.name for each in regions],
         "class": [each.class_name for each in regions],
-        "pixels": [int(each.inside.sum()) for each in regions],
+        "pixels": found.pixels.tolist(),
         "quantity": [cube.quantity] * len(regions),
     }
-    spectra = cube.region_spectra(regions).means.astype(np.float32)
+    spectra = found.means.astype(np.float32)
     rows = ([*facts, *spectrum] for *facts, spectrum in zip(*columns.values(), spectra, strict=True))
     write_csv(out, [*columns, *bands], rows, overwrite)
 

@@ -15,6 +15,7 @@ from ...store.tables.table import MISSING, Table, read_table
 
 # R puts an X before a heading that is a number.
 _BAND_HEADING = re.compile(r"x?(.*?)[ _]*(?:nm|\(nm\)|\[nm\])?", re.IGNORECASE | re.DOTALL)
+_LOOK_LIKE_DIGITS = str.maketrans("OoIl", "0011")
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def _check_none_garbled(table: Table, bands: dict[int, float], named: set[int]) 
     first, last = min(bands), max(bands)
     for place in set(range(max(first - 1, 0), min(last + 2, len(table.header)))) - bands.keys() - named:
         heading = table.header[place]
-        like_a_band = first < place < last or re.match(r"\W*\d.?\d|\w\d\d\b", heading)
+        as_digits = heading.translate(_LOOK_LIKE_DIGITS) if re.search(r"\d", heading) else ""
+        like_a_band = first < place < last or re.match(r"\W*\d.?\d|\w\d\d\b|\d\w\w?\b", as_digits)
         if like_a_band and table.number(table.rows[0][place], f"column {place + 1}") is not None:
             raise InputError(
                 f"{table.path}: column {place + 1} lies among the bands, but its heading '{heading}' is no "

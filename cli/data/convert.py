@@ -52,12 +52,14 @@ def info(
         "Scale": None if facts["scale"] == 1 else f"{facts['scale']:g}",
         "Pixel size": facts["pixel_size_um"] and "{:g} x {:g} um".format(*facts["pixel_size_um"][::-1]),
         "Bad bands": ", ".join(map(str, facts.get("bad_bands", ()))) or None,
+        "Missing bands": ", ".join(map(str, facts.get("missing_bands", ()))) or None,
         "No data": facts.get("no_data"),
         "Subject": facts.get("subject") or None,
         "Acquisitions": ", ".join(facts.get("acquisitions", ())) or None,
         "Frames": f"{facts['frames_stored']} stored, {facts['state']}" if "state" in facts else None,
         "Products": ", ".join("{name} ({acquisition})".format(**each) for each in facts["products"]) or None,
         "Ended": facts.get("reason"),
+        "Note": " ".join(facts.get("remarks", ())) or None,
         "Spectrum, as stored": facts["spectrum"]
         and " ".join("-" if each is None else f"{each:g}" for each in facts["spectrum"]),
     }
@@ -138,7 +140,7 @@ def convert(
             missing = export(opened, out, anonymous, overwrite, report)
         stored = opened.stored.image
         what = stored.mode or ("registered values" if reflectance else "the values as stored")
-        if stored.mode and not (reflectance or stored.prepared):
+        if stored.needs_references and not reflectance:
             what = f"raw counts, not {what} (--reflectance calibrates them)"
     emit(
         as_json,

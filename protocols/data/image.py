@@ -78,6 +78,8 @@ class ImageDescription(FrozenModel):
     """The bands are red, green and blue, from one exposure."""
     prepared: bool = False
     """The frames are calibrated and registered already, as those of a joined image are."""
+    declared: bool = unless_default(False)
+    """Another program has calibrated it: its values times `scale` are of `mode`, but not yet registered."""
     adaptive: bool = False
     """It ends once its model's map has settled; the bands after that are spared, not missing."""
 
@@ -151,6 +153,11 @@ class ImageDescription(FrozenModel):
     def band_by_band(self) -> bool:
         """Whether each band is exposed on its own, so that bands can be moved, reordered or spared."""
         return self.frame_axes == BAND_FRAMES
+
+    @property
+    def needs_references(self) -> bool:
+        """Whether its values are raw counts, which references turn into `mode`."""
+        return self.mode is not None and not (self.prepared or self.declared)
 
     @property
     def in_register(self) -> bool:

@@ -92,10 +92,12 @@ class Bands(FrozenModel):
 
     def band_indices(self, image: ImageDescription) -> list[int]:
         """For each of the model's bands, the image's band that it is."""
-        if image.mode != self.mode:
+        # A model of values as stored fits such a file still, whatever its header calls them.
+        if image.mode != self.mode and not (image.declared and self.mode is None):
             raise InputError(
                 f"The model was trained on {_describe_mode(self.mode)}, but '{image.name}' holds "
-                f"{_describe_mode(image.mode)}. Train on data of the kind that you classify."
+                f"{_describe_mode(image.mode)}. Train on data of the kind that you classify"
+                + (f", or say `values='{self.mode}'` if it is that already." if image.mode is None else ".")
             )
         if self.wavelengths_nm is None:
             if image.wavelengths_nm is not None or image.shape[0] != self.band_count:

@@ -29,7 +29,7 @@ def scene_from_cube(cube: FrameSource, max_values: int = MAX_VALUES) -> Scene:
     image = cube.image
     if image.wavelengths_nm is None:
         raise InputError(f"{cube.name} gives no wavelengths, so it cannot be a scene; add `wavelengths=`.")
-    if image.mode is not None and not image.prepared:
+    if image.needs_references:
         raise InputError(f"{cube.name} holds a scan's raw counts; a scene must be a calibrated cube.")
     if min(image.wavelengths_nm) > GRID_NM[-1] or max(image.wavelengths_nm) < GRID_NM[0]:
         raise InputError(

@@ -1,48 +1,50 @@
 """Another program's cube, as frames."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from ...protocols.data.cube import References
+from ...protocols.data.cube import FrameSource, References
 from ...protocols.data.image import ImageDescription
 from ...protocols.errors import InputError
-from ...protocols.frames import Frame, FrameHeader
+from ...protocols.frames import FIRST_CUBE, CubeIndex, Frame, FrameHeader
 from .reorder import BandFile
-from .source import ArraySource, reading
-from .wavelengths import MAX_BANDS
+from .source import ArraySource, check_size, reading
 
 READ_BYTES = 32 << 20
-MAX_PIXELS = 2**28
-MAX_BYTES = 1 << 40
 
 
 class ForeignCube:
     """Gains and offsets are applied and no-data values are NaN. One thread at a time may read it.
 
-    Bad bands are left out. With `all_bands` they keep their places, as frames that do not exist.
+    Bad bands are left out. With `all_bands` they keep their places, as frames that do not exist,
+    as bands that were never taken always do.
     """
 
     def __init__(self, name: str, source: ArraySource, all_bands: bool = False) -> None:
         self.name, self.source = name, source
         self.references: References | None = None
+        self.at = FIRST_CUBE
+        self.reopen: Callable[[CubeIndex], FrameSource] | None = None
+        """Opens the same file in the same way, at another time point, position and focal plane."""
         bands, rows, columns = map(source.size, "byx")
         _check(name, source)
         self.bad_bands = sorted({*source.bad_bands, *source.notes.empty_bands} & set(range(bands)))
-        self._bad = set(self.bad_bands)
+        self._bad = {*self.bad_bands, *source.missing_bands}
         if len(self._bad) == bands:
-            raise InputError(f"{name} marks all its bands as bad.")
-        self.places = [band for band in range(bands) if all_bands or band not in self._bad]
+            raise InputError(f"{name} has no band that was taken and is not marked as bad.")
+        self.places = [band for band in range(bands) if all_bands or band not in self.bad_bands]
         """Each band's place in the file."""
         self._dtype = np.dtype("uint8" if source.dtype.kind == "b" else source.dtype.name)
-        if source.no_data is not None or source.gains or source.offsets or (all_bands and self._bad):
+        if source.no_data or source.gains or source.offsets or not self._bad.isdisjoint(self.places):
             self._dtype = np.result_type(self._dtype, np.float32)
         self.image = ImageDescription(
             name="cube",
             mode=source.notes.counts_of or source.notes.calibrated,
             prepared=source.notes.prepared,
+            declared=bool(source.notes.calibrated and not source.notes.prepared),
             bayer=source.notes.bayer,
             colour=source.notes.colour,
             shape=(len(self.places), rows, columns),
@@ -54,21 +56,23 @@ class ForeignCube:
         )
 
     def frames(self) -> Iterator[Frame]:
+        self._check_chosen()
         index_of = {place: index for index, place in enumerate(self.places) if place not in self._bad}
         for place, pixels in enumerate(self._stored_bands()):
             if place in index_of:
                 yield Frame(self.header(index_of[place]), self._corrected(pixels, place))
 
     def header(self, index: int) -> FrameHeader:
-        wavelengths, exposures = self.image.wavelengths_nm, self.source.notes.exposures_ms or ()
+        wavelengths = self.image.wavelengths_nm
+        exposures = self.source.notes.exposures_ms or self.source.exposures_ms
+        if len(exposures) not in (1, self.source.size("b")):
+            exposures = [None]
         return FrameHeader(
             number=index,
             acquisition=self.image.name,
             index=index,
             wavelength_nm=wavelengths[index] if wavelengths else None,
-            exposure_ms=exposures[self.places[index]]
-            if len(exposures) == self.source.size("b")
-            else self.source.exposure_ms,
+            exposure_ms=exposures[self.places[index] if len(exposures) > 1 else 0],
         )
 
     def band(self, index: int) -> np.ndarray:
@@ -77,6 +81,7 @@ class ForeignCube:
     def frame(self, index: int, rows: slice | None = None) -> Frame:
         if not 0 <= index < len(self.places):
             raise InputError(f"{self.name} has no band {index}: it has {len(self.places)}, from 0.")
+        self._check_chosen()
         place, rows = self.places[index], rows or slice(0, self.image.shape[1])
         pixels = (
             self._read(b=slice(place, place + 1), y=rows)[0]
@@ -88,6 +93,7 @@ class ForeignCube:
         )
 
     def spectrum(self, x: int, y: int) -> np.ndarray:
+        self._check_chosen()
         stored = self.stored_spectrum(x, y)
         return np.concatenate([self._corrected(stored[at : at + 1], at) for at in self.places])
 
@@ -98,21 +104,24 @@ class ForeignCube:
             raise InputError(f"Pixel {x},{y} is outside {self.name}, which is {columns} x {rows} pixels.")
         return self._read(y=slice(y, y + 1), x=slice(x, x + 1)).ravel()
 
+    def _check_chosen(self) -> None:
+        if self.source.unchosen:
+            raise InputError(self.source.unchosen)
+
     def _corrected(self, stored: np.ndarray, place: int) -> np.ndarray:
         source = self.source
         pixels = stored.astype(self._dtype, order="C", copy=bool(source.gains or source.offsets))
         if source.gains:
-            pixels *= source.gains[place]
+            # Only a no-data value is large enough to overflow.
+            with np.errstate(over="ignore"):
+                pixels *= source.gains[place]
         if source.offsets:
             pixels += source.offsets[place]
         if place in self._bad:
             pixels[:] = np.nan
-        elif source.no_data is not None:
-            # A header gives the lowest float32, a usual choice, to only a few digits.
-            extreme = abs(source.no_data) > 1e38
-            pixels[stored / np.float64(source.no_data) > 0.9999 if extreme else stored == source.no_data] = (
-                np.nan
-            )
+        for value in source.no_data:
+            # A header gives the lowest or highest float32, a usual choice, to only a few digits.
+            pixels[stored / np.float64(value) > 0.9999 if abs(value) > 1e38 else stored == value] = np.nan
         return pixels
 
     @property
@@ -151,12 +160,7 @@ class ForeignCube:
 
 def _check(name: str, source: ArraySource) -> None:
     bands, rows, columns = map(source.size, "byx")
-    total = bands * rows * columns * source.dtype.itemsize
-    if not (0 < bands <= MAX_BANDS and 0 < rows * columns <= MAX_PIXELS and total <= MAX_BYTES):
-        raise InputError(
-            f"{name} claims {bands:,} bands of {columns:,} x {rows:,} pixels; a cube may have up to "
-            f"{MAX_BANDS:,} bands, {MAX_PIXELS:,} pixels a band and {MAX_BYTES >> 40} TB."
-        )
+    check_size(name, bands, rows, columns, source.dtype.itemsize)
     if source.dtype.kind not in "biuf":
         raise InputError(f"{name} holds values of type {source.dtype}, not whole or real numbers.")
     if source.wavelengths_nm and len(source.wavelengths_nm) != bands:

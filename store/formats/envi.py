@@ -13,9 +13,10 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ..files import read_text
+from .envi_camera import camera_gain, exposures_ms
 from .rasters import open_raster, read_window
 from .source import ArraySource, Export, Hints, Notes, Window, check_length
-from .wavelengths import MAX_BANDS, from_names, to_nm
+from .wavelengths import MAX_BANDS, agreed, from_names, to_nm
 
 DATA_ENDINGS = (
     "",
@@ -37,6 +38,7 @@ MAX_HEADER_BYTES = 10 << 20
 PADDING, PADDING_READ = b"\0 \r\n\x1a", 1 << 20
 # GDAL silently stops reading a header at a line of 10,000 characters.
 LONG_LINE = re.compile(r"^.{9000,}$", re.MULTILINE)
+NO_DATA_KEY = re.compile(r"(no_?data|_?fill|missing|(data_)?ignore)(_?value)?")
 UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 
 
@@ -98,15 +100,30 @@ def read(path: Path, hints: Hints) -> ArraySource:
         wavelengths_nm=hints.wavelengths_nm or fields.wavelengths_nm(hints.unit),
         pixel_size_um=fields.pixel_size_um(),
         scale=fields.scale(),
-        no_data=None if no_data is None or math.isnan(no_data) else no_data,
+        no_data=[
+            value
+            for value in dict.fromkeys((no_data, *fields.no_data()))
+            if value is not None and not math.isnan(value)
+        ],
         bad_bands=[band for band, good in enumerate(fields.by_band("bbl")) if not good],
         gains=fields.by_band("data_reflectance_gain_values", 1) or fields.by_band("data_gain_values", 1),
         offsets=fields.by_band("data_reflectance_offset_values", 0)
         if fields.by_band("data_reflectance_gain_values", 1)
         else fields.by_band("data_offset_values", 0),
-        exposure_ms=fields.number("tint"),
-        notes=Notes.model_validate_json(urllib.parse.unquote(fields.text("bandloom")) or "{}"),
+        exposures_ms=exposures_ms(header, text, shape[0]),
+        camera_gain=camera_gain(text),
+        notes=Notes.model_validate_json(urllib.parse.unquote(fields.text("bandloom")))
+        if fields.text("bandloom")
+        else Notes(calibrated="reflectance" if fields.is_reflectance() else None),
     )
+
+
+def class_names(path: Path) -> list[str]:
+    """Those of a classification, for its values from 0."""
+    text = re.sub(r"(?m)^\s*;.*", "", read_text(files_read(path)[0], MAX_HEADER_BYTES))
+    found = re.search(r"(?im)^\s*class\s+names\s*=\s*(?:\{([^}]*)\}|(.*))", text)
+    listed = (found[1] or found[2] or "").strip().rstrip(",") if found else ""
+    return [" ".join(name.split()) for name in listed.split(",")] if listed else []
 
 
 def recognises(path: Path) -> bool:
@@ -151,6 +168,7 @@ def _esri_tags(text: str) -> dict[str, str]:
     patterns = {
         "wavelength": r"wavelengths\s([\d.\s]+)",
         "interleave": r"layout +(\w+)",
+        "no_data": r"nodata(?:_value)? +(\S+)",
         "header_offset": r"skipbytes +(\d+)",
     }
     found = {
@@ -194,9 +212,31 @@ class _Fields:
 
     def wavelengths_nm(self, unit: str | None) -> tuple[float, ...] | None:
         values = self.numbers("wavelength") or self.numbers("wavelengths")
-        if values:
-            return to_nm(values, unit or self.text("wavelength_units"))
-        return from_names(self.text("band_names").split(","))
+        named = from_names(self.text("band_names").split(","))
+        if not values:
+            return named
+        stated = to_nm(values, unit or self.text("wavelength_units"))
+        contradicted = (
+            stated and named and not unit and len(stated) == len(named) and not agreed(stated, named)
+        )
+        return None if contradicted else stated
+
+    def no_data(self) -> list[float]:
+        keys = (key for key in self._tags if NO_DATA_KEY.fullmatch(key))
+        stated = (self.number(key) for key in keys if self.text(key).lower() not in ("nan", "none"))
+        return [value for value in stated if value is not None]
+
+    def is_reflectance(self) -> bool:
+        if flag := self.text("reflectance_data").lower():
+            return flag in ("1", "true", "yes")
+        # Resonon gives raw counts their sensor's full scale as the factor.
+        factor = self.number("reflectance_scale_factor")
+        return bool(
+            (factor and (factor == 1 or math.log2(factor + 1) % 1))
+            or self.text("data_reflectance_gain_values")
+            or any(self.text(key).lower() == "reflectance" for key in ("data_units", "units"))
+            or self._header.name.startswith("REFLECTANCE_")
+        )
 
     def pixel_size_um(self) -> tuple[float, float] | None:
         found = re.fullmatch(r"([\d.e+-]+) *, *([\d.e+-]+) *, *units +(\w+)", self.text("pixel_size").lower())

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...protocols.data.image import ImageDescription
-from ...protocols.errors import InputError
-from .source import ArraySource, Export, Hints, Notes, Window, choose, settle_axes
-from .wavelengths import MAX_BANDS, to_nm
+from .arrays import wavelengths_beside
+from .axes import Selection, select, settle_axes
+from .hdf5 import datasets_in
+from .source import ArraySource, Export, Hints, Notes, choose
 
-WAVELENGTH_NAMES = re.compile(r"wav.*|wl.*|wvl.*|lambdas?|bands?|band_?cent.*", re.IGNORECASE)
 # A MATLAB array's class, and the type of its data.
 MATLAB_TYPES = {
     "f8": (6, 9), "f4": (7, 7), "i1": (8, 1), "u1": (9, 2), "i2": (10, 3),
@@ -23,11 +23,11 @@ MATLAB_TYPES = {
 }  # fmt: skip
 # MATLAB reads no larger variable from a file older than version 7.3.
 LARGEST_OLD_MATLAB = 2**31 - 1024
-NUMERIC = re.compile(r"double|single|u?int\d+")
+NUMERIC = re.compile(r"double|single|logical|(u?int|float)\d+")
 
 
 def read(path: Path, hints: Hints) -> ArraySource:
-    file = _MatlabFile(path)
+    file = MatlabFile(path)
     shapes = file.shapes
     # The unmixing literature keeps one spectrum a column, with the image's size beside it.
     size = [int(file.load(name).item()) for name in ("nRow", "nCol") if shapes.get(name) == (1, 1)]
@@ -37,85 +37,91 @@ def read(path: Path, hints: Hints) -> ArraySource:
         if len(size) == len(shape) == 2 and shape[0] > 1 and shape[1] == size[0] * size[1]
     }
     notes = Notes.model_validate_json(file.text("bandloom")) if "bandloom" in file.names else None
-    cubes = [name for name, shape in shapes.items() if len(shape) == 3 or name in flat]
-    name = choose(path, cubes, hints.variable, "variable")
-    shape = shapes[name]
-    wavelengths = hints.wavelengths_nm or _wavelengths_nm(file, shape, hints.unit)
+    cubes = [name for name, shape in shapes.items() if len(shape) >= 3 or name in flat]
+    cubes = [name for name in cubes if file.classes[name] != "logical"]
+    plain = [name for name in cubes if "." not in name and len(shapes[name]) <= 3]
+    name = choose(path, cubes if hints.variable else plain or cubes, hints.variable, "variable")
+    wavelengths = hints.wavelengths_nm or wavelengths_beside(path, name, shapes, file.load, hints.unit)
     if name in flat:
-        source = file.source(name, (shape[0], *size), "byx")
+        shape, axes = (shapes[name][0], *size), "byx"
     else:
-        source = file.source(
-            name, shape, settle_axes(path, shape, hints, wavelengths, "yxb" if notes else None)
+        shape, axes = (
+            shapes[name],
+            settle_axes(path, shapes[name], hints, wavelengths, "yxb" if notes else None),
         )
+    # MATLAB's first axis varies fastest, so the axes are stored in reverse.
+    source = file.source(name, select(path, axes[::-1], shape[::-1], hints))
     source.wavelengths_nm, source.notes = wavelengths, notes or Notes()
     if shapes.get("pixel_size_um") == (1, 2):
         source.pixel_size_um = tuple(file.load("pixel_size_um").ravel().tolist())
     return source
 
 
-def _wavelengths_nm(file: "_MatlabFile", cube: tuple[int, ...], unit: str | None) -> tuple[float, ...] | None:
-    found = {
-        name: wavelengths
-        for name, shape in file.shapes.items()
-        if WAVELENGTH_NAMES.fullmatch(name) and sorted(shape)[:-1] == [1] and max(shape) in cube
-        if max(shape) <= MAX_BANDS
-        if (wavelengths := to_nm(file.load(name).ravel(), unit or _unit_in(name)))
-    }
-    if len(set(found.values())) > 1:
-        raise InputError(f"{file.path} has differing wavelengths in {', '.join(found)}: give `wavelengths=`.")
-    return next(iter(found.values()), None)
+class MatlabFile:
+    """Version 7.3 is HDF5, and is read piece by piece; of older files a variable can only be read whole.
 
-
-def _unit_in(name: str) -> str | None:
-    return "cm-1" if "number" in name.lower() else "nm" if name.endswith("_nm") else None
-
-
-class _MatlabFile:
-    """Version 7.3 is HDF5, and is read piece by piece; of older files a variable can only be read whole."""
+    A struct's field is named as in MATLAB: `scan.cube`, or `scans(2).cube`.
+    """
 
     def __init__(self, path: Path) -> None:
         import h5py
 
         self.path = path
-        self._hdf5: Any = h5py.File(path) if h5py.is_hdf5(path) else None
-        if self._hdf5 is None:
+        self._in_hdf5: dict[str, Any] = {}
+        self._fields: dict[str, np.ndarray] = {}
+        if h5py.is_hdf5(path):
+            found = datasets_in(h5py.File(path))
+            self._in_hdf5 = {name.replace("/", "."): each for name, each in found.items() if name[0] != "#"}
+            listed = [
+                (name, item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", b"double")).decode())
+                for name, item in self._in_hdf5.items()
+            ]
+        else:
             from scipy.io import whosmat
 
             listed = whosmat(path)
-        else:
-            listed = [
-                (name, item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", b"double")).decode())
-                for name in self._hdf5
-                if isinstance(self._hdf5.get(name, getlink=True), h5py.HardLink)
-                if isinstance(item := self._hdf5[name], h5py.Dataset)
-                and not (item.external or item.is_virtual)
-            ]
+            for name in [name for name, _, kind in listed if kind in ("struct", "cell")]:
+                self._fields.update(_fields(name, self.load(name)))
+            listed += [(name, values.shape, values.dtype.name) for name, values in self._fields.items()]
         self.names = {name for name, _, _ in listed}
-        self._classes = {name: kind for name, _, kind in listed}
+        self.classes = {name: kind for name, _, kind in listed}
         self.shapes = {name: tuple(shape) for name, shape, kind in listed if NUMERIC.fullmatch(kind)}
 
     def load(self, name: str) -> np.ndarray:
-        if self._hdf5 is not None:
-            return self._hdf5[name][()].T
+        if self._in_hdf5:
+            return self._in_hdf5[name][()].T
         from scipy.io import loadmat
 
-        return loadmat(self.path, variable_names=[name])[name]
+        return self._fields[name] if name in self._fields else loadmat(self.path, variable_names=[name])[name]
 
     def text(self, name: str) -> str:
         stored = self.load(name).ravel()
-        return str(stored[0]) if self._hdf5 is None else "".join(map(chr, stored))
+        return "".join(map(chr, stored)) if self._in_hdf5 else str(stored[0])
 
-    def source(self, name: str, shape: tuple[int, ...], axes: str) -> ArraySource:
-        """MATLAB's first axis varies fastest, so the axes are stored in reverse."""
-        dtype = np.dtype(self._classes[name]) if self._hdf5 is None else self._hdf5[name].dtype
-        if self._hdf5 is not None and len(self.shapes[name]) == 3:
-            return ArraySource(shape[::-1], axes[::-1], dtype, self._hdf5[name].__getitem__)
-        whole: Callable[[], np.ndarray] = cache(lambda: self.load(name).T.reshape(shape[::-1]))
+    def source(self, name: str, selection: Selection) -> ArraySource:
+        if (dataset := self._in_hdf5.get(name)) is not None and dataset.shape == selection.shape:
+            return selection.of_array(dataset.dtype, dataset.__getitem__, dataset.chunks)
+        dtype = np.dtype(self.classes[name].replace("logical", "bool"))
+        whole: Callable[[], np.ndarray] = cache(lambda: self.load(name).T.reshape(selection.shape))
+        source = selection.of_array(dtype, lambda at: whole()[at].astype(dtype, casting="same_kind"))
+        source.strips = source.axes.index("b")
+        return source
 
-        def read(window: Window) -> np.ndarray:
-            return whole()[window].astype(dtype, casting="same_kind")
 
-        return ArraySource(shape[::-1], axes[::-1], dtype, read, strips=axes[::-1].index("b"))
+def _fields(name: str, values: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if not isinstance(values, np.ndarray):
+        return
+    if values.dtype.kind in "biuf":
+        yield name, values
+    elif values.dtype.names:
+        for number, item in enumerate(values.ravel("F"), 1):
+            for field in values.dtype.names:
+                yield from _fields(
+                    f"{name}({number}).{field}" if values.size > 1 else f"{name}.{field}", item[field]
+                )
+    elif values.dtype.kind == "O":
+        for number, item in enumerate(values.ravel("F"), 1):
+            yield from _fields(f"{name}{{{number}}}", item)
 
 
 def write(cube: Export, path: Path) -> None:

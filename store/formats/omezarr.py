@@ -11,8 +11,10 @@ from ...protocols.errors import InputError
 from ..scan.chunks import kvstore
 from ..scan.layout import JOURNAL
 from ..scan.writer import write_scan
-from .source import ArraySource, Export, Hints, choose, settle_axes
-from .wavelengths import from_names, micrometres, to_nm
+from .arrays import honour_attributes
+from .axes import Selection, axis_named, select, settle_axes, stack_axes
+from .source import ArraySource, Export, Hints, choose
+from .wavelengths import agreed, from_names, micrometres, to_nm
 
 
 def recognises(path: Path) -> bool:
@@ -33,7 +35,12 @@ def read(path: Path, hints: Hints) -> ArraySource:
             )
     if (path / ".zarray").exists() or _json(path / "zarr.json").get("node_type") == "array":
         array = _open(path)
-        return _source(array, settle_axes(path, array.shape, hints, None))
+        names = _json(path / "zarr.json").get("dimension_names") or _attributes(path).get("_ARRAY_DIMENSIONS")
+        source = _source(
+            array, select(path, settle_axes(path, array.shape, hints, None, names=names), array.shape, hints)
+        )
+        honour_attributes(source, _attributes(path))
+        return source
     if "multiscales" not in _attributes(path):
         images = [child.name for child in sorted(path.iterdir()) if "multiscales" in _attributes(child)]
         path = path / choose(path, images, hints.variable, "image")
@@ -44,28 +51,22 @@ def read(path: Path, hints: Hints) -> ArraySource:
         raise InputError(f"{path} points to an array outside itself.")
     array = _open(path / dataset["path"])
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in multiscale.get("axes", "tczyx")]
-    stacked = [place for place, size in enumerate(array.shape[:-2]) if size > 1]
-    if len(stacked) > 1:
-        sizes = ", ".join(f"{axis['name']} {size}" for axis, size in zip(axes, array.shape, strict=True))
-        raise InputError(f"{path} has more axes than a cube ({sizes}): save one plane and time on its own.")
-    array = array[tuple(slice(None) if place in stacked else 0 for place in range(array.ndim - 2))]
-    source = _source(array if stacked else array[None], hints.axes or "byx")
     labels = [channel.get("label", "") for channel in attributes.get("omero", {}).get("channels", [])]
-    source.wavelengths_nm = to_nm(attributes.get("wavelengths_nm") or (), "nm") or from_names(labels)
+    wavelengths = agreed(to_nm(attributes.get("wavelengths_nm") or (), "nm"), from_names(labels))
+    names = ["c" if axis.get("type") == "channel" else axis_named(axis["name"]) for axis in axes]
+    names = stack_axes([*names[:-2], "y", "x"], array.shape, hints)
+    source = _source(array, select(path, names, array.shape, hints))
+    source.wavelengths_nm = wavelengths
+    source.find_blank_end()
     steps = [*dataset.get("coordinateTransformations", []), *multiscale.get("coordinateTransformations", [])]
     scale = np.prod([[1.0, 1.0], *(step["scale"][-2:] for step in steps if "scale" in step)], axis=0)
     source.pixel_size_um = micrometres(*zip(scale, (a.get("unit", "none") for a in axes[-2:]), strict=True))
     return source
 
 
-def _source(array: Any, axes: str) -> ArraySource:
-    # Pieces are cut across the axis along which a chunk covers the least of the array.
-    chunk = array.chunk_layout.read_chunk.shape
-    strips = min(range(3), key=lambda axis: ((chunk[axis] or 1) / array.shape[axis], axes[axis] != "b"))
-    strips = axes.index("b") if chunk[axes.index("b")] == 1 else strips
-    return ArraySource(
-        array.shape, axes, array.dtype.numpy_dtype, lambda at: array[at].read().result(), strips
-    )
+def _source(array: Any, selection: Selection) -> ArraySource:
+    chunk = [size or 1 for size in array.chunk_layout.read_chunk.shape]
+    return selection.of_array(array.dtype.numpy_dtype, lambda at: array[at].read().result(), chunk)
 
 
 def _open(path: Path) -> Any:

@@ -10,24 +10,32 @@ from ...protocols.data.cube import Dark, clipped_at
 from ...protocols.errors import InputError
 from ...protocols.frames import Frame
 from .cube import ForeignCube
+from .source import say
 
 # References from the same spectrograph, but written by another program or on another day.
 SAME_BAND_NM = 0.5
+SAME_EXPOSURE = 0.02
 # Calibration takes a white of a few counts for no light, so values that were normalised are scaled up.
 WHITE_COUNTS = 4096.0
 
 
 class ReferencedCube:
-    """It is its own references. The dark is taken to fit the exposures of both the cube and the white."""
+    """It is its own references. Without a `white_dark`, the cube's dark serves the white too."""
 
     def __init__(
-        self, cube: ForeignCube, white: ForeignCube, dark: ForeignCube | None, saturation: float | None
+        self,
+        cube: ForeignCube,
+        white: ForeignCube,
+        dark: ForeignCube | None,
+        saturation: float | None,
+        white_dark: ForeignCube | None = None,
     ) -> None:
-        self.raw, self._white, self._dark = cube, white, dark
+        self.raw, self._white, self._dark, self._white_dark = cube, white, dark, white_dark
         self.name, self.references = cube.name, self
-        self.parts = [each for each in (cube, white, dark) if each]
+        self.parts = [each for each in (cube, white, dark, white_dark) if each]
         for reference in self.parts[1:]:
-            _check_fit(cube, reference, may_be_one_frame=reference is dark)
+            _check_fit(cube, reference, may_be_one_frame=reference is not white)
+        _check_exposures(cube, white, dark)
         self._timed = bool(cube.header(0).exposure_ms and white.header(0).exposure_ms)
         self._zeros = np.zeros(cube.image.frame_shape, np.float32)
         source, self._factor = cube.source, 1.0
@@ -41,9 +49,19 @@ class ReferencedCube:
         self.image = cube.image.replace(
             mode="reflectance",
             prepared=False,
+            declared=False,
             scale=1.0,
             saturation=saturation and saturation * self._factor,
         )
+
+    def counts(self) -> ForeignCube:
+        """The cube without its references, unless the user gave them, and would lose them unawares."""
+        if not self.raw.source.references:
+            raise InputError(
+                f"{self.name}: `white=` and `dark=` are not applied to raw counts: "
+                "use `bandloom convert --reflectance` or `export_calibrated`, or leave them out."
+            )
+        return self.raw
 
     def frames(self) -> Iterator[Frame]:
         return map(self._timed_counts, self.raw.frames())
@@ -62,9 +80,11 @@ class ReferencedCube:
 
     def white(self, index: int) -> Frame:
         exposure = self._white.header(self.raw.places[index]).exposure_ms if self._timed else 1.0
-        return Frame(
-            self.raw.header(index).replace(exposure_ms=exposure), self._reference(self._white, index)
-        )
+        pixels = self._reference(self._white, index)
+        if self._white_dark:
+            # Calibration takes the cube's dark from the white as well.
+            pixels = pixels - self._reference(self._white_dark, index) + self.dark(index).offset
+        return Frame(self.raw.header(index).replace(exposure_ms=exposure), pixels)
 
     def _timed_counts(self, frame: Frame) -> Frame:
         exposure = frame.header.exposure_ms if self._timed else 1.0
@@ -99,6 +119,29 @@ class ReferencedCube:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
             return np.broadcast_to(np.nanmean(pixels, axis=0), self._zeros.shape).copy()
+
+
+def _check_exposures(cube: ForeignCube, white: ForeignCube, dark: ForeignCube | None) -> None:
+    """Counts rise in step with the exposure. How they follow a gain, or a dark does, no file says."""
+    for reference in filter(None, (white, dark)):
+        ours, its = cube.source.camera_gain, reference.source.camera_gain
+        if ours is not None and its is not None and ours != its:
+            raise InputError(
+                f"{reference.name} was taken at a gain of {its:g}, but {cube.name} at {ours:g}: "
+                "give a reference that was taken at the same gain."
+            )
+    for index, place in enumerate(cube.places if dark and dark.image.shape[0] > 1 else cube.places[:1]):
+        ours = cube.header(index).exposure_ms
+        its = dark.header(min(place, dark.image.shape[0] - 1)).exposure_ms if dark else None
+        if dark and ours and its and abs(its / ours - 1) > SAME_EXPOSURE:
+            raise InputError(
+                f"{dark.name} has an exposure of {its:g}, but {cube.name} of {ours:g}, and a dark grows with "
+                "exposure: give one that was taken at the cube's. If this sensor's does not grow, delete the "
+                "exposure from the dark's header."
+            )
+    timed = [each for each in (cube, white) if each.header(0).exposure_ms]
+    if len(timed) == 1:
+        say(f"Of {cube.name} and its white, only {timed[0].name} gives an exposure: it is taken for both.")
 
 
 def _check_fit(cube: ForeignCube, reference: ForeignCube, may_be_one_frame: bool) -> None:

@@ -1,6 +1,7 @@
 """The table of cube formats. A format is one module of this folder and one line here."""
 
 import importlib
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -49,11 +50,24 @@ class Format:
 
 # The first that recognises a path reads it, so the least particular come last.
 FORMATS = [
-    Format("TIFF", ".tiff", (".tif", ".tiff", ".btf", ".lsm"), writes=(".ome.tif", ".tif", ".tiff")),
+    Format("NDTiff", ".ndtiff", ("/", "*")),
+    Format(
+        "TIFF",
+        ".tiff",
+        (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".qptiff"),
+        writes=(".ome.tif", ".tif", ".tiff"),
+    ),
+    Format("Leica LIF", ".lif", (".lif",)),
+    Format("Zeiss CZI", ".czi", (".czi",)),
+    Format("Nikon ND2", ".nd2", (".nd2",)),
     Format("MATLAB", ".matlab", (".mat",), writes=(".mat",)),
-    Format("NumPy", ".npy", (".npy",)),
+    Format("NumPy", ".npy", (".npy", ".npz")),
+    Format("HDF5 and NetCDF", ".hdf5", (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf")),
     Format("OME-Zarr", ".omezarr", ("/",), writes=(".zarr",)),
     Format("ENVI", ".envi", (".hdr", "*"), writes=(".hdr", ".img", ".dat", ".raw", ".bsq", ".envi")),
+    Format("TIVITA's SpecCube.dat", ".tivita", ("/", "*")),
+    Format("a Specim capture folder", ".specim", ("/",)),
+    Format("a Micro-Manager folder", ".micromanager", ("/",)),
     Format("a folder of bands", ".folder", ("/",)),
 ]
 
@@ -81,14 +95,23 @@ def written_formats() -> str:
 
 def read_source(path: Path, hints: "Hints") -> "ArraySource":
     """Opens another program's cube, without reading its pixels."""
-    from .source import reading
+    from .source import reading, say
     from .wavelengths import SHORTEST_NM
 
     found = reader_for(path)
-    with reading(path, found.name):
+    with reading(path, found.name), warnings.catch_warnings(action="ignore"):
         source = found.load().read(path, hints)
-    if source.wavelengths_nm and min(source.wavelengths_nm) < SHORTEST_NM:
+    nm = source.wavelengths_nm
+    # One of our own plans may take a band twice.
+    repeats = nm and len(set(nm)) < len(nm) and not source.notes.values
+    if repeats or (nm and min(nm) < SHORTEST_NM):
         source.wavelengths_nm = None
+    if missing := len(source.missing_bands):
+        source.remarks.append(
+            f"{path} was stopped early: {missing} of its {source.size('b')} bands are missing."
+        )
+    for remark in source.remarks:
+        say(remark)
     return source
 
 

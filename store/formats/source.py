@@ -1,26 +1,33 @@
 """What a file holds: an array with three axes, and what the file says about it."""
 
 import json
+import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, PositiveFloat
+from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from ...protocols.data.image import Bayer, ImageDescription
 from ...protocols.errors import BandloomError, InputError
 from ...protocols.frames import Frame
 from ...protocols.plan import Mode
+from .wavelengths import MAX_BANDS
 
 Window = tuple[slice, ...]
-AXIS_WORDS = {
-    **dict.fromkeys(("b", "c", "band", "channel", "wavelength"), "b"),
-    **dict.fromkeys(("y", "h", "row", "line", "height"), "y"),
-    **dict.fromkeys(("x", "w", "col", "column", "sample", "width"), "x"),
-}
+MAX_PIXELS = 2**28
+MAX_BYTES = 1 << 40
+# They log what they find odd in a file, in terms that mean nothing to a user.
+_LIBRARIES = ("tifffile", "liffile")
+_in_reader = ContextVar("in_reader", default=False)
+for _library in _LIBRARIES:
+    logging.getLogger(_library).addFilter(lambda record: not _in_reader.get())
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Hints:
     wavelengths_nm: tuple[float, ...] | None = None
     unit: str | None = None
     """Of the wavelengths in the file."""
+    at: Mapping[str, int] = field(default_factory=dict)
+    """The place along each further axis."""
 
 
 class Notes(BaseModel):
@@ -62,6 +71,8 @@ class Notes(BaseModel):
         )
         if image.mode and image.prepared:
             notes.calibrated, notes.values = image.mode, f"{image.mode}, calibrated and registered"
+        elif image.declared:
+            notes.calibrated, notes.values = image.mode, f"{image.mode}, not registered"
         elif image.mode:
             notes.counts_of, notes.values = image.mode, f"raw camera counts, NOT calibrated {image.mode}"
         return notes
@@ -83,15 +94,46 @@ class ArraySource:
     wavelengths_nm: tuple[float, ...] | None = None
     pixel_size_um: tuple[float, float] | None = None
     scale: float = 1.0
-    no_data: float | None = None
+    no_data: Sequence[float] = ()
     bad_bands: Sequence[int] = ()
+    missing_bands: Sequence[int] = ()
+    """They were planned, and never taken."""
     gains: Sequence[float] = ()
     offsets: Sequence[float] = ()
-    exposure_ms: float | None = None
+    exposures_ms: Sequence[float | None] = ()
+    """One for each band, or one for all."""
+    camera_gain: float | None = None
+    """In the camera's own unit."""
+    references: dict[str, Path] = field(default_factory=dict)
+    """The `white`, `dark` and `white_dark` that were saved with it."""
+    further: dict[str, int] = field(default_factory=dict)
+    """The lengths over 1 of the file's axes `t`, `p` and `z`."""
+    unchosen: str | None = None
+    """Set where it is the first of several cubes and the user has not said which: what to tell them."""
+    remarks: list[str] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
 
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)]
+
+    def calibrate(self, gain: float, offset: float) -> None:
+        """Says that a value is the stored number times `gain`, plus `offset`."""
+        if not (gain and math.isfinite(gain) and math.isfinite(offset)):
+            raise ValueError(f"it gives its values a gain of {gain:g} and an offset of {offset:g}")
+        self.gains = [gain] * self.size("b") if gain != 1 else ()
+        self.offsets = [offset] * self.size("b") if offset else ()
+
+    def find_blank_end(self) -> None:
+        """For writers that make room for every band first: those still blank at the end were never taken."""
+        count = self.size("b")
+
+        def is_blank(band: int) -> bool:
+            window = (slice(band, band + 1) if a == "b" else slice(0, self.size(a)) for a in self.axes)
+            return not self.read(tuple(window)).any()
+
+        if self.axes[self.strips] == "b" and is_blank(count - 1) and not is_blank(0):
+            taken = next(band for band in reversed(range(count)) if not is_blank(band)) + 1
+            self.missing_bands = sorted({*self.missing_bands, *range(taken, count)})
 
 
 @dataclass(frozen=True)
@@ -115,37 +157,10 @@ class Export:
         return min(fitting, key=lambda dtype: (dtype.itemsize, dtype.kind != own.kind))
 
 
-def parse_axes(text: str) -> str:
-    words = text.lower().replace(",", " ").split()
-    axes = "".join(
-        AXIS_WORDS.get(word.removesuffix("s"), "?") for word in (words[0] if len(words) == 1 else words)
-    )
-    if sorted(axes) != ["b", "x", "y"]:
-        raise InputError(f"`axes=` takes an order of b (bands), y (rows) and x (columns), not '{text}'.")
-    return axes
-
-
-def settle_axes(
-    path: Path, shape: Sequence[int], hints: Hints, own_nm: Sequence[float] | None, usual: str | None = None
-) -> str:
-    """For arrays that do not name their axes. Rows come before columns unless the user says otherwise."""
-    size = " x ".join(map(str, shape))
-    if len(shape) != 3:
-        raise InputError(f"{path} holds an array of {size}, but a cube has bands, rows and columns.")
-    if hints.axes:
-        return hints.axes
-    count = len(hints.wavelengths_nm or own_nm or ())
-    fitting = [axes for axes in ("byx", "ybx", "yxb") if shape[axes.index("b")] == count]
-    if usual and (usual in fitting or not fitting):
-        return usual
-    if len(fitting) == 1:
-        return fitting[0]
-    if count and not fitting:
-        raise InputError(f"{path} holds an array of {size}, and no axis fits {count} wavelengths.")
-    raise InputError(
-        f"{path} holds an array of {size}, and does not say which axis the bands are: "
-        "give `axes='yxb'` (rows, columns, bands) or `axes='byx'`."
-    )
+@cache
+def say(remark: str) -> None:
+    """Tells the user, once, something about a file that does not stop it from being read."""
+    logging.getLogger("bandloom").warning(remark)
 
 
 def choose(path: Path, names: Sequence[str], wanted: str | None, what: str) -> str:
@@ -158,9 +173,18 @@ def choose(path: Path, names: Sequence[str], wanted: str | None, what: str) -> s
     raise InputError(f"{path} {problem}: give `variable=`, with one of {', '.join(names)}.")
 
 
-def mapped(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int
-) -> Callable[[Window], np.ndarray]:
+def check_size(name: str | Path, bands: int, rows: int, columns: int, itemsize: int) -> None:
+    total = bands * rows * columns * itemsize
+    if not (0 < bands <= MAX_BANDS and min(rows, columns) > 0) or (
+        rows * columns > MAX_PIXELS or total > MAX_BYTES
+    ):
+        raise InputError(
+            f"{name} claims {bands:,} bands of {columns:,} x {rows:,} pixels; a cube may have up to "
+            f"{MAX_BANDS:,} bands, {MAX_PIXELS:,} pixels a band and {MAX_BYTES >> 40} TB."
+        )
+
+
+def mapped(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> Callable[[Any], np.ndarray]:
     """Reads a plain array. It is mapped anew each time, so that the pages read do not pile up in memory."""
     check_length(path, offset + math.prod(shape) * dtype.itemsize, "its header")
     return lambda window: np.array(np.memmap(path, dtype, "r", offset, shape)[window])
@@ -177,10 +201,15 @@ def check_length(path: Path, needed: int, describer: str) -> None:
 @contextmanager
 def reading(path: str | Path, what: str) -> Iterator[None]:
     """Readers fail on a damaged file with errors of every kind; the user needs the file's name."""
+    token = _in_reader.set(True)
     try:
         yield
     except BandloomError:
         raise
     except Exception as error:
         cause = str(error).split(" [source locations")[0].rstrip(".")
+        if not cause or isinstance(error, LookupError | AttributeError | TypeError | ValidationError):
+            cause = "it is damaged, or lacks a part that the format needs"
         raise InputError(f"{path} cannot be read as {what}: {cause}.") from error
+    finally:
+        _in_reader.reset(token)

@@ -1,22 +1,27 @@
-"""TIFF stacks: OME, ImageJ, Zeiss LSM, GDAL's and plain ones."""
+"""TIFF stacks: OME, Micro-Manager, ImageJ, Zeiss LSM, QPTIFF, GDAL's and plain ones."""
 
 import math
+import re
 import uuid
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from ...protocols.errors import InputError
+from .axes import Selection, select, settle_axes, stack_axes
 from .rasters import open_raster, read_window
-from .source import ArraySource, Export, Hints, Notes, Window, check_length, choose, mapped, settle_axes
-from .wavelengths import from_names, micrometres, to_nm
+from .source import ArraySource, Export, Hints, check_length, choose, mapped
+from .tiff_metadata import Stack, describe, wavelengths_of
 
-Read = Callable[[Window], np.ndarray]
+# By tifffile's letters. The others are t, z, c, y and x, or have no meaning for a cube.
+AXES = {"E": "b", "R": "p", "M": "tile", "S": "colour", "P": "phase", "H": "lifetime", "A": "angle"}
+PREVIEWS = ("thumbnail", "overview", "label", "macro", "preview")
 
 
 def read(path: Path, hints: Hints) -> ArraySource:
@@ -26,49 +31,44 @@ def read(path: Path, hints: Hints) -> ArraySource:
     except BaseException:
         tiff.close()
         raise
-    weakref.finalize(source, tiff.close)
+    weakref.finalize(source.read, tiff.close)
     return source
 
 
 def _source(path: Path, tiff: Any, hints: Hints) -> ArraySource:
     _check_whole(path, tiff)
-    # An LSM file's second series is its thumbnail.
-    found = {str(number): each for number, each in enumerate(tiff.series[: 1 if tiff.is_lsm else None])}
-    kinds = {(each.shape, each.dtype) for each in found.values()}
-    if tiff.is_shaped and len(found) > len(kinds) == 1 and found["0"].ndim == 2:
-        # Pages that were appended one by one.
-        pages = [each.keyframe for each in found.values()]
-        return ArraySource((len(pages), *pages[0].shape), "byx", pages[0].dtype, _page_reader(pages))
-    stacks = [name for name, each in found.items() if each.ndim > 2]
-    number = choose(path, stacks or list(found), hints.variable, "image")
-    series = found[number]
-    if series.ndim > 3:
-        sizes = ", ".join(f"{name} {size}" for name, size in series.sizes.items())
-        raise InputError(f"{path} has more axes than a cube ({sizes}): save one plane and time on its own.")
-    shape = (1, *series.shape)[-3:]
-    if (
-        tiff.is_imagej
-        and tiff.imagej_metadata.get("images", 1) > math.prod(shape[:-2])
-        and "S" not in series.axes
-    ):
-        raise InputError(f"{path} is too short: some of its images are missing. Copy it again.")
-    source = ArraySource(
-        shape, "yxb" if series.axes == "YXS" else "byx", series.dtype, _reader(path, tiff, series)
-    )
+    stack = _chosen(path, tiff, hints)
+    shape = stack.shape
+    names = [AXES.get(letter, letter.lower()) for letter in stack.axes]
     if tiff.is_lsm:
-        _describe_lsm(source, tiff.lsm_metadata)
-    elif tiff.is_ome:
-        _describe_ome(source, tiff.ome_metadata, int(number))
-    elif tiff.is_imagej:
-        _describe_imagej(source, tiff)
-    elif tiff.gdal_metadata or "GDAL_NODATA" in series.keyframe.tags:
-        _describe_gdal(source, path, hints.unit)
-    if hints.axes or series.kind == "shaped":
+        names = ["p" if letter == "P" else name for letter, name in zip(stack.axes, names, strict=True)]
+    has_nm = len(shape) == 3 and bool(wavelengths_of(tiff, stack, shape[0], stack.pages))
+    if (
+        tiff.is_shaped
+        and not tiff.is_ome
+        and len(shape) == 3
+        and not has_nm
+        and stack.axes in ("QYX", "YXS", "SYX")
+    ):
         # An array of rows, columns, bands is saved as one narrow page a row, and does not say so.
-        doubtful = series.axes == "QYX" and 2 * shape[2] < min(shape[:2])
-        source.axes = settle_axes(
-            path, shape, hints, source.wavelengths_nm, None if doubtful else source.axes
+        doubtful = stack.axes == "QYX" and 2 * shape[2] < min(shape[:2])
+        names = settle_axes(
+            path, shape, hints, None, None if doubtful else "yxb" if stack.axes == "YXS" else "byx"
         )
+    elif "Q" in stack.axes and len(shape) > 3 and sum(size > 1 for size in shape) == 3:
+        names = settle_axes(
+            path,
+            shape,
+            hints,
+            None,
+            "yxb" if stack.axes[-1] == "S" else "byx" if 2 * shape[-1] >= shape[-2] > 1 else None,
+        )
+    else:
+        names = stack_axes(names, shape, hints, has_nm)
+    selection = select(path, names, shape, hints)
+    source, pages = _pixels(path, tiff, stack, selection)
+    source.wavelengths_nm = wavelengths_of(tiff, stack, source.size("b"), pages)
+    describe(path, tiff, stack, source, hints.unit)
     return source
 
 
@@ -79,84 +79,117 @@ def _check_whole(path: Path, tiff: Any) -> None:
         raise InputError(f"{path} is too short, or damaged: its last pages are missing. Copy it again.")
 
 
-def _reader(path: Path, tiff: Any, series: Any) -> Read:
-    shape = (1, *series.shape)[-3:]
-    if series.dataoffset is not None and series.keyframe.parent is tiff:
-        return mapped(path, shape, series.dtype.newbyteorder(tiff.byteorder), series.dataoffset)
-    pages = list(series.pages)
-    if any(page is None for page in pages):
-        raise InputError(f"{path} lacks some of its planes: copy it again, with its companion files.")
-    if pages[-1].parent is tiff:
-        check_length(path, pages[-1].dataoffsets[-1] + pages[-1].databytecounts[-1], "its directory")
-    if len(pages) == shape[0]:
-        return _page_reader(pages)
-    if tiff.is_lsm or len(pages) > 1:
-        return lambda window: series.asarray().reshape(shape)[window]
-
-    def read_samples(window: Window) -> np.ndarray:
-        by_pixel = series.axes == "YXS"
-        with open_raster(path, ["GTiff"], "a TIFF image") as dataset:
-            block = read_window(dataset, (window[2], *window[:2]) if by_pixel else window, by_pixel)
-        return block.transpose(1, 2, 0) if by_pixel else block
-
-    return read_samples
-
-
-def _page_reader(pages: list[Any]) -> Read:
-    def plane(page: Any) -> np.ndarray:
-        # The companion files of an OME-TIFF are closed once they have been listed.
-        page.parent.filehandle.open()
-        return page.asarray()
-
-    return lambda window: np.stack([plane(page)[window[1:]].copy() for page in pages[window[0]]])
+def _chosen(path: Path, tiff: Any, hints: Hints) -> Stack:
+    """Finds the bands among previews, thumbnails and masks."""
+    stacks: dict[str, Stack] = {}
+    loose: dict[Any, list[tuple[int, Any]]] = defaultdict(list)
+    # An LSM file's second series is its thumbnail.
+    for number, series in enumerate(tiff.series[: 1 if tiff.is_lsm else None]):
+        if series.name.lower() in PREVIEWS and number:
+            continue
+        if series.kind in ("generic", "uniform") or (series.kind == "shaped" and series.ndim == 2):
+            pages = [page for page in map(_with_tags, series.pages) if not (page.is_reduced or page.is_mask)]
+            loose[series.keyframe.shape, series.dtype] += [(number, page) for page in pages]
+        elif not series.keyframe.is_reduced:
+            stacks[str(number)] = Stack(number, series.shape, series.axes, series.dtype, series)
+    for found in filter(None, loose.values()):
+        stacks[str(found[0][0])] = Stack.of_pages(found[0][0], [page for _, page in found])
+    bands = [name for name, each in stacks.items() if each.planes > 1 and each.dtype.kind != "b"]
+    bands = [name for name in bands if not stacks[name].is_colour] or bands
+    stack = stacks[
+        choose(path, list(stacks) if hints.variable else bands or list(stacks), hints.variable, "image")
+    ]
+    if stack.series is not None and stack.series.kind in ("ome", "imagej"):
+        return _with_every_page(path, tiff, stack, hints)
+    return stack
 
 
-def _describe_lsm(source: ArraySource, metadata: dict[str, Any]) -> None:
-    edges = np.reshape(metadata.get("ChannelWavelength", ()), (-1, 2))
-    if len(edges) == source.size("b"):
-        source.wavelengths_nm = to_nm(edges.mean(axis=1), "m")
-    source.pixel_size_um = micrometres((metadata["VoxelSizeY"], "m"), (metadata["VoxelSizeX"], "m"))
+def _with_tags(page: Any) -> Any:
+    return page if page.is_frame is False or page.is_virtual else page.aspage()
 
 
-def _describe_ome(source: ArraySource, xml: str, number: int) -> None:
-    image = ElementTree.fromstring(xml).findall("{*}Image")[number]
-    pixels = image.findall("{*}Pixels")[0]
-    channels = pixels.findall("{*}Channel")
-    if len(channels) == source.size("b"):
-        stated = [
-            to_nm([float(each.get("EmissionWavelength", 0))], each.get("EmissionWavelengthUnit", "nm"))
-            for each in channels
-        ]
-        named = from_names([each.get("Name", "") for each in channels])
-        source.wavelengths_nm = tuple(each[0] for each in stated if each) if all(stated) else named
-    source.pixel_size_um = micrometres(
-        *((float(pixels.get(f"PhysicalSize{a}", 0)), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "YX")
+def _with_every_page(path: Path, tiff: Any, stack: Stack, hints: Hints) -> Stack:
+    """Metadata that describes fewer images than there are would lose bands unseen."""
+    planes = stack.planes
+    if stack.series.kind == "imagej" and tiff.imagej_metadata.get("images", 1) > planes:
+        raise InputError(f"{path} is too short: some of its images are missing. Copy it again.")
+    described = sum(each.size // each.keyframe.size for each in tiff.series)
+    if len(tiff.pages) <= described:
+        return stack
+    pages = [page for page in map(_with_tags, tiff.pages) if not page.is_reduced]
+    pages = [page for page in pages if (page.shape, page.dtype) == (stack.series.keyframe.shape, stack.dtype)]
+    if len(pages) <= described:
+        return stack
+    if not hints.axes:
+        raise InputError(
+            f"{path} has {len(pages)} images, but its metadata describes {described}. If each image is a "
+            "band of one cube, give `axes='byx'`."
+        )
+    return Stack.of_pages(stack.number, pages)
+
+
+def _pixels(path: Path, tiff: Any, stack: Stack, selection: Selection) -> tuple[ArraySource, list[Any]]:
+    """Gives the cube, and the page of each band if it has one."""
+    series, pages = stack.series, stack.pages
+    outer = stack.shape[:-2]
+    is_plain = [letter for axis, letter in selection.kept.items() if axis >= len(outer)] == ["y", "x"]
+    by_band = is_plain and len(pages) == math.prod(outer) and "S" not in stack.axes
+    places = selection.places() if by_band else []
+    own = [pages[int(np.ravel_multi_index(place, outer)) if outer else 0] for place in places]
+    if series is not None and series.dataoffset is not None and series.keyframe.parent is tiff:
+        stored = mapped(path, stack.shape, stack.dtype.newbyteorder(tiff.byteorder), series.dataoffset)
+        return selection.of_array(stack.dtype, stored), own
+    taken = [page for page in (own or pages) if page is not None and any(page.databytecounts)]
+    is_cut_short = (
+        by_band and taken and (series is None or not series.is_multifile or series.kind == "mmstack")
     )
-    description = image.findtext("{*}Description") or ""
-    if description.startswith("Bandloom {"):
-        source.notes = Notes.model_validate_json(description.removeprefix("Bandloom "))
+    if len(taken) < len(own or pages) and not (is_cut_short and _names_no_other_file(tiff)):
+        raise InputError(f"{path} lacks some of its planes: copy it again, with its companion files.")
+    if taken[-1].parent is tiff:
+        check_length(path, taken[-1].dataoffsets[-1] + taken[-1].databytecounts[-1], "its directory")
+    if by_band:
+        planes = {
+            place: partial(_plane, page)
+            for place, page in zip(places, own, strict=True)
+            if page is not None and any(page.databytecounts)
+        }
+        return selection.of_planes(stack.dtype, planes), own
+    if len(pages) == 1 and len(stack.shape) == 3 and not tiff.is_lsm and pages[0].index == 0:
+        return selection.of_array(stack.dtype, partial(_samples, path, stack.axes == "YXS")), own
+    return selection.of_array(stack.dtype, _by_page(stack)), own
 
 
-def _describe_imagej(source: ArraySource, tiff: Any) -> None:
-    labels, unit = tiff.imagej_metadata.get("Labels", []), tiff.imagej_metadata.get("unit", "")
-    if isinstance(labels, list) and len(labels) == source.size("b"):
-        source.wavelengths_nm = from_names([label.split("\n")[0] for label in labels])
-    across, down = tiff.pages.first.resolution
-    if unit and across and down:
-        unit = unit.replace("\\u00B5", "u")
-        source.pixel_size_um = micrometres((1 / down, unit), (1 / across, unit))
+def _names_no_other_file(tiff: Any) -> bool:
+    names = set(re.findall(r'FileName="([^"]*)"', tiff.ome_metadata or ""))
+    return len(names) <= 1 or all(
+        (Path(tiff.filehandle.dirname) / Path(name).name).exists() for name in names
+    )
 
 
-def _describe_gdal(source: ArraySource, path: Path, unit: str | None) -> None:
+def _plane(page: Any) -> np.ndarray:
+    # The companion files of an OME-TIFF are closed once they have been listed.
+    page.parent.filehandle.open()
+    return page.asarray()
+
+
+def _samples(path: Path, by_pixel: bool, window: Any) -> np.ndarray:
+    """Reads part of a page that holds all the bands, which tifffile would decode whole."""
     with open_raster(path, ["GTiff"], "a TIFF image") as dataset:
-        source.no_data = None if dataset.nodata is None or math.isnan(dataset.nodata) else dataset.nodata
-        if dataset.count != source.size("b"):
-            return
-        source.gains = () if set(dataset.scales) == {1} else dataset.scales
-        source.offsets = dataset.offsets if any(dataset.offsets) else ()
-        tags = [dataset.tags(band) for band in dataset.indexes]
-        stated = to_nm([each.get("wavelength", 0) for each in tags], unit or tags[0].get("wavelength_units"))
-        source.wavelengths_nm = stated or from_names([name or "" for name in dataset.descriptions])
+        block = read_window(dataset, (window[2], *window[:2]) if by_pixel else window, by_pixel)
+    return block.transpose(1, 2, 0) if by_pixel else block
+
+
+def _by_page(stack: Stack) -> Callable[[Any], np.ndarray]:
+    pages = stack.pages
+    outer = next(at for at in range(len(stack.shape)) if math.prod(stack.shape[:at]) == len(pages))
+    numbers = np.arange(len(pages)).reshape(stack.shape[:outer])
+
+    def read_part(index: Any) -> np.ndarray:
+        wanted = numbers[index[:outer]]
+        parts = [_plane(pages[at]).reshape(stack.shape[outer:])[index[outer:]].copy() for at in wanted.flat]
+        return np.reshape(parts, (*wanted.shape, *parts[0].shape))
+
+    return read_part
 
 
 def write(cube: Export, path: Path) -> None:

@@ -23,7 +23,16 @@ NM_PER_UNIT = {
 }
 # Wavenumbers and frequencies: the wavelength is this over the number.
 NM_TIMES_UNIT = {"wavenumber": 1e7, "cm-1": 1e7, "1/cm": 1e7, "ghz": 299_792_458.0, "mhz": 299_792_458e3}
-_WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?)[ _-]?(nm|nanomet(?:er|re)s?|[uµμ]m)(?![a-z])", re.IGNORECASE)
+# Names are often rounded to whole nm.
+AGREEMENT_NM = 1.0
+_NUMBER, _UNIT = r"(\d+(?:[.,]\d+)?)", r"(?:nm|nanomet(?:er|re)s?|[uµμ]m)"
+_WITH_UNIT = re.compile(rf"{_NUMBER}[ _-]?({_UNIT})(?![a-z])", re.IGNORECASE)
+_RANGE = re.compile(
+    rf"{_NUMBER} ?{_UNIT}?[ _]?(?:[-_~\N{{EN DASH}}\N{{EM DASH}}]|to|\.\.)[ _]?{_WITH_UNIT.pattern}",
+    re.IGNORECASE,
+)
+# The width in a filter's name: 525/50 nm, or 550 +/- 10 nm.
+_WIDTH = re.compile(r"(?<=\d{3}) ?(?:/|±|\+/?-) ?(?:1\d\d|\d\d?)(?:\.\d+)?(?= ?nm)", re.IGNORECASE)
 
 
 def is_unit(text: str) -> bool:
@@ -48,12 +57,37 @@ def micrometres(*sizes: tuple[float, str]) -> tuple[float, float] | None:
 
 
 def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
-    """Band or file names count only if each has one number with a unit, and they differ."""
-    found = [_WITH_UNIT.findall(name) for name in names]
+    """Band or file names count only if each has one number or range with a unit, and no two are the same."""
+    found = _centres_of_ranges(names)
+    if found is None:
+        single = [_WITH_UNIT.findall(_WIDTH.sub("", name)) for name in names]
+        if any(len(each) != 1 for each in single):
+            return None
+        found = tuple(_nm(number, unit) for ((number, unit),) in single)
+    return agreed(found)
+
+
+def agreed(*accounts: Sequence[float] | None) -> tuple[float, ...] | None:
+    """The first of a file's accounts of its wavelengths with no repeats, unless another contradicts it."""
+    usable = [tuple(each) for each in accounts if each and len(set(each)) == len(each)]
+    if not usable or any(len(each) != len(usable[0]) for each in usable):
+        return None
+    return usable[0] if np.allclose(usable, usable[0], rtol=0, atol=AGREEMENT_NM) else None
+
+
+def _centres_of_ranges(names: Sequence[str]) -> tuple[float, ...] | None:
+    found = [_RANGE.findall(name) for name in names]
     if not found or any(len(each) != 1 for each in found):
         return None
-    values = tuple(round(float(n.replace(",", ".")) * NM_PER_UNIT[_unit(unit)], 6) for ((n, unit),) in found)
-    return values if len(set(values)) > 1 or len(values) == 1 else None
+    edges = [(_nm(low, unit), _nm(high, unit)) for ((low, high, unit),) in found]
+    # In `mouse450-500nm` or `012-500nm` the first number is no edge.
+    is_range = all(low >= SHORTEST_NM and 0 < high - low <= high / 3 for low, high in edges)
+    is_range &= len({low for low, _ in edges}) == len(edges)
+    return tuple(round((low + high) / 2, 6) for low, high in edges) if is_range else None
+
+
+def _nm(number: str, unit: str) -> float:
+    return round(float(number.replace(",", ".")) * NM_PER_UNIT[_unit(unit)], 6)
 
 
 def from_user(given: str | Path | Sequence[float]) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Which class each pixel belongs to: label images, masks, ImageJ ROIs and QuPath GeoJSON."""
+"""Which class each pixel belongs to: label images and arrays, masks, and outlines."""
 
 from .classes import Labels, parse_classes, read_label_set, read_labels
 from .marks import LabelRegion

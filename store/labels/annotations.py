@@ -1,4 +1,4 @@
-"""Outlines as ImageJ and QuPath save them. In both, the top left corner of the first pixel is 0, 0."""
+"""Outlines as ImageJ, QuPath and labelme save them. The top left corner of the first pixel is 0, 0."""
 
 import json
 import re
@@ -20,6 +20,8 @@ GEOJSON = (".geojson", ".json")
 MAX_BYTES = 128 << 20
 # ImageJ names a new ROI after its place, as in 0001-0158-0117.
 AUTOMATIC_NAME = re.compile(r"(\d{3,}-)+\d{3,}(-\d+)?")
+_ANGLES = (np.arange(1440) + 0.5) * np.pi / 720
+CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,16 @@ class Outline:
     normal: bool = False
 
 
-def read_outlines(path: Path) -> list[Outline]:
+def read_outlines(path: Path, shape: tuple[int, int] | None = None) -> list[Outline]:
     """Reads a file's closed outlines; points and lines are left out."""
-    kind, read = ("ImageJ ROIs", _imagej) if path.suffix.lower() in IMAGEJ else ("GeoJSON", _geojson)
-    with reading(path, kind):
-        outlines = read(path)
+    if path.suffix.lower() in IMAGEJ:
+        with reading(path, "ImageJ ROIs"):
+            outlines = _imagej(path)
+    else:
+        with reading(path, "GeoJSON or labelme's JSON"):
+            content = json.loads(read_text(path, MAX_BYTES))
+            is_labelme = isinstance(content, dict) and "shapes" in content
+            outlines = _labelme(path, content, shape) if is_labelme else _geojson(path, content)
     if not all(np.isfinite(ring).all() for each in outlines for rings in each.polygons for ring in rings):
         raise InputError(f"{path} has a corner that is not a number.")
     # Systems differ in how they store an accent, which must not make two classes of one.
@@ -47,12 +54,46 @@ def read_outlines(path: Path) -> list[Outline]:
     ]
 
 
-def _geojson(path: Path) -> list[Outline]:
-    content = json.loads(read_text(path, MAX_BYTES))
+def _labelme(path: Path, content: dict[str, Any], shape: tuple[int, int] | None) -> list[Outline]:
+    rows, columns = content.get("imageHeight"), content.get("imageWidth")
+    if shape and rows and columns and (int(rows), int(columns)) != tuple(shape):
+        raise InputError(
+            f"{path} was drawn on {columns} x {rows} pixels, but the cube is {shape[1]} x {shape[0]}: "
+            "draw the labels at the cube's size."
+        )
+    outlines = []
+    for each in content["shapes"]:
+        name, kind = str(each["label"]).strip(), each.get("shape_type") or "polygon"
+        points = np.array(each["points"], float)
+        if kind == "rectangle":
+            (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+            points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+        elif kind == "circle":
+            points = points[0] + CIRCLE * np.linalg.norm(points[1] - points[0])
+        elif kind in ("point", "points", "line", "linestrip"):
+            continue
+        elif kind not in ("polygon", "oriented_rectangle", "rotation"):
+            raise InputError(f"{path}: '{name}' is a {kind}, not an outline. Export it as label.png.")
+        # Like a QuPath class that ends in a star, these mark pixels that have no class.
+        class_name = f"{name}*" if name in ("_background_", "__ignore__") else name
+        outlines.append(Outline("", class_name, [[points]] if len(points) > 2 else []))
+    return outlines
+
+
+def _geojson(path: Path, content: Any) -> list[Outline]:
     features = content if isinstance(content, list) else content.get("features", [content])
     if any("type" not in feature for feature in features):
-        raise InputError(f"{path} is JSON, but not GeoJSON: export the objects from QuPath as GeoJSON.")
-    described = [(feature, feature.get("properties") or {}) for feature in features]
+        raise InputError(
+            f"{path} is JSON, but not GeoJSON or labelme's: export the objects from QuPath as GeoJSON."
+        )
+    described = list(_with_children(features))
+    planes = {
+        (feature.get("geometry") or {}).get("plane", {}).get("t", 0)
+        for feature, _ in described
+        if feature.get("geometry")
+    }
+    if len(planes) > 1:
+        raise InputError(f"{path} has outlines at several time points: export those of one.")
     # Where nothing is classified, people have named their outlines instead.
     by_name = not any(_classification(properties) for _, properties in described)
     return [
@@ -65,6 +106,19 @@ def _geojson(path: Path) -> list[Outline]:
         )
         for feature, properties in described
     ]
+
+
+def _with_children(features: list[Any], within_class: bool = False) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """QuPath can save objects within their parents. Those with no class are part of a parent that has one."""
+    for feature in features:
+        properties = feature.get("properties") or {}
+        is_classified = bool(_classification(properties))
+        if is_classified or not within_class:
+            yield feature, properties
+        for holder in (properties, feature):
+            children = holder.get("childObjects") or holder.get("children") or []
+            children = children.get("features", []) if isinstance(children, dict) else children
+            yield from _with_children(children, within_class or is_classified)
 
 
 def _classification(properties: dict[str, Any]) -> str:
@@ -129,9 +183,7 @@ def _rings(roi: Any) -> list[np.ndarray]:
     # An oval is a rectangle whose corners are rounded as far as they go.
     half = np.array([width, height]) / 2
     radii = half if kind == "OVAL" else np.minimum(half, roi.rounded_rect_arc_size / 2)
-    angles = (np.arange(1440) + 0.5) * np.pi / 720
-    circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    return [np.array([x, y]) + half + np.sign(circle) * (half - radii) + circle * radii]
+    return [np.array([x, y]) + half + np.sign(CIRCLE) * (half - radii) + CIRCLE * radii]
 
 
 def _is_true(value: Any) -> bool:

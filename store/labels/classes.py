@@ -8,13 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from ...protocols.errors import InputError
+from ..formats.source import say
 from .annotations import GEOJSON, IMAGEJ, read_outlines
 from .images import read_image
-from .marks import MAX_LABEL, Marks
+from .marks import MAX_LABEL, UNDECIDED, Marks
 from .painting import paint
 
 Shape = tuple[int, int] | None
 WHITES = {1, 255, 65535}
+VOIDS = {255, 65535}
+# Classes that are counted from 1 stay below this; greys that are picked to be seen lie above.
+MOST_COUNTED = 40
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def read_labels(
     """Reads one file of labels. Files that belong together need `read_label_set`, which `train` uses.
 
     Args:
-        path: A label image, a mask, ImageJ ROIs or QuPath GeoJSON.
+        path: A label image or array, a mask, or outlines from ImageJ, QuPath or labelme.
         shape: The cube's rows and columns, on which outlines are painted.
         background: The unmarked pixels' class, by name or number.
         classes: Names for the labels' values, which also fix the values of named classes.
@@ -54,6 +58,7 @@ def read_label_set(
     `classes` fixes the values of names, such as a model's, and so also names the numbers of label images.
     """
     marked = [read_marks(Path(path), shape) for path, shape in files]
+    drop_void(marked, classes or {})
     _unify_masks(marked)
     register = _Register(classes or {})
     background_name = None if background is None else str(background).strip()
@@ -72,11 +77,29 @@ def read_label_set(
 
 
 def read_marks(path: Path, shape: Shape) -> Marks:
+    file, _, variable = path.name.rpartition(":")
+    if file and not path.exists() and path.with_name(file).is_file():
+        return read_image(path.with_name(file), shape, variable)
     if not path.is_file():
         raise InputError(f"{path} is not a file: check the path of the labels.")
     if path.suffix.lower() in (*IMAGEJ, *GEOJSON):
-        return paint(path, read_outlines(path), shape)
+        return paint(path, read_outlines(path, shape), shape)
     return read_image(path, shape)
+
+
+def drop_void(marked: list[Marks], classes: Mapping[int, str]) -> None:
+    """Beside classes that are counted from 1, an unnamed 255 marks pixels to ignore."""
+    voids = {
+        code
+        for each in marked
+        if 0 < max(each.names.keys() - VOIDS, default=0) <= MOST_COUNTED
+        for code in VOIDS & each.names.keys() - classes.keys()
+    }
+    for each in marked:
+        for code in [code for code in voids if each.names.get(code, "") is None]:
+            each.codes[each.codes == code] = UNDECIDED
+            del each.names[code], each.wishes[code]
+            say(f"In these labels {code} marks pixels to ignore. If it is a class, give it a name.")
 
 
 def parse_classes(text: str) -> dict[int, str]:
@@ -118,7 +141,7 @@ def _unify_masks(marked: list[Marks]) -> None:
     """White is 1 in one program's masks and 255 in another's."""
     images = [each for each in marked if None in each.names.values()]
     whites = {code for each in images for code in each.names}
-    if whites <= WHITES and all(len(each.names) == 1 for each in images):
+    if whites and whites <= WHITES and all(len(each.names) == 1 for each in images):
         for each in images:
             each.wishes = dict.fromkeys(each.names, min(whites))
 

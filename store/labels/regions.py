@@ -8,7 +8,7 @@ import numpy as np
 
 from ...protocols.errors import InputError
 from ...protocols.scan import Region
-from .classes import Shape, read_marks
+from .classes import Shape, drop_void, read_marks
 from .marks import LabelRegion
 
 
@@ -24,6 +24,7 @@ def read_regions(
         classes: Names for a label image's numbers.
     """
     marks = read_marks(Path(path), shape)
+    drop_void([marks], classes or {})
     names = {code: name or (classes or {}).get(code, str(code)) for code, name in marks.names.items()}
     regions = marks.regions or regions_of(marks.codes, names)
     if not regions:

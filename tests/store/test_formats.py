@@ -129,7 +129,6 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
     np.save(tmp_path / "a.npy", CUBE)
     np.save(tmp_path / "objects.npy", np.full((2, 2, 2), None))
     WRITTEN["two.mat"][0](tmp_path / "two.mat")
-    tifffile.imwrite(tmp_path / "4d.tif", np.stack([CUBE, CUBE]), imagej=True)
     zarr.create_array(tmp_path / "huge.zarr", shape=(9, 10**6, 10**6), dtype="u2", chunks=(1, 9, 9))
     for name, options, message in [
         ("a.npy", {}, "`axes="),
@@ -138,7 +137,6 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
         ("a.npy", {"wavelengths": "1:5:1"}, "100 nm or more"),
         ("objects.npy", {"axes": "byx"}, "cannot be read"),
         ("two.mat", {}, "`variable=`, with one of a, b"),
-        ("4d.tif", {}, "more axes"),
         ("huge.zarr", {"axes": "byx"}, "claims 9 bands of 1,000,000"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -52,7 +52,7 @@ def test_names_and_background(tmp_path, dtype):
         (VALUES.astype("i2") - 1, "from -1 to 6"),
         (VALUES * 0, "labels no pixel"),
         (np.dstack([VALUES, VALUES, VALUES * 0]), "colour image"),
-        (np.stack([VALUES] * 5), "stack of images"),
+        (np.stack([VALUES] * 4 + [VALUES * 2]), "stack whose images give a pixel different classes"),
     ],
 )
 def test_what_is_no_label_image_is_refused(tmp_path, values, message):

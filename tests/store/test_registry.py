@@ -40,7 +40,7 @@ def test_a_new_format_is_read_written_and_listed(tmp_path, monkeypatch):
     (tmp_path / "damaged.toy").write_text("?")
     with pytest.raises(InputError, match=r"damaged\.toy cannot be read as Toy"):
         open_cube(tmp_path / "damaged.toy")
-    with pytest.raises(InputError, match=r"none of the formats.*Toy \(\.toy\), TIFF"):
+    with pytest.raises(InputError, match=r"none of the formats.*Toy \(\.toy\), .*TIFF"):
         open_cube(tmp_path / "toy_format.py")
     with pytest.raises(InputError, match=r"no ending.*Toy \(\.toy\), TIFF"):
         write_cube(tmp_path / "cube.xyz", cube.image, cube.frames())

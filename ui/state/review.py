@@ -155,7 +155,7 @@ class Review:
 
 def _compare(scan: "StoredScan", image: str, annotations: Annotations) -> tuple[Curve, ...]:
     regions = annotations.regions()
-    means, deviations = (each.tolist() for each in Cube.of_scan(scan, image).region_spectra(regions))
+    means, deviations, _ = (each.tolist() for each in Cube.of_scan(scan, image).region_spectra(regions))
     return tuple(
         Curve(region.name, class_colour(region.class_name or ""), tuple(mean), tuple(deviation))
         for region, mean, deviation in zip(regions, means, deviations, strict=True)
