@@ -102,7 +102,10 @@ def stack_axes(names: Sequence[str], shape: Sequence[int], hints: Hints, has_nm:
         return [given.get(at, f"axis{at}") for at in range(len(shape))]
     if len(stacked) == 1 and (names[stacked[0]] not in ("t", "p") or has_nm or hints.wavelengths_nm):
         return ["b" if at in stacked else name for at, name in enumerate(names)]
-    return list(names)
+    # A time series of plain stacks.
+    slices = [at for at in stacked if names[at] == "z"] if has_nm or hints.wavelengths_nm else []
+    has_bands = any(names[at] in ("b", "c") for at in stacked)
+    return ["b" if at in slices and not has_bands else name for at, name in enumerate(names)]
 
 
 @dataclass(frozen=True)
@@ -195,7 +198,9 @@ def select(path: Path, names: Sequence[str], shape: Sequence[int], hints: Hints)
         listed = " and ".join(f"{sizes[name]} {NOUNS.get(name, 'along ' + name)}" for name in open_axes)
         example = ",".join(f"{name}=0" for name in sizes)
         unchosen = f"{path} has {listed}: say which, as in `at='{example}'`."
-        unchosen += "" if spectral else " If they are its bands, give `axes='byx'`."
+        if not spectral:
+            order = "".join([*sizes][:-1]) + "byx"
+            unchosen += f" If the {NOUNS.get([*sizes][-1], 'last')} are its bands, give `axes='{order}'`."
         if not set(open_axes) <= set(CubeIndex._fields):
             raise InputError(unchosen)
     fixed = {axis: hints.at.get(name, 0) for axis, name in enumerate(names) if axis not in kept}

@@ -15,7 +15,12 @@ MS_PER_UNIT = {
     "millisecond": 1.0,
 } | dict.fromkeys(("us", "usec", "microsecond", "\N{GREEK SMALL LETTER MU}s"), 1e-3)
 # Specim, Headwall, imec, HySpex, Cubert, Resonon and others; the likeliest to be the exposure first.
-EXPOSURE_KEYS = (r"tint", r"exposure(?:[ _]?time)?", r"int(?:egration)?[ _]?time", r"shutter(?:[ _]?speed)?")
+EXPOSURE_KEYS = (
+    r"tint",
+    r"exposure(?:[ _]?times?)?",
+    r"int(?:egration)?[ _]?times?",
+    r"shutter(?:[ _]?speed)?",
+)
 _UNIT = "|".join(f"{unit}s?" for unit in MS_PER_UNIT)
 _START = r"(?:^[ \t;#]*|[{,][ \t]*)"
 

@@ -14,7 +14,7 @@ from ...protocols.errors import InputError
 from ..files import read_text
 from .axes import select
 from .rasters import open_raster
-from .source import ArraySource, Hints, Window
+from .source import ArraySource, Hints, Window, stopped_early
 from .tiff_metadata import imagej_calibration
 from .wavelengths import agreed, from_names
 
@@ -55,9 +55,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
     planned_nm = from_names(planned[: len(files)]) if len(planned) >= len(files) else None
     source.wavelengths_nm = agreed(from_names([file.stem for file in files]), planned_nm)
     if len(planned) > len(files):
-        source.remarks.append(
-            f"{path} was stopped early: {len(planned) - len(files)} of its {len(planned)} bands are missing."
-        )
+        source.remarks.append(stopped_early(path, len(files), len(planned)))
     return source
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .source import ArraySource, Notes
+from .source import ArraySource, Notes, stopped_early
 from .wavelengths import MAX_BANDS, from_names, is_unit, micrometres, to_nm
 
 MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "\N{MICRO SIGN}s": 1e-3, "us": 1e-3}
@@ -61,10 +61,7 @@ def describe(path: Path, image: Image, source: ArraySource) -> None:
     if all(exposures.values()) and sorted(exposures) in ([0], list(range(count))):
         source.exposures_ms = [exposures[channel] for channel in sorted(exposures)]
     if image.is_cut_short(count):
-        planned = len(image.channels)
-        source.remarks.append(
-            f"{path} was stopped early: {planned - count} of its {planned} bands are missing."
-        )
+        source.remarks.append(stopped_early(path, count, len(image.channels)))
     source.find_blank_end()
 
 

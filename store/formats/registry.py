@@ -95,7 +95,7 @@ def written_formats() -> str:
 
 def read_source(path: Path, hints: "Hints") -> "ArraySource":
     """Opens another program's cube, without reading its pixels."""
-    from .source import reading, say
+    from .source import reading, say, stopped_early
     from .wavelengths import SHORTEST_NM
 
     found = reader_for(path)
@@ -107,9 +107,7 @@ def read_source(path: Path, hints: "Hints") -> "ArraySource":
     if repeats or (nm and min(nm) < SHORTEST_NM):
         source.wavelengths_nm = None
     if missing := len(source.missing_bands):
-        source.remarks.append(
-            f"{path} was stopped early: {missing} of its {source.size('b')} bands are missing."
-        )
+        source.remarks.append(stopped_early(path, source.size("b") - missing, source.size("b")))
     for remark in source.remarks:
         say(remark)
     return source

@@ -23,6 +23,8 @@ from .wavelengths import MAX_BANDS
 Window = tuple[slice, ...]
 MAX_PIXELS = 2**28
 MAX_BYTES = 1 << 40
+# A reader that fails with one of these has met something unforeseen, and its text names only its own code.
+_BLAMES_THE_CODE = (LookupError, AttributeError, TypeError, NameError, AssertionError, ValidationError)
 # They log what they find odd in a file, in terms that mean nothing to a user.
 _LIBRARIES = ("tifffile", "liffile")
 _in_reader = ContextVar("in_reader", default=False)
@@ -163,6 +165,10 @@ def say(remark: str) -> None:
     logging.getLogger("bandloom").warning(remark)
 
 
+def stopped_early(path: Path, taken: int, planned: int) -> str:
+    return f"{path} was stopped early: {planned - taken} of its {planned} bands are missing."
+
+
 def choose(path: Path, names: Sequence[str], wanted: str | None, what: str) -> str:
     """The file's only cube, or the one that the user names."""
     if wanted in names or (wanted is None and len(names) == 1):
@@ -208,7 +214,7 @@ def reading(path: str | Path, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).split(" [source locations")[0].rstrip(".")
-        if not cause or isinstance(error, LookupError | AttributeError | TypeError | ValidationError):
+        if not cause or isinstance(error, _BLAMES_THE_CODE):
             cause = "it is damaged, or lacks a part that the format needs"
         raise InputError(f"{path} cannot be read as {what}: {cause}.") from error
     finally:

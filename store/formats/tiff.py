@@ -17,10 +17,11 @@ from ...protocols.errors import InputError
 from .axes import Selection, select, settle_axes, stack_axes
 from .rasters import open_raster, read_window
 from .source import ArraySource, Export, Hints, check_length, choose, mapped
-from .tiff_metadata import Stack, describe, wavelengths_of
+from .tiff_metadata import Stack, describe, summary_of, wavelengths_of
 
 # By tifffile's letters. The others are t, z, c, y and x, or have no meaning for a cube.
 AXES = {"E": "b", "R": "p", "M": "tile", "S": "colour", "P": "phase", "H": "lifetime", "A": "angle"}
+MAX_PLANES = 10_000_000
 PREVIEWS = ("thumbnail", "overview", "label", "macro", "preview")
 
 
@@ -37,12 +38,13 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 def _source(path: Path, tiff: Any, hints: Hints) -> ArraySource:
     _check_whole(path, tiff)
+    _check_claims(path, tiff)
     stack = _chosen(path, tiff, hints)
     shape = stack.shape
     names = [AXES.get(letter, letter.lower()) for letter in stack.axes]
     if tiff.is_lsm:
         names = ["p" if letter == "P" else name for letter, name in zip(stack.axes, names, strict=True)]
-    has_nm = len(shape) == 3 and bool(wavelengths_of(tiff, stack, shape[0], stack.pages))
+    has_nm = len(shape) > 2 and bool(wavelengths_of(tiff, stack, shape[-3], stack.pages[: shape[-3]]))
     if (
         tiff.is_shaped
         and not tiff.is_ome
@@ -77,6 +79,16 @@ def _check_whole(path: Path, tiff: Any) -> None:
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise InputError(f"{path} is too short, or damaged: its last pages are missing. Copy it again.")
+
+
+def _check_claims(path: Path, tiff: Any) -> None:
+    """tifffile makes a list of all the planes that the metadata claims."""
+    summary = summary_of(tiff)
+    counts = [math.prod(int(summary.get(key, 1)) for key in ("Channels", "Slices", "Positions", "Frames"))]
+    for pixels in re.findall(r"<(?:\w+:)?Pixels\b[^>]*", tiff.ome_metadata or ""):
+        counts.append(math.prod(map(int, re.findall(r"Size[CZT]=.(\d+)", pixels))))
+    if max(counts) > MAX_PLANES:
+        raise InputError(f"{path} claims {max(counts):,} images; a TIFF may have up to {MAX_PLANES:,}.")
 
 
 def _chosen(path: Path, tiff: Any, hints: Hints) -> Stack:

@@ -14,7 +14,7 @@ import numpy as np
 from ...protocols.errors import InputError
 from . import ome
 from .rasters import open_raster
-from .source import ArraySource
+from .source import ArraySource, stopped_early
 from .wavelengths import agreed, from_names, micrometres, to_nm
 
 # The private tag in which the spectral TIFFs of ODSI-DB list their wavelengths.
@@ -59,7 +59,8 @@ def wavelengths_of(tiff: Any, stack: Stack, count: int, pages: Sequence[Any]) ->
     if tiff.is_lsm:
         edges = np.reshape(tiff.lsm_metadata.get("ChannelWavelength", ()), (-1, 2))
         return to_nm(edges.mean(axis=1), "m") if len(edges) == count else None
-    accounts = [from_names(_summary(tiff).get("ChNames", ()))]
+    summary = summary_of(tiff)
+    accounts = [from_names(summary.get("ChNames", [])[:count] if "C" in stack.axes else [])]
     if tiff.is_ome:
         accounts += ome.wavelengths(ome.Image(tiff.ome_metadata, stack.number), count)
     elif tiff.is_imagej:
@@ -97,7 +98,10 @@ def describe(path: Path, tiff: Any, stack: Stack, source: ArraySource, unit: str
         _describe_gdal(source, path, unit)
     if tiff.is_mdgel:
         raise InputError(f"{path} holds scaled or square-root counts: save it with linear values.")
-    if size := float(_summary(tiff).get("PixelSize_um") or 0):
+    summary = summary_of(tiff)
+    if (planned := int(summary.get("Channels", 0))) > source.size("b") and not source.remarks:
+        source.remarks.append(stopped_early(path, source.size("b"), planned))
+    if size := float(summary.get("PixelSize_um") or 0):
         source.pixel_size_um = source.pixel_size_um or (size, size)
 
 
@@ -111,7 +115,8 @@ def imagej_calibration(path: Path, metadata: Mapping[str, Any]) -> tuple[float, 
     return (float(metadata["c1"]), float(metadata["c0"])) if function == STRAIGHT_LINE else (1.0, 0.0)
 
 
-def _summary(tiff: Any) -> dict[str, Any]:
+def summary_of(tiff: Any) -> dict[str, Any]:
+    """Micro-Manager's plan of the acquisition."""
     return (tiff.micromanager_metadata or {}).get("Summary", {}) if tiff.is_micromanager else {}
 
 

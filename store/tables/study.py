@@ -175,6 +175,7 @@ def _is_yes(cell: str, column: str, origin: str) -> bool:
 def _file(table: Path, written: str, origin: str) -> Path:
     # Windows copies a path with quotation marks around it.
     path = table.absolute().parent / written.strip('"').replace("\\", "/")
-    if not path.exists():
+    # `file.mat:name` is one variable of a file.
+    if not (path.exists() or (path.parent / path.name.partition(":")[0]).is_file()):
         raise InputError(f"{origin}: '{written}' does not exist. Paths start from the table's folder.")
     return path
