@@ -66,7 +66,10 @@ class RequireOwnPage:
 def serve(listener: socket.socket, token: str, setup: WebSetup) -> None:
     # NiceGUI reads this when it is imported, and would otherwise look in the working directory.
     os.environ["NICEGUI_STORAGE_PATH"] = str(Path(setup.home) / "private" / "screen")
-    from nicegui import ui
+    from nicegui import binding, ui
+
+    # This process yields to a scan, so a late update is no cause for a line in the log.
+    binding.MAX_PROPAGATION_TIME = 1.0
 
     from .page import build_page
 
