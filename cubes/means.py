@@ -86,5 +86,7 @@ class _Sums:
 
     def mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
         counts = self._sums[0]
-        mean, square = self._sums[1:] / np.where(np.logical_and(self.used, counts), counts, np.nan)
+        mean, square = self._sums[1:] / np.where(
+            np.logical_and(np.asarray(self.used), counts), counts, np.nan
+        )
         return mean, np.sqrt(np.maximum(square - mean**2, 0))

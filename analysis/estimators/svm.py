@@ -42,7 +42,9 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
         grid = {"C": list(self.costs), "gamma": list(self.gammas)}
         folds = assign_folds(target, groups, FOLDS)
         if unsplit_classes(target[few], folds[few]):
-            self.best_params_ = {name: values[(len(values) - 1) // 2] for name, values in grid.items()}
+            self.best_params_: dict[str, Any] = {
+                name: values[(len(values) - 1) // 2] for name, values in grid.items()
+            }
             scores = _scores(self._arrays(rows, target), rows)
         else:
             search = GridSearchCV(SVC(), grid, cv=splits_of(folds[few]), refit=False)

@@ -43,7 +43,7 @@ class OptoSigma(TextFirmware):
             axis.stopped_short = False
         self._loaded: dict[Axis, int] = {}
         self._free: set[Axis] = set()
-        self._speeds = dict.fromkeys(self.axes, (5000, 200))
+        self._speeds: dict[Axis, tuple[int, int]] = dict.fromkeys(self.axes, (5000, 200))
         self._accepted = True
 
     def stall_motor(self) -> bool:

@@ -54,7 +54,7 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
     if ending := scan.journal.ending:
         # The copy numbers its frames anew.
         spoilt = sorted(
-            copy.journal.current[names[place[0]], *place[1:]].number for place in scan.journal.spoilt
+            copy.journal.current[names[name], index, *at].number for name, index, *at in scan.journal.spoilt
         )
         copy.end((FinishStatus(state=ending.state) if anonymous else ending).replace(spoilt=spoilt))
     if not anonymous:

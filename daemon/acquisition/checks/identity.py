@@ -12,7 +12,7 @@ from ....pipeline.registration import likeness
 from ....pipeline.registration.likeness import Detail, Likeness
 from ....protocols.data.image import BAND_FRAMES, LINE_FRAMES
 from ....protocols.errors import HOW_TO_VOUCH, BandloomError, DamagedError, SubjectError
-from ....protocols.frames import Frame, FrameHeader
+from ....protocols.frames import Frame, FrameHeader, Place
 from ....store.scan import ScanCube, StoredScan
 from ..engine.resolution import ResolvedAcquisition
 from ..engine.sequencer import Sequencer
@@ -54,7 +54,7 @@ def check_subject(
     acquisitions: Sequence[ResolvedAcquisition],
     sequencer: Sequencer,
     vouched: bool,
-    doubted: frozenset[tuple[str, int]] = frozenset(),
+    doubted: frozenset[Place] = frozenset(),
 ) -> bool:
     """Raises unless that scan's subject is in view. Gives whether this rests on the operator's word alone."""
     name, views = scan if isinstance(scan, str) else scan.description.id, []
@@ -81,7 +81,7 @@ def check_subject(
 
 
 def _views(
-    scan: StoredScan, acquisitions: Sequence[ResolvedAcquisition], doubted: frozenset[tuple[str, int]]
+    scan: StoredScan, acquisitions: Sequence[ResolvedAcquisition], doubted: frozenset[Place]
 ) -> list[_View]:
     """Finds stored views with structure, the most telling first."""
     views: list[_View] = []
