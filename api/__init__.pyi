@@ -3,6 +3,16 @@
 # pyright: reportMissingImports=false
 from .analysis.apply import classify as classify
 from .analysis.cubes import open as open
+from .analysis.measuring.figures import image_figure as image_figure
+from .analysis.measuring.figures import save_figure as save_figure
+from .analysis.measuring.figures import spectra_figure as spectra_figure
+from .analysis.measuring.maps import index as index
+from .analysis.measuring.maps import spectral_angle as spectral_angle
+from .analysis.measuring.sizes import measure_lesions as measure_lesions
+from .analysis.measuring.transforms import absorbance as absorbance
+from .analysis.measuring.transforms import binned as binned
+from .analysis.measuring.transforms import crop as crop
+from .analysis.measuring.transforms import smooth as smooth
 from .analysis.metrics import score as score
 from .analysis.registration import register as register
 from .analysis.reports.exports import export_calibrated as export_calibrated
@@ -19,6 +29,7 @@ from .analysis.studies.reprocessing import reprocess as reprocess
 from .analysis.train import train as train
 from .analysis.training.examples import Example as Example
 from .analysis.unmixing.unmix import unmix as unmix
+from .analysis.unmixing.unmix import unmix_known as unmix_known
 from .client.client import Client as Client
 from .cubes.cube import Cube as Cube
 from .pipeline.stage import Stage as Stage
@@ -42,6 +53,8 @@ from .store.labels.classes import Labels as Labels
 from .store.labels.classes import read_labels as read_labels
 from .store.labels.regions import read_regions as read_regions
 from .store.model import load_model as load_model
+from .store.scan.notes import annotate as annotate
+from .store.scan.notes import read_notes as read_notes
 from .store.summary import summarise as summarise
 from .store.tables.study import Study as Study
 from .store.tables.study import read_study as read_study

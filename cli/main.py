@@ -42,6 +42,12 @@ COMMANDS = {
     "evaluate": "models.evaluate:evaluate",
     "reprocess": "models.evaluate:reprocess",
     "unmix": "data.unmix:unmix",
+    "transform": "data.spectral:transform",
+    "index": "data.spectral:index",
+    "angle": "data.spectral:angle",
+    "measure": "data.measure:measure",
+    "figure": "data.measure:figure",
+    "annotate": "data.measure:annotate",
     "select-bands": "models.select_bands:select_bands",
     "region-spectra": "models.select_bands:region_spectra",
 }

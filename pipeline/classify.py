@@ -124,6 +124,7 @@ class Classify(Stage):
         probabilities, best, valid = result.prediction
         labels = labels_of(best, valid, self._values)
         np.copyto(probabilities, np.nan, where=~valid)
+        size_um = self._image.pixel_size_um
         header = MapHeader(
             scan_id=self._scan_id,
             acquisition=self._acquisition,
@@ -133,6 +134,7 @@ class Classify(Stage):
             classes=self._header.classes,
             class_names=self._header.class_names,
             reduction=result.reduction,
+            pixel_size_um=size_um and (size_um[0] * result.reduction, size_um[1] * result.reduction),
         )
         return ClassMap(header, labels, probabilities)
 

@@ -18,6 +18,7 @@ STAGES = {
     "register": "bandloom.pipeline.register:Register",
     "assess": "bandloom.pipeline.quality:Assess",
     "ratio": "bandloom.pipeline.products.ratio:RedToGreen",
+    "indices": "bandloom.pipeline.products.indices:Indices",
     "covariance": "bandloom.pipeline.classification.covariance:Covariance",
     "classify": "bandloom.pipeline.classify:Classify",
 }

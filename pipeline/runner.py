@@ -15,6 +15,7 @@ from ..protocols.rig import DEFAULT_STAGES
 from ..protocols.scan import ScanDescription
 from . import calibrate, quality, register
 from .calibration.join import Join
+from .measurement.live import LesionMeasurer
 from .registration.multimodal import mutual
 from .registration.multimodal.picture import square
 from .registration.overlay import Overlay
@@ -49,13 +50,16 @@ class PipelineRunner:
         than spared by an adaptive plan. `alignments` are taken as they are, in place of a search.
         """
         run, findings = _ScanRun(self, description, alignments or {}), list[Finding]()
+        measurer = LesionMeasurer(description)
         for topic, output in run.outputs(frames, references):
+            measurer.add(output)
             if isinstance(output, Finding):
                 findings.append(output)
             yield topic, output
             if unclassified := quality.find_unclassified(output):
                 findings.append(unclassified)
                 yield topic, unclassified
+        yield from ((finding.name, finding) for finding in measurer.findings())
         if "assess" in self.names:
             missing = description.frame_count - run.frames_taken if stopped_short() else 0
             verdict = quality.judge_scan(description, findings, missing)

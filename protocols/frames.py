@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
-from pydantic import JsonValue, NonNegativeInt, field_validator
+from pydantic import JsonValue, NonNegativeInt, PositiveFloat, field_validator
 from pydantic_core import to_jsonable_python
 
 from .base import FrozenModel, Name, unless_default
@@ -100,6 +100,8 @@ class MapHeader(FrozenModel):
     class_names: tuple[str, ...]
     reduction: int = 1
     """Each map pixel covers this many image pixels along each axis."""
+    pixel_size_um: tuple[PositiveFloat, PositiveFloat] | None = None
+    """Of the map's own pixels: along y, then x."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -117,6 +117,7 @@ def map_products(class_map: ClassMap, image: ImageDescription) -> list[Product]:
     """Splits a class map into its two products."""
     facts = class_map.header.model_dump(mode="json")
     shared = {key: facts.pop(key) for key in ("scan_id", "acquisition", "provisional", "reduction")}
+    shared["pixel_size_um"] = facts.pop("pixel_size_um")
     labels = ProductHeader(name=LABELS, attributes=facts, **shared)
     planes = Product(labels.replace(name=PROBABILITIES, axes=("class", "y", "x")), class_map.probabilities)
     return [planes.placed_on(image), Product(labels, class_map.labels).placed_on(image)]

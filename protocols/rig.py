@@ -18,7 +18,7 @@ from .base import Name, UserConfig, unless_default
 from .data.image import WAVELENGTH_TOLERANCE_NM, Bayer
 from .plan import Plan
 
-DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "ratio", "classify")
+DEFAULT_STAGES = ("calibrate", "register", "assess", "covariance", "indices", "ratio", "classify")
 # A frame follows the move of a wheel that selects bands at once.
 BAND_SETTLE_MS = 30.0
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...cubes.cube import as_cube
 from ...cubes.means import region_statistics
 from ...pipeline.classification.covariance import Downsample, well_covered
+from ...pipeline.measurement.formula import check_absorbs, to_absorbance
 from ...pipeline.runner import calibrated_frames, registered_frames
 from ...pipeline.stage import Chain
 from ...protocols.data.cube import FrameSource
@@ -19,6 +21,7 @@ from ..cubes import Progress
 
 SAMPLE_VALUES = 25_000_000
 BANDS_AT_ONCE = 16
+MOST_REFLECTANCE = 1.5
 EDGE_SHARE = 0.1
 """How far a known spectrum may end short of the cube's, in bands."""
 
@@ -46,6 +49,12 @@ class PixelReader:
             self.image = Downsample().passes_on(self.image)
         self.bands, self.rows, self.columns = self.image.shape
         self._whole: np.ndarray | None = None
+        self._absorbance = False
+
+    def use_absorbance(self) -> None:
+        """Gives -log10 of the values from now on. Smoothing comes first, since noise biases a logarithm."""
+        self._absorbance = True
+        self._whole = None if self._whole is None else to_absorbance(self._whole)
 
     def gather(self, places: np.ndarray) -> np.ndarray:
         """Bands, pixels at these rising places; NaN where there is no true value."""
@@ -110,7 +119,8 @@ class PixelReader:
             ready = [frame] if frame.header.usable else []
             for halver in halvers:
                 ready = [halved for each in ready for halved in halver.push(each)]
-            yield from ((each.header.index, each.pixels) for each in ready)
+            for each in ready:
+                yield each.header.index, to_absorbance(each.pixels) if self._absorbance else each.pixels
 
 
 def _complete_part(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,6 +130,26 @@ def _complete_part(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if finite.all():
         return bands, values
     return bands, values[bands].compress(finite[bands].all(axis=0) & bool(bands.size), axis=1)
+
+
+def mixes_in_absorbance(cube: FrameSource, mixing: str | None) -> bool:
+    """Absorbers add up in absorbance, and emitters in intensity. Fractions could be either."""
+    if mixing not in (None, "absorbance", "linear"):
+        raise InputError(f"`mixing=` is absorbance or linear, not '{mixing}'.")
+    if mixing == "absorbance":
+        check_absorbs(cube.image)
+    if mixing or cube.image.mode:
+        return mixing == "absorbance" if mixing else cube.image.mode != "fluorescence"
+    cube = as_cube(cube)
+    if cube.quantity != "as in the file":
+        return False
+    band = cube.band(len(cube) // 2)
+    if np.count_nonzero(band > MOST_REFLECTANCE) < 0.01 * band.size and (band % 1 > 0).any():
+        raise InputError(
+            f"{cube.name} does not say what its values are. Give `mixing='absorbance'` for reflectance or "
+            "transmittance, or `mixing='linear'` for fluorescence and for absorbance itself."
+        )
+    return False
 
 
 def table_spectra(path: Path, cube: FrameSource) -> dict[str, np.ndarray]:
@@ -137,11 +167,12 @@ def table_spectra(path: Path, cube: FrameSource) -> dict[str, np.ndarray]:
     }
 
 
-def control_spectrum(control: FrameSource, cube: FrameSource) -> np.ndarray:
-    """The control's mean spectrum, in the cube's bands."""
+def control_spectrum(control: FrameSource, cube: FrameSource, absorbance: bool = False) -> np.ndarray:
+    """The control's mean spectrum, or the absorbance of that, in the cube's bands."""
     image = control.image.calibrated()
     everything = (slice(0, image.shape[1]), slice(0, image.shape[2])), np.ones(image.shape[1:], bool)
     (spectrum,) = region_statistics(image, lambda: frames_to_unmix(control), [everything]).means
+    spectrum = to_absorbance(spectrum) if absorbance else spectrum
     axis = control.image.wavelengths_nm
     if axis is None and cube.image.wavelengths_nm:
         raise InputError(

@@ -8,6 +8,7 @@ import tifffile
 from matplotlib.figure import Figure
 
 from ...store.files import new_path
+from ...store.formats.maps import resolution_tags
 from ...store.tables.table import write_csv
 from .consistency import Consistency
 from .unmix import Z_CUT, Components
@@ -20,8 +21,9 @@ def write_components(found: Components, folder: Path) -> None:
     with new_path(folder) as draft:
         draft.mkdir()
         about = {"axes": "CYX", "names": found.names, "reduction": found.reduction}
+        size = resolution_tags(found.pixel_size_um)
         for name, planes in (("maps", found.maps), ("masks", found.masks.astype(np.uint8) * 255)):
-            tifffile.imwrite(draft / f"{name}.tif", planes, photometric="minisblack", metadata=about)
+            tifffile.imwrite(draft / f"{name}.tif", planes, photometric="minisblack", metadata=about, **size)
         _write_spectra(draft / "spectra.csv", found.wavelengths_nm, found.names, found.spectra)
         _write_spectra(draft / "back-projected.csv", found.wavelengths_nm, found.names, found.back_projected)
         _draw_components(found).savefig(draft / "components.png", dpi=110)

@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import eigh
 
+from ...cubes.cube import Cube, as_cube
+from ...cubes.derived import mapped
 from ...pipeline.classification.covariance import FINDING, KEPT_AXES, PrincipalAxes
-from ...protocols.data.cube import FrameSource
 from ...protocols.errors import InputError
+from ...protocols.frames import Frame
 from ...store.cubes import stored_scan
 from ...store.scan.results import load_findings
 from ..cubes import CubeLike, Progress, frame_source
 from . import linear, nonnegative
-from .pixels import PixelReader, sample_places
+from .pixels import PixelReader, mixes_in_absorbance, sample_places
 
 Z_CUT = 1.5
 METHODS = ("ica", "pca", "nmf")
@@ -40,6 +42,28 @@ class Components:
     converged: bool = True
     live_covariance: bool = False
     """Whether the covariance that was gathered during the scan was used."""
+    absorbance: bool = False
+    """Whether the spectra and maps multiply to absorbance, and not to the cube's own values."""
+    pixel_size_um: tuple[float, float] | None = None
+    """Of the maps."""
+
+    def remove(self, cube: CubeLike, components: Sequence[int | str]) -> Cube:
+        """Rebuilds the cube that was unmixed without some components, given by name or by number from 0."""
+        cube = as_cube(frame_source(cube))
+        if (self.spectra.shape[1], *self.maps.shape[1:]) != cube.shape:
+            raise InputError(f"To rebuild {cube.name}, unmix that same cube with `halve=False`.")
+        places = {str(n): n for n in range(len(self.names))} | {name: n for n, name in enumerate(self.names)}
+        if unknown := [each for each in components if str(each) not in places]:
+            raise InputError(f"There is no component '{unknown[0]}'; there are {', '.join(self.names)}.")
+        gone = sorted({places[str(each)] for each in components})
+        spectra, maps = self.spectra[gone].astype(np.float32), self.maps[gone]
+
+        def without(frame: Frame) -> np.ndarray:
+            bands, rows = cube.image.extent(frame.header.index)
+            part = np.einsum("kc,kyx->cyx", spectra[:, bands], maps[:, rows]).reshape(frame.pixels.shape)
+            return frame.pixels * 10**part if self.absorbance else frame.pixels - part
+
+        return mapped(cube, without)
 
     @cached_property
     def masks(self) -> np.ndarray:
@@ -128,24 +152,47 @@ def unmix_each_way(
 
 
 def unmix_known(
-    cube: FrameSource,
+    cube: CubeLike,
     spectra: Mapping[str, np.ndarray],
     *,
+    mixing: str | None = None,
     halve: bool = True,
     progress: Progress | None = None,
 ) -> Components:
-    """The non-negative amount of each named spectrum, which has a value for each of the cube's bands."""
+    """Finds the non-negative amount of each known spectrum in each pixel.
+
+    Args:
+        cube: A cube, its path, or an array of bands, rows and columns.
+        spectra: By name, a value for each of the cube's bands: absorption, or for fluorescence emission.
+        mixing: "absorbance", as by default for reflectance and transmittance, or "linear".
+        halve: Smooth the cube, and work at half its rows and columns.
+        progress: Is told how much is done, out of how much, and what is being done.
+    """
     linear.check_components(len(spectra))
+    cube = frame_source(cube)
+    absorbance = mixes_in_absorbance(cube, mixing)
     pixels = PixelReader(cube, int(halve), progress)
     for name, spectrum in spectra.items():
         if np.shape(spectrum) != (pixels.bands,):
             raise InputError(
                 f"Spectrum '{name}' has {np.size(spectrum)} values, but {cube.name} has {pixels.bands} bands."
             )
+    if absorbance:
+        pixels.use_absorbance()
     bands, _ = pixels.sample(0)
     known = np.array(list(spectra.values()), float)[:, bands]
     nonnegative.check_distinct(known)
-    return replace(_amounts(pixels, "known", bands, known), names=tuple(spectra))
+    shaded = absorbance and cube.image.mode != "transmittance"
+    found = _amounts(pixels, "known", bands, _beside_an_offset(known) if shaded else known)
+    found.spectra[:, bands] = known
+    return replace(found, names=tuple(spectra), absorbance=absorbance)
+
+
+def _beside_an_offset(spectra: np.ndarray) -> np.ndarray:
+    """Makes the fit blind to shading, which adds one absorbance to all bands, unless the spectra hold it."""
+    centred = spectra - spectra.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
+    return centred if np.linalg.matrix_rank(centred / lengths, 1e-4) == len(spectra) else spectra
 
 
 def _denoised(
@@ -228,4 +275,5 @@ def _assemble(
         wavelengths_nm=pixels.image.wavelengths_nm,
         unused_bands=tuple(np.setdiff1d(np.arange(pixels.bands), bands).tolist()),
         reduction=2**pixels.halvings,
+        pixel_size_um=pixels.image.pixel_size_um,
     )

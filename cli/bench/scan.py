@@ -126,13 +126,21 @@ def scan(
             from ...store.formats.maps import write_map
 
             write_map(client.map(job), map_file)
-        verdicts = verdicts_among(client.findings(job)) if outlines and job.path else ()
-    report_scan(job, as_json, map_file if job.has_map else None, verdicts)
+        findings = client.findings(job) if job.path and (outlines or job.has_map) else ()
+        verdicts = verdicts_among(findings) if outlines else ()
+    report_scan(job, as_json, map_file if job.has_map else None, verdicts, findings)
 
 
 def report_scan(
-    job: "Job", as_json: bool, map_file: Path | None = None, verdicts: "Sequence[Verdict]" = ()
+    job: "Job",
+    as_json: bool,
+    map_file: Path | None = None,
+    verdicts: "Sequence[Verdict]" = (),
+    findings: "Sequence[object]" = (),
 ) -> None:
+    from ...protocols.data.lesions import Lesions
+
+    lesions = next(iter(Lesions.among(findings).values()), None)
     quality = job.quality
     summary = {
         "Scan": job.path,
@@ -141,8 +149,10 @@ def report_scan(
         "Quality": quality and "; ".join([quality.verdict, *quality.problems]),
         "Map": map_file,
         **verdict_rows(verdicts),
+        **(lesions.rows() if lesions else {}),
     }
     found = {"map": map_file, "verdicts": [each.model_dump() for each in verdicts]}
+    found |= lesions.model_dump(mode="json") if lesions else {}
     emit(as_json, {"scan": job.path, **job.model_dump(mode="json", exclude={"path"}), **found}, summary)
     exit_unless_succeeded(job)
 

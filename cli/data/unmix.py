@@ -28,6 +28,13 @@ def unmix(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Known spectra: a table, or a cube of one substance. Repeatable."),
     ] = None,
+    mixing: Annotated[
+        str | None, typer.Option(help="How known spectra add up: absorbance or linear; by the cube's mode.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="COMPONENT", help="By name or number. Repeatable.")
+    ] = None,
+    rebuilt: Annotated[Path | None, typer.Option(help="Write the cube without those components.")] = None,
     region: Annotated[
         list[Path] | None,
         typer.Option(metavar="LABELS", help="Find the component that best overlaps this. One for each cube."),
@@ -52,27 +59,34 @@ def unmix(
         raise InputError("--spectra takes one cube, and neither --method nor --components.")
     if (region or len(paths) > 1) and len(region or ()) != len(paths):
         raise InputError(f"Give one --region for each of the {len(paths)} cubes, in the same order.")
-    if out:
-        check_free(out)
+    if bool(remove) != bool(rebuilt) or (remove and len(paths) > 1) or (mixing and not spectra):
+        raise InputError("--remove goes with --rebuilt and one cube, and --mixing with --spectra.")
+    for path in filter(None, (out, rebuilt)):
+        check_free(path)
     cubes = [open_image(path, **cube_options) for path in paths]
     marked = zip(region or (), cubes, strict=False)
-    regions = [_region(path, cube, positive) for path, cube in marked]
+    regions = [region_mask(path, cube, positive) for path, cube in marked]
     with progress_bar("Reading") as report:
-        settings: dict[str, Any] = {"halve": not full_size, "progress": report}
+        settings: dict[str, Any] = {"halve": not (full_size or remove), "progress": report}
         if len(cubes) > 1:
             methods = [method or "ica", "ica", "pca"]
             found = consistency.compare_samples(cubes, regions, methods, components, seed=seed, **settings)
         elif spectra:
-            found = unmixing.unmix_known(cubes[0], _known(spectra, cubes[0], cube_options), **settings)
+            known = _known(spectra, cubes[0], cube_options, mixing)
+            found = unmixing.unmix_known(cubes[0], known, mixing=mixing, **settings)
         else:
             found = unmixing.unmix(cubes[0], method or "ica", components, seed=seed, **settings)
+        if remove and rebuilt and not isinstance(found, dict):
+            from ...analysis.reports.exports import export_calibrated
+
+            export_calibrated(found.remove(cubes[0], remove), rebuilt, progress=report)
     if isinstance(found, dict):
         emit(as_json, *_report_consistency(found, cubes, out))
     else:
         emit(as_json, *_report_components(found, regions[0] if regions else None, components is None, out))
 
 
-def _region(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarray":
+def region_mask(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarray":
     """Taking every marked pixel would match a component to tumour and healthy tissue together."""
     from ...store.labels import read_labels
 
@@ -88,9 +102,11 @@ def _region(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarra
     return labels.values == wanted[0]
 
 
-def _known(paths: list[Path], cube: "FrameSource", options: CubeOptions) -> "dict[str, np.ndarray]":
+def _known(
+    paths: list[Path], cube: "FrameSource", options: CubeOptions, mixing: str | None
+) -> "dict[str, np.ndarray]":
     from ...analysis.cubes import open_image
-    from ...analysis.unmixing.pixels import control_spectrum, table_spectra
+    from ...analysis.unmixing.pixels import control_spectrum, mixes_in_absorbance, table_spectra
     from ...store.tables.table import WORKBOOKS
 
     known = {}
@@ -98,7 +114,11 @@ def _known(paths: list[Path], cube: "FrameSource", options: CubeOptions) -> "dic
         if path.suffix.lower() in (".csv", ".tsv", ".txt", *WORKBOOKS):
             more = table_spectra(path, cube)
         else:
-            more = {path.stem: control_spectrum(open_image(path, **options), cube)}
+            more = {
+                path.stem: control_spectrum(
+                    open_image(path, **options), cube, mixes_in_absorbance(cube, mixing)
+                )
+            }
         if twice := known.keys() & more.keys():
             raise InputError(f"Two known spectra are named '{twice.pop()}': rename one.")
         known |= more
@@ -123,6 +143,7 @@ def _report_components(
         "back_projected": _listed(found.back_projected),
         "explained_variance": explained,
         "unused_bands": found.unused_bands,
+        "absorbance": found.absorbance,
         "converged": found.converged,
         "live_covariance": found.live_covariance,
         "out": out,
@@ -132,6 +153,7 @@ def _report_components(
         peak = int(np.nanargmax(np.abs(spectrum)))
         where = f"{found.wavelengths_nm[peak]:g} nm" if found.wavelengths_nm else f"band {peak}"
         summary[name] = f"peak at {where}, strong in {mask.mean():.1%} of the image"
+    summary["Unmixed in"] = "absorbance" if found.absorbance else None
     summary["Variance explained"] = explained and f"{explained:.1%}"
     summary["Bands left out"] = len(found.unused_bands) or None
     if region is not None:
@@ -205,7 +227,9 @@ def truth(
 
     with progress_bar("Unmixing") as report:
         labels = gfp_truth(opened, onto, report)
-    write_label_image(labels, {"classes": list(CLASS_NAMES), "class_names": list(CLASS_NAMES.values())}, out)
+    facts = {"classes": list(CLASS_NAMES), "class_names": list(CLASS_NAMES.values())}
+    image = opened.scan.description.image(onto) if opened.scan else opened.image
+    write_label_image(labels, facts, out, pixel_size_um=image.pixel_size_um)
     names = {**CLASS_NAMES, 0: "unlabelled"}
     shares = {value: float((labels == value).mean()) for value in names}
     emit(

@@ -108,15 +108,18 @@ def classify(
         raise InputError(f"{model} classifies pixels: give --out for its map, and no --regions.")
 
     from ...analysis import apply
+    from ...analysis.measuring.sizes import measure_lesions
 
     with progress_bar("Classifying") as report:
         class_map = apply.classify(opened, trained, report)
     write_map(class_map, out)
-    header = class_map.header
+    header, found = class_map.header, measure_lesions(opened, class_map)
     names = {**dict(zip(header.classes, header.class_names, strict=True)), 0: "unclassified"}
     shares = {value: float((class_map.labels == value).mean()) for value in names}
     emit(
         as_json,
-        {"map": str(out.absolute()), "shares": shares, "accuracy": header.accuracy},
-        {"Map": out, **{f"{value}: {name}": f"{shares[value]:.1%}" for value, name in names.items()}},
+        {"map": str(out.absolute()), "shares": shares, "accuracy": header.accuracy}
+        | found.model_dump(mode="json"),
+        {"Map": out, **{f"{value}: {name}": f"{shares[value]:.1%}" for value, name in names.items()}}
+        | found.rows(),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.frames import ClassMap
+from ...protocols.frames import ClassMap, MapHeader
 from ..files import check_free, new_path
 
 
@@ -25,7 +25,22 @@ def write_map(class_map: ClassMap, path: Path | str, overwrite: bool = False) ->
         path: A name that ends in .tif.
         overwrite: Replace the file if it exists.
     """
-    write_label_image(class_map.labels, class_map.header.model_dump(mode="json"), Path(path), overwrite)
+    header = class_map.header
+    write_label_image(
+        class_map.labels, header.model_dump(mode="json"), Path(path), overwrite, header.pixel_size_um
+    )
+
+
+def read_map_header(path: Path) -> MapHeader | None:
+    """Gives the header of a file that `write_map` wrote, and None for any other."""
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            facts = (tiff.shaped_metadata or [{}])[0]
+        return MapHeader.model_validate({key: facts[key] for key in facts.keys() & MapHeader.model_fields})
+    except (OSError, ValueError):
+        return None
 
 
 def write_label_image(
@@ -46,6 +61,12 @@ def write_label_image(
             compression="zlib",
             metadata=facts,
             ome=False,  # Under a name in .ome.tif, tifffile would add an id with the MAC address.
-            resolution=pixel_size_um and (1e4 / pixel_size_um[1], 1e4 / pixel_size_um[0]),
-            resolutionunit=pixel_size_um and "centimeter",
+            **resolution_tags(pixel_size_um),
         )
+
+
+def resolution_tags(pixel_size_um: tuple[float, float] | None) -> dict[str, Any]:
+    """Gives the arguments with which tifffile records a pixel size."""
+    if not pixel_size_um:
+        return {}
+    return {"resolution": (1e4 / pixel_size_um[1], 1e4 / pixel_size_um[0]), "resolutionunit": "centimeter"}

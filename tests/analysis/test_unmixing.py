@@ -205,13 +205,15 @@ def test_known_spectra_from_a_table(tmp_path):
     values, amounts = scene()
     table = tmp_path / "known.csv"
     np.savetxt(table, np.c_[WAVELENGTHS, SPECTRA.T][::-1], delimiter=",", header="nm,a,b,c", comments="")
-    found = unmix_known(ArrayCube(values), table_spectra(table, ArrayCube(values)), halve=False)
+    found = unmix_known(
+        ArrayCube(values), table_spectra(table, ArrayCube(values)), mixing="linear", halve=False
+    )
     assert found.names == ("a", "b", "c")
     assert found.maps == pytest.approx(amounts, abs=0.05)
     with pytest.raises(InputError, match="covers 500-690 nm"):
         table_spectra(table, ArrayCube(values, tuple(range(490, 510))))
     with pytest.raises(InputError, match="mixture of the others"):
-        unmix_known(ArrayCube(values), {"a": SPECTRA[0], "twice": 2 * SPECTRA[0]})
+        unmix_known(ArrayCube(values), {"a": SPECTRA[0], "twice": 2 * SPECTRA[0]}, mixing="linear")
 
 
 @pytest.mark.parametrize("kind", [ArrayCube, LineCube])

@@ -1,0 +1,1 @@
+"""Measurements on stored cubes: spectral tools, sizes, figures and studies over time."""

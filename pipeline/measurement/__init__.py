@@ -1,0 +1,1 @@
+"""Measurements on maps and spectra, the same for live and stored data."""
