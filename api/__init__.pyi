@@ -9,6 +9,7 @@ from .analysis.measuring.figures import spectra_figure as spectra_figure
 from .analysis.measuring.maps import index as index
 from .analysis.measuring.maps import spectral_angle as spectral_angle
 from .analysis.measuring.sizes import measure_lesions as measure_lesions
+from .analysis.measuring.timeline import measure_study as measure_study
 from .analysis.measuring.transforms import absorbance as absorbance
 from .analysis.measuring.transforms import binned as binned
 from .analysis.measuring.transforms import crop as crop

@@ -52,6 +52,8 @@ class Entry:
     """The scan was taken under a wrong subject's name, and `subject` is the right one."""
     origin: str = ""
     """Where the row is, for messages."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The study's own, by heading."""
 
     @property
     def scan_name(self) -> str:
@@ -154,7 +156,8 @@ def read_study(path: str | Path, labelled: bool = True, **settings: Any) -> Stud
         scan, labels = cells.pop("scan"), cells.pop("labels")
         files = _file(path, scan, origin), None if labels.lower() in MISSING else _file(path, labels, origin)
         flags = {name: _is_yes(cells.pop(name), name, origin) for name in ("simulated", "renamed")}
-        fields: dict[str, Any] = {**cells, **flags}
+        own = {name: row[at] for at, name in enumerate(table.header) if name and at not in places.values()}
+        fields: dict[str, Any] = {**cells, **flags, "columns": own}
         entries.append(Entry(**fields, scan=files[0], labels=files[1], origin=origin))
     return Study(entries, path.name, **settings)
 
