@@ -88,6 +88,15 @@ def honour_attributes(source: ArraySource, attributes: Mapping[str, Any]) -> Non
         raise ValueError("it keeps unsigned numbers in a signed type; save it as NetCDF-4")
     no_data = numbers("fillvalue", "missingvalue", "dataignorevalue", "nodata", "nodatavalue")
     source.no_data = [value for value in dict.fromkeys(no_data) if not math.isnan(value)]
+    low, high = numbers("validrange") or (
+        *(numbers("validmin") or [-math.inf]),
+        *(numbers("validmax") or [math.inf]),
+    )
+    # Some writers give the range of the unpacked values, against the conventions; it cannot be told then.
+    is_unpacked = source.dtype.kind != "f" and any(
+        np.asarray(stated[key]).dtype.kind == "f" for key in stated if key.startswith("valid")
+    )
+    source.valid_range = None if is_unpacked or (low, high) == (-math.inf, math.inf) else (low, high)
     gains, offsets = numbers("scalefactor") or [1.0], numbers("addoffset") or [0.0]
     if len(gains) > 1 or len(offsets) > 1:
         raise ValueError("its scale_factor and add_offset must each be one number")

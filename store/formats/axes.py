@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -93,19 +93,39 @@ def settle_axes(
     )
 
 
-def stack_axes(names: Sequence[str], shape: Sequence[int], hints: Hints, has_nm: bool = False) -> list[str]:
+def stack_axes(
+    names: Sequence[str], shape: Sequence[int], hints: Hints, has_nm: bool = False, has_depth: bool = False
+) -> list[str]:
     """For programs that call every stack slices or frames. Frames are bands only if they have wavelengths."""
     long = [at for at, size in enumerate(shape) if size > 1 or names[at] in ("y", "x")]
     stacked = [at for at in long if names[at] not in ("y", "x")]
     if hints.axes and len(hints.axes) == len(long):
         given = dict(zip(long, hints.axes, strict=True))
         return [given.get(at, f"axis{at}") for at in range(len(shape))]
-    if len(stacked) == 1 and (names[stacked[0]] not in ("t", "p") or has_nm or hints.wavelengths_nm):
+    if len(stacked) == 1 and (
+        names[stacked[0]] not in ("t", "p", "z" * has_depth) or has_nm or hints.wavelengths_nm
+    ):
         return ["b" if at in stacked else name for at, name in enumerate(names)]
     # A time series of plain stacks.
     slices = [at for at in stacked if names[at] == "z"] if has_nm or hints.wavelengths_nm else []
     has_bands = any(names[at] in ("b", "c") for at in stacked)
     return ["b" if at in slices and not has_bands else name for at, name in enumerate(names)]
+
+
+def read_position(
+    path: Path, names: Sequence[str], hints: Hints, read: Callable[[str, Hints], ArraySource]
+) -> ArraySource:
+    """Reads one of several like images, which is how OME's formats store positions."""
+    place = select(path, "pbyx", (len(names), 2, 1, 1), Hints(at={"p": hints.at.get("p", 0)})).fixed[0]
+    source = read(names[place], replace(hints, at={axis: at for axis, at in hints.at.items() if axis != "p"}))
+    source.further = {**source.further, "p": len(names)}
+    if "p" not in hints.at:
+        example = ",".join(f"{axis}=0" for axis in source.further)
+        source.unchosen = (
+            f"{path} has {len(names)} positions: say which, as in `at='{example}'`, or give `variable=`, "
+            f"with one of {', '.join(names)}."
+        )
+    return source
 
 
 @dataclass(frozen=True)

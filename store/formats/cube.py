@@ -38,7 +38,8 @@ class ForeignCube:
         self.places = [band for band in range(bands) if all_bands or band not in self.bad_bands]
         """Each band's place in the file."""
         self._dtype = np.dtype("uint8" if source.dtype.kind == "b" else source.dtype.name)
-        if source.no_data or source.gains or source.offsets or not self._bad.isdisjoint(self.places):
+        has_gaps = source.no_data or source.valid_range or not self._bad.isdisjoint(self.places)
+        if has_gaps or source.gains or source.offsets:
             self._dtype = np.result_type(self._dtype, np.float32)
         self.image = ImageDescription(
             name="cube",
@@ -119,6 +120,8 @@ class ForeignCube:
             pixels += source.offsets[place]
         if place in self._bad:
             pixels[:] = np.nan
+        if source.valid_range:
+            pixels[(stored < source.valid_range[0]) | (stored > source.valid_range[1])] = np.nan
         for value in source.no_data:
             # A header gives the lowest or highest float32, a usual choice, to only a few digits.
             pixels[stored / np.float64(value) > 0.9999 if abs(value) > 1e38 else stored == value] = np.nan

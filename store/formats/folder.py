@@ -26,6 +26,7 @@ COUNTS = {
     **dict.fromkeys(("t", "time", "tp", "timepoint"), "t"),
     **dict.fromkeys(("p", "pos", "position", "s", "xy"), "p"),
     **dict.fromkeys(("z", "slice"), "z"),
+    **dict.fromkeys(("subject", "patient", "animal", "mouse", "rat", "pig", "case"), "subject"),
 }
 MAX_PLAN_BYTES = 64 << 20
 
@@ -90,11 +91,14 @@ def _one_cube(path: Path, files: list[Path], hints: Hints) -> tuple[list[Path], 
     spectral = [at for at in columns if counts[at] == "b"]
     if len(set(map(tuple, numbers))) < len(files):
         raise InputError(f"{path} holds several images with the same numbers: keep one of each.")
+    if "subject" in counts.values() and not hints.axes:
+        raise _several_cubes(path, files)
     distinct = [at for at in columns if len(set(columns[at])) == len(files)]
     if hints.axes or (set(spectral) <= set(distinct) if spectral else _is_one_count(columns, counts, hints)):
         # A counter, a wavelength and an exposure may all be in one name.
         order = sorted(range(len(files)), key=numbers.__getitem__)
-        counting = [columns[at] for at in distinct if at in spectral or not spectral]
+        rising = [at for at in distinct if [columns[at][each] for each in order] == sorted(columns[at])]
+        counting = [columns[at] for at in distinct if at in (spectral or rising)]
         select(path, "byx", (len(files), 1, 1), hints)
         return [files[at] for at in order], {}, _check_gaps(path, counting, files, hints)
     axes = {counts[at]: columns[at] for at in reversed(columns) if counts[at]}
@@ -103,10 +107,7 @@ def _one_cube(path: Path, files: list[Path], hints: Hints) -> tuple[list[Path], 
         tuple(ticks[name].index(axes[name][at]) for name in axes): file for at, file in enumerate(files)
     }
     if len(places) < len(files) or "b" not in axes:
-        raise InputError(
-            f"{path} holds several cubes, or one band several times ({files[0].name} to {files[-1].name}): "
-            "give each cube its own folder. If every image is a band of one cube, give `axes='byx'`."
-        )
+        raise _several_cubes(path, files)
     selection = select(path, [*axes, "y", "x"], [*map(len, ticks.values()), 1, 1], hints)
     if selection.unchosen:
         raise InputError(f"{selection.unchosen} Each is a cube of {len(ticks['b'])} bands.")
@@ -116,6 +117,13 @@ def _one_cube(path: Path, files: list[Path], hints: Hints) -> tuple[list[Path], 
         )
     own = [places[place] for place in selection.places()]
     return own, selection.further, _check_gaps(path, [axes["b"]], own, hints)
+
+
+def _several_cubes(path: Path, files: list[Path]) -> InputError:
+    return InputError(
+        f"{path} holds several cubes, or one band several times ({files[0].name} to {files[-1].name}): "
+        "give each cube its own folder. If every image is a band of one cube, give `axes='byx'`."
+    )
 
 
 def _counted(before: str, after: str) -> str | None:

@@ -13,6 +13,7 @@ from .source import ArraySource, Hints
 
 # What NetCDF-4 calls a dimension that has no values.
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+NETCDF_FILL = {"f": 9.969209968386869e36, "d": 9.969209968386869e36}
 # Holds the chunks that neighbouring pieces share.
 CACHE_BYTES = 128 << 20
 
@@ -25,7 +26,12 @@ def read(path: Path, hints: Hints) -> ArraySource:
     file = h5py.File(path, rdcc_nbytes=CACHE_BYTES, rdcc_nslots=10007)
     arrays = {
         name: NamedArray(
-            each.shape, each.dtype, each.__getitem__, _attributes(each), _dimensions(each), each.chunks
+            each.shape,
+            each.dtype,
+            each.__getitem__,
+            _unwritten(each) | _attributes(each),
+            _dimensions(each),
+            each.chunks,
         )
         for name, each in datasets_in(file).items()
         if not as_text(each.attrs.get("NAME")).startswith(BARE_DIMENSION)
@@ -45,6 +51,12 @@ def datasets_in(file: Any) -> dict[str, Any]:
 
     file.visititems(visit)
     return found
+
+
+def _unwritten(dataset: Any) -> dict[str, Any]:
+    """What a part that was never written reads as, which NetCDF does not state unless it was chosen."""
+    is_number = dataset.dtype.kind in "iuf" and dataset.dtype.itemsize > 1
+    return {"_FillValue": dataset.fillvalue} if is_number and dataset.fillvalue else {}
 
 
 def _attributes(item: Any) -> dict[str, Any]:
@@ -78,7 +90,11 @@ def _classic_variables(path: Path) -> dict[str, NamedArray]:
     with _classic(path) as variables:
         return {
             name: NamedArray(
-                each.shape, each.data.dtype, partial(read_part, name), dict(each._attributes), each.dimensions
+                each.shape,
+                each.data.dtype,
+                partial(read_part, name),
+                {"_FillValue": NETCDF_FILL.get(each.typecode(), ())} | each._attributes,
+                each.dimensions,
             )
             for name, each in variables.items()
         }

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import tensorstore as ts
+from natsort import natsorted
 
 from ...protocols.errors import InputError
 from ..scan.chunks import kvstore
 from ..scan.layout import JOURNAL
 from ..scan.writer import write_scan
 from .arrays import honour_attributes
-from .axes import Selection, axis_named, select, settle_axes, stack_axes
+from .axes import Selection, axis_named, read_position, select, settle_axes, stack_axes
 from .source import ArraySource, Export, Hints, choose
 from .wavelengths import agreed, from_names, micrometres, to_nm
 
@@ -42,8 +43,14 @@ def read(path: Path, hints: Hints) -> ArraySource:
         honour_attributes(source, _attributes(path))
         return source
     if "multiscales" not in _attributes(path):
-        images = [child.name for child in sorted(path.iterdir()) if "multiscales" in _attributes(child)]
+        images = [child.name for child in natsorted(path.iterdir()) if "multiscales" in _attributes(child)]
+        if len(images) > 1 and not hints.variable:
+            return read_position(path, images, hints, lambda name, hints: _image(path / name, hints))
         path = path / choose(path, images, hints.variable, "image")
+    return _image(path, hints)
+
+
+def _image(path: Path, hints: Hints) -> ArraySource:
     attributes = _attributes(path)
     multiscale = attributes["multiscales"][0]
     dataset = multiscale["datasets"][0]

@@ -96,7 +96,7 @@ def written_formats() -> str:
 def read_source(path: Path, hints: "Hints") -> "ArraySource":
     """Opens another program's cube, without reading its pixels."""
     from .source import reading, say, stopped_early
-    from .wavelengths import SHORTEST_NM
+    from .wavelengths import SHORTEST_NM, rounds
 
     found = reader_for(path)
     with reading(path, found.name), warnings.catch_warnings(action="ignore"):
@@ -104,6 +104,11 @@ def read_source(path: Path, hints: "Hints") -> "ArraySource":
     nm = source.wavelengths_nm
     # One of our own plans may take a band twice.
     repeats = nm and len(set(nm)) < len(nm) and not source.notes.values
+    if nm and repeats and (count := rounds(nm)) > 1 and not (hints.axes or hints.wavelengths_nm):
+        raise InputError(
+            f"{path} goes through the same wavelengths {count} times, so it holds {count} cubes: save each on "
+            "its own. If it is one cube, give `wavelengths=`."
+        )
     if repeats or (nm and min(nm) < SHORTEST_NM):
         source.wavelengths_nm = None
     if missing := len(source.missing_bands):

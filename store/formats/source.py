@@ -97,6 +97,8 @@ class ArraySource:
     pixel_size_um: tuple[float, float] | None = None
     scale: float = 1.0
     no_data: Sequence[float] = ()
+    valid_range: tuple[float, float] | None = None
+    """Stored numbers outside it are no data either."""
     bad_bands: Sequence[int] = ()
     missing_bands: Sequence[int] = ()
     """They were planned, and never taken."""

@@ -6,6 +6,7 @@ import uuid
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ import numpy as np
 import tifffile
 
 from ...protocols.errors import InputError
-from .axes import Selection, select, settle_axes, stack_axes
+from .axes import Selection, read_position, select, settle_axes, stack_axes
 from .rasters import open_raster, read_window
 from .source import ArraySource, Export, Hints, check_length, choose, mapped
 from .tiff_metadata import Stack, describe, summary_of, wavelengths_of
+from .wavelengths import from_names
 
 # By tifffile's letters. The others are t, z, c, y and x, or have no meaning for a cube.
 AXES = {"E": "b", "R": "p", "M": "tile", "S": "colour", "P": "phase", "H": "lifetime", "A": "angle"}
@@ -39,7 +41,16 @@ def read(path: Path, hints: Hints) -> ArraySource:
 def _source(path: Path, tiff: Any, hints: Hints) -> ArraySource:
     _check_whole(path, tiff)
     _check_claims(path, tiff)
-    stack = _chosen(path, tiff, hints)
+    stacks = _stacks(tiff)
+    names = list(stacks) if hints.variable else _likely_bands(stacks)
+    if tiff.is_ome and not hints.variable and len({stacks[name].shape for name in names}) == 1 < len(names):
+        return read_position(path, names, hints, lambda name, hints: _cube(path, tiff, stacks[name], hints))
+    return _cube(path, tiff, stacks[choose(path, names, hints.variable, "image")], hints)
+
+
+def _cube(path: Path, tiff: Any, stack: Stack, hints: Hints) -> ArraySource:
+    if stack.series is not None and stack.series.kind in ("ome", "imagej"):
+        stack = _with_every_page(path, tiff, stack, hints)
     shape = stack.shape
     names = [AXES.get(letter, letter.lower()) for letter in stack.axes]
     if tiff.is_lsm:
@@ -66,11 +77,11 @@ def _source(path: Path, tiff: Any, hints: Hints) -> ArraySource:
             "yxb" if stack.axes[-1] == "S" else "byx" if 2 * shape[-1] >= shape[-2] > 1 else None,
         )
     else:
-        names = stack_axes(names, shape, hints, has_nm)
+        names = stack_axes(names, shape, hints, has_nm, "PhysicalSizeZ=" in (tiff.ome_metadata or ""))
     selection = select(path, names, shape, hints)
     source, pages = _pixels(path, tiff, stack, selection)
     source.wavelengths_nm = wavelengths_of(tiff, stack, source.size("b"), pages)
-    describe(path, tiff, stack, source, hints.unit)
+    describe(path, tiff, stack, source, hints)
     return source
 
 
@@ -91,8 +102,13 @@ def _check_claims(path: Path, tiff: Any) -> None:
         raise InputError(f"{path} claims {max(counts):,} images; a TIFF may have up to {MAX_PLANES:,}.")
 
 
-def _chosen(path: Path, tiff: Any, hints: Hints) -> Stack:
-    """Finds the bands among previews, thumbnails and masks."""
+def _stacks(tiff: Any) -> dict[str, Stack]:
+    """By the number of their first series, without what is marked as a preview or a mask."""
+    single = [each for each in tiff.series if each.kind == "ome" and each.ndim == 2]
+    if len(single) > 1 and (wavelengths := from_names([each.name for each in single])):
+        # Each band is an image of its own.
+        stack = Stack.of_pages(tiff.series.index(single[0]), [each.pages[0] for each in single])
+        return {str(stack.number): replace(stack, wavelengths_nm=wavelengths)}
     stacks: dict[str, Stack] = {}
     loose: dict[Any, list[tuple[int, Any]]] = defaultdict(list)
     # An LSM file's second series is its thumbnail.
@@ -106,14 +122,13 @@ def _chosen(path: Path, tiff: Any, hints: Hints) -> Stack:
             stacks[str(number)] = Stack(number, series.shape, series.axes, series.dtype, series)
     for found in filter(None, loose.values()):
         stacks[str(found[0][0])] = Stack.of_pages(found[0][0], [page for _, page in found])
-    bands = [name for name, each in stacks.items() if each.planes > 1 and each.dtype.kind != "b"]
-    bands = [name for name in bands if not stacks[name].is_colour] or bands
-    stack = stacks[
-        choose(path, list(stacks) if hints.variable else bands or list(stacks), hints.variable, "image")
-    ]
-    if stack.series is not None and stack.series.kind in ("ome", "imagej"):
-        return _with_every_page(path, tiff, stack, hints)
-    return stack
+    return stacks
+
+
+def _likely_bands(stacks: dict[str, Stack]) -> list[str]:
+    """A colour image beside grey ones may be their preview, so it is never taken unasked."""
+    images = [name for name, each in stacks.items() if each.dtype.kind != "b"] or list(stacks)
+    return [name for name in images if stacks[name].planes > 1 and not stacks[name].is_colour] or images
 
 
 def _with_tags(page: Any) -> Any:

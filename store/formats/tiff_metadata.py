@@ -14,7 +14,7 @@ import numpy as np
 from ...protocols.errors import InputError
 from . import ome
 from .rasters import open_raster
-from .source import ArraySource, stopped_early
+from .source import ArraySource, Hints, stopped_early
 from .wavelengths import agreed, from_names, micrometres, to_nm
 
 # The private tag in which the spectral TIFFs of ODSI-DB list their wavelengths.
@@ -33,6 +33,7 @@ class Stack:
     dtype: np.dtype
     series: Any = None
     loose: list[Any] = field(default_factory=list)
+    wavelengths_nm: tuple[float, ...] | None = None
 
     @classmethod
     def of_pages(cls, number: int, pages: list[Any]) -> "Stack":
@@ -56,6 +57,8 @@ class Stack:
 
 def wavelengths_of(tiff: Any, stack: Stack, count: int, pages: Sequence[Any]) -> tuple[float, ...] | None:
     """Gives the wavelengths of `count` bands, which lie on `pages` if each has its own."""
+    if stack.wavelengths_nm:
+        return stack.wavelengths_nm
     if tiff.is_lsm:
         edges = np.reshape(tiff.lsm_metadata.get("ChannelWavelength", ()), (-1, 2))
         return to_nm(edges.mean(axis=1), "m") if len(edges) == count else None
@@ -69,18 +72,13 @@ def wavelengths_of(tiff: Any, stack: Stack, count: int, pages: Sequence[Any]) ->
             own = [labels[page.index] for page in pages] if len(labels) > count else labels
             accounts.append(from_names([label.split("\n")[0] for label in own]))
     else:
-        tagged = (page.aspage().tags.valueof(WAVELENGTHS_TAG) for page in (tiff.pages.first, *pages[:1]))
-        accounts += [
-            to_nm(values, None)
-            for values in tagged
-            if np.asarray(values).dtype.kind in "iuf" and np.ndim(values) == 1
-        ]
+        accounts.append(_tagged(tiff, stack))
         if stack.series is None or stack.series.kind != "shaped":
             accounts += _on_each_page([page.aspage() for page in pages])
     return agreed(*(each for each in accounts if each and len(each) == count))
 
 
-def describe(path: Path, tiff: Any, stack: Stack, source: ArraySource, unit: str | None) -> None:
+def describe(path: Path, tiff: Any, stack: Stack, source: ArraySource, hints: Hints) -> None:
     """Adds the pixel size, the exposures and the meaning of the values."""
     if tiff.is_lsm:
         source.pixel_size_um = micrometres(*((tiff.lsm_metadata[f"VoxelSize{axis}"], "m") for axis in "YX"))
@@ -95,7 +93,14 @@ def describe(path: Path, tiff: Any, stack: Stack, source: ArraySource, unit: str
     if tiff.is_imagej:
         source.calibrate(*imagej_calibration(path, tiff.imagej_metadata))
     elif tiff.gdal_metadata or "GDAL_NODATA" in tiff.pages.first.tags:
-        _describe_gdal(source, path, unit)
+        _describe_gdal(source, path, hints.unit)
+    count, listed = source.size("b"), len(_tagged(tiff, stack) or ())
+    if 0 < listed < count and not hints.wavelengths_nm:
+        raise InputError(
+            f"{path} lists {listed} wavelengths for {count} like images, so some are not bands: remove those."
+        )
+    if listed > count and not stack.is_colour:
+        source.remarks.append(stopped_early(path, count, listed))
     if tiff.is_mdgel:
         raise InputError(f"{path} holds scaled or square-root counts: save it with linear values.")
     summary = summary_of(tiff)
@@ -118,6 +123,12 @@ def imagej_calibration(path: Path, metadata: Mapping[str, Any]) -> tuple[float, 
 def summary_of(tiff: Any) -> dict[str, Any]:
     """Micro-Manager's plan of the acquisition."""
     return (tiff.micromanager_metadata or {}).get("Summary", {}) if tiff.is_micromanager else {}
+
+
+def _tagged(tiff: Any, stack: Stack) -> tuple[float, ...] | None:
+    pages = (tiff.pages.first, stack.loose[0].aspage() if stack.loose else stack.series.keyframe)
+    lists = (np.asarray(page.tags.valueof(WAVELENGTHS_TAG)) for page in pages)
+    return next((to_nm(each, None) for each in lists if each.dtype.kind in "iuf" and each.ndim == 1), None)
 
 
 def _on_each_page(pages: list[Any]) -> list[tuple[float, ...] | None]:

@@ -70,9 +70,19 @@ def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
 def agreed(*accounts: Sequence[float] | None) -> tuple[float, ...] | None:
     """The first of a file's accounts of its wavelengths with no repeats, unless another contradicts it."""
     usable = [tuple(each) for each in accounts if each and len(set(each)) == len(each)]
-    if not usable or any(len(each) != len(usable[0]) for each in usable):
+    if not usable:
+        # It is passed on for what it says about the images.
+        return next((tuple(each) for each in accounts if each and rounds(each) > 1), None)
+    if any(len(each) != len(usable[0]) for each in usable):
         return None
     return usable[0] if np.allclose(usable, usable[0], rtol=0, atol=AGREEMENT_NM) else None
+
+
+def rounds(wavelengths: Sequence[float]) -> int:
+    """How many times a list goes through the same several wavelengths; 1 if it does not."""
+    distinct = list(dict.fromkeys(wavelengths))
+    count = len(wavelengths) // len(distinct)
+    return count if len(distinct) > 1 and list(wavelengths) == distinct * count else 1
 
 
 def _centres_of_ranges(names: Sequence[str]) -> tuple[float, ...] | None:

@@ -115,6 +115,19 @@ def ome_zarr(path, values, axes, written=np.s_[:]):
     group.attrs["ome"] = {"multiscales": [multiscale], "omero": {"channels": [{"label": n} for n in NAMES]}}
 
 
+def ome_images(path, images):
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(PREVIEW)
+        for values, metadata in images:
+            tiff.write(values, metadata=metadata)
+
+
+def ome_zarr_positions(path):
+    zarr.open_group(path, mode="w")
+    for name, values in zip(("9", "10"), SERIES, strict=True):
+        ome_zarr(path / name, values, "cyx")
+
+
 TAG = {"extratags": [(65000, "f", 5, NM, False)]}
 STEPS = 'Start="500" End="580" Step="20" Unit="nm">'
 ONE_CUBE = {
@@ -153,6 +166,8 @@ ONE_CUBE = {
     "ranges.ome.tif": lambda path: ome(path, channels={"Name": [f"{nm - 5}-{nm + 5} nm" for nm in NM]}),
     **{f"modulo-{axis}.ome.tif": lambda path, axis=axis: modulo(path, axis, 5, STEPS) for axis in "CZT"},
     "labels.ome.tif": lambda path: modulo(path, "T", 5, ">" + "".join(f"<Label>{nm}</Label>" for nm in NM)),
+    "each.ome.tif": lambda path: ome_images(path, [(CUBE[b], {"Name": NAMES[b]}) for b in range(5)]),
+    "timed": lambda path: folder(path, lambda b: f"12-{10 + b // 3}-{(57 + b) % 60:02}_{NAMES[b]}.png"),
     "counted": lambda path: folder(path, lambda b: f"{b:03}_{NAMES[b]}_{10 + b // 3}ms.png"),
 }
 
@@ -193,6 +208,10 @@ TWO_CUBES = {
     "t-slices.tif": lambda path: tifffile.imwrite(
         path, SERIES, imagej=True, metadata={"axes": "TZYX", "Labels": NAMES * 2}
     ),
+    "p.ome.tif": lambda path: ome_images(
+        path, [(each, {"axes": "CYX", "Channel": {"Name": NAMES}}) for each in SERIES]
+    ),
+    "p.zarr": ome_zarr_positions,
     "t.zarr": lambda path: ome_zarr(path, SERIES, "tcyx"),
     "t-mmstack": lambda path: write_mmstack(path, SERIES, NAMES),
     "p-ndtiff": lambda path: write_ndtiff(
@@ -253,6 +272,31 @@ def test_a_folder_that_is_not_one_whole_cube_is_refused(tmp_path, name, message)
         open_cube(tmp_path / "a")
     if message[0] == "2":
         np.testing.assert_array_equal(pixels(open_cube(tmp_path / "a", at={message[2]: 1})), CUBE)
+
+
+def test_a_tiff_that_is_not_one_cube_is_refused(tmp_path):
+    ome(tmp_path / "twice.ome.tif", SERIES.reshape(10, 6, 7), channels={"Name": NAMES * 2})
+    ome(
+        tmp_path / "z.ome.tif", CUBE, "ZYX", {}, lambda xml: xml.replace("SizeZ=", 'PhysicalSizeZ="2" SizeZ=')
+    )
+    pages(tmp_path / "preview.tif", before=[(CUBE[0], TAG)])
+    pages(tmp_path / "one.tif", CUBE[:1], before=[(PREVIEW, {})])
+    for name, message in {
+        "twice.ome.tif": "holds 2 cubes",
+        "z.ome.tif": "5 focal planes",
+        "preview.tif": "5 wavelengths for 6",
+        "one.tif": "`variable=`",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            pixels(open_cube(tmp_path / name))
+
+
+def test_values_that_are_out_of_range_or_were_never_written(tmp_path):
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        data = file.create_dataset("a", CUBE.shape, "f4", fillvalue=9.96921e36)
+        data[:3], data.attrs["valid_min"] = CUBE[:3], 500
+    expected = np.where((CUBE < 500) | (np.arange(5) > 2)[:, None, None], np.nan, CUBE)
+    np.testing.assert_array_equal(pixels(open_cube(tmp_path / "a.nc", axes="byx")), expected)
 
 
 def test_a_gap_in_wavelengths_is_said(tmp_path, caplog):
