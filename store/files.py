@@ -1,6 +1,7 @@
 """Reads files of limited size, and writes files so that a crash leaves the old state or the new one."""
 
 import errno
+import logging
 import os
 import shutil
 import tempfile
@@ -176,6 +177,8 @@ def read_text(path: Path, limit: int) -> str:
     """UTF-8, UTF-16 or Windows-1252, without its byte-order mark and with `\\n` for every line end."""
     from bs4.dammit import UnicodeDammit
 
+    # It logs each encoding that it tries in vain.
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
     text = UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not text: save it as UTF-8.")

@@ -22,7 +22,7 @@ AXIS_WORDS = {
     **dict.fromkeys(("p", "position"), "p"),
     **dict.fromkeys(("z", "depth", "slice"), "z"),
 }
-NOUNS = {"t": "time points", "p": "positions", "z": "focal planes", "c": "channels"}
+NOUNS = {"t": "time points", "p": "positions", "z": "focal planes", "c": "channels", "tile": "tiles"}
 Place = tuple[int, ...]
 
 

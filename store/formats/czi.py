@@ -1,5 +1,6 @@
 """Zeiss's CZI files."""
 
+import math
 import re
 import weakref
 from collections import defaultdict
@@ -12,7 +13,7 @@ import czifile
 import numpy as np
 
 from ...protocols.errors import InputError
-from .axes import select, stack_axes
+from .axes import Place, select, stack_axes
 from .source import ArraySource, Hints
 from .wavelengths import agreed, from_names, micrometres, to_nm
 
@@ -21,32 +22,40 @@ ZSTD, ZSTD_WITH_HEADER = 5, 6
 
 
 def read(path: Path, hints: Hints) -> ArraySource:
-    """Each tile of a mosaic is a cube of its own: they overlap, and are not stitched."""
     file: Any = czifile.CziFile(str(path))
     weakref.finalize(file, file._fh.close)
     # Smaller copies, for zooming out, are stored at less than their size.
     blocks = [each for each in file.subblock_directory if each.stored_shape == each.shape]
-    kinds = {(each.shape[-3:], each.dtype, each.axes[-3:]) for each in blocks}
-    if len(kinds) != 1 or blocks[0].shape[-1] != 1 or blocks[0].axes[-3:] != "YX0":
-        raise InputError(f"{path} must hold grey images, all of one size and depth.")
-    (rows, columns, _), dtype = blocks[0].shape[-3:], np.dtype(blocks[0].dtype)
+    if len({each.dtype for each in blocks}) != 1 or any(
+        each.shape[-1] != 1 or each.axes[-3:] != "YX0" for each in blocks
+    ):
+        raise InputError(f"{path} must hold grey images, all of one depth.")
     starts = [{each.dimension: each.start for each in block.dimension_entries} for block in blocks]
-    keys = [key for key in dict.fromkeys(key for each in starts for key in each) if key not in ("Y", "X")]
+    keys = [
+        key for key in dict.fromkeys(key for each in starts for key in each) if key not in ("Y", "X", "M")
+    ]
+    pieces = _by_plane(blocks, starts, keys)
+    if not all(map(_fit_together, pieces.values())):
+        # The tiles of a mosaic overlap, and are not stitched: each is a cube of its own.
+        keys.append("M")
+        pieces = _by_plane(blocks, starts, keys)
+    sizes = {_extent(each)[1] for each in pieces.values()}
+    if len(sizes) != 1 or not all(map(_fit_together, pieces.values())):
+        raise InputError(f"{path} has images that overlap or differ in size: save one scene, stitched.")
+    ((rows, columns),), dtype = sizes, np.dtype(blocks[0].dtype)
     metadata = ElementTree.fromstring(file.metadata() or "<none/>")
     channels = metadata.findall(".//Information/Image/Dimensions/Channels/Channel")
-    ticks = defaultdict(set, {"C": set(range(len(channels)))})
-    for each in starts:
-        for key in keys:
-            ticks[key].add(each.get(key, 0))
-    index = {key: {value: at for at, value in enumerate(sorted(ticks[key]))} for key in keys}
+    ticks = [
+        {place[axis] for place in pieces} | set(range(len(channels)) if key == "C" else ())
+        for axis, key in enumerate(keys)
+    ]
+    index = [{value: at for at, value in enumerate(sorted(each))} for each in ticks]
     planes = {
-        tuple(index[key][each.get(key, 0)] for key in keys): partial(_pixels, file, block)
-        for each, block in zip(starts, blocks, strict=True)
+        tuple(index[axis][value] for axis, value in enumerate(place)): partial(_plane, file, each)
+        for place, each in pieces.items()
     }
-    if len(planes) < len(blocks):
-        raise InputError(f"{path} stores its images in pieces: stitch them in ZEN, or export OME-TIFF.")
     names = [*(AXES.get(key, key.lower()) for key in keys), "y", "x"]
-    shape = [*(len(index[key]) for key in keys), rows, columns]
+    shape = [*map(len, index), rows, columns]
     selection = select(path, stack_axes(names, shape, hints) if hints.axes else names, shape, hints)
     source = selection.of_planes(dtype, planes)
     if len(channels) == source.size("b"):
@@ -68,8 +77,37 @@ def _wavelengths(channels: list[ElementTree.Element]) -> tuple[float, ...] | Non
     return agreed(stated, from_names([each.get("Name", "") for each in channels]))
 
 
-def _pixels(file: Any, block: Any) -> np.ndarray:
-    """Takes `file` so that it stays open. czifile predates ZEN's default compression."""
+def _by_plane(blocks: list[Any], starts: list[dict[str, int]], keys: list[str]) -> dict[Place, list[Any]]:
+    pieces = defaultdict(list)
+    for block, start in zip(blocks, starts, strict=True):
+        pieces[tuple(start.get(key, 0) for key in keys)].append(block)
+    return pieces
+
+
+def _extent(pieces: list[Any]) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The first row and column that the pieces cover, and how many."""
+    first = np.min([each.start[-3:-1] for each in pieces], axis=0)
+    last = np.max([np.add(each.start[-3:-1], each.shape[-3:-1]) for each in pieces], axis=0)
+    return first, tuple((last - first).tolist())
+
+
+def _fit_together(pieces: list[Any]) -> bool:
+    """A large image is stored in pieces that leave no gap and do not overlap."""
+    return sum(math.prod(each.shape) for each in pieces) == math.prod(_extent(pieces)[1])
+
+
+def _plane(file: Any, pieces: list[Any]) -> np.ndarray:
+    """Takes `file` so that it stays open."""
+    first, size = _extent(pieces)
+    plane = np.zeros(size, pieces[0].dtype)
+    for each in pieces:
+        (top, left), (rows, columns) = each.start[-3:-1] - first, each.shape[-3:-1]
+        plane[top : top + rows, left : left + columns] = _pixels(each).reshape(rows, columns)
+    return plane
+
+
+def _pixels(block: Any) -> np.ndarray:
+    """czifile predates ZEN's default compression."""
     segment = block.data_segment()
     if block.compression not in (ZSTD, ZSTD_WITH_HEADER):
         return segment.data(resize=False)

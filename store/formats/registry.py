@@ -106,8 +106,8 @@ def read_source(path: Path, hints: "Hints") -> "ArraySource":
     repeats = nm and len(set(nm)) < len(nm) and not source.notes.values
     if nm and repeats and (count := rounds(nm)) > 1 and not (hints.axes or hints.wavelengths_nm):
         raise InputError(
-            f"{path} goes through the same wavelengths {count} times, so it holds {count} cubes: save each on "
-            "its own. If it is one cube, give `wavelengths=`."
+            f"{path} goes through the same wavelengths {count} times, so it holds {count} cubes: "
+            "save each on its own. If it is one cube, give `wavelengths=`."
         )
     if repeats or (nm and min(nm) < SHORTEST_NM):
         source.wavelengths_nm = None

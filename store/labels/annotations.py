@@ -63,7 +63,7 @@ def _labelme(path: Path, content: dict[str, Any], shape: tuple[int, int] | None)
         )
     outlines = []
     for each in content["shapes"]:
-        name, kind = str(each["label"]).strip(), each.get("shape_type") or "polygon"
+        name, kind = each["label"].strip(), each.get("shape_type") or "polygon"
         points = np.array(each["points"], float)
         if kind == "rectangle":
             (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)

@@ -1,5 +1,6 @@
 """Files of other instruments and programs, written by their own libraries where there are any."""
 
+import itertools
 import json
 import logging
 import struct
@@ -41,6 +42,15 @@ def czi(path, series=SERIES[1:], **options):
         for t, band in np.ndindex(series.shape[:2]):
             file.write(series[t, band][..., None], plane={"T": t, "C": band})
         file.write_metadata(channel_names=dict(enumerate(NAMES)), scale_x=2e-6, scale_y=2e-6)
+
+
+def czi_tiles(path, corners):
+    from pylibCZIrw import czi
+
+    with czi.create_czi(str(path)) as file:
+        for band, (left, right) in itertools.product(range(5), corners):
+            file.write(CUBE[band, :, left:right, None].copy(), location=(left - 3, 9), plane={"C": band})
+        file.write_metadata(channel_names=dict(enumerate(NAMES)))
 
 
 def hdf5(path, values=YXB, labels="", **options):
@@ -134,6 +144,7 @@ ONE_CUBE = {
     "a.czi": czi,
     "zstd0.czi": lambda path: czi(path, compression_options="zstd0:"),
     "zstd1.czi": lambda path: czi(path, compression_options="zstd1:PreProcess=HiLoByteUnpack"),
+    "pieces.czi": lambda path: czi_tiles(path, [(0, 4), (4, 7)]),
     "a.lif": lambda path: write_lif(path, SERIES[1:], NM),
     "a.nd2": lambda path: write_nd2(path, SERIES[1:], NM),
     "a.h5": hdf5,
@@ -388,6 +399,13 @@ def test_netcdf_packing_agrees_with_xarray(tmp_path):
     values = np.where(CUBE > 3500, np.nan, CUBE / 4000)
     netcdf(path := tmp_path / "a.nc", values, dtype="i2", scale_factor=1e-4, add_offset=0.5, _FillValue=-9999)
     np.testing.assert_allclose(pixels(open_cube(path)), xarray.load_dataset(path).cube, atol=1e-6)
+
+
+def test_tiles_that_overlap_are_not_stitched(tmp_path):
+    czi_tiles(path := tmp_path / "a.czi", [(0, 4), (3, 7)])
+    with pytest.raises(InputError, match="2 tiles"):
+        open_cube(path)
+    np.testing.assert_array_equal(pixels(open_cube(path, at="tile=1")), CUBE[..., 3:])
 
 
 def test_tivita(tmp_path):
