@@ -6,6 +6,7 @@ from .analysis.cubes import open as open
 from .analysis.measuring.figures import image_figure as image_figure
 from .analysis.measuring.figures import save_figure as save_figure
 from .analysis.measuring.figures import spectra_figure as spectra_figure
+from .analysis.measuring.follow_up import align as align
 from .analysis.measuring.maps import index as index
 from .analysis.measuring.maps import spectral_angle as spectral_angle
 from .analysis.measuring.sizes import measure_lesions as measure_lesions

@@ -47,6 +47,7 @@ COMMANDS = {
     "angle": "data.spectral:angle",
     "measure": "data.measure:measure",
     "figure": "data.measure:figure",
+    "align": "data.measure:align",
     "annotate": "data.measure:annotate",
     "select-bands": "models.select_bands:select_bands",
     "region-spectra": "models.select_bands:region_spectra",

@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 
 from .base import FrozenModel, Name, UserConfig
 from .data.events import with_fixed_bands
+from .data.notes import ScanNotes
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .models.model import ModelHeader
@@ -266,6 +267,15 @@ class Findings(FrozenModel):
 
 class GetFindings(Command[Findings], ScanChoice, command="findings"):
     """All results of a scan's stages other than its products."""
+
+
+class Annotate(Command[ScanNotes], ScanChoice, command="annotate", writes=True):
+    """Adds a note or fields to a scan, or corrects its subject, and gives all that it has."""
+
+    note: str | None = None
+    fields: dict[str, str] = Field(default_factory=dict)
+    """An empty value removes one."""
+    subject: str | None = None
 
 
 class ModelEntry(FrozenModel):

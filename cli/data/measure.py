@@ -1,4 +1,4 @@
-"""`bandloom measure` gives sizes, `figure` draws them, and `annotate` adds notes to a scan."""
+"""`bandloom measure` gives sizes, `figure` draws them; `align` and `annotate` serve studies over time."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -114,6 +114,28 @@ def figure(
         )
     figures.save_figure(drawn, out, overwrite)
     emit(as_json, {"figure": out.absolute()}, {"Figure": out})
+
+
+@takes_cube
+def align(
+    later: Annotated[Path, typer.Argument(metavar="LATER")],
+    onto: Annotated[Path, typer.Option(metavar="EARLIER", help="An earlier cube of the same subject.")],
+    out: Annotated[Path, typer.Option(help="The later cube, on the earlier one's pixels.")],
+    as_json: Json = False,
+    *,
+    cube_options: CubeOptions,
+) -> None:
+    """Register a later scan onto an earlier one."""
+    from ...analysis.cubes import open_image
+    from ...analysis.measuring import follow_up
+    from ...analysis.reports.exports import export_calibrated
+    from ...store.formats.export import check_cube_path
+
+    check_cube_path(out)
+    found = follow_up.align(open_image(later, **cube_options), open_image(onto, **cube_options))
+    with progress_bar("Writing") as report:
+        export_calibrated(found.cube, out, progress=report)
+    emit(as_json, {"out": out.absolute(), "transform": found.transform}, {"Written": out})
 
 
 def annotate(

@@ -1,5 +1,6 @@
 """`bandloom unmix`, and `bandloom truth`, which makes labels by unmixing GFP from autofluorescence."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -168,7 +169,7 @@ def _report_components(
 
 
 def _report_consistency(
-    found: "dict[str, Consistency]", cubes: "list[FrameSource]", out: Path | None
+    found: "dict[str, Consistency]", cubes: "Sequence[FrameSource]", out: Path | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     wavelengths = cubes[0].image.wavelengths_nm
     by_method = {

@@ -22,6 +22,7 @@ from ...store.files import write_durably
 from ...store.model import load_model
 from ...store.scan import StoredScan, is_scan, results
 from ...store.scan.layout import read_description
+from ...store.scan.notes import with_corrected_subject
 from .authenticator import Caller
 
 ID = re.compile(r"\d{8}-\d{6}-\d{3}[0-9a-f]{5}")
@@ -118,6 +119,7 @@ class ScanCatalogue:
             if stored is None or scan != stored.description.id != read_description(path).id:
                 stored = StoredScan(path)
             stored.journal.refresh()
+            stored.description = with_corrected_subject(stored.description, path)
             self._open[path] = stored
             if len(self._open) > OPEN_SCANS:
                 self._open.popitem(last=False)

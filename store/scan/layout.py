@@ -13,7 +13,7 @@ from ...protocols.errors import DamagedError, InputError
 from ...protocols.scan import FORMAT_VERSION, ScanDescription
 from ..files import write_durably
 from .chunks import on_axes
-from .notes import read_notes
+from .notes import with_corrected_subject
 
 # An acquisition's name never starts with an underscore, so these cannot collide with one.
 JOURNAL = "_journal.jsonl"
@@ -63,8 +63,7 @@ def read_description(path: Path) -> ScanDescription:
         description = ScanDescription.model_validate(written)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedError(f"{path / 'zarr.json'} is missing or damaged: restore it from a copy.") from error
-    corrected = read_notes(path).subject
-    return description.model_copy(update={"subject": corrected}) if corrected else description
+    return with_corrected_subject(description, path)
 
 
 NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"

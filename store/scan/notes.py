@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...protocols.data.notes import ScanNotes
 from ...protocols.errors import DamagedError, InputError
+from ...protocols.scan import ScanDescription
 from ..files import write_durably
 from ..windows import patiently
 
@@ -21,6 +22,11 @@ def read_notes(scan: str | Path) -> ScanNotes:
         )
     except ValueError as error:
         raise DamagedError(f"{path} is damaged: restore it from a copy.") from error
+
+
+def with_corrected_subject(description: ScanDescription, scan: Path) -> ScanDescription:
+    corrected = read_notes(scan).subject
+    return description.model_copy(update={"subject": corrected}) if corrected else description
 
 
 def annotate(

@@ -6,14 +6,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import bandloom as bl
 from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
+from bandloom.protocols.commands import Annotate, Describe
+from bandloom.protocols.data.lesions import Lesions
+from bandloom.protocols.data.notes import ScanNotes
 from bandloom.protocols.errors import InputError
 from bandloom.protocols.frames import ClassMap, MapHeader
 from bandloom.store.cubes import open_cube
 from bandloom.store.model import load_model, save_model
+from bandloom.store.tables.study import Entry
 from tests.rigs import BANDS, simulated, until
 
 TUMOUR = 2
@@ -60,6 +65,30 @@ def test_maps_sharpen_live_and_the_stored_scan_gives_the_same_one(rig, model):
     assert job.has_map and not job.error
     np.testing.assert_array_equal(rig.client.map(job).labels, maps[-1].labels)
     np.testing.assert_array_equal(classify(open_cube(job.path), load_model(model)).labels, maps[-1].labels)
+
+
+def test_a_live_scan_is_measured_annotated_and_tabled(rig, model, tmp_path):
+    rig.bench.set_subject(27)
+    options = {"indices": {"formulas": {"blood": "A545 - A650"}}}
+    plan = bl.Plan.parse({"acquisitions": [{"bands": BANDS}], "stage_options": options}, "test")
+    job = rig.client.scan(plan, model=model, subject="Smith")
+    (live,) = Lesions.among(rig.client.findings(job)).values()
+    cube, largest = bl.open(job.path), live.lesions[0]
+    assert live == bl.measure_lesions(cube)
+    tumour = rig.bench.truth().labels == TUMOUR
+    assert largest.area_mm2 == pytest.approx(tumour.sum() * np.prod(cube.image.pixel_size_um) / 1e6, rel=0.05)
+    assert largest.means["blood"] == pytest.approx(
+        np.nanmean(bl.index(cube, "A545 - A650").values[tumour]), 0.03
+    )
+
+    kept = rig.client.call(Annotate(scan=job.id, note="ulcer", fields={"weight_g": "21"}, subject="m7"))
+    assert kept.earlier_subjects == ("Smith",)
+    assert rig.client.call(Describe(scan=job.id)).description.subject == "m7"
+    (row,) = bl.measure_study(bl.Study([Entry("m7", job.path, None)])).rows
+    assert (row["day"], row["weight_g"], row["scan_notes"]) == (0, "21", "ulcer")
+    assert row["area_mm2"] == largest.area_mm2
+    bl.export_raw(job.path, tmp_path / "shared.zarr", anonymous=True)
+    assert bl.read_notes(tmp_path / "shared.zarr") == ScanNotes()
 
 
 def test_a_scan_that_its_model_cannot_classify_is_poor(rig, model):

@@ -7,13 +7,14 @@ import numpy as np
 
 from ....cubes.cube import Cube
 from ....protocols import commands
+from ....protocols.data.notes import ScanNotes
 from ....protocols.errors import BandloomError, InputError
 from ....protocols.products import MAP_PRODUCTS, Product, ProductHeader, as_class_map, choose
 from ....protocols.rpc.status import Job
 from ....protocols.rpc.wire import MAX_PART_BYTES
 from ....store.files import new_path
 from ....store.model import load_model, model_from_bytes
-from ....store.scan import StoredScan, results
+from ....store.scan import StoredScan, notes, results
 from ..catalogue import stored_job
 from ..server import Call, Result
 from .table import Services, handler
@@ -109,6 +110,12 @@ def scans(services: Services, command: commands.GetScans, call: Call) -> command
 def findings(services: Services, command: commands.GetFindings, call: Call) -> commands.Findings:
     scan = services.catalogue.open(command.scan, call.caller)
     return commands.Findings(findings=tuple(results.load_findings(scan.path)))
+
+
+@handler
+def annotate(services: Services, command: commands.Annotate, call: Call) -> ScanNotes:
+    scan = services.catalogue.open(command.scan, call.caller)
+    return notes.annotate(scan.path, command.note, command.fields, command.subject)
 
 
 @handler
