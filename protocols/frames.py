@@ -68,6 +68,10 @@ class FrameHeader(FrozenModel):
     """The frames could not show that this is the same subject, and the operator vouched for it."""
     transform: Affine | None = None
     """Set by registration: takes the reference band's x, y to this frame's."""
+    deformation_px: float | None = unless_default(None)
+    """Set where registration added a field to the transform: the furthest that the field moved a pixel."""
+    misaligned: float = unless_default(0.0)
+    """The share of the view that the field left misaligned, and that is NaN for it."""
     usable: bool = True
     """Cleared by a stage that finds the frame blank or cannot align it."""
 

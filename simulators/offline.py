@@ -18,6 +18,7 @@ from .optics.spectra import OPEN, XENON, Beam, Optic, filter_transmission, usual
 from .optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 from .phantom import Grade, make_mucosa, usual_grade
 from .scenes.canvas import FULL_SHAPE, Canvas, lesion_and_normal
+from .scenes.deformation import Deformation, true_field
 from .scenes.motion import Motion
 from .scenes.scene import Scene
 from .section import SLIDE_TRANSMITTANCE
@@ -129,8 +130,11 @@ class _FieldImage(_RawImage):
         return self._renderer.reflectance(self.scene, self._beams[index])
 
     def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray:
-        beam = self._beams[index].times(exposure_ms)
-        return self._renderer.electrons(target, [beam], self.transforms[index])
+        beams = [self._beams[index].times(exposure_ms)]
+        return self._renderer.electrons(target, beams, self.transforms[index], self._shifts(index))
+
+    def _shifts(self, index: int) -> np.ndarray | None:
+        return None
 
     def _place(self, index: int) -> dict[str, Any]:
         return {"wavelength_nm": self.image.wavelengths_nm and self.image.wavelengths_nm[index]}
@@ -146,6 +150,7 @@ class SimulatedCube(_FieldImage):
         seed: int = 0,
         moving: bool = True,
         mode: Literal["reflectance", "fluorescence"] = "reflectance",
+        deformation_px: float = 0.0,
     ) -> None:
         bands = tuple(float(nm) for nm in wavelengths_nm)
         excited = mode == "fluorescence"
@@ -158,6 +163,18 @@ class SimulatedCube(_FieldImage):
         starts_ms = np.cumsum([0, *(ms + _BETWEEN_FRAMES_MS for ms in self.exposures_ms[:-1])])
         motion = Motion(scene.shape, (seed, _MOTION))
         self.transforms = np.stack([motion.pose(ms / 1000) if moving else STILL for ms in starts_ms])
+        self._starts_s = starts_ms / 1000
+        key = (seed, _MOTION, 1)
+        self._deformation = Deformation(scene.shape, deformation_px, key) if deformation_px else None
+
+    def field(self, index: int) -> np.ndarray:
+        """Rows, columns, 2: the true x, y shift from each pixel of the scene to its place in this band."""
+        shifts = self._shifts(index)
+        rigid = np.zeros((*self.scene.shape, 2), np.float32)
+        return true_field(self.transforms[index], rigid if shifts is None else shifts)
+
+    def _shifts(self, index: int) -> np.ndarray | None:
+        return self._deformation.shifts(self._starts_s[index]) if self._deformation and index else None
 
 
 class PushbroomCube(_RawImage):

@@ -33,25 +33,33 @@ _dot = masked_dot(AREA)
 @compiled()
 def cut(pixels: np.ndarray, centres: np.ndarray, transform: np.ndarray, out: np.ndarray) -> None:
     """Samples the patch around each transformed centre into a row of `out`; NaN outside the picture."""
-    last_x, last_y = np.float32(pixels.shape[1] - 1), np.float32(pixels.shape[0] - 1)
-    step_x, step_y, one = np.float32(transform[0, 0]), np.float32(transform[1, 0]), np.uint32(1)
     for patch in range(len(centres)):
         left = centres[patch, 0] - (SIDE - 1) / 2
         for row in range(SIDE):
             top = centres[patch, 1] - (SIDE - 1) / 2 + row
-            x = np.float32(transform[0, 0] * left + transform[0, 1] * top + transform[0, 2])
-            y = np.float32(transform[1, 0] * left + transform[1, 1] * top + transform[1, 2])
-            for column in range(SIDE):
-                value = _NAN
-                if (x >= 0) & (x < last_x) & (y >= 0) & (y < last_y):
-                    i, j = np.uint32(y), np.uint32(x)
-                    across, down = x - np.float32(j), y - np.float32(i)
-                    upper = pixels[i, j] + across * (pixels[i, j + one] - pixels[i, j])
-                    lower = pixels[i + one, j] + across * (pixels[i + one, j + one] - pixels[i + one, j])
-                    value = upper + down * (lower - upper)
-                out[patch, row * SIDE + column] = value
-                x += step_x
-                y += step_y
+            x = transform[0, 0] * left + transform[0, 1] * top + transform[0, 2]
+            y = transform[1, 0] * left + transform[1, 1] * top + transform[1, 2]
+            cut_row(pixels, x, y, transform[0, 0], transform[1, 0], out, patch, row)
+
+
+@compiled(inline="always")
+def cut_row(
+    pixels: np.ndarray, left: float, top: float, run: float, rise: float, out: np.ndarray, patch: int, row: int
+) -> None:
+    """Samples one row of a patch, from `left`, `top` in steps of `run`, `rise`."""
+    last_x, last_y, one = np.float32(pixels.shape[1] - 1), np.float32(pixels.shape[0] - 1), np.uint32(1)
+    x, y, step_x, step_y = np.float32(left), np.float32(top), np.float32(run), np.float32(rise)
+    for column in range(SIDE):
+        value = _NAN
+        if (x >= 0) & (x < last_x) & (y >= 0) & (y < last_y):
+            i, j = np.uint32(y), np.uint32(x)
+            across, down = x - np.float32(j), y - np.float32(i)
+            upper = pixels[i, j] + across * (pixels[i, j + one] - pixels[i, j])
+            lower = pixels[i + one, j] + across * (pixels[i + one, j + one] - pixels[i + one, j])
+            value = upper + down * (lower - upper)
+        out[patch, row * SIDE + column] = value
+        x += step_x
+        y += step_y
 
 
 @compiled()

@@ -39,6 +39,11 @@ class Tracker:
         self._view = self._extent = whole_view(reference)
         self._anchor_on(reference, np.eye(3))
 
+    @property
+    def may_be_dye(self) -> bool:
+        """Whether the last band may rightly have nothing in common with those before it."""
+        return self._may_be_dye
+
     def follow(self, band: Pyramid) -> np.ndarray | None:
         """The band's 3x3 transform: the identity until the subject has moved, None if it is unknown."""
         self._may_be_dye = self._mode == "fluorescence" or (self._mode is None and is_sparse(band))

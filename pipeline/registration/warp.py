@@ -1,5 +1,7 @@
 """Resamples a band onto the reference band's pixels."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,7 @@ from ..compute.buffers import kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
 from ..compute.simd import prefetch
+from .field import Field, fill_places
 
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
@@ -24,17 +27,73 @@ def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, whole_size:
     source = kernel_input(pixels)
     in_halves(lambda rows: _bilinear(source, transform, out, rows.start, rows.stop), len(out), out.size)
     if (whole_size or pixels.size) <= MOST_PIXELS_FOR_LANCZOS:
-        sharp = _resample(pixels, transform, cv2.INTER_LANCZOS4)
-        # Held within the nearest pixels' range, so that it cannot ring beside glare.
-        lowest = _resample(cv2.erode(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
-        highest = _resample(cv2.dilate(pixels, _NEIGHBOURS), transform, cv2.INTER_NEAREST)
-        np.minimum(np.maximum(sharp, lowest, out=sharp), highest, out=sharp)
-        np.copyto(out, sharp, where=(sharp == sharp) & (out == out))
+        size, border = pixels.shape[::-1], cv2.BORDER_REPLICATE
+        _sharpen(
+            pixels,
+            out,
+            lambda each, how: cv2.warpAffine(each, transform[:2], size, None, how | cv2.WARP_INVERSE_MAP, border),
+        )
 
 
-def _resample(pixels: np.ndarray, transform: np.ndarray, method: int) -> np.ndarray:
-    flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(pixels, transform[:2], pixels.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+def deform(
+    pixels: np.ndarray, transform: np.ndarray, field: Field, out: np.ndarray, top: int, whole_size: int
+) -> None:
+    """As `warp`, with a field added, for a band's rows from `top`. Pixels left misaligned are NaN too."""
+    source, values = kernel_input(pixels), field.values.astype(np.float32)
+    limit = np.float32(field.tolerance_px)
+
+    def fill(rows: slice) -> None:
+        _deform(source, transform, values, field.reduction, limit, top, rows.start, out[rows])
+
+    in_halves(fill, len(out), out.size)
+    if whole_size <= MOST_PIXELS_FOR_LANCZOS:
+        places = np.empty((3, *out.shape), np.float32)
+        fill_places(transform, values, field.reduction, top, places)
+        xs, ys = places[0], places[1] - np.float32(top)
+        _sharpen(pixels, out, lambda each, how: cv2.remap(each, xs, ys, how, None, cv2.BORDER_REPLICATE))
+
+
+def _sharpen(pixels: np.ndarray, out: np.ndarray, resample: Callable[[np.ndarray, int], np.ndarray]) -> None:
+    sharp = resample(pixels, cv2.INTER_LANCZOS4)
+    # Held within the nearest pixels' range, so that it cannot ring beside glare.
+    lowest = resample(cv2.erode(pixels, _NEIGHBOURS), cv2.INTER_NEAREST)
+    highest = resample(cv2.dilate(pixels, _NEIGHBOURS), cv2.INTER_NEAREST)
+    np.minimum(np.maximum(sharp, lowest, out=sharp), highest, out=sharp)
+    np.copyto(out, sharp, where=(sharp == sharp) & (out == out))
+
+
+@compiled(error_model="numpy")
+def _deform(
+    pixels: np.ndarray,
+    transform: np.ndarray,
+    values: np.ndarray,
+    reduction: int,
+    limit: np.float32,
+    top: int,
+    first_row: int,
+    out: np.ndarray,
+) -> None:
+    """Three passes over each row, so that all but the gathering is done in vectors."""
+    rows, columns = pixels.shape
+    source, places = pixels.reshape(-1), np.empty((3, 1, columns), np.float32)
+    xs, ys, left, starts = places[0, 0], places[1, 0], places[2, 0], np.empty(columns, np.uint32)
+    zero, half, last_x, last_y = np.float32(0), np.float32(0.5), np.float32(columns - 1), np.float32(rows - 1)
+    one, below, offset = np.uint64(1), np.uint64(columns), np.float32(top)
+    for row in range(len(out)):
+        fill_places(transform, values, reduction, top + first_row + row, places)
+        for k in range(columns):
+            x, y = xs[k], ys[k] - offset
+            inner_x, inner_y = min(max(x, zero), last_x), min(max(y, zero), last_y)
+            j, i = np.int32(min(inner_x, last_x - half)), np.int32(min(inner_y, last_y - half))
+            is_known = (abs(x - inner_x) <= half) & (abs(y - inner_y) <= half) & (left[k] <= limit)
+            starts[k] = i * np.int32(columns) + j
+            xs[k] = inner_x - np.float32(j) if is_known else np.float32(np.nan)
+            ys[k] = inner_y - np.float32(i)
+        for k in range(columns):
+            at = np.uint64(starts[k])
+            upper = source[at] + xs[k] * (source[at + one] - source[at])
+            lower = source[at + below] + xs[k] * (source[at + below + one] - source[at + below])
+            out[row, k] = upper + ys[k] * (lower - upper)
 
 
 @compiled(error_model="numpy")

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ..cameras.sensor import Ccd
+from ..scenes.deformation import resting_places
 from ..scenes.scene import Scene, blend, emitted
 from .spectra import Beam, LightSource
 
@@ -28,9 +29,18 @@ class Renderer:
         self._flats: dict[LightSource, np.ndarray] = {}
         self._speculars = WeakKeyDictionary[Scene, np.ndarray]()
 
-    def electrons(self, target: Scene | float, beams: Sequence[Beam], pose: np.ndarray = STILL) -> np.ndarray:
-        """Each pixel's mean charge from a scene in a pose, or from a plain target of some reflectance."""
-        images = [self._lit_by(beam, target, pose) for beam in beams]
+    def electrons(
+        self,
+        target: Scene | float,
+        beams: Sequence[Beam],
+        pose: np.ndarray = STILL,
+        shifts: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Each pixel's mean charge from a scene in a pose, or from a plain target of some reflectance.
+
+        `shifts` are those of a `Deformation`.
+        """
+        images = [self._lit_by(beam, target, pose, shifts) for beam in beams]
         return sum(images[1:], images[0]) if images else np.zeros(self.sensor.shape, np.float32)
 
     def reflectance(self, scene: Scene, beam: Beam) -> np.ndarray:
@@ -48,7 +58,9 @@ class Renderer:
             self._speculars[scene] = self.placed(scene.specular)
         return self._speculars[scene]
 
-    def _lit_by(self, beam: Beam, target: Scene | float, pose: np.ndarray) -> np.ndarray:
+    def _lit_by(
+        self, beam: Beam, target: Scene | float, pose: np.ndarray, shifts: np.ndarray | None
+    ) -> np.ndarray:
         sensor = self.sensor
         if beam.source not in self._flats:
             self._flats[beam.source] = beam.source.pool(sensor.shape) * sensor.response
@@ -64,8 +76,12 @@ class Renderer:
 
         def site(colour: int, y: int, x: int, step: int) -> np.ndarray:
             specular = self.specular(target)[y::step, x::step]
-            to_site = (chain(pose, self.placement) - [[0, 0, x], [0, 0, y]]) / step
-            image = _warp(colours[colour], to_site, specular.shape)
+            if shifts is None:
+                to_site = (chain(pose, self.placement) - [[0, 0, x], [0, 0, y]]) / step
+                image = _warp(colours[colour], to_site, specular.shape)
+            else:
+                xs, ys = cv2.split(self.placed(resting_places(pose, shifts))[y::step, x::step])
+                image = cv2.remap(colours[colour], xs, ys, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
             return cv2.scaleAdd(specular, float(white[colour] * beam.optic.glare), image, dst=image)
 
         image = self._mosaic(site)
