@@ -12,16 +12,17 @@ from threadpoolctl import threadpool_limits
 from ..cubes.cube import as_cube
 from ..pipeline.compute.buffers import FramePool
 from ..pipeline.register import Register, apply_registration
+from ..pipeline.registration.field import Placement
 from ..pipeline.registration.multimodal.mutual import match
 from ..pipeline.registration.multimodal.picture import Picture, square, warp_onto
 from ..pipeline.runner import calibrated_frames
-from ..pipeline.stage import Stage
 from ..protocols.data.cube import FrameSource
 from ..protocols.data.image import ImageDescription
 from ..protocols.data.registration import as_affine
 from ..protocols.errors import InputError
 from ..protocols.frames import IDENTITY, Affine, Frame
-from ..store.cubes import as_stored, stored_scan
+from ..store.cubes import as_stored, files_read, stored_scan
+from ..store.files import check_free, check_not_read, new_path
 from ..store.formats.export import check_cube_path, write_cube
 from ..store.scan import ScanCube
 from . import scans
@@ -34,6 +35,7 @@ SHORTEST_EXPOSURE = "shortest-exposure"
 BANDS_AT_ONCE = 4
 
 Transforms = dict[int, np.ndarray]
+Placements = dict[int, Placement]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Registration:
     """Those without landmarks, whose transforms come from the marked bands on either side."""
     acquisitions: dict[str, Affine | None] = field(default_factory=dict)
     """For a scan's other images, takes the first image's x, y to theirs; None where that failed."""
+    deformation_px: float = 0.0
+    """The furthest that a field moved any pixel beyond its band's transform; 0 for a rigid subject."""
 
 
 def register(
@@ -58,9 +62,12 @@ def register(
     reference: int | str | None = None,
     landmarks: str | Path | None = None,
     onto: str | None = None,
+    fields: str | Path | None = None,
     overwrite: bool = False,
 ) -> Registration:
     """Finds the affine transform, in pixels, that takes the reference band's x, y to each band's.
+
+    The streaming method also follows tissue that deforms.
 
     Args:
         cube: A cube, its path, or an array of bands, rows and columns.
@@ -70,7 +77,9 @@ def register(
         reference: A band's number, a wavelength such as "560nm", or "shortest-exposure".
         landmarks: A table of matching points.
         onto: Another image of the scan, on whose pixels the cube is written.
-        overwrite: Replace the file if it exists.
+        fields: A .npy file for the x, y shift from each of the reference band's pixels to its place in each
+            band: bands, rows, columns, 2.
+        overwrite: Replace the files if they exist.
     """
     cube, out = as_stored(frame_source(cube)), Path(out) if out else None
     image, scan = cube.image.calibrated(), stored_scan(cube)
@@ -85,6 +94,11 @@ def register(
         raise InputError("`onto=` goes with `out=`, and with bands that are registered as they were live.")
     if out:
         check_cube_path(out, overwrite, cube)
+    if fields:
+        if Path(fields).suffix.lower() != ".npy":
+            raise InputError(f"The fields are written as .npy, not as {Path(fields).name}.")
+        check_free(Path(fields), overwrite)
+        check_not_read(Path(fields), files_read(cube))
     band = None if reference is None else _chosen_band(cube, str(reference))
     if scan and marks and marks.between_images:
         marks.keep_with(scan)
@@ -96,24 +110,40 @@ def register(
     if marks:
         band = min(marks.bands(image)) if band is None else band
         marked = marks.band_transforms(image, band)
-        found, interpolated = _interpolate(marked, image.shape[0]), _others(marked, image.shape[0])
+        found, interpolated = _rigid(_interpolate(marked, image.shape[0])), _others(marked, image.shape[0])
     elif image.in_register:
-        band, found = band or 0, {index: np.eye(3) for index in range(image.shape[0])}
+        band, found = band or 0, dict.fromkeys(range(image.shape[0]), Placement(IDENTITY))
     elif method == "mi":
         band = _usual_band(cube) if band is None else band
-        found = _by_information(cube, band, progress)
+        found = _rigid(_by_information(cube, band, progress))
     else:
         band, found = _streaming(cube, band, progress)
     if out:
         write_cube(out, *_registered(cube, found, onto, progress), overwrite)
-    transforms: list[Affine] = []
+    every: list[Placement] = []
     for index in range(image.shape[0]):
-        transforms.append(as_affine(found[index]) if index in found else (transforms or [IDENTITY])[-1])
+        every.append(found.get(index) or (every or [Placement(IDENTITY)])[-1])
+    if fields:
+        _write_fields(Path(fields), every, image.shape[1:], overwrite)
     others = {name: each.transform for name, each in scans.alignments(scan).items()} if scan else {}
-    return Registration(band, transforms, _others(found, image.shape[0]), interpolated, others)
+    bend = max((each.field.largest_px for each in every if each.field), default=0.0)
+    transforms = [each.transform for each in every]
+    return Registration(band, transforms, _others(found, image.shape[0]), interpolated, others, bend)
 
 
-def _others(transforms: Transforms, count: int) -> list[int]:
+def _rigid(transforms: Transforms) -> Placements:
+    return {band: Placement(as_affine(each)) for band, each in transforms.items()}
+
+
+def _write_fields(path: Path, placements: list[Placement], shape: tuple[int, ...], overwrite: bool) -> None:
+    header = {"descr": "<f4", "fortran_order": False, "shape": (len(placements), *shape, 2)}
+    with new_path(path, overwrite) as draft, draft.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for each in placements:
+            each.shifts(shape).tofile(file)
+
+
+def _others(transforms: Transforms | Placements, count: int) -> list[int]:
     return sorted(set(range(count)) - set(transforms))
 
 
@@ -149,25 +179,27 @@ def _usual_band(cube: FrameSource) -> int:
     return min(exposures, key=exposures.__getitem__) if varied else bands[len(bands) // 2]
 
 
-def _frames(cube: FrameSource, progress: Progress | None, label: str, *stages: Stage) -> Iterator[Frame]:
+def _frames(cube: FrameSource, progress: Progress | None, label: str) -> Iterator[Frame]:
     count = cube.image.calibrated().frame_count
-    for frame in calibrated_frames(cube, *stages):
+    for frame in calibrated_frames(cube):
         if progress:
             progress(frame.header.index + 1, count, label)
         yield frame
 
 
-def _streaming(cube: FrameSource, reference: int | None, progress: Progress | None) -> tuple[int, Transforms]:
-    headers = [frame.header for frame in _frames(cube, progress, "Registering", Register())]
-    found = {header.index: square(header.transform or IDENTITY) for header in headers if header.usable}
+def _streaming(cube: FrameSource, reference: int | None, progress: Progress | None) -> tuple[int, Placements]:
+    stage, image = Register(), cube.image.calibrated()
+    stage.start(image, None)
+    frames = _frames(cube, progress, "Registering")
+    found = {frame.header.index: placement for frame in frames if (placement := stage.locate(frame))}
     if not found:
         raise InputError(f"{cube.name} has no band that shows anything.")
     if reference is None:
         return min(found), found
     if reference not in found:
         raise InputError(f"{cube.name}: band {reference} is blank or cannot be aligned; choose another.")
-    back = np.linalg.inv(found[reference])
-    return reference, {band: each @ back for band, each in found.items()} | {reference: np.eye(3)}
+    moved = {band: each.seen_from(found[reference], image.frame_shape) for band, each in found.items()}
+    return reference, moved | {reference: Placement(IDENTITY)}
 
 
 def _by_information(cube: FrameSource, reference: int, progress: Progress | None) -> Transforms:
@@ -200,27 +232,30 @@ def _interpolate(marked: Transforms, count: int) -> Transforms:
 
 
 def _registered(
-    cube: FrameSource, found: Transforms, onto: str | None, progress: Progress | None
+    cube: FrameSource, found: Placements, onto: str | None, progress: Progress | None
 ) -> tuple[ImageDescription, Iterator[Frame]]:
     """Gives the image to write and its frames. Unusable bands are NaN, since few formats could mark them."""
-    image = as_cube(cube).image
+    image = own = as_cube(cube).image
     between = None
     if onto and (scan := stored_scan(cube)):
         between = scans.between(scan, image.name, onto)
         target = scan.description.image(onto)
         image = image.replace(shape=(image.shape[0], *target.shape[1:]), pixel_size_um=target.pixel_size_um)
 
-    pool = FramePool(image.frame_shape)
+    pool = FramePool(own.frame_shape)
 
     def moved(frame: Frame) -> Frame:
         if (band := image.band_of(frame.header.index)) is None:
             return frame
-        transform = found.get(band) if frame.header.usable else None
-        if transform is None:
+        placement = found.get(band) if frame.header.usable else None
+        if placement is None:
             return Frame(frame.header.replace(usable=False), np.full(image.frame_shape, np.nan, np.float32))
-        header = frame.header.replace(transform=as_affine(transform))
-        if between is not None:
-            return Frame(header, warp_onto(frame.pixels, transform @ between, image.frame_shape))
-        return apply_registration(Frame(header, frame.pixels), image, pool)
+        if between is None:
+            return apply_registration(frame, placement, own, pool)
+        pixels, transform = frame.pixels, square(placement.transform) @ between
+        if placement.field:
+            pixels, transform = apply_registration(frame, placement, own, pool).pixels, between
+        header = frame.header.replace(transform=placement.transform)
+        return Frame(header, warp_onto(pixels, transform, image.frame_shape))
 
     return image, map(moved, _frames(cube, progress, "Writing"))

@@ -28,6 +28,7 @@ BENCHMARKS = {
     "endurance": "benchmarks.drills.endurance",
     "large-cube": "benchmarks.large_cube",
     "register": "benchmarks.register",
+    "register-deforming": "benchmarks.register_deforming",
     "stages": "benchmarks.stages",
     "last-band-to-map": "benchmarks.last_band",
     "intrinsics": "benchmarks.intrinsics",

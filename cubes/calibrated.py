@@ -4,26 +4,28 @@ from collections.abc import Iterator, Sequence
 
 from ..pipeline import calibrate, register
 from ..pipeline.compute.buffers import FramePool
+from ..pipeline.registration.field import DEFORMATION, Field, Placement
 from ..protocols.data.cube import FrameSource
 from ..protocols.data.registration import Motion
-from ..protocols.frames import Affine, Frame
+from ..protocols.frames import Frame
 from ..store.scan import results
 from .stored import StoredFrames, cropped
 
-Transforms = dict[int, Affine | None]
+Placements = dict[int, Placement | None]
 """By band; None for one that is blank or cannot be aligned."""
 
 
 class CalibratedFrames:
-    """Uses the transforms that are kept with a scan. Without them it finds each band's once, which takes
+    """Uses the transforms and fields that are kept with a scan. Without them it finds each band's once, which takes
     the bands before it too, and carries on from there as a running scan grows.
     """
 
     def __init__(self, source: FrameSource) -> None:
         self.stored, self.image = StoredFrames(source), source.image.calibrated()
         self._register: register.Register | None = None
-        self._found: Transforms = {}
+        self._found: Placements = {}
         self._found_in: dict[int, tuple[int, bool]] = {}
+        self._loaded: tuple[Motion, Placements] | None = None
 
     def frames(self) -> Iterator[Frame]:
         return self.read(range(self.image.frame_count), self.stored.all_rows)
@@ -35,24 +37,23 @@ class CalibratedFrames:
             yield from (cropped(frame, rows, strip.start) for frame in self._calibrated(indices, strip))
             return
         taken = self.stored.taken()
-        transforms = self._kept(taken) or self._still_true(taken)
-        last = max(transforms, default=-1)
+        placements = self._kept(taken) or self._still_true(taken)
+        last = max(placements, default=-1)
         pending = [index for index in taken if last < index <= max(indices, default=-1)]
-        known = [index for index in indices if index in transforms]
-        strip = register.source_rows([transforms[index] for index in known], self.image, rows)
-        yield from self._registered(self._calibrated(known, strip), transforms, strip, rows)
+        known = [index for index in indices if index in placements]
+        strip = register.source_rows([placements[index] for index in known], self.image, rows)
+        yield from self._registered(self._calibrated(known, strip), placements, strip, rows)
         whole = self.stored.all_rows
         wanted = (frame for frame in self._located(pending, taken) if frame.header.index in indices)
-        yield from self._registered(wanted, transforms, whole, rows)
+        yield from self._registered(wanted, placements, whole, rows)
 
     def _registered(
-        self, frames: Iterator[Frame], transforms: Transforms, strip: slice, rows: slice
+        self, frames: Iterator[Frame], placements: Placements, strip: slice, rows: slice
     ) -> Iterator[Frame]:
         pool = FramePool((strip.stop - strip.start, self.image.shape[2]))
         for frame in frames:
-            transform = transforms[frame.header.index] if frame.header.usable else None
-            header = frame.header.model_copy(update={"transform": transform, "usable": transform is not None})
-            moved = register.apply_registration(Frame(header, frame.pixels), self.image, pool, strip.start)
+            placement = placements[frame.header.index] if frame.header.usable else None
+            moved = register.apply_registration(frame, placement, self.image, pool, strip.start)
             yield cropped(moved, rows, strip.start)
 
     def _calibrated(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
@@ -70,7 +71,7 @@ class CalibratedFrames:
             )
 
     def _located(self, indices: Sequence[int], taken: dict[int, tuple[int, bool]]) -> Iterator[Frame]:
-        """Whole calibrated bands, each once its transform is known."""
+        """Whole calibrated bands, each once its placement is known."""
         for frame in self._calibrated(indices, self.stored.all_rows):
             if (index := frame.header.index) not in self._found:
                 if self._register is None:
@@ -81,13 +82,13 @@ class CalibratedFrames:
                 self._register = None
             yield frame
 
-    def _still_true(self, taken: dict[int, tuple[int, bool]]) -> Transforms:
+    def _still_true(self, taken: dict[int, tuple[int, bool]]) -> Placements:
         """Those found so far, unless a band has since been retaken or found spoilt."""
         if any(taken[index] != frame for index, frame in self._found_in.items()):
             self._register, self._found, self._found_in = None, {}, {}
         return self._found
 
-    def _kept(self, taken: dict[int, tuple[int, bool]]) -> Transforms | None:
+    def _kept(self, taken: dict[int, tuple[int, bool]]) -> Placements | None:
         """The live stages' own. They did not know which bands were spoilt, and may have followed one."""
         scan = self.stored.scan
         if scan is None or any(spoilt for _, spoilt in taken.values()):
@@ -95,8 +96,14 @@ class CalibratedFrames:
         if scan.description.image(self.image.name).cube_count > 1:
             return None  # A finding does not say which cube it is about.
         motion = Motion.among(results.load_findings(scan.path)).get(self.image.name)
-        kept = motion.transforms if motion else {}
-        return kept if kept.keys() == taken.keys() and any(kept.values()) else None
+        if not (motion and motion.transforms.keys() == taken.keys() and any(motion.transforms.values())):
+            return None
+        if self._loaded is None or self._loaded[0] != motion:
+            fields = results.load_product(scan.path, DEFORMATION, self.image.name) if motion.deformed else None
+            parts = {band: Field.from_product(fields.part(band)) for band in motion.deformed if fields}
+            kept = {band: each and Placement(each, parts.get(band)) for band, each in motion.transforms.items()}
+            self._loaded = motion, kept
+        return self._loaded[1]
 
 
 def warm_up() -> None:

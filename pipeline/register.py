@@ -132,7 +132,7 @@ def apply_registration(
 def _placed(header: FrameHeader, placement: Placement | None) -> FrameHeader:
     facts: dict[str, object] = {"transform": placement and placement.transform, "usable": bool(placement)}
     if field := placement and placement.field:
-        facts["deformation_px"] = float(np.hypot(*field.values[:2]).max())
+        facts["deformation_px"] = field.largest_px
         facts["misaligned"] = float((field.values[2] > field.tolerance_px).mean())
     return header.model_copy(update=facts)
 

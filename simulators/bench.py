@@ -109,6 +109,13 @@ class Bench:
         """What a perfect calibration would give away from glare, in the coordinates of `truth`."""
         return self._call("reflectance", wavelength_nm=float(wavelength_nm), camera=camera)
 
+    def field(self, exposure: Exposure) -> np.ndarray:
+        """Rows, columns, 2: the x, y shift from each pixel at rest to its place in that frame.
+
+        The frame must be one of the subject as it was last presented.
+        """
+        return self._call("field", pose=exposure.pose, seconds=exposure.subject_seconds)
+
     def fluorophores(self, camera: str | None = None) -> dict[str, np.ndarray]:
         """How much of each there is, in the coordinates of `truth`."""
         maps = self._call("fluorophore_maps", camera=camera)

@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeInt
 
 from ..protocols.clock import sleep_until
 from ..protocols.errors import BandloomError, InputError
+from ..protocols.frames import Affine
 from ..protocols.scan import Target
 from .cameras.camera_model import CameraModel, Request
 from .cameras.sensor import Electronics, Window
@@ -125,6 +126,9 @@ class BenchState:
     def truth(self, camera: str | None) -> np.ndarray:
         scene = self._sample_stage.scene
         return np.stack([self._placed(camera, scene.labels), self._placed(camera, scene.specular) > 0])
+
+    def field(self, pose: Affine, seconds: float) -> np.ndarray:
+        return self._sample_stage.field(np.array(pose), seconds)
 
     def class_names(self) -> tuple[str, ...]:
         return CLASS_NAMES
@@ -238,6 +242,7 @@ class BenchState:
             em_gain=begun.electronics.em_gain,
             target=begun.view.target,
             pose=begun.view.pose.tolist(),
+            subject_seconds=begun.view.seconds,
             room_light=begun.room_light,
             lamp_gains=begun.lamp_gains,
             crc32=zlib.crc32(pixels.data),
@@ -275,7 +280,7 @@ class BenchState:
             on_slide = view.target in ("subject", "blank")
             electrons = optics.electrons(view.surface, beams, path.positions_um, on_slide)
         else:
-            electrons = optics.electrons(view.surface, beams, view.pose)
+            electrons = optics.electrons(view.surface, beams, view.pose, view.shifts())
         return model.sensor.read_out(
             electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
         )

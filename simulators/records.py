@@ -71,6 +71,8 @@ class BenchConfig(FrozenModel):
     time_scale: NonNegativeFloat = 1.0
     """Multiplies every delay. Pixels and motion stay those of unscaled time."""
     moving: bool = True
+    deformation_px: NonNegativeFloat = 0.0
+    """The furthest that a smooth change of shape, with each breath, takes any point of the subject."""
     readout_ms: NonNegativeFloat = 50.0
     settle_ms: NonNegativeFloat = 50.0
     """A VariSpec's; the Kurios takes five times as long."""
@@ -147,6 +149,8 @@ class Exposure(PathState):
     target: Target
     pose: Affine
     """Takes the first band's x, y to this frame's, in unbinned pixels of the first camera's whole sensor."""
+    subject_seconds: float
+    """For how long the subject had been free to move."""
     room_light: float
     lamp_gains: dict[str, float]
     """For each lamp with a `lamp_change`, its output over the usual."""

@@ -31,7 +31,11 @@ def register(
     onto: Annotated[
         str | None, typer.Option(metavar="NAME", help="Write --out on the pixels of this acquisition.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
+    fields: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.npy", help="Write each pixel's x, y shift: bands, rows, columns, 2."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
     as_json: Json = False,
     *,
     cube_options: CubeOptions,
@@ -49,6 +53,7 @@ def register(
             reference=reference,
             landmarks=landmarks,
             onto=onto,
+            fields=fields,
             overwrite=overwrite,
         )
     shifts = [(across[2] ** 2 + down[2] ** 2) ** 0.5 for across, down in result.transforms]
@@ -56,10 +61,12 @@ def register(
     summary = {
         "Reference band": result.reference_band,
         "Largest shift": f"{max(shifts):.2f} px",
+        "Largest deformation": f"{result.deformation_px:.2f} px" if result.deformation_px else None,
         "Unusable bands": ", ".join(map(str, result.unusable_bands)) or None,
         "Interpolated bands": len(result.interpolated_bands) or None,
         "Aligned images": ", ".join(name for name, transform in images if transform) or None,
         "Images not aligned": ", ".join(name for name, transform in images if not transform) or None,
         "Written": out,
+        "Fields": fields,
     }
     emit(as_json, asdict(result), summary)

@@ -20,13 +20,16 @@ CELL_SIDE = 34
 # A step this small ends a fit.
 TOLERANCE = 0.5
 # A change of contrast alone can seem to bend a twentieth of the view by less than this...
-FIRST_BEND = 0.5
+FIRST_BEND = 0.4
 # ...and noise can, by less than this many times what the patches scatter about the field.
-BEND_OVER_SCATTER = 4.0
+BEND_OVER_SCATTER = 2.0
+# Where more than this share of the patches are misaligned, the change of shape is too fine to follow.
+FIRST_ASTRAY = 0.02
 # More misalignment than this, and than one of the frame's pixels, leaves a pixel without a value.
 MOST_MISALIGNMENT = 0.7
 # A patch that matched well, and now matches this share as well as the others' fall explains, is lost.
 LOST_MATCH = 0.6
+FADED_CONTRAST = 0.6
 # The least that a lost patch is taken to be off by: any nearer, and it would still match.
 LOST_MISALIGNMENT = 2.0
 # A field has up to this many samples along the longer side.
@@ -63,25 +66,30 @@ class FieldTracker:
             start = self._spline.of_affine(transform) + self._bent
             fit = self._fine.fit(_measured(band), start, start, TOLERANCE, 6)
         if fit and not self.has_deformed:
-            size, scatter = self._bend(fit)
-            self.log.append((size / self._fine.reduction, scatter / self._fine.reduction, fit.match))
-            is_bent = fit.match > NOISY_MATCH and size > BEND_OVER_SCATTER * scatter
-            self.has_deformed = is_bent and size > FIRST_BEND * self._fine.reduction
-            if transform is not None and not self.has_deformed:
-                # Keys keep a bend that is real, or a slow one would pass unnoticed, a little with each.
-                affine = self._spline.of_affine(self._affine_part(fit)[0])
-                self._bent = fit.coefficients - affine if is_bent else np.zeros_like(affine)
-                self._remember(band, fit, affine + self._bent, np.zeros(fit.matches.shape, bool))
+            self._check(band, fit, is_placed=transform is not None)
         if not (fit and self.has_deformed):
             return None if transform is None else Placement(as_affine(transform))
-        left = self._misalignment(fit)
+        left = self._misalignment(band, fit)
         self._remember(band, fit, fit.coefficients, left > self._tolerance_px)
         transform, shifts = self._affine_part(fit)
         left = cv2.remap(left, *self._among_patches, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         values = np.concatenate([shifts, left[None]], dtype=np.float32)
         return Placement(as_affine(transform), Field(values, self._reduction, self._tolerance_px))
 
-    log = []
+    def _check(self, band: Pyramid, fit: MeshFit, is_placed: bool) -> None:
+        """Decides whether the subject has changed shape. A poor match needs more proof."""
+        size, scatter = self._bend(fit)
+        proof = size * max(fit.match, 0) ** 2 / (BEND_OVER_SCATTER * scatter + 1e-9)
+        astray = self._misalignment(band, fit) > self._tolerance_px
+        self.has_deformed = bool(
+            (proof > 1 and size > FIRST_BEND * self._fine.reduction)
+            or (fit.match > NOISY_MATCH and astray.mean() > FIRST_ASTRAY)
+        )
+        if is_placed and not self.has_deformed:
+            # Keys keep a bend that may be real, or a slow one would pass unnoticed, a little with each.
+            affine = self._spline.of_affine(self._affine_part(fit)[0])
+            self._bent = (fit.coefficients - affine) * (proof > 0.4)
+            self._remember(band, fit, affine + self._bent, astray)
 
     def _search(self, band: Pyramid) -> MeshFit | None:
         best = None
@@ -133,12 +141,15 @@ class FieldTracker:
         scatter = np.sqrt(np.average((fit.unmet**2).sum(axis=0).ravel(), weights=weights + 1e-12))
         return float(sizes[len(sizes) * 19 // 20]), float(scatter)
 
-    def _misalignment(self, fit: MeshFit) -> np.ndarray:
-        """By patch, in the frame's pixels. A lone patch may owe its shift to noise or glare."""
+    def _misalignment(self, band: Pyramid, fit: MeshFit) -> np.ndarray:
+        """By patch, in the frame's pixels."""
         before = self._matches * min(1.0, fit.match / self._match)
         is_lost = (before > CERTAIN_MATCH * fit.match) & (fit.matches < LOST_MATCH * before)
+        if _shared(is_lost).any():  # A patch whose contrast has faded fails to match, too.
+            now, then = (self._fine.contrast(_measured(each), fit.coefficients) for each in (band, self._last))
+            is_lost &= now > FADED_CONTRAST * then
         left = np.maximum(np.hypot(*fit.unmet), is_lost * LOST_MISALIGNMENT * self._fine.reduction)
-        return cv2.medianBlur(left.astype(np.float32), 3)
+        return _shared(left)
 
     def _remember(self, band: Pyramid, fit: MeshFit, coefficients: np.ndarray, astray: np.ndarray) -> None:
         self._last, self._coefficients, self._match = band, coefficients, max(fit.match, 0.1)
@@ -152,6 +163,11 @@ class FieldTracker:
         self._fine.add_key(_measured(band), self._coefficients, astray)
         self._coarse.add_key(band.coarse, self._coefficients)
         self._match_after_key: float | None = None
+
+
+def _shared(sizes: np.ndarray) -> np.ndarray:
+    """What each patch shares with most of its neighbours. A lone one may owe its shift to noise or glare."""
+    return cv2.medianBlur(sizes.astype(np.float32), 3)
 
 
 def _measured(band: Pyramid) -> Level:

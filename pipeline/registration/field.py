@@ -1,15 +1,18 @@
 """Where a band lies: its affine transform and, if the subject has changed shape, a smooth field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import cv2
 import numpy as np
 
+from ...protocols.data.registration import as_affine
 from ...protocols.frames import Affine
 from ...protocols.products import Product, ProductHeader
 from ..compute.kernels import compiled
 
 DEFORMATION, MISALIGNMENT = "deformation", "misalignment"
+_INVERSION_STEPS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +24,10 @@ class Field:
     reduction: int
     tolerance_px: float
     """A pixel with more misalignment left has no true value."""
+
+    @property
+    def largest_px(self) -> float:
+        return float(np.hypot(*self.values[:2]).max())
 
     def as_product(self, band: int, band_count: int) -> Product:
         header = ProductHeader(
@@ -43,12 +50,31 @@ class Placement(NamedTuple):
     transform: Affine
     field: Field | None = None
 
-    def places(self, shape: tuple[int, ...]) -> np.ndarray:
-        """2, rows, columns: the x, y in this band of each of the reference band's pixels."""
+    def shifts(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Rows, columns, 2: the x, y shift from each of the reference band's pixels to its place here."""
         field = self.field or _RIGID
-        out = np.empty((3, *shape), np.float32)
-        fill_places(np.array(self.transform), field.values, field.reduction, 0, out)
-        return out[:2]
+        lines = widened(np.array(self.transform) - np.eye(2, 3), field, shape[1])
+        return np.dstack(list(dense(lines[:2], range(shape[0]), field)))
+
+    def seen_from(self, reference: "Placement", shape: tuple[int, ...]) -> "Placement":
+        """The same band's placement on another reference band's pixels."""
+        back = np.linalg.inv(np.vstack([reference.transform, [0, 0, 1]]))
+        transform = np.array(self.transform) @ back
+        if not (field := self.field or reference.field):
+            return Placement(as_affine(transform))
+        samples = np.meshgrid(*(sample_places(side, field.reduction) for side in shape[::-1]))
+        places = posed = np.tensordot(back[:2], [*samples, np.ones_like(samples[0])], 1)
+        for _ in range(_INVERSION_STEPS):
+            places = posed - np.tensordot(back[:2, :2], reference._field_at(places)[:2], 1)
+        own, other = self._field_at(places), reference._field_at(places)
+        shifts = own[:2] - np.tensordot(transform[:, :2], other[:2], 1)
+        values = np.array([*shifts, np.maximum(own[2], other[2])], np.float32)
+        return Placement(as_affine(transform), replace(field, values=values))
+
+    def _field_at(self, places: np.ndarray) -> np.ndarray:
+        field = self.field or _RIGID
+        xs, ys = ((places + 0.5) / field.reduction - 0.5).astype(np.float32)
+        return np.array([cv2.remap(each, xs, ys, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for each in field.values])
 
 
 _RIGID = Field(np.zeros((3, 2, 2), np.float32), 64, np.inf)
@@ -59,29 +85,38 @@ def sample_places(side: int, reduction: int) -> np.ndarray:
     return np.arange(-(-side // reduction)) * reduction + (reduction - 1) / 2
 
 
-@compiled(error_model="numpy")
-def fill_places(transform: np.ndarray, values: np.ndarray, reduction: int, top: int, out: np.ndarray) -> None:
-    """Fills `out` (3, rows, columns) with the x, y and misalignment of the rows from `top` on.
+def row_weights(rows: range, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of pixels: the row of samples before it, and how far it is on the way to the next."""
+    along = (np.array(rows) + 0.5) / field.reduction - 0.5
+    before = along.astype(np.int64).clip(0, field.values.shape[1] - 2)
+    return before, (along - before).astype(np.float32)
+
+
+def dense(lines: np.ndarray, rows: range, field: Field) -> np.ndarray:
+    """3, rows, columns: what `widened` gave, at these rows of pixels."""
+    before, shares = row_weights(rows, field)
+    return lines[:, before] + shares[:, None] * (lines[:, before + 1] - lines[:, before])
+
+
+def widened(transform: np.ndarray, field: Field, columns: int) -> np.ndarray:
+    """3, rows of samples, columns of pixels: the transform's x and y with the field's, and the misalignment.
 
     The field is linear between its samples, and carries on so beyond the outermost.
     """
-    _, rows, columns = values.shape
-    middle, line = (reduction - 1) / 2, np.empty(columns)
-    for row in range(out.shape[1]):
-        y = (top + row - middle) / reduction
-        i = min(max(int(y), 0), rows - 2)
-        for plane in range(3):
-            for j in range(columns):
-                line[j] = values[plane, i, j] + (y - i) * (values[plane, i + 1, j] - values[plane, i, j])
-                if plane < 2:
-                    x, along = j * reduction + middle, transform[plane]
-                    line[j] += along[0] * x + along[1] * (top + row) + along[2]
-            left = 0
-            for j in range(columns - 1):
-                right = out.shape[2] if j == columns - 2 else int((j + 1) * reduction + middle) + 1
-                slope = (line[j + 1] - line[j]) / reduction
-                first, step = np.float32(line[j] + slope * (left - j * reduction - middle)), np.float32(slope)
-                run = out[plane, row, left:right]
-                for k in range(np.int32(len(run))):
-                    run[k] = first + step * np.float32(k)
-                left = right
+    lines = np.empty((*field.values.shape[:2], columns), np.float32)
+    _widen(transform, field.values.astype(np.float32, order="C"), field.reduction, lines)
+    return lines
+
+
+@compiled(error_model="numpy")
+def _widen(transform: np.ndarray, values: np.ndarray, reduction: int, lines: np.ndarray) -> None:
+    along = (np.arange(lines.shape[2]) + 0.5) / reduction - 0.5
+    before = np.minimum(along.astype(np.uint32), np.uint32(values.shape[2] - 2))
+    shares = along - before
+    for plane in range(3):
+        run, rise, start = transform[plane] if plane < 2 else np.zeros(3)
+        for row in range(lines.shape[1]):
+            own, first = values[plane, row], start + rise * (row * reduction + (reduction - 1) / 2)
+            for x in range(lines.shape[2]):
+                j = before[x]
+                lines[plane, row, x] = first + run * x + own[j] + shares[x] * (own[j + np.uint32(1)] - own[j])

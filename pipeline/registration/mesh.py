@@ -101,6 +101,12 @@ class Mesh:
     def matches(self, level: Level, coefficients: np.ndarray) -> np.ndarray:
         return self._compare(level, coefficients)[..., MATCH]
 
+    def contrast(self, level: Level, coefficients: np.ndarray) -> np.ndarray:
+        """Each patch's sum of squared slopes."""
+        self._cut(level, coefficients, self._patches)
+        tiles = self._patches.reshape(*self._shape, SIDE, SIDE)
+        return np.nansum([np.nansum(np.diff(tiles, axis=axis) ** 2, axis=(2, 3)) for axis in (2, 3)], axis=0)
+
     def _in_frame(self, places: np.ndarray) -> np.ndarray:
         return places * self.reduction + (self.reduction - 1) / 2
 

@@ -9,7 +9,7 @@ from ..compute.buffers import kernel_input
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
 from ..compute.simd import prefetch
-from .field import Field, fill_places
+from .field import Field, dense, row_weights, widened
 
 # Small pictures are sharp at the scale of a pixel, where bilinear weights blur; they are also cheap.
 MOST_PIXELS_FOR_LANCZOS = 300_000
@@ -39,17 +39,17 @@ def deform(
     pixels: np.ndarray, transform: np.ndarray, field: Field, out: np.ndarray, top: int, whole_size: int
 ) -> None:
     """As `warp`, with a field added, for a band's rows from `top`. Pixels left misaligned are NaN too."""
-    source, values = kernel_input(pixels), field.values.astype(np.float32)
-    limit = np.float32(field.tolerance_px)
+    source, lines = kernel_input(pixels), widened(transform, field, out.shape[1])
+    own = range(top, top + len(out))
+    (before, shares), limit = row_weights(own, field), np.float32(field.tolerance_px)
 
     def fill(rows: slice) -> None:
-        _deform(source, transform, values, field.reduction, limit, top, rows.start, out[rows])
+        _bilinear_field(source, lines, before[rows], shares[rows], limit, top, out[rows])
 
     in_halves(fill, len(out), out.size)
     if whole_size <= MOST_PIXELS_FOR_LANCZOS:
-        places = np.empty((3, *out.shape), np.float32)
-        fill_places(transform, values, field.reduction, top, places)
-        xs, ys = places[0], places[1] - np.float32(top)
+        xs, ys = dense(lines[:2], own, field)
+        ys = ys - np.float32(top)
         _sharpen(pixels, out, lambda each, how: cv2.remap(each, xs, ys, how, None, cv2.BORDER_REPLICATE))
 
 
@@ -63,29 +63,31 @@ def _sharpen(pixels: np.ndarray, out: np.ndarray, resample: Callable[[np.ndarray
 
 
 @compiled(error_model="numpy")
-def _deform(
+def _bilinear_field(
     pixels: np.ndarray,
-    transform: np.ndarray,
-    values: np.ndarray,
-    reduction: int,
+    lines: np.ndarray,
+    before: np.ndarray,
+    shares: np.ndarray,
     limit: np.float32,
     top: int,
-    first_row: int,
     out: np.ndarray,
 ) -> None:
-    """Three passes over each row, so that all but the gathering is done in vectors."""
+    """Several passes over each row, so that all but the gathering is done in vectors."""
     rows, columns = pixels.shape
-    source, places = pixels.reshape(-1), np.empty((3, 1, columns), np.float32)
-    xs, ys, left, starts = places[0, 0], places[1, 0], places[2, 0], np.empty(columns, np.uint32)
+    source, places = pixels.reshape(-1), np.empty((3, columns), np.float32)
+    xs, ys, starts = np.empty(columns, np.float32), np.empty(columns, np.float32), np.empty(columns, np.uint32)
     zero, half, last_x, last_y = np.float32(0), np.float32(0.5), np.float32(columns - 1), np.float32(rows - 1)
     one, below, offset = np.uint64(1), np.uint64(columns), np.float32(top)
     for row in range(len(out)):
-        fill_places(transform, values, reduction, top + first_row + row, places)
+        for plane in range(3):
+            first, second, share = lines[plane, before[row]], lines[plane, before[row] + 1], shares[row]
+            for k in range(columns):
+                places[plane, k] = first[k] + share * (second[k] - first[k])
         for k in range(columns):
-            x, y = xs[k], ys[k] - offset
+            x, y = places[0, k], places[1, k] - offset
             inner_x, inner_y = min(max(x, zero), last_x), min(max(y, zero), last_y)
             j, i = np.int32(min(inner_x, last_x - half)), np.int32(min(inner_y, last_y - half))
-            is_known = (abs(x - inner_x) <= half) & (abs(y - inner_y) <= half) & (left[k] <= limit)
+            is_known = (abs(x - inner_x) <= half) & (abs(y - inner_y) <= half) & (places[2, k] <= limit)
             starts[k] = i * np.int32(columns) + j
             xs[k] = inner_x - np.float32(j) if is_known else np.float32(np.nan)
             ys[k] = inner_y - np.float32(i)

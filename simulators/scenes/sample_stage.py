@@ -12,6 +12,7 @@ from ...protocols.scan import Target
 from ..optics.render import STILL, WHITE_REFLECTANCE
 from ..records import BenchConfig
 from ..section import SLIDE_TRANSMITTANCE
+from .deformation import Deformation, true_field
 from .motion import Motion
 from .replay import load_scene
 from .scene import Emission, Scene
@@ -29,6 +30,12 @@ class View:
     surface: Scene | float
     pose: np.ndarray
     noise: np.random.Generator
+    seconds: float
+    """For how long the subject has been free to move; 0 where it is seen at rest."""
+    deformation: Deformation | None
+
+    def shifts(self) -> np.ndarray | None:
+        return self.deformation.shifts(self.seconds) if self.deformation and self.seconds else None
 
 
 class SampleStage:
@@ -57,6 +64,8 @@ class SampleStage:
         self._presentations[target] += 1
         self._key = (self._seed, self.subject, get_args(Target).index(target), self._presentations[target])
         self._motion = Motion(self.scene.shape, (*self._key, _MOTION))
+        shape, px = self.scene.shape, self._config.deformation_px
+        self._deformation = Deformation(shape, px, (*self._key, _MOTION, 1)) if px else None
         self._frames = 0
         self._first_band: object = None
         self._seconds: float | None = None
@@ -67,15 +76,20 @@ class SampleStage:
             self._first_band = band
         if lit and self._seconds is None and band != self._first_band:
             self._seconds = 0.0
-        pose = STILL
+        seconds = 0.0
         if self._seconds is not None:
             self._seconds += frame_seconds
-            if self._moves and self._target == "subject" and band != self._first_band:
-                pose = self._motion.pose(self._seconds)
+            if self._target == "subject" and band != self._first_band:
+                seconds = self._seconds
+        pose = self._motion.pose(seconds) if self._moves and seconds else STILL
         self._frames += 1
         noise = np.random.default_rng((*self._key, _NOISE, self._frames))
         surface = self._flat_slide if self._target == "flat" else self._plain.get(self._target, self.scene)
-        return View(self._target, surface, pose, noise)
+        return View(self._target, surface, pose, noise, seconds, self._deformation)
+
+    def field(self, pose: np.ndarray, seconds: float) -> np.ndarray:
+        rigid = np.zeros((*self.scene.shape, 2), np.float32)
+        return true_field(pose, self._deformation.shifts(seconds) if self._deformation else rigid)
 
     @cached_property
     def _flat_slide(self) -> Scene:

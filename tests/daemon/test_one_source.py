@@ -1,12 +1,14 @@
 import csv
 
 import numpy as np
+import pytest
 import tifffile
 
 import bandloom as bl
 from bandloom.pipeline.runner import registered_frames
 from bandloom.store.cubes import open_cube
 from tests.rigs import BANDS, bandloom, simulated, until
+from tests.support.deforming_cubes import field_errors_px
 
 RADIUS = 5
 
@@ -15,8 +17,9 @@ def clicked(rig, job, x, y, radius=RADIUS):
     return np.array(rig.client.spectrum(job, x, y, radius).values, float)
 
 
-def test_every_interface_gives_the_same_numbers_beside_glare_on_a_moving_subject(tmp_path):
-    with simulated(tmp_path / "home", shape=(120, 160), time_scale=0.3) as rig:
+@pytest.mark.parametrize("deformation_px", [0, 5])
+def test_every_interface_gives_the_same_numbers_beside_glare_on_a_moving_subject(tmp_path, deformation_px):
+    with simulated(tmp_path / "home", shape=(120, 160), time_scale=0.3, deformation_px=deformation_px) as rig:
         job = rig.client.start_scan(bands=BANDS)
         until(lambda: rig.client.job(job).frames_stored)
         growing, so_far = bl.open(rig.client.job(job).path), []
@@ -31,6 +34,13 @@ def test_every_interface_gives_the_same_numbers_beside_glare_on_a_moving_subject
         rows, columns = np.nonzero(np.isnan(stages[:, 20:-20, 20:-20]).any(axis=0))
         y, x = int(rows[0]) + 20 - RADIUS + 1, int(columns[0]) + 20
         click = clicked(rig, job, x, y)
+        seen = [each for each in rig.bench.exposures() if each.lamps and each.target == "subject"]
+        middle = open_cube(job.path).image.wavelengths_nm[12]
+        truth = rig.bench.field([each for each in seen if each.wavelength_nm == middle][-1])
+    products = bandloom("info", job.path)["products"]
+    assert ("deformation" in str(products)) == bool(deformation_px)
+    bandloom("register", job.path, "--fields", tmp_path / "fields.npy")
+    assert np.nanmean(field_errors_px(np.load(tmp_path / "fields.npy")[12], truth)) < 0.5
     assert job.quality.motion_px > 1 and job.quality.glare > 0
     for spectra in so_far:
         for spectrum in spectra:

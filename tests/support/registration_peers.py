@@ -1,5 +1,6 @@
 """Other libraries' registration, each with a pyramid, glare filled and blank frames skipped."""
 
+import tempfile
 from abc import ABC, abstractmethod
 
 import cv2
@@ -98,3 +99,78 @@ def _filled(pixels: np.ndarray, level: float) -> np.ndarray:
     if holes.any():
         np.copyto(filled, cv2.blur(filled, (21, 21)), where=holes)
     return filled
+
+
+class FieldPeer(ABC):
+    """Takes calibrated bands in order, and follows a subject that deforms."""
+
+    _field: np.ndarray | None = None
+
+    def register(self, band: np.ndarray, start: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The x, y shifts from the first band's pixels to this band's, and the band on those pixels."""
+        pixels = _filled(band, float(np.nanmean(band[::16, ::16])))
+        if self._field is None:
+            self._places = np.dstack(np.indices(band.shape, np.float32)[::-1])
+            self._field = np.zeros_like(self._places)
+            self._start(pixels)
+        else:
+            self._field = self._follow(pixels, self._field if start is None else start)
+        return self._field, self._sampled(band, self._field)
+
+    def _sampled(self, image: np.ndarray, field: np.ndarray) -> np.ndarray:
+        return cv2.remap(image, self._places + field, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+
+    @abstractmethod
+    def _start(self, pixels: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _follow(self, pixels: np.ndarray, field: np.ndarray) -> np.ndarray:
+        """This band's field, given the last band's."""
+
+
+class ChainedDis(FieldPeer):
+    """OpenCV's DIS flow, on local contrast, from each band to the next; smoothed, and chained."""
+
+    def __init__(self, smoothing_px: float) -> None:
+        self._flow, self._smoothing_px = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM), smoothing_px
+
+    def _start(self, pixels: np.ndarray) -> None:
+        self._previous = _local_contrast(pixels)
+
+    def _follow(self, pixels: np.ndarray, field: np.ndarray) -> np.ndarray:
+        previous, self._previous = self._previous, _local_contrast(pixels)
+        step = _blurred(self._flow.calc(previous, self._previous, None), self._smoothing_px)
+        return field + self._sampled(step, field)
+
+
+class ElastixSplines(FieldPeer):
+    """elastix's B-splines, by mutual information with the first band, each started from the band before."""
+
+    def _start(self, pixels: np.ndarray) -> None:
+        import itk
+
+        self._first, self._settings = itk.image_from_array(pixels), itk.ParameterObject.New()
+        settings = self._settings.GetDefaultParameterMap("bspline", 3, max(pixels.shape) / 10)
+        settings["WriteResultImage"] = ["false"]
+        self._settings.AddParameterMap(settings)
+
+    def _follow(self, pixels: np.ndarray, field: np.ndarray) -> np.ndarray:
+        import itk
+
+        moving = itk.image_from_array(self._sampled(pixels, field))
+        with tempfile.TemporaryDirectory() as folder:
+            _, found = itk.elastix_registration_method(self._first, moving, parameter_object=self._settings)
+            step = np.array(itk.transformix_deformation_field(moving, found, output_directory=folder))
+        return step + self._sampled(field, step)
+
+
+def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    """At a quarter of the size, where a wide Gaussian is cheap."""
+    small = cv2.resize(image, None, None, 0.25, 0.25, cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma / 4), image.shape[1::-1])
+
+
+def _local_contrast(pixels: np.ndarray) -> np.ndarray:
+    detail = pixels - _blurred(pixels, 8)
+    contrast = detail / (np.sqrt(_blurred(detail * detail, 8)) + np.float32(1e-4))
+    return np.clip(128 + 40 * contrast, 0, 255).astype(np.uint8)
