@@ -60,7 +60,14 @@ def measure() -> list[Row]:
         Row(f"{name}-error", ours.mean_px, min(flow.mean_px, elastix.mean_px), "px, mean", 2, errors),
         Row(f"{name}-mean", worst.mean_px, 0.5, "px", 1, "limit; the worst scene"),
         Row(f"{name}-99", worst.percentile_99_px, 2.0, "px", 1, "limit; the worst scene's 99th percentile"),
-        Row(f"{name}-bands", 46 / (46 - worst.lost), 46 / 44, "bands for each kept", 1, f"{worst.lost:.0f} lost"),
+        Row(
+            f"{name}-bands",
+            46 / (46 - worst.lost),
+            46 / 44,
+            "bands for each kept",
+            1,
+            f"{worst.lost:.0f} lost",
+        ),
     ]
 
 

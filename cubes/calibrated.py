@@ -99,9 +99,13 @@ class CalibratedFrames:
         if not (motion and motion.transforms.keys() == taken.keys() and any(motion.transforms.values())):
             return None
         if self._loaded is None or self._loaded[0] != motion:
-            fields = results.load_product(scan.path, DEFORMATION, self.image.name) if motion.deformed else None
+            fields = (
+                results.load_product(scan.path, DEFORMATION, self.image.name) if motion.deformed else None
+            )
             parts = {band: Field.from_product(fields.part(band)) for band in motion.deformed if fields}
-            kept = {band: each and Placement(each, parts.get(band)) for band, each in motion.transforms.items()}
+            kept = {
+                band: each and Placement(each, parts.get(band)) for band, each in motion.transforms.items()
+            }
             self._loaded = motion, kept
         return self._loaded[1]
 

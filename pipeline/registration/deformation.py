@@ -9,6 +9,7 @@ import numpy as np
 from ...protocols.data.registration import as_affine
 from .field import Field, Placement, sample_places
 from .mesh import Mesh, MeshFit
+from .misalignment import Misalignment
 from .pyramid import Level, Pyramid
 from .spline import Spline, evaluate
 from .template import CERTAIN_MATCH, LEAST_SIGNIFICANCE, NOISY_MATCH, NULL_SHIFTS
@@ -19,19 +20,17 @@ MEASURED_SIDE = 360
 CELL_SIDE = 34
 # A step this small ends a fit.
 TOLERANCE = 0.5
+MOST_STEPS = 6
 # A change of contrast alone can seem to bend a twentieth of the view by less than this...
 FIRST_BEND = 0.4
 # ...and noise can, by less than this many times what the patches scatter about the field.
 BEND_OVER_SCATTER = 2.0
+# The share of that proof at which a bend is likely.
+LIKELY_PROOF = 0.4
 # Where more than this share of the patches are misaligned, the change of shape is too fine to follow.
-FIRST_ASTRAY = 0.02
+FIRST_ASTRAY = 0.03
 # More misalignment than this, and than one of the frame's pixels, leaves a pixel without a value.
 MOST_MISALIGNMENT = 0.7
-# A patch that matched well, and now matches this share as well as the others' fall explains, is lost.
-LOST_MATCH = 0.6
-FADED_CONTRAST = 0.6
-# The least that a lost patch is taken to be off by: any nearer, and it would still match.
-LOST_MISALIGNMENT = 2.0
 # A field has up to this many samples along the longer side.
 FIELD_SIDE = 48
 
@@ -55,46 +54,41 @@ class FieldTracker:
         self._among_patches = [each.astype(np.float32) for each in np.meshgrid(*among)]
         self._tolerance_px = max(1.0, MOST_MISALIGNMENT * level.reduction)
         self._last, self._coefficients, self._match = reference, np.zeros(spline.shape), 1.0
-        self._bent, self._matches = np.zeros(spline.shape), np.zeros(own[0].shape)
-        self._add_key(reference, self._matches > 0)
+        self._bent = np.zeros(spline.shape)
+        self._misalignment = Misalignment(self._fine, level, self._coefficients)
+        self._add_key(reference)
 
     def follow(self, band: Pyramid, transform: np.ndarray | None) -> Placement | None:
         """Places a band; None if it cannot be. `transform` is the affine tracker's, if that found one."""
         if transform is None:
-            fit = self._search(band)
+            fit, rigid = self._search(band), None
         else:
             start = self._spline.of_affine(transform) + self._bent
-            fit = self._fine.fit(_measured(band), start, start, TOLERANCE, 6)
-        if fit and not self.has_deformed:
-            self._check(band, fit, is_placed=transform is not None)
-        if not (fit and self.has_deformed):
-            return None if transform is None else Placement(as_affine(transform))
-        left = self._misalignment(band, fit)
-        self._remember(band, fit, fit.coefficients, left > self._tolerance_px)
-        transform, shifts = self._affine_part(fit)
+            fit = self._fine.fit(_measured(band), start, start, TOLERANCE, MOST_STEPS)
+            rigid = Placement(as_affine(transform))
+        if fit is None:
+            return rigid
+        left, (transform, shifts) = self._misalignment.measure(_measured(band), fit), self._affine_part(fit)
+        if not self.has_deformed:
+            size, proof = self._bend(fit)
+            is_astray = fit.match > NOISY_MATCH and (left > self._tolerance_px).mean() > FIRST_ASTRAY
+            if not (is_astray or (proof > 1 and size > FIRST_BEND)):
+                if rigid:
+                    # Keys keep a likely bend, or a slow one would pass unnoticed, a little with each.
+                    affine = self._spline.of_affine(transform)
+                    self._bent = (fit.coefficients - affine) * (proof > LIKELY_PROOF)
+                    self._remember(band, fit, affine + self._bent)
+                return rigid
+        self.has_deformed = True
+        self._remember(band, fit, fit.coefficients)
         left = cv2.remap(left, *self._among_patches, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         values = np.concatenate([shifts, left[None]], dtype=np.float32)
         return Placement(as_affine(transform), Field(values, self._reduction, self._tolerance_px))
 
-    def _check(self, band: Pyramid, fit: MeshFit, is_placed: bool) -> None:
-        """Decides whether the subject has changed shape. A poor match needs more proof."""
-        size, scatter = self._bend(fit)
-        proof = size * max(fit.match, 0) ** 2 / (BEND_OVER_SCATTER * scatter + 1e-9)
-        astray = self._misalignment(band, fit) > self._tolerance_px
-        self.has_deformed = bool(
-            (proof > 1 and size > FIRST_BEND * self._fine.reduction)
-            or (fit.match > NOISY_MATCH and astray.mean() > FIRST_ASTRAY)
-        )
-        if is_placed and not self.has_deformed:
-            # Keys keep a bend that may be real, or a slow one would pass unnoticed, a little with each.
-            affine = self._spline.of_affine(self._affine_part(fit)[0])
-            self._bent = (fit.coefficients - affine) * (proof > 0.4)
-            self._remember(band, fit, affine + self._bent, astray)
-
     def _search(self, band: Pyramid) -> MeshFit | None:
         best = None
         for start in self._starts(band):
-            fit = self._fine.fit(_measured(band), start, self._coefficients, TOLERANCE, 6)
+            fit = self._fine.fit(_measured(band), start, self._coefficients, TOLERANCE, MOST_STEPS)
             if fit and (best is None or fit.match > best.match):
                 best = fit
             if best and best.match > 0.9 * self._match:
@@ -131,43 +125,31 @@ class FieldTracker:
         return linear + np.eye(2, 3), shifts - (linear @ self._samples).reshape(shifts.shape)
 
     def _bend(self, fit: MeshFit) -> tuple[float, float]:
-        """How far the patches that show most are from any affine, and how they scatter about the field."""
-        weights = fit.weights.ravel()
+        """How far the patches that show most are from any affine, and the proof of it: 1 is enough."""
+        weights = fit.weights.ravel() + 1e-12
         shifts = evaluate(fit.coefficients, *self._fine.at_centres).reshape(2, -1)
         weighted = self._centres * weights
-        linear = np.linalg.solve(weighted @ self._centres.T + 1e-9 * np.eye(3), weighted @ shifts.T)
+        linear = np.linalg.lstsq(weighted @ self._centres.T, weighted @ shifts.T)[0]
         bends = np.hypot(*(shifts - linear.T @ self._centres))
         sizes = np.sort(bends[weights >= 0.2 * weights.mean()])
-        scatter = np.sqrt(np.average((fit.unmet**2).sum(axis=0).ravel(), weights=weights + 1e-12))
-        return float(sizes[len(sizes) * 19 // 20]), float(scatter)
+        scatter = np.sqrt(np.average((fit.unmet**2).sum(axis=0).ravel(), weights=weights))
+        size = float(sizes[len(sizes) * 19 // 20])
+        # A poor match needs more.
+        return size / self._fine.reduction, size * max(fit.match, 0) ** 2 / (
+            BEND_OVER_SCATTER * scatter + 1e-9
+        )
 
-    def _misalignment(self, band: Pyramid, fit: MeshFit) -> np.ndarray:
-        """By patch, in the frame's pixels."""
-        before = self._matches * min(1.0, fit.match / self._match)
-        is_lost = (before > CERTAIN_MATCH * fit.match) & (fit.matches < LOST_MATCH * before)
-        if _shared(is_lost).any():  # A patch whose contrast has faded fails to match, too.
-            now, then = (self._fine.contrast(_measured(each), fit.coefficients) for each in (band, self._last))
-            is_lost &= now > FADED_CONTRAST * then
-        left = np.maximum(np.hypot(*fit.unmet), is_lost * LOST_MISALIGNMENT * self._fine.reduction)
-        return _shared(left)
-
-    def _remember(self, band: Pyramid, fit: MeshFit, coefficients: np.ndarray, astray: np.ndarray) -> None:
-        self._last, self._coefficients, self._match = band, coefficients, max(fit.match, 0.1)
-        self._matches = np.where(astray | np.isnan(fit.matches), self._matches, fit.matches)
+    def _remember(self, band: Pyramid, fit: MeshFit, coefficients: np.ndarray) -> None:
+        self._last, self._coefficients, self._match = band, coefficients, fit.match
         if self._match_after_key is None:
             self._match_after_key = max(fit.match, CERTAIN_MATCH)
         if 1 - fit.match > 1.3 * (1 - self._match_after_key) + 0.01:
-            self._add_key(band, astray)
+            self._add_key(band)
 
-    def _add_key(self, band: Pyramid, astray: np.ndarray) -> None:
-        self._fine.add_key(_measured(band), self._coefficients, astray)
+    def _add_key(self, band: Pyramid) -> None:
+        self._fine.add_key(_measured(band), self._coefficients, self._misalignment.is_suspect)
         self._coarse.add_key(band.coarse, self._coefficients)
         self._match_after_key: float | None = None
-
-
-def _shared(sizes: np.ndarray) -> np.ndarray:
-    """What each patch shares with most of its neighbours. A lone one may owe its shift to noise or glare."""
-    return cv2.medianBlur(sizes.astype(np.float32), 3)
 
 
 def _measured(band: Pyramid) -> Level:

@@ -74,7 +74,9 @@ class Placement(NamedTuple):
     def _field_at(self, places: np.ndarray) -> np.ndarray:
         field = self.field or _RIGID
         xs, ys = ((places + 0.5) / field.reduction - 0.5).astype(np.float32)
-        return np.array([cv2.remap(each, xs, ys, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for each in field.values])
+        return np.array(
+            [cv2.remap(each, xs, ys, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for each in field.values]
+        )
 
 
 _RIGID = Field(np.zeros((3, 2, 2), np.float32), 64, np.inf)

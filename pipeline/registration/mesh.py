@@ -21,6 +21,7 @@ MEMORY = 0.9
 OUTLIER = 0.5
 # No patch counts for more than this, so that a few of high contrast cannot decide alone.
 LARGEST_WEIGHT = 3.0
+# A patch with less weight than this asks for less than its whole shift.
 FAINT_WEIGHT = 0.005
 # A line through a row's shifts at these two places, from its middle, misses a curve least.
 _SAMPLED = SIDE / 12**0.5
@@ -53,8 +54,10 @@ class Mesh:
         self.centres = self._in_frame(middles), self._in_frame(tops + (SIDE - 1) / 2)
         """The columns' x and the rows' y, in the frame's pixels."""
         self.at_centres = spline.basis(self.centres[0], 0), spline.basis(self.centres[1], 1)
-        self._at_rows = [spline.basis(self._in_frame(each.ravel()), n) for n, each in enumerate((self._xs, self._ys))]
-        self._shape = len(tops), len(lefts)
+        self._at_rows = [
+            spline.basis(self._in_frame(each.ravel()), n) for n, each in enumerate((self._xs, self._ys))
+        ]
+        self.shape = len(tops), len(lefts)
         self._patches = np.empty((len(tops) * len(lefts), AREA), np.float32)
         self._keys = np.empty((MOST_KEYS, *self._patches.shape), np.float32)
         self._keys_taken = self._last_slot = 0
@@ -102,10 +105,9 @@ class Mesh:
         return self._compare(level, coefficients)[..., MATCH]
 
     def contrast(self, level: Level, coefficients: np.ndarray) -> np.ndarray:
-        """Each patch's sum of squared slopes."""
+        """Each patch's standard deviation; NaN where any of it is hidden."""
         self._cut(level, coefficients, self._patches)
-        tiles = self._patches.reshape(*self._shape, SIDE, SIDE)
-        return np.nansum([np.nansum(np.diff(tiles, axis=axis) ** 2, axis=(2, 3)) for axis in (2, 3)], axis=0)
+        return self._patches.std(axis=1).reshape(self.shape)
 
     def _in_frame(self, places: np.ndarray) -> np.ndarray:
         return places * self.reduction + (self.reduction - 1) / 2
@@ -117,7 +119,7 @@ class Mesh:
         table = np.zeros((len(self._patches), patches.COLUMNS))
         self._cut(level, coefficients, self._patches)
         patches.compare(self._patches, self._keys[: self._keys_taken], self._work, table)
-        return table.reshape(*self._shape, -1)
+        return table.reshape(*self.shape, -1)
 
 
 def _unmet(table: np.ndarray, moved: np.ndarray) -> np.ndarray:

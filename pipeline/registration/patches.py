@@ -44,7 +44,14 @@ def cut(pixels: np.ndarray, centres: np.ndarray, transform: np.ndarray, out: np.
 
 @compiled(inline="always")
 def cut_row(
-    pixels: np.ndarray, left: float, top: float, run: float, rise: float, out: np.ndarray, patch: int, row: int
+    pixels: np.ndarray,
+    left: float,
+    top: float,
+    run: float,
+    rise: float,
+    out: np.ndarray,
+    patch: int,
+    row: int,
 ) -> None:
     """Samples one row of a patch, from `left`, `top` in steps of `run`, `rise`."""
     last_x, last_y, one = np.float32(pixels.shape[1] - 1), np.float32(pixels.shape[0] - 1), np.uint32(1)

@@ -31,7 +31,9 @@ def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, whole_size:
         _sharpen(
             pixels,
             out,
-            lambda each, how: cv2.warpAffine(each, transform[:2], size, None, how | cv2.WARP_INVERSE_MAP, border),
+            lambda each, how: cv2.warpAffine(
+                each, transform[:2], size, None, how | cv2.WARP_INVERSE_MAP, border
+            ),
         )
 
 
@@ -75,7 +77,11 @@ def _bilinear_field(
     """Several passes over each row, so that all but the gathering is done in vectors."""
     rows, columns = pixels.shape
     source, places = pixels.reshape(-1), np.empty((3, columns), np.float32)
-    xs, ys, starts = np.empty(columns, np.float32), np.empty(columns, np.float32), np.empty(columns, np.uint32)
+    xs, ys, starts = (
+        np.empty(columns, np.float32),
+        np.empty(columns, np.float32),
+        np.empty(columns, np.uint32),
+    )
     zero, half, last_x, last_y = np.float32(0), np.float32(0.5), np.float32(columns - 1), np.float32(rows - 1)
     one, below, offset = np.uint64(1), np.uint64(columns), np.float32(top)
     for row in range(len(out)):

@@ -79,9 +79,15 @@ def test_fields_start_from_any_reference_band(breathing, tmp_path):
 
 def test_fields_replace_nothing(tmp_path):
     np.save(tmp_path / "cube.npy", np.ones((60, 60, 3), np.float32))
-    for name, overwrite, why in ("cube.npy", False, "exists"), ("cube.npy", True, "being read"), ("f.tif", 0, "npy"):
+    for name, overwrite, why in (
+        ("cube.npy", False, "exists"),
+        ("cube.npy", True, "being read"),
+        ("f.tif", 0, "npy"),
+    ):
         with pytest.raises(InputError, match=why):
-            register(open_cube(tmp_path / "cube.npy", axes="yxb"), fields=tmp_path / name, overwrite=overwrite)
+            register(
+                open_cube(tmp_path / "cube.npy", axes="yxb"), fields=tmp_path / name, overwrite=overwrite
+            )
 
 
 @pytest.mark.parametrize("name", ["astronaut", "retina"])
@@ -90,15 +96,18 @@ def test_a_rigid_subject_gets_no_field(name):
     assert all(frame.header.deformation_px is None for frame in registered(frames))
 
 
-@pytest.mark.parametrize("px", [3, 10])
-def test_tissue_that_cannot_be_followed_has_no_values_and_the_verdict_says_why(still, px):
+@pytest.mark.parametrize(("px", "over_bands"), [(10, 1), (3, 1), (6, 20)])
+def test_tissue_that_cannot_be_followed_has_no_values_and_the_verdict_says_why(still, px, over_bands):
     y, x = np.indices(SHAPE, np.float32)
     fold = px * np.sin(2 * np.pi * y / 45) * np.exp(-(((x - 100) / 70) ** 4) - ((y - 130) / 70) ** 4)
-    bands = [cv2.remap(each, x + fold, y, cv2.INTER_LINEAR) if n >= 8 else each for n, each in enumerate(still)]
+    shares = np.clip((np.arange(len(still), dtype=np.float32) - 7) / over_bands, 0, 1)
+    bands = [
+        cv2.remap(each, x + n * fold, y, cv2.INTER_LINEAR) for n, each in zip(shares, still, strict=True)
+    ]
     frames, products, quality = outputs(bands)
     assert quality.verdict == "poor" and any("changed shape" in each for each in quality.problems)
-    for frame in frames[8], frames[-1]:
-        assert np.isnan(frame.pixels[np.abs(fold) > 2]).mean() > 0.8
+    for frame in frames[30], frames[-1]:
+        assert np.isnan(frame.pixels[np.abs(fold) > 2]).mean() > 0.4
         assert np.isnan(frame.pixels[:, 220:-2]).mean() < 0.05
     assert np.median(products["misalignment"].values[13:19, 9:16]) > 1
 

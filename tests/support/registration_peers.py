@@ -132,7 +132,10 @@ class ChainedDis(FieldPeer):
     """OpenCV's DIS flow, on local contrast, from each band to the next; smoothed, and chained."""
 
     def __init__(self, smoothing_px: float) -> None:
-        self._flow, self._smoothing_px = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM), smoothing_px
+        self._flow, self._smoothing_px = (
+            cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
+            smoothing_px,
+        )
 
     def _start(self, pixels: np.ndarray) -> None:
         self._previous = _local_contrast(pixels)
