@@ -16,8 +16,8 @@ Placements = dict[int, Placement | None]
 
 
 class CalibratedFrames:
-    """Uses the transforms and fields that are kept with a scan. Without them it finds each band's once, which takes
-    the bands before it too, and carries on from there as a running scan grows.
+    """Uses the transforms and fields that are kept with a scan. Without them it finds each band's once,
+    which takes the bands before it too, and carries on from there as a running scan grows.
     """
 
     def __init__(self, source: FrameSource) -> None:

@@ -78,8 +78,8 @@ class Assess(Stage):
             "no frame was assessed, since an earlier stage passed none on": not headers,
             f"{len(retake)} of {frame_count} frames are worth retaking": bool(retake),
             f"the subject moved by {motion:.0f} px": motion > MOST_MOTION * image.shape[2],
-            f"the tissue changed shape too sharply, or was covered, in up to {misaligned:.0%} of the view, which "
-            "has no values there: steady it and scan again": misaligned > MOST_MISALIGNED,
+            f"the tissue changed shape too sharply, or was covered, in up to {misaligned:.0%} of the view, "
+            "which has no values there: steady it and scan again": misaligned > MOST_MISALIGNED,
             f"glare covers {glare:.0%} of the view": glare > MOST_GLARE,
             f"noise is {noise or 0:.0%} of the signal": noisy,
         }
