@@ -36,9 +36,14 @@ def measure() -> list[Row]:
     frames[BLANK_BAND] = Frame(frames[BLANK_BAND].header, noise)
 
     register.warm_up()
-    stage = register.Register()
-    stage.start(cube.image, None)
-    ours = _run(lambda frame: next(iter(stage.push(frame))).header.transform, frames, cube.transforms)
+
+    def run_ours(deformation: bool) -> Outcome:
+        stage = register.Register()
+        stage.options = stage.Options(deformation=deformation)
+        stage.start(cube.image, None)
+        return _run(lambda frame: next(iter(stage.push(frame))).header.transform, frames, cube.transforms)
+
+    ours, watching = run_ours(False), run_ours(True)
 
     def run_peer(peer: Peer) -> Outcome:
         return _run(lambda frame: peer.register(frame.pixels)[0], frames, cube.transforms)
@@ -57,6 +62,14 @@ def measure() -> list[Row]:
             "ms a band",
             10,
             f"chained ECC at 1/{reduction} ({settings})",
+        ),
+        Row(
+            "register-watching",
+            watching.ms,
+            ours.ms,
+            "ms a band",
+            None,
+            "the default, beside its affine part",
         ),
         Row("register-itk", ours.ms, itk.ms, "ms a band", 25, f"SimpleITK MI, error {itk.mean_px:.2f} px"),
         Row("register-error", ours.mean_px, best_px, "px, mean", 2, "chained ECC at its most accurate"),

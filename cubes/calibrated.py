@@ -98,6 +98,8 @@ class CalibratedFrames:
         motion = Motion.among(results.load_findings(scan.path)).get(self.image.name)
         if not (motion and motion.transforms.keys() == taken.keys() and any(motion.transforms.values())):
             return None
+        if motion.deformed and not any(each.name == DEFORMATION for each in results.list_products(scan.path)):
+            return None
         if self._loaded is None or self._loaded[0] != motion:
             fields = (
                 results.load_product(scan.path, DEFORMATION, self.image.name) if motion.deformed else None

@@ -10,6 +10,7 @@ from ...protocols.data.registration import as_affine
 from .field import Field, Placement, sample_places
 from .mesh import Mesh, MeshFit
 from .misalignment import Misalignment
+from .patches import AREA
 from .pyramid import Level, Pyramid
 from .spline import Spline, evaluate
 from .template import CERTAIN_MATCH, LEAST_SIGNIFICANCE, NOISY_MATCH, NULL_SHIFTS
@@ -27,8 +28,8 @@ FIRST_BEND = 0.4
 BEND_OVER_SCATTER = 2.0
 # The share of that proof at which a bend is likely.
 LIKELY_PROOF = 0.4
-# Where more than this share of the patches are misaligned, the change of shape is too fine to follow.
-FIRST_ASTRAY = 0.03
+# Where the area of this many patches is misaligned, the change of shape is too fine to follow.
+FIRST_ASTRAY = 10
 # More misalignment than this, and than one of the frame's pixels, leaves a pixel without a value.
 MOST_MISALIGNMENT = 0.7
 # A field has up to this many samples along the longer side.
@@ -71,7 +72,8 @@ class FieldTracker:
         left, (transform, shifts) = self._misalignment.measure(_measured(band), fit), self._affine_part(fit)
         if not self.has_deformed:
             size, proof = self._bend(fit)
-            is_astray = fit.match > NOISY_MATCH and (left > self._tolerance_px).mean() > FIRST_ASTRAY
+            area = (left > self._tolerance_px).mean() * _measured(band).pixels.size
+            is_astray = fit.match > NOISY_MATCH and area > FIRST_ASTRAY * AREA
             if not (is_astray or (proof > 1 and size > FIRST_BEND)):
                 if rigid:
                     # Keys keep a likely bend, or a slow one would pass unnoticed, a little with each.

@@ -14,7 +14,7 @@ SUSPECT_SHIFT = 0.35
 LOST_MATCH = 0.6
 # The least that a lost patch is taken to be off by: any nearer, and it would still match.
 LOST_SHIFT = 2.0
-# A change of contrast also lowers a match. It is blamed where the patch's has changed by this logarithm...
+# A change of contrast can pass for either. It is blamed where the patch's has changed by this logarithm...
 OWN_CHANGE = 0.3
 # ...or where two fifths of the patches have changed by this much, each against the median's.
 WIDE_CHANGE = 0.1
@@ -35,12 +35,13 @@ class Misalignment:
         known = np.isfinite(fit.matches) & (self._matches > CERTAIN_MATCH)
         usual = min(1.0, float(np.median(fit.matches[known] / self._matches[known]))) if known.any() else 1.0
         has_fallen = known & (fit.matches < LOST_MATCH * usual * self._matches)
-        may_have_moved = self._is_lost
-        if known.any() and _shared(has_fallen | (asked > SUSPECT_SHIFT)).any():
-            may_have_moved = may_have_moved | (known & self._keeps_contrast(level, fit))
-        left = _shared(np.where(has_fallen & may_have_moved, np.maximum(asked, LOST_SHIFT), asked))
+        if _shared(has_fallen | (asked > SUSPECT_SHIFT)).any():
+            may_have_moved = self._is_lost | self._keeps_contrast(level, fit)
+            asked = np.where(has_fallen, np.maximum(asked, LOST_SHIFT), asked)
+            asked = np.where(may_have_moved, asked, np.minimum(asked, SUSPECT_SHIFT))
+        left = _shared(asked)
         self._is_lost = left >= LOST_SHIFT
-        self.is_suspect = self._is_lost | (may_have_moved & (left > SUSPECT_SHIFT))
+        self.is_suspect = self._is_lost | (known & (left > np.float32(SUSPECT_SHIFT)))
         self._matches = np.where(self.is_suspect | np.isnan(fit.matches), self._matches, fit.matches)
         self._last = level, fit.coefficients
         return left * level.reduction
