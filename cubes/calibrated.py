@@ -1,6 +1,9 @@
 """Calibrates and registers chosen frames of a stored image, or some rows of them, as the stages do."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
 
 from ..pipeline import calibrate, register
 from ..pipeline.compute.buffers import FramePool
@@ -98,18 +101,20 @@ class CalibratedFrames:
         motion = Motion.among(results.load_findings(scan.path)).get(self.image.name)
         if not (motion and motion.transforms.keys() == taken.keys() and any(motion.transforms.values())):
             return None
-        if motion.deformed and not any(each.name == DEFORMATION for each in results.list_products(scan.path)):
-            return None
         if self._loaded is None or self._loaded[0] != motion:
-            fields = (
-                results.load_product(scan.path, DEFORMATION, self.image.name) if motion.deformed else None
-            )
-            parts = {band: Field.from_product(fields.part(band)) for band in motion.deformed if fields}
-            kept = {
-                band: each and Placement(each, parts.get(band)) for band, each in motion.transforms.items()
-            }
-            self._loaded = motion, kept
+            fields, bands = _kept_fields(scan.path, self.image.name), motion.transforms.items()
+            self._loaded = motion, {band: each and Placement(each, fields.get(band)) for band, each in bands}
         return self._loaded[1]
+
+
+def _kept_fields(scan: Path, acquisition: str) -> dict[int, Field]:
+    if not any(
+        (each.name, each.acquisition) == (DEFORMATION, acquisition) for each in results.list_products(scan)
+    ):
+        return {}
+    product = results.load_product(scan, DEFORMATION, acquisition)
+    bands = np.flatnonzero(np.isfinite(product.values).all(axis=(1, 2, 3))).tolist()
+    return {band: Field.from_product(product.part(band)) for band in bands}
 
 
 def warm_up() -> None:

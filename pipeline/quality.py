@@ -27,7 +27,6 @@ LEAST_LEVEL = 0.02
 MOST_GAIN = 1.25
 # Of the image's width: beyond this, much of the first band's view has left the frame.
 MOST_MOTION = 0.08
-MOST_MISALIGNED = 0.03
 POOR_SHARE_OF_FRAMES = 0.1
 SAMPLED_ROWS = 16
 VERDICTS = ("good", "doubtful", "poor")
@@ -67,7 +66,6 @@ class Assess(Stage):
         ]
         motion = max((displacement_px(header, image) for header in headers), default=0.0)
         glare = max((header.glare or 0.0 for header in headers), default=0.0)
-        misaligned = max((header.misaligned for header in headers), default=0.0)
         noise = self._noise()
         glowing = image.mode == "fluorescence"
         # One dark frame may be a true reading; a whole sweep of them tells nothing.
@@ -78,8 +76,6 @@ class Assess(Stage):
             "no frame was assessed, since an earlier stage passed none on": not headers,
             f"{len(retake)} of {frame_count} frames are worth retaking": bool(retake),
             f"the subject moved by {motion:.0f} px": motion > MOST_MOTION * image.shape[2],
-            f"the tissue changed shape too sharply, or was covered, in up to {misaligned:.0%} of the view, "
-            "which has no values there: steady it and scan again": misaligned > MOST_MISALIGNED,
             f"glare covers {glare:.0%} of the view": glare > MOST_GLARE,
             f"noise is {noise or 0:.0%} of the signal": noisy,
         }
@@ -95,9 +91,7 @@ class Assess(Stage):
             retake=tuple(retake),
         )
         if image.band_by_band:
-            transforms = {each.index: each.transform for each in headers}
-            deformed = tuple(each.index for each in headers if each.deformation_px is not None)
-            yield Motion(transforms=transforms, deformed=deformed).as_finding(image.name)
+            yield Motion(transforms={each.index: each.transform for each in headers}).as_finding(image.name)
         yield quality.as_finding(image.name)
 
     def _fault(self, header: FrameHeader) -> str | None:
@@ -113,8 +107,6 @@ class Assess(Stage):
             return None  # Nothing glows in this band, so there is nothing to align or to expose.
         if not header.usable or sample is None:
             return "blank, or could not be aligned"
-        if header.misaligned > MOST_MISALIGNED:
-            return f"{header.misaligned:.0%} of it could not be aligned"
         if mode != "fluorescence" and header.level is not None and header.level < LEAST_LEVEL:
             return f"underexposed, at {header.level:.1%} of the sensor's range"
         return None

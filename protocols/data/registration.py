@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from ..base import unless_default
 from ..frames import Affine, StageResult
 
 if TYPE_CHECKING:
@@ -13,8 +12,6 @@ class Motion(StageResult):
     finding_name = "motion"
     transforms: dict[int, Affine | None]
     """By band: takes the reference band's x, y to that band's."""
-    deformed: tuple[int, ...] = unless_default(())
-    """The bands that also have a field, in the product `deformation`."""
 
 
 class Alignment(StageResult):
