@@ -34,6 +34,9 @@ from .analysis.unmixing.unmix import unmix as unmix
 from .analysis.unmixing.unmix import unmix_known as unmix_known
 from .client.client import Client as Client
 from .cubes.cube import Cube as Cube
+from .hil.setup.doctor import doctor as doctor
+from .hil.setup.properties import device_properties as device_properties
+from .hil.setup.wizard import init_rig as init_rig
 from .pipeline.stage import Stage as Stage
 from .protocols.errors import BandloomError as BandloomError
 from .protocols.errors import BusyError as BusyError

@@ -43,6 +43,7 @@ class PlanArguments(TypedDict, total=False):
 
 class ScanArguments(PlanArguments, total=False):
     subject: str
+    raw: bool
     regions: Iterable[Region]
     out: str | Path | None
 

@@ -13,8 +13,23 @@ RETRY_S = 0.02
 
 
 def close_light(rig: Rig, timeout_s: float = PORT_RELEASE_S) -> bool:
-    """Closes the shutters by connecting to each controller. Gives whether all confirmed it in time."""
-    deadline, left = time.perf_counter() + timeout_s, rig.controllers
+    """Closes every shutter from this process. Gives whether all confirmed it in time."""
+    return close_shutters(on_a_port(rig) | behind_a_library(rig), timeout_s)
+
+
+def on_a_port(rig: Rig) -> dict[str, SerialSpec]:
+    return {name: spec for name, spec in rig.controllers.items() if spec.port}
+
+
+def behind_a_library(rig: Rig) -> dict[str, SerialSpec]:
+    """Leaves out those that only turn a wheel, whose start would delay the others."""
+    used = {lamp.controller for lamp in rig.lamps.values()}
+    return {name: spec for name, spec in rig.controllers.items() if not spec.port and name in used}
+
+
+def close_shutters(controllers: dict[str, SerialSpec], timeout_s: float = PORT_RELEASE_S) -> bool:
+    """Connecting to a controller closes its shutters."""
+    deadline, left = time.perf_counter() + timeout_s, controllers
     while left := {name: spec for name, spec in left.items() if not _close_shutters(name, spec)}:
         if time.perf_counter() > deadline:
             return False

@@ -28,6 +28,7 @@ class AcquisitionTask(FrozenModel):
     subject: str = ""
     model: str | None = None
     regions: tuple[Region, ...] = ()
+    raw: bool = False
     continues: bool = False
     """The scan at `path` exists, and what it lacks is taken."""
     retake: tuple[FramePlace, ...] = ()

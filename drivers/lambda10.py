@@ -1,4 +1,4 @@
-"""The shutters and filter wheels of a Sutter Lambda 10-3."""
+"""The shutters and filter wheels of a Sutter Lambda 10-3, or of a 10-B, which takes the same bytes."""
 
 import contextlib
 import re
@@ -20,9 +20,11 @@ SHUTTER_CODES = {"A": 0xA0, "B": 0xB0}
 OPEN, CLOSED = 0x0A, 0x0C
 PARTIAL_OPENING, WHEEL_C = b"\xde", b"\xfc"
 
-CONFIGURATION_REPLY = re.compile(rb"10-3((?:[WS][A-C]-[ -~]{2}){5,6})\r")
+CONFIGURATION_REPLY = re.compile(rb"(10-3|10-B|LBXL)((?:[WS][A-C]?-[ -~]{2}){2,6})\r")
 # A wheel's byte is never 0x0D. Sources disagree on the modes that follow the shutters.
 STATUS_REPLY = re.compile(rb"\xcc([^\r]{4})([\xaa-\xac])([\xba-\xbc])([^\r]*)\r")
+# A 10-B has a wheel and a shutter, or two shutters.
+SHORT_STATUS_REPLY = re.compile(rb"\xcc([\x00-\x0c\x0e-\x7f]?)([\xaa-\xac])([\xba-\xbc]?)([^\r]*)\r")
 
 
 def encode_shutter(shutter: str, is_open: bool) -> bytes:
@@ -30,7 +32,8 @@ def encode_shutter(shutter: str, is_open: bool) -> bytes:
 
 
 def decode_shutters(status: re.Match[bytes]) -> dict[str, bool]:
-    return {"A": status[2] != encode_shutter("A", False), "B": status[3] != encode_shutter("B", False)}
+    told = {"A": status[2], "B": status[3]}
+    return {shutter: byte != encode_shutter(shutter, False) for shutter, byte in told.items() if byte}
 
 
 def encode_wheel(wheel: str, position: int, speed: int) -> bytes:
@@ -38,11 +41,13 @@ def encode_wheel(wheel: str, position: int, speed: int) -> bytes:
 
 
 def decode_wheels(status: re.Match[bytes]) -> dict[str, int]:
-    return {wheel: status[1][offset] % 16 for wheel, offset in (("A", 0), ("B", 1), ("C", 3))}
+    offsets = {"A": 0, "B": 1, "C": 3}
+    return {wheel: status[1][offset] % 16 for wheel, offset in offsets.items() if offset < len(status[1])}
 
 
 def decode_identity(configuration: re.Match[bytes]) -> str:
-    return f"Lambda 10-3 ({' '.join(re.findall('.{5}', configuration[1].decode()))})"
+    parts = re.findall("[WS][A-C]?-..", configuration[2].decode())
+    return f"Lambda {configuration[1].decode()} ({' '.join(parts)})"
 
 
 # The driver.
@@ -68,8 +73,10 @@ class Lambda10(SerialDevice):
             self._check_serial_number(None)
 
     def set_shutter(self, shutter: str, is_open: bool) -> None:
-        if shutter not in SHUTTER_CODES:
-            raise InputError(f"{self._name}: there is no shutter '{shutter}', only A and B.")
+        if shutter not in self._shutters:
+            raise InputError(
+                f"{self._name}: there is no shutter '{shutter}', only {' and '.join(self._shutters)}."
+            )
         command = encode_shutter(shutter, is_open)
         with self._lock:
             if is_open:
@@ -106,7 +113,7 @@ class Lambda10(SerialDevice):
 
     def _close_shutters(self) -> None:
         self._synchronise(b"".join(encode_shutter(shutter, False) for shutter in SHUTTER_CODES))
-        self._confirm_closed(*SHUTTER_CODES)
+        self._confirm_closed(*self._shutters)
 
     def _confirm_closed(self, *shutters: str) -> None:
         is_open = decode_shutters(self._status())
@@ -130,7 +137,9 @@ class Lambda10(SerialDevice):
         self._link.read_until(re.compile(ASK_CONFIGURATION))
         configuration = self._link.read_until(CONFIGURATION_REPLY, MOVE_SECONDS)
         self.identity = decode_identity(configuration)
-        self._fitted: list[str] = re.findall(r"W([A-C])-(?!NC)", self.identity)
+        self._fitted: list[str] = [each or "A" for each in re.findall(r"W([A-C]?)-(?!NC)", self.identity)]
+        self._status_reply = STATUS_REPLY if configuration[1] == b"10-3" else SHORT_STATUS_REPLY
+        self._shutters = ("A", "B") if "SB-" in self.identity else ("A",)
         self._in_step, self._previous = True, ASK_CONFIGURATION
 
     def _move(self, command: bytes) -> None:
@@ -145,7 +154,7 @@ class Lambda10(SerialDevice):
         if self._in_step and self._previous == ASK_STATUS:
             self._identify()  # So that the question is no repeat.
         self._begin(ASK_STATUS)
-        status = self._link.read_until(STATUS_REPLY)
+        status = self._link.read_until(self._status_reply)
         if PARTIAL_OPENING in status[4]:
             self._link.drain()  # An opening of 13 looks like the end of the reply.
         self._in_step = True

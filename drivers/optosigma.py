@@ -22,7 +22,8 @@ ENDING = b"\n"
 ASK_BUSY = Question(b"!:\r\n", re.compile(rb"[BR]"))
 ASK_STATUS = Question(b"Q:\r\n", re.compile(rb"((?:[ +-]*\d+,)+)([KX]),([A-Z0-9]),([BR])"))
 ACKNOWLEDGEMENT = re.compile(rb"OK|NG")
-COUNTER_RANGE = 16_777_215
+# Either way from zero, by the number of axes: a GSC-01's, and a SHOT-702's.
+COUNTER_RANGES = {1: 16_777_215, 2: 268_435_455}
 
 
 def encode_target(axis: int, steps: int) -> str:
@@ -60,7 +61,6 @@ class OptoSigma(ForgetfulStage, BusDevice):
     def __init__(self, name: str, spec: StageSpec) -> None:
         super().__init__(name, spec, spec.um_per_step)
         self._options = options = read_options(name, spec, Options)
-        self._check_travel(0, COUNTER_RANGE)
         with self._joining(name, spec, BAUDS, options.axis, options.rtscts, options.acknowledges):
             self._check_serial_number(None)
             if self._bus.state is None:
@@ -72,6 +72,7 @@ class OptoSigma(ForgetfulStage, BusDevice):
             axes = len(decode_positions(self._dialogue.ask(ASK_STATUS)))
             if options.axis > axes:
                 raise InputError(f"{name}: the controller has no axis {options.axis}.")
+            self._check_travel(-(most := COUNTER_RANGES[min(axes, 2)]), most)
         self.identity = f"OptoSigma, axis {options.axis} of {axes}"
 
     def _poll(self) -> tuple[int, bool]:

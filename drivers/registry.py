@@ -12,7 +12,7 @@ from .serial.traffic import Recorder
 ENTRY_POINT_GROUP = "bandloom.drivers"
 
 DRIVERS = {
-    "analogue": "bandloom.drivers.micromanager.analogue:AnalogueLamp",
+    "analogue": "bandloom.drivers.micromanager.lamp:MicroManagerLamp",
     "kurios": "bandloom.drivers.kurios:Kurios",
     "manual": "bandloom.drivers.lamps:ManualLamp",
     "micromanager-stage": "bandloom.drivers.micromanager.stage:MicroManagerStage",
@@ -22,6 +22,13 @@ DRIVERS = {
     "lambda-10-3": "bandloom.drivers.lambda10:Lambda10",
     "micromanager": "bandloom.drivers.micromanager.camera:MicroManagerCamera",
     "varispec": "bandloom.drivers.varispec:VariSpec",
+}
+# `micromanager` names a driver for every table of a rig file.
+MICRO_MANAGER: dict[type[DeviceSpec], str] = {
+    FilterSpec: "bandloom.drivers.micromanager.filter:MicroManagerFilter",
+    LampSpec: DRIVERS["analogue"],
+    SerialSpec: "bandloom.drivers.micromanager.controller:MicroManagerController",
+    StageSpec: DRIVERS["micromanager-stage"],
 }
 # What each table of a rig file holds, and a method that only its drivers have.
 KINDS: dict[type[DeviceSpec], tuple[str, str]] = {
@@ -35,17 +42,21 @@ KINDS: dict[type[DeviceSpec], tuple[str, str]] = {
 
 def connect(name: str, spec: DeviceSpec) -> Any:
     """Connects to the device that the rig file calls `name`."""
-    driver_class = _driver_class(name, spec)
+    found = driver_class(name, spec)
     if spec.record is None:
-        return driver_class(name, spec)
+        return found(name, spec)
     if not getattr(spec, "port", None):
         raise InputError(f"{name}: only a device with a port can be recorded.")
-    return Recorder(name, spec, driver_class)
+    return Recorder(name, spec, found)
+
+
+def uses_micro_manager(spec: DeviceSpec) -> bool:
+    return ".micromanager." in DRIVERS.get(spec.driver, "")
 
 
 def warm_up_s(name: str, spec: DeviceSpec) -> float:
     """How long connecting may wait by design, which a driver says in a static method of this name."""
-    ask = getattr(_driver_class(name, spec), "warm_up_s", None)
+    ask = getattr(driver_class(name, spec), "warm_up_s", None)
     return ask(name, spec) if ask else 0.0
 
 
@@ -60,11 +71,13 @@ def load_class(name: str, location: str) -> Any:
     return found
 
 
-def _driver_class(name: str, spec: DeviceSpec) -> Any:
+def driver_class(name: str, spec: DeviceSpec) -> Any:
+    """Imports the driver, without connecting."""
     if spec.driver not in DRIVERS:
         unify_clocks()
         return load_class(name, spec.driver if ":" in spec.driver else _entry_point(name, spec.driver))
-    found = load_class(name, DRIVERS[spec.driver])
+    by_table = MICRO_MANAGER.get(type(spec)) if spec.driver == "micromanager" else None
+    found = load_class(name, by_table or DRIVERS[spec.driver])
     if (kind := KINDS.get(type(spec))) and not hasattr(found, kind[1]):
         raise InputError(f"{name}: '{spec.driver}' is no driver of a {kind[0]}: check the rig file.")
     return found

@@ -142,7 +142,7 @@ class Stage(ABC):
         if low - self._backlash < least or high > most:
             start = (least + self._backlash) * self._um_per_step
             raise InputError(
-                f"{self._name}: limits_um must lie within {math.ceil(start):g} to "
+                f"{self._name}: limits_um must lie within {math.ceil(start)} to "
                 f"{math.floor(most * self._um_per_step)} um: its travel, "
                 "less room to back off by backlash_um."
             )

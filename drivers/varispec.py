@@ -20,6 +20,7 @@ ASK_BUSY, ASK_STATUS, ASK_VERSION, ASK_ERROR = b"!", b"@", b"V?\r", b"R?\r"
 SET_UP = b"B0\rG0\r"
 CLEAR_ERROR, INITIALISE, EXERCISE = b"R1\r", b"I1\r", b"E1\r"
 ASK_WAVELENGTH, ASK_SYNC, IGNORE_PULSES, OBEY_PULSES = b"W?\r", b"G?\r", b"G0\r", b"G1\r"
+ASK_TEMPERATURE = b"Y?\r"
 INITIALISED, EXERCISED = 0x01, 0x02
 
 BUSY_REPLY = re.compile(rb"!([<>])")
@@ -109,6 +110,16 @@ class VariSpec(Filter):
 
     def wavelength_nm(self) -> float:
         return self._query(ASK_WAVELENGTH)[0]
+
+    def temperature_c(self) -> float:
+        return self._query(ASK_TEMPERATURE)[0]
+
+    def initialise(self) -> None:
+        """Corrects for the optics' temperature and drift, which shifts it against earlier references."""
+        self.disarm()
+        self._send(INITIALISE)
+        self._wait_until_idle()
+        self._make_ready()
 
     def disarm(self) -> None:
         # A pulse past the last band may have left an error.

@@ -140,6 +140,8 @@ class ScanRequest(PlanChoice):
     """For a region model's verdicts."""
     out: str | None = Field(None, max_length=4096)
     """The scan's folder, which must not exist yet. Left out, one in the daemon's data folder."""
+    raw: bool = False
+    """Counts only, with no references and no checks of the light: for proving a rig's wiring."""
 
 
 class StartScan(Command[Job], ScanRequest, command="scan", writes=True):

@@ -44,12 +44,18 @@ class DeviceSpec(UserConfig):
 
 
 class SerialSpec(DeviceSpec):
-    port: str
-    """A port's name, or a pyserial URL such as `socket://127.0.0.1:7000`."""
+    port: str | None = None
+    """A port's name, or a pyserial URL such as `socket://127.0.0.1:7000`. Not for `micromanager`."""
     baud: PositiveInt | None = None
     """Left out, the driver tries the rates that such a device uses."""
     serial_number: str | None = None
     """If given, another unit on this port is refused."""
+
+    @model_validator(mode="after")
+    def _has_a_port(self) -> Self:
+        if self.port is None and self.driver != "micromanager":
+            raise ValueError(f"driver '{self.driver}' needs a port, which `bandloom ports` finds")
+        return self
 
 
 class FilterSpec(SerialSpec):
@@ -76,6 +82,10 @@ class CameraSpec(DeviceSpec):
     """A Micro-Manager `.cfg` file. Otherwise give `adapter` and `device`, or `python_device`."""
     adapter: str | None = None
     device: str | None = None
+    hub: str | None = None
+    """The adapter's device that must be loaded first."""
+    pre_init: dict[str, str | int | float] = unless_default({})
+    """Properties that are set before it is initialised."""
     python_device: str | None = None
     """A pymmcore-plus Python camera, as `package.module:Class`; `options` are its arguments."""
     properties: dict[str, str | int | float] = Field(default_factory=dict)
@@ -174,7 +184,7 @@ class LampSpec(DeviceSpec):
 class WheelSpec(UserConfig):
     controller: Name
     wheel: str = "A"
-    positions: tuple[Name, ...] = Field(min_length=1, max_length=10)
+    positions: tuple[Name, ...] = Field(min_length=1)
     """What each position holds, from position 0. The first is used where a plan names none."""
     bands: dict[Name, Band] = unless_default({})
     """By position, for a wheel that is a camera's `filter`."""

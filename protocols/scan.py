@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt
 
-from .base import FrozenModel, Name, UserConfig
+from .base import FrozenModel, Name, UserConfig, unless_default
 from .data.image import ImageDescription
 from .errors import InputError
 from .plan import JOINED, Acquisition, Plan
@@ -83,6 +83,8 @@ class ScanDescription(FrozenModel):
     """For each image, the devices and settings that a reference must share with it."""
     regions: tuple[Region, ...] = ()
     """For a region model's verdicts."""
+    raw: bool = unless_default(False)
+    """It holds counts only, taken with no references and no checks of the light."""
     classified: str | None = None
     """The image that the scan's model applies to."""
     references: dict[str, tuple[ReferenceKind, ...]] = Field(default_factory=dict)

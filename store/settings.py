@@ -3,15 +3,15 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..protocols.base import UserConfig
 from ..protocols.errors import InputError
 from ..protocols.plan import Plan
-from ..protocols.rig import Rig
-from .files import read_text
+from ..protocols.rig import CameraSpec, DeviceSpec, Rig
+from .files import read_text, write_durably
 
 MAX_BYTES = 1 << 20
 # No filter passes less: such a band is the tail of a number with a decimal comma.
@@ -36,25 +36,66 @@ def read_plan(path: str | Path) -> Plan:
 
 
 def read_rig(path: str | Path) -> Rig:
-    """A camera's `config` is found relative to the rig file."""
+    """A Micro-Manager `config` is found relative to the rig file."""
     rig = _read(Path(path), Rig)
     _check_bands(path, rig.plan)
     folder = Path(path).absolute().parent
-    cameras = {
-        name: camera.replace(config=camera.config and str(folder / camera.config))
-        for name, camera in rig.cameras.items()
-    }
-    return rig.replace(cameras=cameras)
+    return rig.replace(
+        **{
+            table: {name: _with_config_in(folder, spec) for name, spec in getattr(rig, table).items()}
+            for table in ("cameras", "controllers", "filters", "lamps", "stages")
+        }
+    )
+
+
+def update_rig(path: str | Path, fields: Mapping[tuple[str, str], Mapping[str, float]]) -> None:
+    """Sets fields by table and device, and leaves the file's comments and layout as they are."""
+    import tomlkit
+
+    path = Path(path).resolve()
+    text = _tidied(path)
+    is_json = _is_json(path, text)
+    data: Any = json.loads(text) if is_json else tomlkit.parse(_commas_quoted(text))
+    for (table, name), values in fields.items():
+        device = data[_spelt(table, data)][name]
+        for key, value in values.items():
+            device[_spelt(key, device)] = int(value) if float(value).is_integer() else float(value)
+    text = json.dumps(data, indent=2, ensure_ascii=False) + "\n" if is_json else tomlkit.dumps(data)
+    _parse(path, text, Rig)
+    write_durably(path, text.encode())
+
+
+def _with_config_in(folder: Path, spec: DeviceSpec) -> DeviceSpec:
+    if isinstance(spec, CameraSpec):
+        return spec.replace(config=spec.config and str(folder / Path(spec.config).expanduser()))
+    if config := spec.driver.startswith(("micromanager", "analogue")) and spec.options.get("config"):
+        return spec.replace(options=spec.options | {"config": str(folder / Path(str(config)).expanduser())})
+    return spec
 
 
 def _read(path: Path, model: type[Settings]) -> Settings:
-    text = re.sub(r"(?m)(^|[=:,]) *\xa0[\xa0 ]*|\xa0+(?= *=|$)", r"\1 ", read_text(path, MAX_BYTES))
+    return _parse(path, _tidied(path), model)
+
+
+def _tidied(path: Path) -> str:
+    return re.sub(r"(?m)(^|[=:,]) *\xa0[\xa0 ]*|\xa0+(?= *=|$)", r"\1 ", read_text(path, MAX_BYTES))
+
+
+def _is_json(path: Path, text: str) -> bool:
+    return path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+
+
+def _commas_quoted(text: str) -> str:
+    return re.sub(rf"(?m)^([\w .-]+= *)({DECIMAL_COMMA})(?= *(#|$))", r'\1"\2"', text)
+
+
+def _parse(path: Path, text: str, model: type[Settings]) -> Settings:
     schema = model.model_json_schema()
     try:
-        if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        if _is_json(path, text):
             data = json.loads(text, object_pairs_hook=_once_each)
         else:
-            data = tomllib.loads(re.sub(rf"(?m)^([\w .-]+= *)({DECIMAL_COMMA})(?= *(#|$))", r'\1"\2"', text))
+            data = tomllib.loads(_commas_quoted(text))
         return model.parse(_as_meant(data, schema, schema.get("$defs", {})), str(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}.{_faulty_line(text, str(error))}") from None

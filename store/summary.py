@@ -68,6 +68,7 @@ def _scan_facts(cube: "ScanCube") -> dict[str, Any]:
     return {
         "sizes": scan.description.image(cube.image.name).sizes,
         "id": scan.description.id,
+        "raw": scan.description.raw,
         "subject": scan.description.subject,
         "acquisitions": [image.name for image in scan.description.images],
         "products": [each.model_dump(mode="json") for each in results.list_products(scan.path)],

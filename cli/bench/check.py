@@ -30,6 +30,9 @@ def check(
     yes: Annotated[
         bool, typer.Option("--yes", help="Move, ignite and open the light without asking.")
     ] = False,
+    write: Annotated[
+        bool, typer.Option("--write", help="Write what was measured into RIG without asking.")
+    ] = False,
     report: Annotated[Path | None, typer.Option(dir_okay=False, help="Save the readable report.")] = None,
     junit: Annotated[Path | None, typer.Option(dir_okay=False, help="Save the results as JUnit XML.")] = None,
     as_json: Json = False,
@@ -39,8 +42,11 @@ def check(
     from ...hil.conformance.session import Session
     from ...hil.conformance.suite import cases
     from ...hil.mixing import RigChoice
+    from ...store.settings import update_rig
 
     choice = RigChoice.of(rig, options.bench_config(sim, seed, size=size), real or ())
+    if write and not rig:
+        raise InputError("--write needs a rig file.")
     outputs = [path.resolve() for path in (report, junit) if path]
     for path in outputs:
         if not path.parent.is_dir() or outputs.count(path) > 1 or (rig and path == rig.resolve()):
@@ -61,7 +67,17 @@ def check(
     for path, text in ((report, found.as_text() + "\n"), (junit, found.as_junit())):
         if path:
             path.write_text(text, encoding="utf-8")
-    emit(as_json, found.as_dict(), found.as_text())
+    measured = found.measured() if rig else {}
+    if rig and write and measured:
+        update_rig(rig, measured)
+    emit(as_json, found.as_dict() | {"written": bool(write and measured)}, found.as_text())
+    if rig and measured:
+        if not write and at_terminal and not (yes or as_json) and ask(f"Write what was measured into {rig}?"):
+            update_rig(rig, measured)
+            write = True
+        note(
+            f"What was measured is now in {rig}." if write else f"--write puts what was measured into {rig}."
+        )
     if not found.proven:
         raise typer.Exit(1)
 

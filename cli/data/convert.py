@@ -48,7 +48,9 @@ def info(
         "Wavelengths": f"{min(wavelengths):g}-{max(wavelengths):g} nm"
         if wavelengths
         else "unknown (see --wavelengths)",
-        "Values": facts["mode"] and f"{'' if facts['calibrated'] else 'raw counts, for '}{facts['mode']}",
+        "Values": "raw counts, taken with no references"
+        if facts.get("raw")
+        else facts["mode"] and f"{'' if facts['calibrated'] else 'raw counts, for '}{facts['mode']}",
         "Scale": None if facts["scale"] == 1 else f"{facts['scale']:g}",
         "Pixel size": facts["pixel_size_um"] and "{:g} x {:g} um".format(*facts["pixel_size_um"][::-1]),
         "Bad bands": ", ".join(map(str, facts.get("bad_bands", ()))) or None,

@@ -16,6 +16,7 @@ from ...protocols.plan import CameraSettings
 from ...protocols.rig import Rig
 from ...protocols.rpc.status import DeviceState, Light
 from ...protocols.scan import Target
+from .initialisations import Initialisations
 from .safety.lamps import Lamps
 from .safety.shutters import Shutters
 
@@ -46,6 +47,7 @@ class Instrument:
         }
         self.shutters = Shutters(rig, self.controllers, on_light, home.root)
         self.lamps = Lamps(rig.lamps, self.supplies, home.root)
+        self.initialisations = Initialisations(home.root)
         self.move_seconds: dict[str, float] = {}
         """How long each wheel's and stage's last move took."""
         self._readings: dict[str, dict[str, JsonValue]] = {}
@@ -128,6 +130,10 @@ class Instrument:
     def temperature_c(self, camera: str) -> float | None:
         with self.deadline(camera, SETTING_DEADLINE_S):
             return self.cameras[camera].temperature_c()
+
+    def initialise_filter(self, name: str) -> None:
+        with self.deadline(name, 2 * SLOW_DEADLINE_S):
+            self.initialisations.initialise(self.filters[name])
 
     def turn_wheel(self, name: str, position: int) -> None:
         spec = self.rig.wheels[name]
@@ -239,7 +245,11 @@ class Instrument:
             return self.lamps.readings(name)
         if kind == "filter":
             tunable = self.filters[name]
-            return {"range_nm": list(tunable.range_nm), "wavelength_nm": reported_nm(tunable)}
+            return {
+                "range_nm": list(tunable.range_nm),
+                "wavelength_nm": reported_nm(tunable),
+                **self.initialisations.readings(tunable),
+            }
         if kind == "stage":
             stage, limits = self.stages[name], self.rig.stages[name].limits_um
             homed = stage.is_homed()

@@ -11,6 +11,7 @@ from ...protocols.rpc.status import DeviceState, Light
 from .. import failsafe
 from ..children import FREEZE_TIMEOUT_S, HEARTBEAT_S, Child
 from ..messages import Request, Setup, StatusMessage, Stop, Task
+from ..standby import Standby
 from .broadcast import Broadcast
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # Any live process acknowledges a stop within this time.
 ACKNOWLEDGE_S = 0.35
 CONFIRM_S = 3.0
+# An adapter serves one call at a time, so a camera that hangs in it holds up its shutter too.
+BLOCKED_S = 1.0
 LEAVE_S = 1.8
 RESTART_PAUSE_S = 1.0
 
@@ -40,6 +43,7 @@ class Watchdog:
         self._dispatcher = dispatcher
         self._log = Home.find(setup.home).logs / "acquisition.log"
         self._child: Child | None = None
+        self._standby: Standby | None = None
         self._reports = 0
         self._closing = threading.Event()
         self._closed = False
@@ -72,6 +76,8 @@ class Watchdog:
             answered = self.heard.wait_for(lambda: self._reports > reports, ACKNOWLEDGE_S)
             if child and not answered and self.light != "closed":
                 child.kill()
+            if child and self._standby and not self.heard.wait_for(self._shutters_closed, BLOCKED_S):
+                child.kill()
             self.heard.wait_for(lambda: self.light == "closed", CONFIRM_S)
 
     def close(self) -> None:
@@ -80,8 +86,13 @@ class Watchdog:
             self.stop_asked = True
         if self._child:
             self._child.stop(LEAVE_S)
+        if self._standby:
+            self._standby.end()
         self._closed = True
         self.ready.set()
+
+    def _shutters_closed(self) -> bool:
+        return self.light == "closed" or bool(self.stuck) or not self._dispatcher.busy
 
     def _spawn(self) -> None:
         with self.heard:
@@ -89,6 +100,10 @@ class Watchdog:
                 self._child = Child(
                     "bandloom.daemon.acquisition", self._setup, self._log, self._on_line, self._on_exit
                 )
+                if failsafe.behind_a_library(self._setup.rig) and not (
+                    self._standby and self._standby.is_alive
+                ):
+                    self._standby = Standby(self._setup.rig, self._log)
 
     def _watch(self) -> None:
         ended = None
@@ -148,7 +163,11 @@ class Watchdog:
         self._spawn()
 
     def _close_light_directly(self) -> None:
-        light: Light = "closed" if failsafe.close_light(self._setup.rig) else "unknown"
+        rig, standby = self._setup.rig, self._standby
+        closed = failsafe.close_shutters(failsafe.on_a_port(rig))
+        if failsafe.behind_a_library(rig):
+            closed &= (standby if standby and standby.is_alive else Standby(rig, self._log)).close_light()
+        light: Light = "closed" if closed else "unknown"
         with self.heard:
             self._set_light(light)
             self.heard.notify_all()

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ...protocols.errors import DeviceError, InputError
 from ...protocols.plan import CameraSettings
 from ...protocols.rig import CameraSpec
 from ..interfaces import Sensor
-from .device import DeviceSource, MicroManagerDevice, same
-from .families import ADAPTERS, FAMILIES, RAW_COLOUR, STANDARD
+from .core import DeviceType, refusing, same
+from .device import DeviceSource, MicroManagerDevice
+from .families import ADAPTERS, FAMILIES, RAW_COLOUR, STANDARD, TEST_ADAPTERS
 
 # Settings that change the counts, under the names that the common adapters give them.
 COUNT_PROPERTIES = (
@@ -36,20 +38,25 @@ class MicroManagerCamera(MicroManagerDevice):
         self._asked_ms: float | None = None
         self._exposure_ms: float | None = None
         self._last_sample = np.empty(0)
-        where = spec.model_dump(include={"config", "adapter", "device", "python_device"})
-        super().__init__(name, DeviceSource(**where, arguments=spec.options), "camera")
+        self._keeps_cold = self._is_camera = False
+        super().__init__(name, DeviceSource.of(name, spec), "Camera")
         with self._connecting():
-            self._core.setCameraDevice(self._label)
-            self._core.setAutoShutter(False)
-            named = spec.family or ADAPTERS.get(self._core.getDeviceLibrary(self._label), "")
+            self._require_kind("camera", DeviceType.Camera)
+            self._is_camera = True
+            adapter = self._core.getDeviceLibrary(self._label)
+            self.sees_light = adapter not in TEST_ADAPTERS
+            named = spec.family or ADAPTERS.get(adapter, "")
             self._family = FAMILIES.get(named, STANDARD)
             self._em_gain = self._present(self._family.em_gain)
             self.drop_em_gain()
             cooling = self._cooling()
-            self._properties = self._usual_properties() | spec.properties | cooling
+            wanted = self._usual_properties() | spec.properties | cooling
+            # A new pixel type brings its own bit depth.
+            self._properties = dict(sorted(wanted.items(), key=lambda each: each[0] != "PixelType"))
             # Cooling takes minutes, so it starts now.
             for key, value in cooling.items():
                 self._set(key, value)
+        self._keeps_cold = self._family.warms_when_unloaded and not self._was_kept
 
     def configure(self, settings: CameraSettings) -> Sensor:
         self._check(settings)
@@ -80,7 +87,7 @@ class MicroManagerCamera(MicroManagerDevice):
         self._asked_ms = None
         with self._reporting("cannot set the exposure"):
             before = float(self._core.getExposure())
-            with self._refusing(f"an exposure of {exposure_ms:g} ms"):
+            with refusing(f"an exposure of {exposure_ms:g} ms"):
                 self._core.setExposure(float(exposure_ms))
             actual = float(self._core.getExposure())
         self._exposure_ms = actual
@@ -114,7 +121,12 @@ class MicroManagerCamera(MicroManagerDevice):
             )
         self._check_is_fresh(pixels)
         self._check_settings_held()
+        self._keeps_cold = self._family.warms_when_unloaded
         return pixels
+
+    @property
+    def echoes_exposure(self) -> bool:
+        return self._family.echoes_exposure
 
     def temperature_c(self) -> float | None:
         with self._reporting("cannot read its temperature"):
@@ -127,11 +139,24 @@ class MicroManagerCamera(MicroManagerDevice):
             self._set_em_gain(1)
 
     def close(self) -> None:
+        """Leaves it loaded where its cooler would stop, unless it gave no frame since it was last left."""
+        if self._keeps_cold:
+            with contextlib.suppress(DeviceError):
+                self._drop_unread()
         self._unread = False
-        with contextlib.suppress(DeviceError, InputError):
+        try:
             self.drop_em_gain()
+        except (DeviceError, InputError):
+            self._keeps_cold = False
         self._em_gain = None
-        super().close()
+        self._release(keep=self._keeps_cold)
+
+    @property
+    def _core(self) -> Any:
+        """With this camera chosen, since most calls name none."""
+        if self._held_labels and self._is_camera:
+            self._shared.core.choose_camera(self._label)
+        return self._shared.core
 
     def _check_is_fresh(self, pixels: np.ndarray) -> None:
         """Refuses a repeated frame: no two have the same noise, unless nearly all pixels clipped."""
@@ -149,9 +174,6 @@ class MicroManagerCamera(MicroManagerDevice):
         if changed:
             self._asked_ms = None
             raise DeviceError(f"its {changed[0]} changed by itself. It may have been reset.", self._name)
-
-    def _chosen_label(self) -> str:
-        return self._core.getCameraDevice()
 
     def _present(self, name: str | None) -> str | None:
         return name if name and self._has(name) else None
@@ -236,7 +258,7 @@ class MicroManagerCamera(MicroManagerDevice):
         columns, rows = self._core.getImageWidth(), self._core.getImageHeight()
         if x + width > columns or y + height > rows:
             raise InputError(f"{self._name}: crop {crop} does not fit its {columns} x {rows} pixels.")
-        with self._refusing(f"crop {crop}"):
+        with refusing(f"crop {crop}"):
             self._core.setROI(self._label, *crop)
         if (actual := tuple(self._core.getROI(self._label))) != crop:
             raise InputError(f"{self._name}: crop {crop} reads back as {actual}: use one that it can take.")

@@ -2,13 +2,17 @@
 
 import contextlib
 import logging
+import math
 import os
+import re
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pymmcore
+
+from ...protocols.errors import InputError
 
 
 @contextlib.contextmanager
@@ -34,6 +38,10 @@ def _logging_left_alone() -> Iterator[None]:
 
 
 with _logging_left_alone():
+    from pymmcore_plus import DeviceType as DeviceType
+    from pymmcore_plus import PropertyType
+    from pymmcore_plus import find_micromanager as find_micromanager
+    from pymmcore_plus._discovery import discover_mm as discover_mm
     from pymmcore_plus.experimental.unicore import UniMMCore
 
 
@@ -60,8 +68,51 @@ class Core(UniMMCore):
             finish_readout()
         return super().getImage(*arguments, **options)
 
-    def raise_failed_start(self) -> None:
+    def choose_camera(self, label: str) -> None:
+        if self.getCameraDevice() != label:
+            self.setCameraDevice("")  # Or a Python camera would stay chosen over a compiled one.
+            self.setCameraDevice(label)
+
+    def raise_failed_start(self, label: str) -> None:
         """The stock core only logs an error in a Python device's `initialize`."""
-        for label in self._pydevices:
-            if isinstance(outcome := self._pydevices[label]._initialized_, BaseException):
-                raise outcome
+        if label in self._pydevices and isinstance(error := self._pydevices[label]._initialized_, Exception):
+            raise error
+
+
+def require_property(core: Any, label: str, name: str) -> None:
+    if not core.hasProperty(label, name):
+        known = ", ".join(core.getDevicePropertyNames(label))
+        raise InputError(f"'{label}' has no property '{name}' (known: {known}).")
+
+
+def set_property(core: Any, label: str, name: str, value: str | float) -> None:
+    """Sets it in the device's own spelling: some pad their values, and Python devices do not parse text."""
+    require_property(core, label, name)
+    allowed = core.getAllowedPropertyValues(label, name) or ()
+    spelled = next((each for each in allowed if same(each, value)), value)
+    is_whole = re.fullmatch(r"-?\d+(\.0)?", str(spelled))
+    if is_whole and core.getPropertyType(label, name) == PropertyType.Integer:
+        spelled = int(float(spelled))
+    choices = f" (allowed: {', '.join(map(str, allowed))})" if allowed else ""
+    with refusing(f"{name} = {value}{choices}"):
+        core.setProperty(label, name, spelled)
+
+
+@contextlib.contextmanager
+def refusing(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"it refuses {setting}: {one_line(error)}.") from error
+
+
+def same(actual: object, wanted: object) -> bool:
+    try:
+        # Micro-Manager keeps four decimals.
+        return math.isclose(float(str(actual)), float(str(wanted)), abs_tol=1e-4)
+    except ValueError:
+        return str(actual).strip() == str(wanted).strip()
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -1,21 +1,19 @@
-"""One Micro-Manager device on a core of its own: loading it, its properties and its errors."""
+"""One Micro-Manager device on its shared core: finding it, its properties and its errors."""
 
 import contextlib
 import inspect
-import math
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field, JsonValue
 
 from ...protocols.base import UserConfig
 from ...protocols.errors import BandloomError, DeviceError, InputError
+from ...protocols.rig import CameraSpec, DeviceSpec
 from ..registry import load_class
-from .core import Core
-
-INTEGER_TYPE = 3  # Micro-Manager's PropertyType.Integer
+from .config import Configuration, DeviceEntry
+from .core import DeviceType, one_line, refusing, require_property, same, set_property
+from .shared import SharedCore
 
 
 class DeviceSource(UserConfig):
@@ -24,54 +22,98 @@ class DeviceSource(UserConfig):
     config: str | None = None
     adapter: str | None = None
     device: str | None = None
+    hub: str | None = None
+    pre_init: dict[str, str | int | float] = Field(default_factory=dict)
     python_device: str | None = None
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @staticmethod
+    def of(name: str, spec: DeviceSpec) -> "DeviceSource":
+        """Where a device of any table comes from."""
+        given = dict(spec) | {"arguments": spec.options} if isinstance(spec, CameraSpec) else spec.options
+        fields = {key: value for key, value in given.items() if key in DeviceSource.model_fields}
+        return DeviceSource.parse(fields, f"{name}: options")
+
 
 class MicroManagerDevice:
-    """Holds one Micro-Manager device, for one thread at a time."""
+    """Holds one Micro-Manager device. `role` is that under which a `.cfg` may choose it."""
 
-    def __init__(self, name: str, source: DeviceSource, kind: str) -> None:
+    def __init__(self, name: str, source: DeviceSource, role: str = "") -> None:
         self._name = name
+        self._held_labels: list[str] = []
         given = [each for each in (source.config, source.adapter, source.python_device) if each]
         if len(given) != 1 or (source.adapter and not source.device):
             raise InputError(f"{name}: give one of config, adapter with device, or python_device.")
         if source.arguments and not source.python_device:
             raise InputError(f"{name}: only a python_device takes arguments; use properties or a config.")
-        if source.config and not Path(source.config).expanduser().is_file():
-            raise InputError(f"{name}: its config {source.config} does not exist.")
-        self._core: Any = Core()
-        with self._connecting():
-            self._load_device(source, kind)
+        if (source.hub or source.pre_init) and not source.adapter:
+            raise InputError(f"{name}: hub and pre_init go with adapter; a config names its own.")
+        with self._connecting(), SharedCore.lock:
+            self._shared = (
+                SharedCore(Configuration()) if source.python_device else SharedCore.of(source.config)
+            )
+            self._take_hold(source, role)
             told = [str(self._get(each)) for each in ("CameraName", "CameraID") if self._has(each)]
             self.identity: str = " ".join(told).strip() or self._core.getDeviceName(self._label)
 
     def close(self) -> None:
-        # A device that is already gone has nothing left to release.
-        with contextlib.suppress(Exception):
-            self._core.unloadAllDevices()
+        self._release()
 
-    def _chosen_label(self) -> str:
-        """The device of this kind that a `.cfg` chose."""
-        return ""
+    def properties(self) -> dict[str, dict[str, JsonValue]]:
+        """Gives each property's value, and its allowed values or limits."""
+        core, label, found = self._core, self._label, {}
+        with self._reporting("cannot list its properties"):
+            for name in map(str, core.getDevicePropertyNames(label)):
+                limits = core.getPropertyLowerLimit(label, name), core.getPropertyUpperLimit(label, name)
+                found[name] = {
+                    "value": str(self._get(name)),
+                    "allowed": [*core.getAllowedPropertyValues(label, name)],
+                    "limits": [*limits] if core.hasPropertyLimits(label, name) else None,
+                    "read_only": bool(core.isPropertyReadOnly(label, name)),
+                    "pre_init": bool(core.isPropertyPreInit(label, name)),
+                }
+        return found
 
-    def _load_device(self, source: DeviceSource, kind: str) -> None:
-        core, self._label = self._core, kind.title()
-        if source.config:
-            core.loadSystemConfiguration(str(Path(source.config).expanduser()))
-            self._label = source.device or self._chosen_label()
-        else:
-            if source.python_device:
-                device_class = load_class(self._name, source.python_device)
-                with self._refusing("its options"):
-                    inspect.signature(device_class).bind(**source.arguments)
-                core.loadPyDevice(self._label, device_class(**source.arguments))
-            else:
-                core.loadDevice(self._label, source.adapter, source.device)
-            core.initializeAllDevices()
-        core.raise_failed_start()
-        if not self._label:
-            raise InputError(f"{self._name}: {source.config} chooses no {kind}: give its label as device.")
+    @property
+    def _core(self) -> Any:
+        return self._shared.core
+
+    def _take_hold(self, source: DeviceSource, role: str) -> None:
+        shared, python_device = self._shared, None
+        if source.python_device:
+            device_class = load_class(self._name, source.python_device)
+            with refusing("its options"):
+                inspect.signature(device_class).bind(**source.arguments)
+            python_device = device_class(**source.arguments)
+            label = shared.add(DeviceEntry(source.python_device, role or "Device", is_python=True))
+        elif source.adapter and source.device:
+            hub = source.hub and shared.add(DeviceEntry(source.adapter, source.hub))
+            pre_init = {name: str(value) for name, value in source.pre_init.items()}
+            label = shared.add(DeviceEntry(source.adapter, source.device, hub=hub, pre_init=pre_init))
+        elif not (label := source.device or shared.configuration.roles.get(role)):
+            raise InputError(
+                f"{source.config} chooses no {role.lower() or 'device'}: give its label as device."
+            )
+        self._label, self._was_kept = label, label in shared.kept
+        self._hold(label, python_device)
+
+    def _hold(self, label: str, python_device: Any = None) -> None:
+        self._shared.configuration.require(label)
+        self._shared.acquire(label, python_device)
+        self._held_labels.append(label)
+
+    def _release(self, keep: bool = False) -> None:
+        with SharedCore.lock:
+            while self._held_labels:
+                label = self._held_labels.pop()
+                if keep and self._shared.is_shared and label not in self._shared.kept:
+                    self._shared.kept.add(label)
+                else:
+                    self._shared.release(label)
+
+    def _require_kind(self, what: str, *kinds: DeviceType) -> None:
+        if (kind := DeviceType(self._core.getDeviceType(self._label))) not in kinds:
+            raise InputError(f"'{self._label}' is no {what}: its type is {kind.name}.")
 
     def _has(self, name: str) -> bool:
         return self._core.hasProperty(self._label, name)
@@ -80,21 +122,16 @@ class MicroManagerDevice:
         return self._core.getProperty(self._label, name)
 
     def _require(self, name: str) -> None:
-        if not self._has(name):
-            known = ", ".join(self._core.getDevicePropertyNames(self._label))
-            raise InputError(f"{self._name}: it has no property '{name}' (known: {known}).")
+        require_property(self._core, self._label, name)
+
+    def _limits(self, name: str) -> tuple[float, float] | None:
+        core, where = self._core, (self._label, name)
+        if not core.hasPropertyLimits(*where):
+            return None
+        return core.getPropertyLowerLimit(*where), core.getPropertyUpperLimit(*where)
 
     def _set(self, name: str, value: str | float) -> None:
-        self._require(name)
-        # In the device's own spelling: some pad their values, and Python devices do not parse text.
-        allowed = self._core.getAllowedPropertyValues(self._label, name) or ()
-        spelled = next((each for each in allowed if same(each, value)), value)
-        is_whole = re.fullmatch(r"-?\d+(\.0)?", str(spelled))
-        if is_whole and self._core.getPropertyType(self._label, name) == INTEGER_TYPE:
-            spelled = int(float(spelled))
-        choices = f" (allowed: {', '.join(map(str, allowed))})" if allowed else ""
-        with self._refusing(f"{name} = {value}{choices}"):
-            self._core.setProperty(self._label, name, spelled)
+        set_property(self._core, self._label, name, value)
         self._core.waitForDevice(self._label)
 
     def _verify(self, name: str, value: str | float) -> None:
@@ -118,23 +155,16 @@ class MicroManagerDevice:
         except Exception as error:
             if isinstance(error, BandloomError) and str(error).startswith(f"{self._name}:"):
                 raise
-            raise DeviceError(f"{failure} ({_one_line(error)}).", self._name) from error
+            if isinstance(error, InputError):
+                raise InputError(f"{self._name}: {error}") from error
+            raise DeviceError(f"{failure} ({one_line(error)}).", self._name) from error
 
     @contextlib.contextmanager
-    def _refusing(self, setting: str) -> Iterator[None]:
+    def _moving(self, failure: str) -> Iterator[None]:
+        """For a move that was checked beforehand, so that a refusal is the device's fault."""
         try:
-            yield
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"{self._name}: it refuses {setting}: {_one_line(error)}.") from error
-
-
-def same(actual: object, wanted: object) -> bool:
-    try:
-        # Micro-Manager keeps four decimals.
-        return math.isclose(float(str(actual)), float(str(wanted)), abs_tol=1e-4)
-    except ValueError:
-        return str(actual).strip() == str(wanted).strip()
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
+            with self._reporting(failure):
+                yield
+        except InputError as error:
+            cause = one_line(error).removeprefix(f"{self._name}: ")
+            raise DeviceError(f"{failure} ({cause}).", self._name) from error

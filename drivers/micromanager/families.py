@@ -16,6 +16,10 @@ class Family:
     temperature: str | None = "CCDTemperature"
     defaults: dict[str, str | int] = field(default_factory=dict)
     """In place of start-up values that spoil measurements."""
+    warms_when_unloaded: bool = False
+    """The adapter switches the cooler off as it shuts down."""
+    echoes_exposure: bool = False
+    """The exposure that it reports is the request, whatever the camera makes of it."""
 
 
 STANDARD = Family()
@@ -25,6 +29,8 @@ FAMILIES = {
         em_switch="EMSwitch",
         em_amplifier={"Output_Amplifier": "Electron Multiplying"},
         em_settle_s=3.0,
+        warms_when_unloaded=True,
+        echoes_exposure=True,
     ),
     "pvcam": Family(em_gain="MultiplierGain"),
     "qcam": Family(
@@ -38,5 +44,7 @@ FAMILIES = {
     "iidc": Family(em_gain=None, set_point=None, temperature=None),
 }
 ADAPTERS = {"Andor": "andor", "PVCAM": "pvcam", "QCam": "qcam", "IIDC": "iidc", "dc1394": "iidc"}
+# Their cameras make their pictures up.
+TEST_ADAPTERS = ("DemoCamera", "SequenceTester")
 # Demosaicing in the adapter mixes neighbouring pixels' counts.
 RAW_COLOUR = {"Color": "OFF"}

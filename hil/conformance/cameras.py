@@ -35,7 +35,8 @@ def frames(session: Session, name: str) -> CheckFinding:
             f"It gave {pixels.max()} counts, beyond its full scale of {sensor.saturation}: check bit_depth.",
         )
         require(
-            np.mean(pixels == 0) < 0.01, "Its dark noise is cut off at 0: raise its offset in properties."
+            np.mean(pixels == 0) < 0.01 or not probe.sees_light,
+            "Its dark noise is cut off at 0: raise its offset in properties.",
         )
     require(not any(np.array_equal(*pair) for pair in pairwise(taken)), "It gave the same frame twice.")
     probe.crop()

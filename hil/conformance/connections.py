@@ -17,9 +17,17 @@ QUESTIONS = {
 
 
 def connects(session: Session, name: str) -> CheckFinding:
-    identity = session.device(name).identity
+    identity, advice = session.device(name).identity, []
+    if name in session.rig.cameras:
+        probe = session.device(name)
+        probe.whole()  # Only this applies its properties.
+        if getattr(probe.camera, "echoes_exposure", False):
+            advice.append(
+                "Its adapter repeats any exposure that it is asked for, so only `linearity` proves them. "
+                "It also stops the cooler when this check ends: start `serve` soon, to keep the sensor cold."
+            )
     require(identity, "It tells no identity, so its references could be taken for another's.")
-    return CheckFinding(f"{identity}.")
+    return CheckFinding(f"{identity}.", advice=advice)
 
 
 def line(session: Session, name: str) -> CheckFinding:

@@ -4,16 +4,19 @@ None puts a lamp out: that would start its lock-out and void its references.
 """
 
 import time
+from functools import partial
 from typing import cast
 
 from ...protocols.errors import InputError
-from .light import light_between
+from .light import Light, light_between
 from .report import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
 MOST_FLICKER = 0.02
 MOST_LEAK = 0.1
 LEVEL_TOLERANCE = 0.05
+# Of the light in the band that the other checks use.
+FAINTEST_BAND = 0.002
 
 
 def burns(session: Session, name: str) -> CheckFinding:
@@ -21,7 +24,8 @@ def burns(session: Session, name: str) -> CheckFinding:
     was_lit = session.lamps.is_lit(name)
     if not was_lit:
         session.consent(f"ignite lamp '{name}', and leave it burning", name)
-        session.device(spec.controller)
+        if spec.controller:
+            session.device(spec.controller)
         try:
             session.lamps.light(name)
         except InputError as lock_out:
@@ -119,3 +123,26 @@ def wheels(session: Session, name: str) -> CheckFinding:
             )
         visited += len(spec.positions)
     return CheckFinding(f"All {visited} positions were reached, and read back.")
+
+
+def bands(session: Session, name: str) -> CheckFinding:
+    """Proves a wheel by its light, since many adapters only repeat the position that they were told."""
+    rig, levels = session.rig, {}
+    for camera, wheel in ((camera, spec.filter) for camera, spec in rig.cameras.items()):
+        if not (wheel and (spec := rig.wheels.get(wheel)) and spec.controller == name):
+            continue
+        for position, band in spec.bands.items():
+            lamps = [lamp for lamp, each in rig.lamps.items() if each.covers(band.centre_nm)]
+            require(lamps, f"No lamp's range_nm covers {band.centre_nm:g} nm.")
+            light = session.once((camera, lamps[0]), partial(Light, session, camera, lamps[0]))
+            session.turn_wheel(wheel, spec.positions.index(position))
+            levels[position] = light.measure() / light.signal
+    if not levels:
+        raise NotApplicableError("No camera takes its bands from this wheel.")
+    unlit = [position for position, level in levels.items() if level < FAINTEST_BAND]
+    require(not unlit, f"No light passes at {', '.join(unlit)}: check that position's filter and label.")
+    require(
+        len(levels) < 3 or min(levels.values()) < (1 - MOST_FLICKER) * max(levels.values()),
+        "Every band is equally bright, as if the wheel did not turn or were not in the light.",
+    )
+    return CheckFinding(f"Light passes in all {len(levels)} bands, and changes as the wheel turns.")

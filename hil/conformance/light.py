@@ -21,10 +21,14 @@ class Light:
 
     def __init__(self, session: Session, camera: str, lamp: str) -> None:
         self.session, self.lamp = session, lamp
-        self._camera, self._filter = camera, session.rig.cameras[camera].filter
+        self._camera, selector = camera, session.rig.cameras[camera].filter
+        self._filter = selector if selector in session.rig.filters else None
+        self._wheel = selector if selector in session.rig.wheels else None
         self._darks: dict[float, float] = {}
         self._check_path()
         self.probe: Probe = session.device(camera)
+        if not self.probe.sees_light:
+            raise NotApplicableError(f"'{camera}' is a test camera of Micro-Manager's, and sees no light.")
         self.bands_nm = self._shared_range()
         self._arrange()
         self.full_scale = self.probe.crop().saturation
@@ -67,7 +71,10 @@ class Light:
 
     def _check_path(self) -> None:
         session, rig = self.session, self.session.rig
+        if unshuttered := [name for name, lamp in rig.lamps.items() if lamp.controller is None]:
+            raise NotApplicableError(f"It needs dark frames, and lamp '{unshuttered[0]}' has no shutter.")
         path = [name for name in (self.lamp, rig.lamps[self.lamp].controller, self._filter) if name]
+        path += [rig.wheels[self._wheel].controller] if self._wheel else []
         path.append(self._camera)
         real = [name for name in path if name in session.real]
         if simulated := real and [name for name in path if name not in real]:
@@ -101,13 +108,23 @@ class Light:
 
     def _arrange(self) -> None:
         for wheel in self.session.rig.wheels:
-            self.session.turn_wheel(wheel, 0)
+            self.session.turn_wheel(wheel, self._lit_position(wheel) if wheel == self._wheel else 0)
         if self._filter and self.bands_nm:
             low, high = self.bands_nm
             # Sensors fade towards the infrared. The filter's settling time is not yet to be trusted.
             nm, tunable = min(round(low + (high - low) / 4), high), self.session.tunable(self._filter)
             if reported_nm(tunable) != nm:
                 sleep_until(checked_moment(self._filter, tunable.tune(nm)) + 0.3)
+
+    def _lit_position(self, wheel: str) -> int:
+        """That of the middle one of the bands which the lamp covers."""
+        spec, lamp = self.session.rig.wheels[wheel], self.session.rig.lamps[self.lamp]
+        lit = sorted(
+            (band.centre_nm, name) for name, band in spec.bands.items() if lamp.covers(band.centre_nm)
+        )
+        if not lit:
+            raise NotApplicableError(f"Wheel '{wheel}' has no band in the range of lamp '{self.lamp}'.")
+        return spec.positions.index(lit[(len(lit) - 1) // 2][1])
 
     def _find_exposure(self) -> tuple[float, np.ndarray, np.ndarray]:
         shortest_ms = self.probe.spec.min_exposure_ms

@@ -55,6 +55,7 @@ class Probe:
             self._end_thread()
             raise
         self.identity = self.camera.identity
+        self.sees_light: bool = getattr(self.camera, "sees_light", True)
 
     def whole(self) -> Sensor:
         return self._configure(None)

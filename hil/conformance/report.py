@@ -71,16 +71,24 @@ class Report:
         """Whether some check applies to the rig, and all that do have passed."""
         return {result.outcome for result in self.results if result.applies} == {"passed"}
 
-    def rig_lines(self) -> str:
-        """TOML for the user's rig file. A mixed rig's simulated devices have no place in it."""
-        tables, real, by_device = [], self.ready.real, self._by_device()
+    def measured(self) -> dict[tuple[str, str], dict[str, float]]:
+        """Fields of the user's rig file, by table and device. A mixed rig's simulated devices have none."""
+        tables, real, by_device = {}, self.ready.real, self._by_device()
         for device, section in sections(self.ready.rig).items():
-            results = by_device.get(device, ())
-            lines = [f"{key} = {value:g}" for result in results for key, value in result.settings.items()]
-            if lines and (device in real or not real):
-                name = real.get(device, device)
-                tables.append("\n".join([f"[{section}.{json.dumps(name) if '.' in name else name}]", *lines]))
-        return "\n\n".join(tables)
+            fields = {
+                key: value for each in by_device.get(device, ()) for key, value in each.settings.items()
+            }
+            if fields and (device in real or not real):
+                tables[section, real.get(device, device)] = fields
+        return tables
+
+    def rig_lines(self) -> str:
+        """What was measured, as TOML."""
+        return "\n\n".join(
+            f"[{section}.{json.dumps(name) if '.' in name else name}]"
+            + "".join(f"\n{key} = {value:g}" for key, value in fields.items())
+            for (section, name), fields in self.measured().items()
+        )
 
     def as_dict(self) -> dict[str, Any]:
         real = self.ready.real

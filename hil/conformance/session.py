@@ -19,6 +19,8 @@ from .watchdog import CheckWatchdog
 
 Ask = Callable[[str], bool]
 Known = TypeVar("Known")
+# Its settle_ms is not yet to be trusted.
+WHEEL_SHAKES_S = 0.1
 
 
 class Stopwatch:
@@ -99,7 +101,8 @@ class Session:
         return self.device(name)
 
     def allow_light(self, lamp: str) -> None:
-        controller = self.rig.lamps[lamp].controller
+        if (controller := self.rig.lamps[lamp].controller) is None:
+            return
         self.consent("open the shutters, with the white target under the lens and no subject", controller)
         self.device(controller)
         if self._watchdog:
@@ -112,6 +115,7 @@ class Session:
             self.consent(f"turn wheel '{name}'", spec.controller)
             self.shutters.close()
             controller.set_wheel(spec.wheel, position)
+            time.sleep(WHEEL_SHAKES_S if spec.bands else 0)
 
     def once(self, key: object, find: Callable[[], Known]) -> Known:
         """What several checks share is found once, and so is a verdict that it cannot be had."""

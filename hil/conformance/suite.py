@@ -14,7 +14,7 @@ from .session import Session
 Check = Callable[[Session, str], CheckFinding]
 
 # These come last: a lamp's ignition can upset a camera that is already open.
-NEED_A_CAMERA = (lamps.shines, filters.trigger, filters.settling)
+NEED_A_CAMERA = (lamps.shines, lamps.bands, filters.trigger, filters.settling)
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,13 @@ def _suite(rig: Rig, name: str) -> Iterator[Check]:
         yield connections.line
     match sections(rig)[name]:
         case "controllers":
-            yield lamps.shutters
-            if any(wheel.controller == name for wheel in rig.wheels.values()):
+            wheels = [wheel for wheel in rig.wheels.values() if wheel.controller == name]
+            if not wheels or any(lamp.controller == name for lamp in rig.lamps.values()):
+                yield lamps.shutters
+            if wheels:
                 yield lamps.wheels
+            if any(wheel.bands for wheel in wheels):
+                yield lamps.bands
         case "lamps":
             yield from () if spec.driver == "manual" else (lamps.burns, lamps.dims)
             yield lamps.shines

@@ -11,6 +11,7 @@ import psutil
 from ...daemon import failsafe
 from ...daemon.children import HEARTBEAT_S, Child, Parent
 from ...daemon.messages import StatusMessage
+from ...drivers.registry import driver_class
 from ...protocols.errors import BandloomError
 from ...protocols.rig import Rig
 from ...protocols.rpc.status import Greeting, Light
@@ -59,6 +60,9 @@ def main() -> None:
                 with suppress(psutil.Error, OSError):
                     parent.pulse.process.kill()  # A port has one owner.
 
+    for name, spec in failsafe.behind_a_library(rig).items():
+        with suppress(BandloomError):  # Now, since its imports would delay the closing.
+            driver_class(name, spec)
     threading.Thread(target=watch, name="watchdog", daemon=True).start()
     parent.send(Greeting())
     for line in parent.lines():

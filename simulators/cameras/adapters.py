@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 Values = Mapping[str, Any]
+IIDC_MONO8, IIDC_MONO16 = "[f7-m0] 1032x778 Mono8", "[f7-m0] 1032x778 Mono16"
 
 
 class Property(NamedTuple):
@@ -76,7 +77,7 @@ class Iidc(Adapter):
 
     model = "Marlin"
     properties: ClassVar = {
-        "Video mode": Property("Y8", ("Y8", "Y16")),
+        "Video mode": Property(IIDC_MONO8, (IIDC_MONO8, IIDC_MONO16)),
         "Right-shift 16-bit samples": Property("No", ("No", "Yes")),
         "Gain (dB)": Property(0.0, limits=(0.0, 24.0)),
         "Brightness (black level)": Property(16, limits=(0, 255)),
@@ -89,7 +90,7 @@ class Iidc(Adapter):
         return {
             "gain": 10 ** (values["Gain (dB)"] / 20),
             "black": values["Brightness (black level)"] / 16,
-            "shift": (8 if values["Video mode"] == "Y8" else wide) - bit_depth,
+            "shift": (8 if values["Video mode"] == IIDC_MONO8 else wide) - bit_depth,
         }
 
 

@@ -1,6 +1,7 @@
-"""A Sutter Lambda 10-3: two shutters and up to three filter wheels."""
+"""A Sutter Lambda 10-3: two shutters and up to three filter wheels; or a 10-B, with one of each."""
 
 import time
+from typing import Literal
 
 from .base import Command, Firmware, History
 
@@ -25,12 +26,14 @@ class Lambda10(Firmware):
     def __init__(
         self,
         *,
-        ignores_repeats: bool = True,
-        answers_on_line_again: bool = False,
+        model: Literal["10-3", "10-B"] = "10-3",
+        ignores_repeats: bool = False,
+        answers_on_line_again: bool = True,
         numbers_modes: bool = True,
         local: bool = False,
     ) -> None:
         super().__init__()
+        self.model = model
         self.ignores_repeats = ignores_repeats
         self.answers_on_line_again = answers_on_line_again
         self.numbers_modes = numbers_modes
@@ -75,6 +78,8 @@ class Lambda10(Firmware):
 
     def _run(self, code: int, *arguments: int) -> Command:
         high, low = divmod(code, 16)
+        if self.model == "10-B" and (high == 0xB or code == WHEEL_C or (low <= 9 and code & 0x80)):
+            return
         if low <= 9:
             yield from self._turn("B" if code & 0x80 else "A", code)
         elif code == WHEEL_C and arguments[0] % 16 <= 9:
@@ -89,7 +94,7 @@ class Lambda10(Firmware):
         elif code == STATUS:
             self.line.send(self._status())
         elif code == CONFIGURATION:
-            self.line.send(b"10-3WA-25WB-25WC-25SA-IQSB-IQ")
+            self.line.send(b"10-3WA-25WB-25WC-25SA-IQSB-IQ" if self.model == "10-3" else b"10-BW-25S-IQ")
         elif code not in (ON_LINE, LOCAL, *MOTOR_POWER):
             return  # There is no error reply: only silence.
         self.line.send(DONE)
@@ -118,6 +123,8 @@ class Lambda10(Firmware):
 
     def _status(self) -> bytes:
         wheels, shutters = self._wheels, self._shutters
+        if self.model == "10-B":
+            return bytes([wheels["A"], 0xA0 | shutters["A"]]) + self._modes["A"]
         reply = bytes([wheels["A"], wheels["B"], WHEEL_C, wheels["C"]])
         reply += bytes([0xA0 | shutters["A"], 0xB0 | shutters["B"]])
         for number, mode in enumerate(self._modes.values(), 1):

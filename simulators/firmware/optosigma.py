@@ -5,7 +5,7 @@ import re
 from .axis import Axis
 from .base import Command, TextFirmware
 
-COUNTER_RANGE = 16_777_215
+COUNTER_RANGE, SHOT_COUNTER_RANGE = 16_777_215, 268_435_455
 SPEEDS = r"S([0-9]+)F([0-9]+)R([0-9]+)"
 
 
@@ -114,7 +114,8 @@ class OptoSigma(TextFirmware):
             + (axis.counter if letter == "M" else 0)
             for axis, word in zip(axes, match.groups(), strict=True)
         }
-        if any(abs(target) > COUNTER_RANGE for target in targets.values()):
+        most = COUNTER_RANGE if len(self.axes) == 1 else SHOT_COUNTER_RANGE
+        if any(abs(target) > most for target in targets.values()):
             return False
         self._loaded = targets
         return True

@@ -46,6 +46,7 @@ class VariSpec(FilterFirmware, TextFirmware):
         self.compute_ms = compute_ms
         self.initialise_seconds = initialise_seconds
         self.initialised = self.exercised = not just_powered
+        self.temperature_c, self.initialisations = 25.0, 0
         self._reset()
 
     def _reset(self) -> None:
@@ -136,7 +137,7 @@ class VariSpec(FilterFirmware, TextFirmware):
             "R": self.error,
             "X": 0,
         }
-        decimals = {"J": self._jump_nm, "W": self.wavelength_nm, "Y": 25.0}
+        decimals = {"J": self._jump_nm, "W": self.wavelength_nm, "Y": self.temperature_c}
         width = 7 if self.as_manual else 8
         if letter == "V":
             low, high = self.range_nm
@@ -201,6 +202,7 @@ class VariSpec(FilterFirmware, TextFirmware):
     def _initialise(self) -> Command:
         self.initialised = False
         yield self.initialise_seconds
+        self.initialisations += 1
         self.initialised = self.exercised = True
 
     def _tune(self, wavelength_nm: float) -> Command:

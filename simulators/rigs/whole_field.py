@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from ...protocols.plan import Acquisition, Plan, expand_bands
+from ..cameras.adapters import IIDC_MONO16
 from ..cameras.camera_model import CameraModel
 from ..cameras.sensor import COLOUR_ICX285, ICX204, Ccd
 from ..firmware.base import History
@@ -62,7 +63,7 @@ class DualLctfRig(RigModel):
             CameraModel(Renderer(Ccd(scene_shape, 10, clip, ICX204)), "iidc"),
             Filter("vis-filter", "varispec", VariSpec(VIS_NM), config.settle_ms),
             pixel_size_um=round(pixel_um, 2),
-            properties={"Video mode": "Y16", "Right-shift 16-bit samples": "Yes"},
+            properties={"Video mode": IIDC_MONO16, "Right-shift 16-bit samples": "Yes"},
         )
         nir_shape = np.multiply(scene_shape, _NIR_SHAPE) / SENSOR_SHAPES["dual-lctf"]
         rows, columns = np.rint(nir_shape).astype(int).tolist()

@@ -90,4 +90,7 @@ class Qcam(Adapter):
 
 
 class Iidc(Adapter):
-    PROPERTIES: ClassVar = {"Gain (dB)": (0.0, (0.0, 24.0)), "Video mode": ("Y8", ["Y8", "Y16"])}
+    PROPERTIES: ClassVar = {
+        "Gain (dB)": (0.0, (0.0, 24.0)),
+        "Video mode": ("[f7-m0] 1032x778 Mono8", ["[f7-m0] 1032x778 Mono8", "[f7-m0] 1032x778 Mono16"]),
+    }

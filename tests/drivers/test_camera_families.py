@@ -58,7 +58,7 @@ def test_start_up_values_that_spoil_measurements_are_replaced(camera_of):
 
 def test_analogue_gain_is_left_alone(camera_of):
     assert camera_of("pvcam")[0].configure(CameraSettings()).state["Gain"] == "2"
-    camera, _ = camera_of("iidc", properties={"Gain (dB)": 6, "Video mode": "Y16"})
+    camera, _ = camera_of("iidc", properties={"Gain (dB)": 6, "Video mode": "[f7-m0] 1032x778 Mono16"})
     camera.drop_em_gain()
     assert float(camera.configure(CameraSettings()).state["Gain (dB)"]) == 6
     assert camera.temperature_c() is None

@@ -102,3 +102,15 @@ def test_wheels_have_arrived_on_return(spec_of, connected):
     for wheel, position in [("D", 1), ("A", 10)]:
         with pytest.raises(InputError, match=r"^sutter: "):
             sutter.set_wheel(wheel, position)
+
+
+@pytest.mark.parametrize("ignores_repeats", [False, True])
+def test_a_10_b_has_one_wheel_and_one_shutter(spec_of, connected, ignores_repeats):
+    firmware = Lambda10(model="10-B", ignores_repeats=ignores_repeats)
+    sutter = connected("sutter", spec_of(firmware))
+    sutter.set_wheel("A", 3)
+    sutter.set_shutter("A", True)
+    assert sutter.identity == "Lambda 10-B (W-25 S-IQ)"
+    assert (sutter.wheels(), sutter.shutters(), firmware.is_open("A")) == ({"A": 3}, {"A": True}, True)
+    with pytest.raises(InputError, match="no shutter 'B', only A"):
+        sutter.set_shutter("B", True)

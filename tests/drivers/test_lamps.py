@@ -71,7 +71,7 @@ def test_an_analogue_output_comes_from_a_config_file(lamp_with, tmp_path):
     lamp = lamp_with("analogue", config=str(config), device="DAC", level=0.5)
     lamp.switch(True)
     assert lamp.readings() == {"level": 0.5}
-    with pytest.raises(InputError, match=r"^lamp: it has no property 'Volt'"):
+    with pytest.raises(InputError, match=r"^lamp: 'DAC' has no property 'Volt'"):
         lamp_with("analogue", config=str(config), device="DAC", property="Volt")
 
 

@@ -169,7 +169,9 @@ def test_loads_a_config_file(camera_with, tmp_path):
     config.write_text(devices)
     with pytest.raises(InputError, match="chooses no camera"):
         camera_with(python_device=None, config=str(config))
-    assert take(camera_with(python_device=None, config=str(config), device="Cam"), 3)[0, 0] == 300
+    camera = camera_with(python_device=None, config=str(config), device="Cam")
+    assert take(camera, 3)[0, 0] == 300
+    camera.close()
     config.write_text(devices + "#py Property,Core,Camera,Cam\n#py Property,Cam,Gain,4\n")
     camera = camera_with(python_device=None, config=str(config))
     assert camera.configure(CameraSettings()).state["Gain"] == "4.0"

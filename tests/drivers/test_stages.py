@@ -121,8 +121,10 @@ def test_what_an_adapter_cannot_do_is_named(staged, connected):
     stage, *_ = staged()
     with pytest.raises(DeviceError, match=r"^relay: cannot move .*out of range"):
         move(stage, 11000)
-    with pytest.raises(DeviceError, match=r"^homing: cannot home; .*options.homes"):
-        connected("homing", stage._spec.replace(options=DEMO | {"homes": True})).home()
+    unable = connected("homing", stage._spec.replace(options=DEMO | {"homes": True}))
+    assert not unable.is_homed()
+    unable.home()
+    assert unable.is_homed()
 
 
 def test_moves_need_homing_and_homing_again_after_a_power_cycle(staged):
@@ -242,3 +244,13 @@ def test_a_description_that_cannot_work_is_refused(serve, connected, fields, mes
     usual = {"driver": "zaber", "port": serve(Zaber()), "um_per_step": 0.047625, "limits_um": (0, 100)}
     with pytest.raises(InputError, match=f"^relay: .*{message}"):
         connected("relay", StageSpec(**usual | fields))
+
+
+def test_optosigma_takes_negative_targets_and_a_shot_s_longer_counter(serve, connected):
+    def spec(axes, limits_um):
+        port = serve(OptoSigma(axes=axes))
+        return StageSpec(driver="optosigma", port=port, um_per_step=1, limits_um=limits_um, settle_ms=0)
+
+    assert connected("shot", spec(2, (-268_435_455, 268_435_455))).identity.endswith("1 of 2")
+    with pytest.raises(InputError, match=r"within -16777215 to 16777215"):
+        connected("gsc", spec(1, (-100, 268_435_455)))

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from bandloom.daemon.acquisition.initialisations import Initialisations
 from bandloom.protocols.errors import DeviceError, InputError
 from bandloom.protocols.rig import FilterSpec
 from bandloom.simulators.firmware.varispec import VariSpec
@@ -84,3 +85,15 @@ def test_another_unit_is_refused_and_its_port_released(serve, connected):
     with pytest.raises(DeviceError, match=r"^lctf: .*serial number 52366, not 1"):
         connected("lctf", spec.replace(serial_number="1"))
     assert connected("lctf", spec).range_nm == (400, 720)
+
+
+def test_initialising_again_is_due_as_it_warms_and_parts_it_from_earlier_references(drive, tmp_path):
+    firmware = VariSpec()
+    lctf, book = drive(firmware), Initialisations(tmp_path)
+    assert book.readings(lctf) == {"temperature_c": 25, "initialise_due": False}
+    firmware.temperature_c = 28.5
+    assert book.readings(lctf)["initialise_due"] and not book.conditions(lctf)
+    book.initialise(lctf)
+    assert firmware.initialisations == 1 and not book.readings(lctf)["initialise_due"]
+    assert Initialisations(tmp_path).conditions(lctf) == book.conditions(lctf) != {}
+    lctf.tune(550)

@@ -15,6 +15,7 @@ class LightPathCheck:
     """
 
     def __init__(self, instrument: Instrument) -> None:
+        self.watches_lamp = True
         self._instrument = instrument
         self._wheels: dict[str, int] = {}
         self._lamp: str | None = None
@@ -70,6 +71,6 @@ class LightPathCheck:
         for name, spec in specs.items():
             if found[spec.controller].get(spec.wheel) != self._wheels[name]:
                 raise DeviceError(f"wheel '{name}' moved by itself. Was it switched off?", spec.controller)
-        if self._lamp and not instrument.lamps.is_lit(self._lamp):
+        if self.watches_lamp and self._lamp and not instrument.lamps.is_lit(self._lamp):
             raise DeviceError("the lamp went out. Check its supply, housing and interlock.", self._lamp)
         instrument.lamps.watch()

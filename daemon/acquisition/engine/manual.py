@@ -76,7 +76,12 @@ def _settings(instrument: Instrument, name: str) -> Settings:
             "hours": (float, lambda hours: lamps.book.note(name, hours=number(0, 100_000, hours))),
         }
     if name in rig.filters:
-        return {"wavelength_nm": (float, lambda nm: instrument.filters[name].tune(nm))}
+        tunable = instrument.filters[name]
+        initialise = {"initialise": (bool, lambda wanted: wanted and instrument.initialise_filter(name))}
+        return {
+            "wavelength_nm": (float, tunable.tune),
+            **(initialise if hasattr(tunable, "initialise") else {}),
+        }
     if name in rig.wheels:
         return {"position": (str, lambda held: instrument.turn_wheel(name, wheel_position(rig, name, held)))}
     if name in rig.stages:

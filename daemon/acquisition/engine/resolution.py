@@ -52,6 +52,7 @@ class ResolvedAcquisition:
         self.conditions = {
             **self.camera_conditions,
             **({"filter": tunable.identity} if tunable else {}),
+            **instrument.initialisations.conditions(tunable),
             **{
                 f"band{event.at_band}": f"{width:g} nm wide"
                 for event in self.events

@@ -30,6 +30,7 @@ from ..preflight.reference_lookup import Matches
 from ..safety import stuck_shutter
 from ..safety.shutters import LightCutError
 from .procedures import Procedure, SampleProcedure
+from .raw import RawProcedure
 from .reference_procedures import reference_procedures
 from .resolution import ResolvedAcquisition
 from .retakes import Retakes
@@ -86,6 +87,10 @@ class Run:
             check_free(Path(task.path))
         self._model = load_model(task.model).header if task.model else None
         stored = ScanWriter(task.path) if task.continues else None
+        if stored and stored.description.raw:
+            _refuse("A raw scan cannot be continued, since nothing tells that its light is the same.")
+        if task.raw and task.model:
+            _refuse("A model cannot classify raw counts: take references, and scan without `raw=True`.")
         self._retakes = Retakes(stored) if stored and task.retake else None
         self._acquisitions: list[ResolvedAcquisition] = []
         self._images: list[SampleProcedure] = []
@@ -105,7 +110,7 @@ class Run:
             instrument.load_target(self._procedures[0].target)
         if stored:
             self._check_ambient_light()
-        if earlier := stored or task.follows:
+        if not task.raw and (earlier := stored or task.follows):
             self._check_subject(earlier, task.same_subject)
         if stored:
             self._found_spoilt = post_scan.check_stored(self._images, stored, self._doubted, sequencer)
@@ -161,7 +166,7 @@ class Run:
     def _after_pause(self, answer: Callable[[SubjectError | None], None], vouched: bool) -> None:
         sequencer = self._sequencer
         try:
-            if self._task.kind == "scan" and sequencer.frames_exposed:
+            if self._task.kind == "scan" and not self._task.raw and sequencer.frames_exposed:
                 self._check_subject(self._writer, vouched)
         except SubjectError as refusal:
             sequencer.pause()
@@ -179,6 +184,9 @@ class Run:
         if task.kind != "scan":
             procedures = reference_procedures(task.kind, self._acquisitions, instrument)
             _refuse(*requirements.device_problems(procedures, instrument))
+        elif task.raw:
+            procedures = [RawProcedure(resolved, instrument) for resolved in self._acquisitions]
+            _refuse(*requirements.device_problems(procedures, instrument, lamps=False))
         else:
             procedures = self._sample_procedures(stored)
         _refuse(*requirements.disk_problems(procedures, Path(task.path).parent))
@@ -243,7 +251,8 @@ class Run:
             started=datetime.now(UTC),
             uptime=uptime_at(steady_time()),
             rig=self._instrument.rig.model_dump(mode="json", exclude_none=True),
-            plan=task.plan if task.kind == "scan" else task.plan.replace(join=None),
+            raw=task.raw,
+            plan=task.plan if task.kind == "scan" and not task.raw else task.plan.replace(join=None),
             images=tuple(procedure.image for procedure in self._procedures),
             conditions={each.image.name: each.resolved.conditions for each in self._procedures},
             regions=task.regions,

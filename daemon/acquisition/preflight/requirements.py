@@ -15,9 +15,11 @@ SPARE_DISK_BYTES = 100 << 20
 COOLING_TOLERANCE_C = 2.0
 
 
-def device_problems(procedures: Sequence[Procedure], instrument: Instrument) -> Iterator[str]:
+def device_problems(
+    procedures: Sequence[Procedure], instrument: Instrument, lamps: bool = True
+) -> Iterator[str]:
     events = [event for procedure in procedures for event in procedure.events]
-    for lamp in lamps_of(events):
+    for lamp in lamps_of(events) if lamps else ():
         if problem := instrument.lamps.unready(lamp, warm=True):
             yield problem
     for resolved in {procedure.resolved.camera: procedure.resolved for procedure in procedures}.values():

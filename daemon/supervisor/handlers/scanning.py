@@ -104,6 +104,7 @@ def scan_task(services: Services, request: commands.ScanRequest, call: Call) -> 
         subject=request.subject,
         model=model and str(model),
         regions=request.regions,
+        raw=request.raw,
     )
 
 
