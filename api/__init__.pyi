@@ -16,6 +16,9 @@ from .analysis.measuring.transforms import binned as binned
 from .analysis.measuring.transforms import crop as crop
 from .analysis.measuring.transforms import smooth as smooth
 from .analysis.metrics import score as score
+from .analysis.physiology import PhysiologyMaps as PhysiologyMaps
+from .analysis.physiology import physiology as physiology
+from .analysis.physiology import propose_bands as propose_bands
 from .analysis.registration import register as register
 from .analysis.reports.exports import export_calibrated as export_calibrated
 from .analysis.reports.exports import export_labels as export_labels

@@ -36,6 +36,7 @@ BENCHMARKS = {
     "mrmr": "benchmarks.mrmr",
     "screen": "benchmarks.screen",
     "screen-tasks": "benchmarks.screen_tasks",
+    "physiology": "benchmarks.physiology",
     "ica": "benchmarks.ica",
     "sffs": "benchmarks.sffs",
     "train": "benchmarks.train",

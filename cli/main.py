@@ -52,6 +52,8 @@ COMMANDS = {
     "figure": "data.measure:figure",
     "align": "data.measure:align",
     "annotate": "data.measure:annotate",
+    "physiology": "data.physiology:physiology",
+    "propose-bands": "data.physiology:propose_bands",
     "select-bands": "models.select_bands:select_bands",
     "region-spectra": "models.select_bands:region_spectra",
 }

@@ -39,6 +39,7 @@ class PlanArguments(TypedDict, total=False):
     bands: BandsArgument
     model: str | Path | None
     adaptive: bool
+    stages: Iterable[str]
 
 
 class ScanArguments(PlanArguments, total=False):

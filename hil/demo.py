@@ -7,10 +7,12 @@ from pathlib import Path
 
 from ..analysis.cubes import open_image
 from ..analysis.metrics import score
+from ..analysis.physiology import PhysiologyMaps
 from ..analysis.reports.picture import save_overview
 from ..analysis.train import train
 from ..analysis.training.examples import Example
 from ..daemon.supervisor.service import Serving
+from ..pipeline.products.physiology import MAP_NAMES
 from ..protocols.commands import PlanChoice
 from ..protocols.errors import BandloomError
 from ..protocols.rpc.status import Job
@@ -37,6 +39,7 @@ class DemoResult:
     report: Path
     sensitivity: float | None
     specificity: float | None
+    physiology: Path
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,8 @@ def run_demo(
         def scan(subject: int, label: str, model: Path | None = None) -> tuple[Job, Example]:
             simulated.bench.set_subject(subject)
             name = f"phantom-{subject}"
-            job = client.start_scan(bands=BANDS, subject=name, model=model, out=folder / f"{name}.ome.zarr")
+            out, stages = folder / f"{name}.ome.zarr", ["physiology"] if model else []
+            job = client.start_scan(bands=BANDS, subject=name, model=model, out=out, stages=stages)
             job = client.wait(job, lambda now: progress(now.frames_stored, now.frames_total, label))
             if job.state != "complete" or job.error:
                 raise BandloomError(job.error or f"The scan was {job.state}.")
@@ -93,7 +97,10 @@ def run_demo(
         report = folder / "report.png"
         save_overview(unseen.cube, class_map, unseen.labels, report, positive=TUMOUR)
         scores = score(class_map, unseen.labels, TUMOUR, ignore=glare)
-        result = DemoResult(Path(job.path or ""), model, report, scores.sensitivity, scores.specificity)
+        tissue = folder / "physiology"
+        PhysiologyMaps({name: client.product(job, name) for name in MAP_NAMES}).save(tissue)
+        rates = scores.sensitivity, scores.specificity
+        result = DemoResult(Path(job.path or ""), model, report, *rates, physiology=tissue)
         if audience:
             audience.linger(result)
     return result

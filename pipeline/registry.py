@@ -3,13 +3,13 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from ..protocols.errors import InputError
-from ..protocols.rig import Rig
+from ..protocols.rig import HostSpec, Rig
 from .scan_stage import ScanStage
 from .stage import Stage
 
@@ -19,6 +19,7 @@ STAGES = {
     "assess": "bandloom.pipeline.quality:Assess",
     "ratio": "bandloom.pipeline.products.ratio:RedToGreen",
     "indices": "bandloom.pipeline.products.indices:Indices",
+    "physiology": "bandloom.pipeline.products.physiology:Physiology",
     "covariance": "bandloom.pipeline.classification.covariance:Covariance",
     "classify": "bandloom.pipeline.classify:Classify",
 }
@@ -49,9 +50,24 @@ def stage_class(name: str) -> Any:
     return found
 
 
-def check_options(rig: Rig, options: Mapping[str, Mapping[str, Any]], source: str) -> None:
+def with_added(own: Sequence[str], added: Sequence[str], hosts: Mapping[str, HostSpec]) -> tuple[str, ...]:
+    """Gives a host's stages for a plan: those that it adds, and no host runs, follow the preparing ones."""
+    running = [name for host in hosts.values() for name in host.stages]
+    last = "register" if "register" in running else "calibrate"
+    new = [name for name in dict.fromkeys(added) if name not in running]
+    return tuple(name for each in own for name in ((each, *new) if each == last else (each,)))
+
+
+def check_options(
+    rig: Rig, options: Mapping[str, Mapping[str, Any]], source: str, added: Sequence[str] = ()
+) -> None:
     """Refuses options that the rig's stages do not take. Only a stage that the rig names is imported."""
-    names = [name for host in rig.stage_hosts.values() for name in host.stages]
+    hosts = rig.stage_hosts
+    names = [name for host in hosts.values() for name in with_added(host.stages, added, hosts)]
+    if missing := set(added) - set(names):
+        raise InputError(
+            f"{source} adds the stage '{missing.pop()}', but the rig calibrates no frames for it."
+        )
     for name, own in options.items():
         if name not in names:
             raise InputError(f"{source} has stage_options for '{name}'; the rig runs {', '.join(names)}.")

@@ -44,6 +44,8 @@ class Stage(BaseStage):
 
     takes_joined: ClassVar[bool] = False
     """It is also run on the image that a plan's `join` makes of two."""
+    only_observes: ClassVar[bool] = False
+    """The next stage gets the same frames, and first, so that its results never wait for this one."""
 
     def start(self, image: ImageDescription, references: References | None) -> None:
         """Forgets the last image. Raises `InputError` if this one does not suit the stage."""
@@ -69,11 +71,13 @@ class Chain:
         return self._feed(0, frame)
 
     def finish(self) -> Outputs:
-        for position, stage in enumerate(self._stages):
+        for position, stage in sorted(enumerate(self._stages), key=lambda each: each[1].only_observes):
             yield from self._pass_on(position, stage.finish())
 
     def _feed(self, position: int, frame: Frame) -> Outputs:
         if position < len(self._stages):
+            if self._stages[position].only_observes:
+                yield from self._feed(position + 1, frame)
             yield from self._pass_on(position, self._stages[position].push(frame))
 
     def _pass_on(self, position: int, outputs: Iterable[Output]) -> Outputs:

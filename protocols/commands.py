@@ -4,14 +4,14 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
-from .base import FrozenModel, Name, UserConfig
+from .base import FrozenModel, Name, UserConfig, unless_default
 from .data.events import with_fixed_bands
 from .data.notes import ScanNotes
 from .errors import InputError
 from .frames import Finding, FrameHeader, MapHeader
 from .models.model import ModelHeader
 from .models.model_plans import bare_bands, made_adaptive, own_plan, with_bands
-from .plan import Acquisition, Bands, Plan
+from .plan import Acquisition, AddableStage, Bands, Plan
 from .products import ProductHeader
 from .rig import Rig
 from .rpc.status import DeviceSetting, DryRunReport, Event, Job, QueueState, Status
@@ -57,6 +57,8 @@ class PlanChoice(UserConfig):
     """A loaded model's name, or a model file on the daemon's machine. A scan is classified with it."""
     adaptive: bool = False
     """Takes the model's most telling bands first, and stops once its map has settled."""
+    stages: tuple[AddableStage, ...] = unless_default(())
+    """Processing stages to run besides the rig's and the plan's."""
 
     def plan_on(self, rig: Rig, header: ModelHeader | None = None) -> Plan:
         """`header` is that of `model`."""
@@ -69,8 +71,10 @@ class PlanChoice(UserConfig):
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
         plan = plan or Plan(acquisitions=(Acquisition(),))
         plan = plan.replace(acquisitions=[with_fixed_bands(each, rig) for each in plan.acquisitions])
-        if (written := self.plan or rig.plan) and written.stage_options != plan.stage_options:
-            plan = plan.replace(stage_options=written.stage_options)
+        written = self.plan or rig.plan or plan
+        stages = tuple(dict.fromkeys((*written.stages, *self.stages)))
+        if (written.stage_options, stages) != (plan.stage_options, plan.stages):
+            plan = plan.replace(stage_options=written.stage_options, stages=stages)
         return made_adaptive(plan, header) if self.adaptive or plan.acquisitions[-1].adaptive else plan
 
 

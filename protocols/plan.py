@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -21,6 +21,9 @@ MAX_LINES = 20_000
 JOINED = "joined"
 
 Mode = Literal["reflectance", "fluorescence", "transmittance"]
+# A plan may come from anywhere, so it can add only built-in stages.
+AddableStage = Literal["physiology"]
+ADDABLE_STAGES = get_args(AddableStage)
 
 
 def expand_bands(bands: Any) -> Any:
@@ -122,6 +125,8 @@ class Plan(UserConfig):
     acquisitions: tuple[Acquisition, ...] = Field(min_length=1, max_length=64)
     join: tuple[Name, Name] | None = None
     """Two acquisitions that overlap and become one spectrum, `joined`, on the first one's pixels."""
+    stages: tuple[AddableStage, ...] = unless_default(())
+    """Processing stages to run besides the rig's."""
     stage_options: dict[str, dict[str, JsonValue]] = unless_default({})
     """By the name of one of the rig's processing stages. Each option overrules the rig's."""
 

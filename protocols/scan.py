@@ -90,6 +90,11 @@ class ScanDescription(FrozenModel):
     references: dict[str, tuple[ReferenceKind, ...]] = Field(default_factory=dict)
     """Those that each image was taken with, where its plan and rig do not tell."""
 
+    def stage_options(self, stage: str) -> dict[str, Any]:
+        """The rig's options for a stage, overruled by the plan's."""
+        of_rig: Any = self.rig.get("stage_options", {})
+        return of_rig.get(stage, {}) | (self.plan.stage_options.get(stage, {}) if self.plan else {})
+
     def image(self, acquisition: str | None = None) -> ImageDescription:
         """The named image (which may be `joined`), or the first."""
         for image in self.images:

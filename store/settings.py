@@ -11,7 +11,7 @@ from ..protocols.base import UserConfig
 from ..protocols.errors import InputError
 from ..protocols.plan import Plan
 from ..protocols.rig import CameraSpec, DeviceSpec, Rig
-from .files import read_text, write_durably
+from .files import check_free, new_path, read_text, write_durably
 
 MAX_BYTES = 1 << 20
 # No filter passes less: such a band is the tail of a number with a decimal comma.
@@ -33,6 +33,22 @@ def read_plan(path: str | Path) -> Plan:
     plan = _read(Path(path), Plan)
     _check_bands(path, plan)
     return plan
+
+
+def check_plan_path(path: Path) -> None:
+    if path.suffix.lower() not in (".toml", ".json"):
+        raise InputError(f"A plan's name ends in .toml or .json, not {path.name}.")
+    check_free(path)
+
+
+def write_plan(plan: Plan, path: Path) -> None:
+    import tomlkit
+
+    check_plan_path(path)
+    fields = plan.model_dump(mode="json", exclude_defaults=True)
+    text = json.dumps(fields, indent=2) + "\n" if path.suffix.lower() == ".json" else tomlkit.dumps(fields)
+    with new_path(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def read_rig(path: str | Path) -> Rig:

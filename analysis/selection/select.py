@@ -1,6 +1,5 @@
 """Chooses bands on all cases, and estimates by nested validation how well that choosing does."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ...protocols.errors import InputError
-from ...store.files import check_free, new_path
+from ...protocols.plan import Acquisition, Plan
+from ...store import settings
 from ..cubes import Progress
 from ..metrics import Estimate, concordant_pairs, ratio, subject_weights
 from ..validation.folds import check_subjects
@@ -117,20 +117,9 @@ def case_metrics(
     }
 
 
-def check_plan_path(path: Path) -> None:
-    if path.suffix.lower() not in (".toml", ".json"):
-        raise InputError(f"A plan's name ends in .toml or .json, not {path.name}.")
-    check_free(path)
-
-
 def write_plan(selection: Selection, path: Path) -> None:
     """A reflectance scan of just the chosen bands."""
-    check_plan_path(path)
-    with new_path(path) as draft:
-        if path.suffix.lower() == ".json":
-            draft.write_text(json.dumps({"acquisitions": [{"bands": selection.bands_nm}]}, indent=2) + "\n")
-        else:
-            draft.write_text(f"[[acquisitions]]\nbands = {selection.bands_nm}\n")
+    settings.write_plan(Plan(acquisitions=(Acquisition(bands=tuple(selection.bands_nm)),)), path)
 
 
 def _check(cases: Cases, values: np.ndarray, method: str | None) -> None:

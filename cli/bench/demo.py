@@ -72,5 +72,6 @@ def _tell(result: "DemoResult", as_json: bool) -> None:
         "Scan": result.scan,
         "Model": result.model,
         "Picture": result.report,
+        "Physiology": result.physiology / "overview.png",
     }
     emit(as_json, asdict(result), summary)

@@ -37,9 +37,10 @@ def select_bands(
         raise InputError("Give either --group COLUMN, which names each row's subject, or --independent-rows.")
     from ...analysis.selection import select
     from ...analysis.selection.cases import read_cases
+    from ...store.settings import check_plan_path
 
     if plan:
-        select.check_plan_path(plan)
+        check_plan_path(plan)
     cases = read_cases(table, label, positive.split(","), group, group_separator)
     with progress_bar("Validating") as report:
         found = select.select_bands(cases, max_bands, method, seed, report)

@@ -15,7 +15,7 @@ from numba.core import event
 
 from ...client import Client
 from ...client.stream import EVENT, QUIET_S, Publisher
-from ...pipeline.registry import stage_class
+from ...pipeline.registry import stage_class, with_added
 from ...pipeline.runner import PipelineRunner
 from ...pipeline.stage import Output
 from ...protocols.commands import FinishWork, GetModel, GetWork, PutFinding, PutMap, PutProduct, ScanContents
@@ -93,7 +93,7 @@ class StageHost:
         if name not in hosts:
             raise InputError(f"The rig has no host '{name}'; it has {', '.join(hosts)}.")
         self._name = name
-        self._client = client
+        self._client, self._hosts = client, hosts
         self._own, self._earlier = hosts[name].stages, _stages_before(name, hosts)
         self._earlier_topics = {stage_class(stage).topic for stage in self._earlier}
         self._earlier_topics -= {stage_class(stage).topic for stage in self._own}
@@ -147,12 +147,13 @@ class StageHost:
         self._scan = job.id
         contents = self._client.describe(job)
         revised = job.retaking or any(header.supersedes is not None for header in contents.frames)
-        images = contents.description.images
+        images, plan = contents.description.images, contents.description.plan
+        own = with_added(self._own, plan.stages if plan else (), self._hosts)
         if self._upstream and not revised and len(images) == 1 and not images[0].bayer:
             with suppress(GapError):
-                return self._run(contents, self._own, self._upstream.frames(contents.description))
+                return self._run(contents, own, self._upstream.frames(contents.description))
         frames = current_frames(self._client, job) if revised else self._client.frames(job)
-        self._run(contents, (*self._earlier, *self._own), frames)
+        self._run(contents, (*self._earlier, *own), frames)
 
     def _run(self, contents: ScanContents, stages: tuple[str, ...], frames: Iterable[Frame]) -> None:
         scan = contents.description.id

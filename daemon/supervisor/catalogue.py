@@ -100,7 +100,7 @@ class ScanCatalogue:
     def plan(self, choice: PlanChoice, rig: Rig, caller: Caller) -> Plan:
         header = load_model(self.model(choice.model, caller)).header if choice.model else None
         plan = choice.plan_on(rig, header)
-        check_options(rig, plan.stage_options, "The plan")
+        check_options(rig, plan.stage_options, "The plan", plan.stages)
         return plan
 
     def scan_ids(self) -> list[str]:

@@ -10,6 +10,7 @@ import filelock
 from ...pipeline.registry import check_options
 from ...protocols.errors import BusyError, InputError
 from ...protocols.home import Home
+from ...protocols.plan import ADDABLE_STAGES
 from ...protocols.rig import Rig
 from ...protocols.rpc.status import Tls, WebSetup
 from ..keyring import Keyring, private_folder
@@ -44,7 +45,9 @@ class Daemon:
     """Runs the supervisor. Entering starts all that needs no device; `connect` takes the rig and serves."""
 
     def __init__(self, rig: Rig, home: str | Path | None = None, serving: Serving | None = None) -> None:
-        check_options(rig, rig.stage_options, "The rig")
+        check_options(
+            rig, rig.stage_options, "The rig", [name for name in ADDABLE_STAGES if name in rig.stage_options]
+        )
         self.rig = rig
         self.home = Home.find(home)
         self._serving = serving or Serving()

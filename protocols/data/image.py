@@ -65,6 +65,8 @@ class ImageDescription(FrozenModel):
     dtype: str
     wavelengths_nm: tuple[float, ...] | None = None
     """In stored order; None if unknown."""
+    widths_nm: tuple[PositiveFloat | None, ...] | None = unless_default(None)
+    """Each band's full width at half maximum, where the rig or the file states it."""
     pixel_size_um: tuple[PositiveFloat, PositiveFloat] | None = None
     """Along rows, then along columns."""
     saturation: float | None = None
@@ -100,6 +102,7 @@ class ImageDescription(FrozenModel):
         return self.replace(
             shape=(len(bands), *self.shape[1:]),
             wavelengths_nm=self.wavelengths_nm and [self.wavelengths_nm[band] for band in bands],
+            widths_nm=self.widths_nm and [self.widths_nm[band] for band in bands],
             white_reflectance=self.white_reflectance and [self.white_reflectance[band] for band in bands],
         )
 

@@ -51,6 +51,7 @@ class ForeignCube:
             shape=(len(self.places), rows, columns),
             dtype=self._dtype.name,
             wavelengths_nm=source.wavelengths_nm and tuple(source.wavelengths_nm[at] for at in self.places),
+            widths_nm=source.widths_nm and tuple(source.widths_nm[at] for at in self.places),
             pixel_size_um=source.pixel_size_um,
             scale=source.scale if source.scale != 1 else source.notes.scale,
             saturation=source.notes.saturation,

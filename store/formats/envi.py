@@ -6,6 +6,7 @@ import math
 import re
 import urllib.parse
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
         read_pixels,
         strips=1 if interleave == "bip" else 0,
         wavelengths_nm=hints.wavelengths_nm or fields.wavelengths_nm(hints.unit),
+        widths_nm=None if hints.wavelengths_nm else fields.widths_nm(hints.unit),
         pixel_size_um=fields.pixel_size_um(),
         scale=fields.scale(),
         no_data=[
@@ -221,6 +223,15 @@ class _Fields:
         )
         return None if contradicted else stated
 
+    def widths_nm(self, unit: str | None) -> tuple[float, ...] | None:
+        """They are in the wavelengths' unit. No pixel rests on them, so a faulty list is passed over."""
+        with suppress(InputError):
+            widths, centres = self.by_band("fwhm"), self.numbers("wavelength")
+            nm = self.wavelengths_nm(unit)
+            if nm and len(widths) == len(centres) == len(nm) and all(0 < each < math.inf for each in widths):
+                return tuple(round(a * b / c, 6) for a, b, c in zip(widths, nm, centres, strict=True))
+        return None
+
     def no_data(self) -> list[float]:
         keys = (key for key in self._tags if NO_DATA_KEY.fullmatch(key))
         stated = (self.number(key) for key in keys if self.text(key).lower() not in ("nan", "none"))
@@ -306,6 +317,7 @@ def write(cube: Export, header: Path, data: Path) -> None:
         "pixel size": size and f"{{{size[1] / 1e6!r}, {size[0] / 1e6!r}, units=Meters}}",
         "wavelength units": image.wavelengths_nm and "Nanometers",
         "wavelength": image.wavelengths_nm and _listed(image.wavelengths_nm),
+        "fwhm": _listed(image.widths_nm) if image.widths_nm and all(image.widths_nm) else None,
         "bbl": _listed(int(band not in empty) for band in range(count)) if empty else None,
         # Quoted, so that no text of a user's can end the field.
         "bandloom": _listed(urllib.parse.quote(notes.as_json(), safe='":,[] ').split(",")),

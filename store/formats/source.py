@@ -94,6 +94,7 @@ class ArraySource:
     strips: int = 0
     """The axis along which pieces are cheap to read."""
     wavelengths_nm: tuple[float, ...] | None = None
+    widths_nm: tuple[float, ...] | None = None
     pixel_size_um: tuple[float, float] | None = None
     scale: float = 1.0
     no_data: Sequence[float] = ()

@@ -88,6 +88,7 @@ def test_the_demo_ends_with_a_picture_and_figures(tmp_path):
     assert min(result["sensitivity"], result["specificity"]) >= 0.95
     assert Image.open(result["report"]).width > 800
     assert bandloom("info", result["scan"])["complete"] and Path(result["model"]).is_file()
+    assert Image.open(Path(result["physiology"]) / "overview.png").width > 800
     assert "left as it is" in bandloom("demo", "--out", tmp_path / "demo", status=2)
 
 

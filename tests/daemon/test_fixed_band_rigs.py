@@ -34,6 +34,7 @@ def test_a_scan_is_well_exposed_and_gives_the_true_reflectance(rigs, name):
     assert all(0.6 <= header.level <= 0.9 for header in scan.journal.headers)
     cube = bl.open(scan.path)
     assert tuple(cube.wavelengths_nm) == plan.acquisitions[0].bands
+    assert len(cube.image.widths_nm) == len(cube) and all(cube.image.widths_nm)
     for nm, band in zip(cube.wavelengths_nm, np.asarray(cube), strict=True):
         assert np.nanmedian(np.abs(band / rig.bench.reflectance(nm) - 1)) < 0.04, nm
 

@@ -67,6 +67,9 @@ class ResolvedAcquisition:
         }
         """What a white or a blank must share with the scan."""
         self.image = _image(acquisition, rig, spec, sensor)
+        widths_nm = {event.index: event.channel.width_nm for event in self.events}
+        if acquisition.bands and any(widths_nm.values()):
+            self.image = self.image.replace(widths_nm=[*widths_nm.values()])
         self.exposure_limits_ms = fixed_ms or spec.min_exposure_ms, fixed_ms or acquisition.max_exposure_ms
         has_line_lamp = bool(spec.spectrograph and spec.spectrograph.line_lamp)
         self.references = needed_references(acquisition, has_line_lamp)

@@ -1,0 +1,1 @@
+"""Oxygen saturation and other tissue parameters from reflectance, by inverting light transport."""
