@@ -86,7 +86,9 @@ def _every_frame(
 ) -> Iterator[np.ndarray]:
     frames = iter(frames)
     frame, exposures = next(frames, None), []
-    notes.exposures_ms = exposures if notes.counts_of else None
+    # Another instrument's counts need theirs too, for a white that was taken at another exposure.
+    is_timed = image.mode is None and frame is not None and frame.header.exposure_ms
+    notes.exposures_ms = exposures if notes.counts_of or is_timed else None
     for index in range(image.frame_count):
         if frame is not None and frame.header.index == index:
             exposures.append(frame.header.exposure_ms)

@@ -36,7 +36,7 @@ class ReferencedCube:
         for reference in self.parts[1:]:
             _check_fit(cube, reference, may_be_one_frame=reference is not white)
         _check_exposures(cube, white, dark)
-        self._timed = bool(cube.header(0).exposure_ms and white.header(0).exposure_ms)
+        self._timed = bool(cube.header(0).exposure_ms and white.header(cube.places[0]).exposure_ms)
         self._zeros = np.zeros(cube.image.frame_shape, np.float32)
         source, self._factor = cube.source, 1.0
         self._depth_unknown = saturation is None and not source.gains
@@ -139,7 +139,7 @@ def _check_exposures(cube: ForeignCube, white: ForeignCube, dark: ForeignCube | 
                 "exposure: give one that was taken at the cube's. If this sensor's does not grow, delete the "
                 "exposure from the dark's header."
             )
-    timed = [each for each in (cube, white) if each.header(0).exposure_ms]
+    timed = [each for each, at in ((cube, 0), (white, cube.places[0])) if each.header(at).exposure_ms]
     if len(timed) == 1:
         say(f"Of {cube.name} and its white, only {timed[0].name} gives an exposure: it is taken for both.")
 

@@ -60,6 +60,14 @@ def test_references_that_cannot_be_scaled_are_refused(tmp_path, white, dark, mes
         open_cube(save(tmp_path / "a.hdr", 700, "tint = 20\ngain = 0"), **references)
 
 
+@pytest.mark.parametrize("ending", ["img", "ome.tif", "mat"])
+def test_exposures_survive_an_export(tmp_path, ending):
+    cube, white = tmp_path / f"cube.{ending}", tmp_path / f"white.{ending}"
+    exports.export_raw(save(tmp_path / "a.hdr", 600, "tint = 20"), cube)
+    exports.export_raw(save(tmp_path / "w.hdr", 1000, "tint = 10"), white)
+    np.testing.assert_allclose(bl.open(cube, white=white, dark="none"), 0.3, rtol=1e-6)
+
+
 @pytest.mark.parametrize("has_own_dark", [False, True])
 def test_a_specim_capture_brings_its_references(tmp_path, has_own_dark):
     (capture := tmp_path / "capture").mkdir()
