@@ -21,7 +21,7 @@ SUBJECTS = (41, 42)
 PICTURES = ("coffee", "chelsea", "rocket", "grass")
 DIS_SMOOTHING_PX = (8, 16, 32)
 # elastix takes seconds a band, so it is given only these, each started from the truth of the band before.
-ELASTIX_BANDS = (8, 20, 32, 44)
+ELASTIX_BANDS = (20, 44)
 
 
 class Outcome(NamedTuple):
