@@ -135,6 +135,8 @@ class Classify(Stage):
             class_names=self._header.class_names,
             reduction=result.reduction,
             pixel_size_um=size_um and (size_um[0] * result.reduction, size_um[1] * result.reduction),
+            doubts=result.doubts,
+            corrections=result.corrections,
         )
         return ClassMap(header, labels, probabilities)
 

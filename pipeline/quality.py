@@ -1,22 +1,22 @@
 """Judges how good a scan is, and which frames are worth retaking."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..protocols.data.cube import References
 from ..protocols.data.image import ImageDescription
-from ..protocols.data.quality import ImageQuality, Quality, Retake
+from ..protocols.data.quality import ImageQuality, MapQuality, Quality, Retake
 from ..protocols.data.registration import Alignment, Motion
 from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader
 from ..protocols.models.regions import VERDICTS as REGION_VERDICTS
 from ..protocols.models.regions import Verdict
 from ..protocols.scan import ScanDescription
+from .classification.doubts import MOST_UNCLASSIFIED
 from .stage import Output, Stage
 
-UNCLASSIFIED = "unclassified"
-MOST_UNCLASSIFIED = 0.5
+POOR_UNCLASSIFIED = 0.5
 MOST_CLIPPED = 0.01
 MOST_GLARE = 0.05
 MOST_NOISE = 0.1
@@ -123,45 +123,77 @@ class Assess(Stage):
 
 
 def judge_scan(description: ScanDescription, findings: Sequence[Finding], missing_frames: int) -> Quality:
-    """The worst of the scan's images."""
-    images: list[Quality] = [*ImageQuality.among(findings).values()]
-    missing = [f"{missing_frames} of {description.frame_count} frames are missing"] if missing_frames else []
+    """The worst of the scan's images, of how they align, and of its map."""
     between = (_judge_alignment(description, *each) for each in Alignment.among(findings).items())
-    images += filter(None, between)
+    quality = judge_images(findings, *filter(None, between))
+    if not missing_frames:
+        return quality
+    problems = (f"{missing_frames} of {description.frame_count} frames are missing", *quality.problems)
+    return quality.replace(verdict="poor", problems=problems, missing_frames=missing_frames)
+
+
+def judge_images(findings: Sequence[Finding], *others: Quality) -> Quality:
+    """The worst of the images and maps that the findings are about, and of `others`."""
+    images = [*ImageQuality.among(findings).values(), *others]
     worst = max((VERDICTS.index(each.verdict) for each in images), default=0)
     quality = Quality(
-        verdict="poor" if missing_frames else VERDICTS[worst],
-        problems=(*missing, *(problem for each in images for problem in each.problems)),
+        verdict=VERDICTS[worst],
+        problems=tuple(problem for each in images for problem in each.problems),
         motion_px=max((each.motion_px for each in images), default=0.0),
         saturation=max((each.saturation for each in images), default=0.0),
         glare=max((each.glare for each in images), default=0.0),
         noise=max((each.noise for each in images if each.noise is not None), default=None),
-        missing_frames=missing_frames,
         retake=tuple(frame for each in images for frame in each.retake),
     )
-    return count_unclassified(quality, findings)
+    return with_maps(quality, findings)
 
 
-def find_unclassified(output: Output) -> Finding | None:
-    """For a final map, or the regions' verdicts, of which the model could classify too little."""
+def judge_map(output: Output) -> Finding | None:
+    """For a final map, or the regions' verdicts, if there is anything to say."""
     if isinstance(output, ClassMap) and not output.header.provisional:
         name, what = output.header.acquisition, "map"
+        doubts, corrections = output.header.doubts, output.header.corrections
         share = 1 - np.count_nonzero(output.labels) / output.labels.size
     elif isinstance(output, Finding) and output.name == REGION_VERDICTS and output.value:
         verdicts = [Verdict.model_validate(each) for each in cast(list, output.value)]
-        name, what = output.acquisition, "regions"
+        name, what, doubts, corrections = output.acquisition, "regions", (), ()
         share = sum(each.class_name is None for each in verdicts) / len(verdicts)
     else:
         return None
-    problem = f"{name}: {share:.0%} of the {what} could not be classified"
-    return Finding(acquisition=name, name=UNCLASSIFIED, value=problem) if share > MOST_UNCLASSIFIED else None
+    poor = share > POOR_UNCLASSIFIED
+    if poor or (doubts and share > MOST_UNCLASSIFIED):
+        doubts = (*doubts, f"{share:.0%} of the {what} could not be classified")
+    quality = MapQuality(
+        verdict="poor" if poor else "doubtful" if doubts else "good",
+        problems=tuple(f"{name}: {each}" for each in doubts),
+        corrections=tuple(f"{name}: {each}" for each in corrections),
+    )
+    return quality.as_finding(name) if doubts or corrections else None
 
 
-def count_unclassified(quality: Quality, findings: Iterable[Finding]) -> Quality:
+def with_maps(quality: Quality, findings: Iterable[Finding]) -> Quality:
     """May be applied again, since the classifier's host can finish before or after the one that assesses."""
-    found = [str(each.value) for each in findings if each.name == UNCLASSIFIED]
-    problems = tuple(dict.fromkeys((*quality.problems, *found)))
-    return quality.replace(verdict="poor", problems=problems) if found else quality
+    parts = [quality, *MapQuality.among(findings).values()]
+    return quality.replace(
+        verdict=max((each.verdict for each in parts), key=VERDICTS.index),
+        problems=tuple(dict.fromkeys(problem for each in parts for problem in each.problems)),
+        corrections=tuple(dict.fromkeys(change for each in parts for change in each.corrections)),
+    )
+
+
+def with_acquisition(quality: Quality, spoilt: Collection[tuple[str, int]], complete: bool) -> Quality:
+    """Adds what acquisition found after the frames had gone to the stages."""
+    if not spoilt:
+        problem = "It stopped before the room and the lamps were checked for the last time."
+        unchecked = not complete and quality.verdict == "good"
+        return quality.replace(verdict="doubtful", problems=(problem,)) if unchecked else quality
+    why = "room light or a failed or changed lamp"
+    others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
+    return quality.replace(
+        verdict="poor",
+        problems=(f"{len(spoilt)} frames may be spoilt by {why}.", *quality.problems),
+        retake=[*(Retake(acquisition=name, index=index, why=why) for name, index in sorted(spoilt)), *others],
+    )
 
 
 def displacement_px(header: FrameHeader, image: ImageDescription) -> float:

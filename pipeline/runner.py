@@ -56,9 +56,9 @@ class PipelineRunner:
             if isinstance(output, Finding):
                 findings.append(output)
             yield topic, output
-            if unclassified := quality.find_unclassified(output):
-                findings.append(unclassified)
-                yield topic, unclassified
+            if judged := quality.judge_map(output):
+                findings.append(judged)
+                yield topic, judged
         yield from ((finding.name, finding) for finding in measurer.findings())
         if "assess" in self.names:
             missing = description.frame_count - run.frames_taken if stopped_short() else 0

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
     from matplotlib.axes import Axes
 
+    from .data.quality import Quality
+
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 IDENTITY: Affine = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
 
@@ -106,6 +108,10 @@ class MapHeader(FrozenModel):
     """Each map pixel covers this many image pixels along each axis."""
     pixel_size_um: tuple[PositiveFloat, PositiveFloat] | None = None
     """Of the map's own pixels: along y, then x."""
+    doubts: tuple[str, ...] = ()
+    """Why a final map, or much of it, cannot be trusted, and what to do. The verdict repeats them."""
+    corrections: tuple[str, ...] = ()
+    """The changes of light that were taken out of a final map."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -117,6 +123,8 @@ class ClassMap(Displayed):
     """Rows, columns; 0 where a pixel cannot be classified."""
     probabilities: "np.ndarray"
     """Classes, rows, columns; float32, NaN where a pixel cannot be classified."""
+    quality: "Quality | None" = None
+    """From `classify`: the verdict that a live scan would give. A live map's is on its job."""
 
     def facts(self) -> dict[str, object]:
         header = self.header
@@ -124,6 +132,7 @@ class ClassMap(Displayed):
         return {
             "Size": "{} rows x {} columns".format(*self.labels.shape),
             "Provisional": f"from {header.bands_used} bands" if header.provisional else None,
+            "Quality": self.quality and self.quality.describe(),
             **{f"{value} ({name})": f"{(self.labels == value).mean():.1%}" for value, name in names.items()},
         }
 

@@ -1,6 +1,7 @@
 """A patch of skin or mucosa with a raised tumour. Lengths are fractions of the field's longer side."""
 
-from typing import Literal, get_args
+from collections.abc import Callable
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -19,12 +20,82 @@ _SEVERITY = ((0.0, 0.35), (0.3, 0.8), (0.65, 1.1))
 
 # The tissue model runs on every pixel at these wavelengths only; the rest follow by regression.
 _ANCHORS_NM = (445.0, 480.0, 542.0, 560.0, 596.0, 650.0, 800.0, 960.0)
+_MORE_ANCHORS_NM = (415.0, 510.0, 576.0, 615.0, 700.0, 760.0, 900.0)
 _REGRESSION_PIXELS = 1500
+
+SEVERITIES = (0.4, 1.1)
+# The share of the epidermis that melanosomes fill, after S. Jacques's ranges.
+SKIN_TONES = {"light": (0.013, 0.063), "medium": (0.063, 0.16), "dark": (0.16, 0.43)}
+
+
+class Traits(NamedTuple):
+    """What sets one varied phantom apart. `make_phantom`'s tumours have a severity of 1."""
+
+    severity: float
+    melanin: float
+
+    @classmethod
+    def of(cls, subject: int) -> "Traits":
+        """Subjects take the skin tones in turn."""
+        rng = np.random.default_rng((subject, 0x7A1))
+        low, high = list(SKIN_TONES.values())[subject % len(SKIN_TONES)]
+        return cls(rng.uniform(*SEVERITIES), low * (high / low) ** rng.random())
 
 
 def make_phantom(subject: int, shape: tuple[int, int] = FULL_SHAPE) -> Scene:
     """Skin, with a tumour that expresses GFP. A subject has the same anatomy at any size."""
     return _patch(subject, shape, severity=1.0, is_mucosa=False)
+
+
+def make_varied_phantom(
+    subject: int,
+    shape: tuple[int, int] = FULL_SHAPE,
+    severity: float | None = None,
+    melanin: float | None = None,
+) -> Scene:
+    """Skin of any tone, with an uneven tumour whose margin is blurred, and benign lesions that resemble it.
+
+    `severity` and `melanin` are the subject's own `Traits` unless given.
+    """
+    canvas, layer = (Canvas(subject, (shape[0], shape[1]), each) for each in (0, 2))
+    own, between = Traits.of(subject), layer.new_rng().uniform
+    severity, melanin = (
+        own.severity if severity is None else severity,
+        own.melanin if melanin is None else melanin,
+    )
+    if not (0 <= severity <= 2 and 0 <= melanin <= 1):
+        raise InputError("A phantom's severity lies between 0 and 2, and its melanin between 0 and 1.")
+    site = canvas.lesion()
+    tumour = severity * inside(site[2], between(0.06, 0.2) * layer.mottle(0.3)) * layer.mottle(0.2, 8)
+    tissue = _tissue(canvas, tumour, melanin)
+    # Within a tumour, blood and oxygen vary apart.
+    tissue = tissue._replace(
+        blood=tissue.blood * np.exp(0.25 * tumour * layer.texture(8, 64)),
+        oxygenation=tissue.oxygenation + 0.06 * tumour * layer.texture(8, 64),
+    )
+    tissue = _with_look_alikes(tissue, layer, site[2])
+    return _scene(canvas, subject, site, tissue, tumour, _skin_emission, _ANCHORS_NM + _MORE_ANCHORS_NM)
+
+
+def _with_look_alikes(tissue: Tissue, canvas: Canvas, distance: np.ndarray) -> Tissue:
+    """Adds an inflamed patch, a bruise, a scar and a naevus, all clear of the tumour."""
+    rng = canvas.new_rng()
+    places = rng.random((40, 2)) * canvas.extent
+    clearance = distance[
+        *np.minimum(places[:, ::-1] * canvas.side, np.subtract(canvas.shape, 1)).astype(int).T
+    ]
+    inflamed, bruise, scar, naevus = (
+        rng.uniform(0.5, 1) * inside(canvas.lobed_distance(place, rng.uniform(0.035, 0.07)), 0.2)
+        for place in places[np.argsort(clearance < 1.6, kind="stable")[:4]]
+    )
+    return tissue._replace(
+        blood=tissue.blood * (1 + 1.2 * inflamed + 0.9 * bruise - 0.4 * scar),
+        oxygenation=np.clip(tissue.oxygenation + 0.05 * inflamed - 0.2 * bruise, 0.05, 0.99),
+        melanin=tissue.melanin * (1 - 0.4 * scar) + 0.08 * naevus,
+        water=tissue.water + 0.15 * inflamed,
+        scattering=tissue.scattering * (1 + 0.15 * scar),
+        scattering_power=tissue.scattering_power - 0.2 * scar - 0.1 * inflamed,
+    )
 
 
 def usual_grade(subject: int) -> Grade:
@@ -45,20 +116,35 @@ def make_mucosa(subject: int, shape: tuple[int, int] = FULL_SHAPE, grade: Grade 
 
 def _patch(subject: int, shape: tuple[int, int], severity: float, is_mucosa: bool) -> Scene:
     canvas = Canvas(subject, (shape[0], shape[1]))
-    centre, radius, distance = canvas.lesion()
-    tissue = _tissue(canvas, severity * inside(distance))
+    site = canvas.lesion()
+    tumour = severity * inside(site[2])
+    tissue = _tissue(canvas, tumour)
     if is_mucosa:
         tissue = tissue._replace(melanin=0.15 * tissue.melanin, blood=1.8 * tissue.blood)
-    maps = np.stack([tissue.reflectance(nm) for nm in _ANCHORS_NM])
+    emission = _mucosa_emission if is_mucosa else _skin_emission
+    return _scene(canvas, subject, site, tissue, tumour, emission, _ANCHORS_NM)
+
+
+def _scene(
+    canvas: Canvas,
+    subject: int,
+    site: tuple[np.ndarray, float, np.ndarray],
+    tissue: Tissue,
+    tumour: np.ndarray,
+    emission: Callable[[Canvas, np.ndarray], dict[str, np.ndarray]],
+    anchors_nm: tuple[float, ...],
+) -> Scene:
+    centre, radius, distance = site
+    maps = np.stack([tissue.reflectance(nm) for nm in anchors_nm])
     spectra = _regress_spectra(tissue, maps, canvas.new_rng())
     maps *= _shading(canvas, distance, radius)
     labels = np.where(distance < 1, TUMOUR, HEALTHY).astype(np.uint8)
 
     def make_emission() -> Emission:
         layer = Canvas(subject, canvas.shape, layer=1)
-        amounts = (_mucosa_emission if is_mucosa else _skin_emission)(layer, severity * inside(distance))
+        amounts = emission(layer, tumour)
         # Blood and pigment dim the fluorescence as they dim reflected green light.
-        escaping = np.sqrt(maps[_ANCHORS_NM.index(542.0)].clip(min=0) / 0.3)
+        escaping = np.sqrt(maps[anchors_nm.index(542.0)].clip(min=0) / 0.3)
         return Emission.of(**{name: amount * escaping for name, amount in amounts.items()})
 
     return Scene(maps, spectra, labels, _glare(canvas, centre, radius), make_emission)
@@ -85,7 +171,7 @@ def _mucosa_emission(canvas: Canvas, lesion: np.ndarray) -> dict[str, np.ndarray
     }
 
 
-def _tissue(canvas: Canvas, tumour: np.ndarray) -> Tissue:
+def _tissue(canvas: Canvas, tumour: np.ndarray, tone: float | None = None) -> Tissue:
     """A tumour has more blood and water and less oxygen; flushes, veins and moles each mimic a part."""
     between = canvas.new_rng().uniform
     veins, arteries = canvas.vessels(5, 0.007), canvas.vessels(8, 0.0035)
@@ -96,7 +182,8 @@ def _tissue(canvas: Canvas, tumour: np.ndarray) -> Tissue:
     blood += 0.014 * veins + 0.012 * arteries
     oxygenation = between(0.70, 0.82) + 0.05 * canvas.texture(4, 128) + 0.06 * flush
     oxygenation += 0.1 * arteries - 0.14 * veins - between(0.30, 0.40) * tumour
-    melanin = 0.015 * 4.5 ** between(0, 1) * np.exp(0.25 * canvas.texture(4, 512)) + 0.07 * moles
+    usual_tone = 0.015 * 4.5 ** between(0, 1)
+    melanin = (usual_tone if tone is None else tone) * np.exp(0.25 * canvas.texture(4, 512)) + 0.07 * moles
     water = between(0.55, 0.68) + 0.04 * canvas.texture(4, 64) + between(0.12, 0.2) * tumour
     scattering = between(38, 54) * np.exp(0.09 * canvas.texture(8, 512, 0.95))
     scattering *= 1 + between(-0.12, 0.15) * tumour

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from ...pipeline.classification.classifiers import Classifier, kernel_values
-from ...pipeline.classification.gains import USUAL_GAIN_ERROR
+from ...pipeline.classification.illumination import USUAL_GAIN_ERROR
 from ...pipeline.classification.inference import familiar, novelty_measures, read
 from ...pipeline.classification.projection import Projection
 from ...pipeline.classification.smoothed import FEATURES, EdgeSmoother, class_levels, smooth_features

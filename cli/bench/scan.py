@@ -146,7 +146,7 @@ def report_scan(
         "Scan": job.path,
         "State": job.state + (f" ({job.reason})" if job.reason else ""),
         "Frames": f"{job.frames_stored} stored, {job.frames_exposed} exposed, in {job.seconds:.1f} s",
-        "Quality": quality and "; ".join([quality.verdict, *quality.problems]),
+        "Quality": quality and quality.describe(),
         "Map": map_file,
         **verdict_rows(verdicts),
         **(lesions.rows() if lesions else {}),

@@ -114,12 +114,16 @@ def classify(
         class_map = apply.classify(opened, trained, report)
     write_map(class_map, out)
     header, found = class_map.header, measure_lesions(opened, class_map)
+    quality = class_map.quality
+    assert quality
     names = {**dict(zip(header.classes, header.class_names, strict=True)), 0: "unclassified"}
     shares = {value: float((class_map.labels == value).mean()) for value in names}
     emit(
         as_json,
         {"map": str(out.absolute()), "shares": shares, "accuracy": header.accuracy}
+        | {"quality": quality.model_dump(mode="json")}
         | found.model_dump(mode="json"),
-        {"Map": out, **{f"{value}: {name}": f"{shares[value]:.1%}" for value, name in names.items()}}
+        {"Map": out, "Quality": quality.describe()}
+        | {f"{value}: {name}": f"{shares[value]:.1%}" for value, name in names.items()}
         | found.rows(),
     )

@@ -11,6 +11,8 @@ from ...protocols.data.image import ImageDescription
 from ...protocols.frames import ClassMap, Frame
 from ...protocols.models.model import PixelHeader
 from .bands import Band, BandStream, Strips, tolerated_losses
+from .doubts import correction_doubts, light_corrections, light_doubts, unclassified_doubts
+from .gains import LightReport
 from .imputation import reject_unconfirmed
 from .inference import Prediction
 from .published import PublishedPredictor
@@ -31,6 +33,8 @@ class PartialMap(NamedTuple):
     position: int
     prediction: Prediction
     reduction: int
+    doubts: tuple[str, ...] = ()
+    corrections: tuple[str, ...] = ()
 
 
 def provisional_grid(shape: tuple[int, ...]) -> tuple[int, tuple[slice, slice]]:
@@ -54,10 +58,18 @@ class _Accumulator:
         self._working_shape = tuple(-(-size // self._step) for size in self._shape)
         predictors[-1].prepare(math.prod(self._working_shape))
 
-    def _predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
+    def _final_map(
+        self, prediction: Prediction, seen: np.ndarray, light: Sequence[LightReport], doubts: Sequence[str]
+    ) -> PartialMap:
+        reasons = (*light_doubts(light), *doubts) or unclassified_doubts(prediction.valid, seen)
+        if corrections := light_corrections(light):
+            reasons = reasons or correction_doubts(prediction)
+        return PartialMap(self._final, prediction, 1, reasons, corrections)
+
+    def _predict(self, planes: np.ndarray, seen: np.ndarray, doubts: list[str] | None = None) -> Prediction:
         """By the final partial model, at the size of `seen`."""
         step = self._step
-        prediction = self._predictors[-1].predict(planes, seen[::step, ::step])
+        prediction = self._predictors[-1].predict(planes, seen[::step, ::step], doubts)
         if step == 1:
             return prediction
         rows, columns = (np.arange(size) // step for size in seen.shape)
@@ -89,11 +101,13 @@ class BandAccumulator(_Accumulator):
         if shortfall := self._stream.shortfall():
             return shortfall
         # Freeing the reader's memory takes time, so it waits, unless the map needs the room.
-        planes = (self._readers.pop() if self._step > 1 else self._readers[0]).planes()
-        seen = self._stream.seen_enough()
-        prediction = self._predict(planes, seen | self._stream.sparsely_observed())
+        planes, light = self._readers[0].planes(), self._readers[0].light
+        if self._step > 1:
+            self._readers.clear()
+        seen, doubts = self._stream.seen_enough(), list[str]()
+        prediction = self._predict(planes, seen | self._stream.sparsely_observed(), doubts)
         reject_unconfirmed(*prediction, seen)
-        return PartialMap(self._final, prediction, 1)
+        return self._final_map(prediction, seen, [light], doubts)
 
     def _add(self, band: Band) -> None:
         self._readers[0].add(_thinned(band, np.s_[:: self._step, :: self._step]))
@@ -111,7 +125,7 @@ class LineAccumulator(_Accumulator):
         self._strips = Strips(image, self._indices, header.preprocessing)
         self._planes = np.zeros((predictors[-1].plane_count, *self._working_shape), np.float32)
         self._seen = np.zeros(self._shape, bool)
-        self._shown = 0
+        self._shown, self._light = 0, list[LightReport]()
 
     def push(self, frame: Frame) -> Iterator[PartialMap]:
         rows, step = self._shape[0], self._step
@@ -123,6 +137,7 @@ class LineAccumulator(_Accumulator):
                 for band in strip.bands:
                     reader.add(_thinned(band, np.s_[-strip.top % step :: step, ::step]))
                 own[:] = reader.planes()
+                self._light.append(reader.light)
             else:
                 list(strip.bands)
             self._seen[strip.top : end] = strip.stream.seen_enough()
@@ -132,7 +147,11 @@ class LineAccumulator(_Accumulator):
 
     def finish(self) -> PartialMap | str:
         """The final map, or why there is none."""
-        return self._strips.shortfall() or PartialMap(self._final, self._predict(self._planes, self._seen), 1)
+        if shortfall := self._strips.shortfall():
+            return shortfall
+        doubts = list[str]()
+        prediction = self._predict(self._planes, self._seen, doubts)
+        return self._final_map(prediction, self._seen, self._light, doubts)
 
     def _so_far(self, end: int) -> Prediction:
         prediction = self._predict(self._planes[:, : -(-end // self._step)].copy(), self._seen[:end])

@@ -9,7 +9,7 @@ from ..compute.parallel import in_halves
 from .bands import Band, untransformed
 from .classifiers import Classifier
 from .contour import active_contour
-from .gains import SLIGHT_GAIN_ERROR, GainCheckedProjection
+from .gains import SLIGHT_GAIN_ERROR, GainCheckedProjection, LightReport
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
 from .spectra import EXTRA_PLANES, ROUGHNESS, SQUARES, SpectrumSums, glare_limit, to_features
 
@@ -34,6 +34,10 @@ class PublishedReader:
     def complete(self) -> bool:
         return self._sums.complete
 
+    @property
+    def light(self) -> LightReport:
+        return self._screen.light
+
     def add(self, band: Band) -> None:
         self._screen.add(band)
         values = self._pool.take()
@@ -43,8 +47,8 @@ class PublishedReader:
     def planes(self) -> np.ndarray:
         self._screen.planes()
         self._sums.finish()
-        if self._screen.mended:
-            self._sums.mend(*map(untransformed, self._screen.mended))
+        for wrong, right, spread in self._screen.corrections:
+            self._sums.mend(untransformed(wrong), untransformed(right), spread)
         return self._planes
 
 
@@ -64,7 +68,7 @@ class PublishedPredictor:
     def reader(self, shape: tuple[int, ...]) -> PublishedReader:
         return PublishedReader(self._params, self._arrays, np.zeros((self.plane_count, *shape), np.float32))
 
-    def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
+    def predict(self, planes: np.ndarray, seen: np.ndarray, doubts: list[str] | None = None) -> Prediction:
         params, arrays = self._params, self._arrays
         valid, features = seen.copy(), planes[SCREEN_PLANES:SQUARES]
 

@@ -10,6 +10,7 @@ from ...protocols.models.hyperparameters import NOVELTY_COMPONENTS, Hyperparamet
 from ..compute.kernels import compiled
 from ..compute.parallel import in_halves
 from .classifiers import Classifier
+from .doubts import FAR_FROM_CLASSES, SHIFTED
 from .gains import GainCheckedProjection, typical
 from .inference import Arrays, Prediction, best_class, familiar, to_probabilities
 
@@ -23,6 +24,10 @@ SHARES = (0.005, 0.02)
 LEADS = (0.25, 0.5)
 # Of the least lead in training. No clear case can be turned.
 LARGEST_SHIFT = 0.6
+# If the commonest class is an error's work, its true pixels lead by this many times their lead in training...
+OVERSHOOT = 2.2
+# ...in this much of the image.
+MOST_OVERSHOOTING = 0.02
 
 
 class EdgeSmoother:
@@ -106,16 +111,21 @@ class SmoothedPredictor:
         planes = np.zeros((self.plane_count, *shape), np.float32)
         return GainCheckedProjection(self._arrays, planes)
 
-    def predict(self, planes: np.ndarray, seen: np.ndarray) -> Prediction:
+    def predict(self, planes: np.ndarray, seen: np.ndarray, doubts: list[str] | None = None) -> Prediction:
+        """Adds to `doubts` any reason not to trust the whole map."""
         params, arrays = self._params, self._arrays
         valid = seen & familiar(planes, arrays)
         smoother = smooth_features(planes[FEATURES], valid, params, arrays)
         if not typical(planes[FEATURES], valid, arrays):
             valid = np.zeros_like(valid)
+            if doubts is not None:
+                doubts.append(FAR_FROM_CLASSES)
         scores = self._classifier.scores(planes[FEATURES])
         smoother.smooth(scores, params.map_smoothing_px)
         if params.levelled:
-            normalise_scores(scores, valid, arrays)
+            shift = normalise_scores(scores, valid, arrays)
+            if doubts is not None and not within_levelling(scores, valid, shift, arrays):
+                doubts.append(SHIFTED)
         probabilities = to_probabilities(scores, arrays)
         return Prediction(probabilities, best_class(probabilities), valid)
 
@@ -140,15 +150,15 @@ def class_levels(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 def normalise_scores(
     scores: np.ndarray, valid: np.ndarray, arrays: Arrays, weight: np.ndarray | None = None
-) -> None:
-    """In place. `weight` is the area that each pixel stands for."""
+) -> np.ndarray:
+    """In place; gives the shift that it took out. `weight` is the area that each pixel stands for."""
     step = max(1, int(np.sqrt(valid.size / SAMPLE_PIXELS)))
     kept = valid[::step, ::step]
     sample = scores[:, ::step, ::step][:, kept]
     trained = arrays["class_levels"]
     leads = np.array([_lead(row, own) for own, row in enumerate(trained)])
     if not sample.size or leads.min() <= 0:
-        return
+        return np.zeros(len(scores))
     sample -= sample.mean(axis=0)
     areas = None if weight is None else weight[::step, ::step][kept]
     shift = np.zeros(len(scores))
@@ -164,6 +174,26 @@ def normalise_scores(
         shift = total / max(says, 1)
         shift *= min(1, LARGEST_SHIFT * leads.min() / (np.ptp(shift) + 1e-12))
     scores -= shift.astype(np.float32)[:, None, None]
+    return shift
+
+
+def within_levelling(scores: np.ndarray, valid: np.ndarray, shift: np.ndarray, arrays: Arrays) -> bool:
+    """Whether the commonest class lay near enough to its place in training for its name to be trusted.
+
+    `scores` are normalised already, by `shift`.
+    """
+    step = max(1, int(np.sqrt(valid.size / SAMPLE_PIXELS)))
+    sample, trained = scores[:, ::step, ::step][:, valid[::step, ::step]], arrays["class_levels"]
+    if not sample.size:
+        return True
+    best = best_class(sample)
+    own = int(np.bincount(best).argmax())
+    if (usual := _lead(trained[own], own)) <= 0:
+        return True
+    members = sample[:, best == own]
+    lead = _lead(np.median(members, axis=1) + shift, own)
+    overshooting = members[own] - np.delete(members, own, axis=0).max(axis=0) > OVERSHOOT * usual
+    return bool(lead >= (1 - LARGEST_SHIFT) * usual and overshooting.sum() <= MOST_OVERSHOOTING * len(best))
 
 
 def _lead(scores: np.ndarray, own: int) -> float:

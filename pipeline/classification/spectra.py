@@ -1,6 +1,7 @@
 """Sums the published methods' spectral features as the bands arrive, and tells glare by its roughness."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -53,12 +54,21 @@ class SpectrumSums:
     def finish(self) -> None:
         self._projection.planes()
 
-    def mend(self, wrong: np.ndarray, right: np.ndarray) -> None:
-        """Takes out of every pixel's sums what sets these spectra apart, as a share of the total."""
-        before, after = (sums_of(each, self._weights, self._median) for each in (wrong, right))
-        excess = np.median(before[:SQUARES] / before[TOTAL] - after[:SQUARES] / after[TOTAL], axis=1)
-        for plane, share in zip(self._planes[:SQUARES], excess, strict=True):
-            plane -= share * self._planes[TOTAL]
+    def mend(self, wrong: np.ndarray, right: np.ndarray, spread: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Changes each pixel's sums as those of its cell change. `spread` takes cells to pixels."""
+        before, after = (
+            sums_of(each.reshape(len(each), -1).T, self._weights, self._median).reshape(-1, *each.shape[1:])
+            for each in (wrong, right)
+        )
+        ratios = np.maximum(np.abs(after[SQUARES:]), LEAST_TOTAL) / np.maximum(
+            np.abs(before[SQUARES:]), LEAST_TOTAL
+        )
+        shares = [each[:SQUARES] / np.maximum(each[TOTAL], LEAST_TOTAL) for each in (before, after)]
+        for plane, excess in zip(self._planes[:SQUARES], shares[0] - shares[1], strict=True):
+            plane -= spread(excess) * self._planes[TOTAL]
+            plane *= spread(ratios[TOTAL])
+        for plane, ratio in zip(self._planes[SQUARES:], ratios, strict=True):
+            plane *= spread(ratio)
 
     def _project(self, position: int, values: np.ndarray) -> None:
         self._projection.add(Band(position, values, ((position, 1.0),)))

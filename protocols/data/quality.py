@@ -29,7 +29,18 @@ class Quality(StageResult):
     missing_frames: int = 0
     retake: tuple[Retake, ...] = ()
     """The frames worth taking again."""
+    corrections: tuple[str, ...] = ()
+    """Changes of light that were measured and taken out of the map. They do not lower the verdict."""
+
+    def describe(self) -> str:
+        return "; ".join([self.verdict, *self.problems, *self.corrections])
 
 
 class ImageQuality(Quality):
     finding_name = "image-quality"
+
+
+class MapQuality(Quality):
+    """Of a final map, or of the regions' verdicts."""
+
+    finding_name = "map-quality"

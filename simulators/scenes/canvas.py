@@ -101,9 +101,9 @@ class Canvas:
         return centre, radius, self.lobed_distance(centre, radius)
 
 
-def inside(distance: np.ndarray) -> np.ndarray:
-    """From 1 within a lesion to 0 outside it, over a narrow margin."""
-    return 0.5 - 0.5 * np.tanh((distance - 1) * 25)
+def inside(distance: np.ndarray, margin: float | np.ndarray = 0.04) -> np.ndarray:
+    """From 1 within a lesion to 0 outside it, over a margin that is a share of its radius."""
+    return 0.5 - 0.5 * np.tanh((distance - 1) * (1 / margin))
 
 
 def lesion_and_normal(canvas: Canvas) -> tuple[Region, Region]:

@@ -61,7 +61,7 @@ def details(job: Job) -> None:
                 ui.label(name).classes("faint")
                 ui.label(value)
     retakes = [f"{_place(each)}: {each.why}" for each in quality.retake[:LISTED_RETAKES]]
-    if found := [*quality.problems, *retakes]:
+    if found := [*quality.problems, *quality.corrections, *retakes]:
         note(" · ".join(found), TONES[quality.verdict])
 
 

@@ -1,8 +1,8 @@
 """Commands by which stage hosts get their work and hand in its results."""
 
-from ....pipeline.quality import UNCLASSIFIED, count_unclassified
+from ....pipeline.quality import with_acquisition, with_maps
 from ....protocols.commands import Assignment, FinishWork, GetWork, PutFinding, PutMap, PutProduct
-from ....protocols.data.quality import Quality, Retake
+from ....protocols.data.quality import MapQuality, Quality
 from ....protocols.errors import InputError
 from ....protocols.frames import ClassMap, Finding
 from ....protocols.models.model import SETTLED
@@ -53,12 +53,10 @@ def put_finding(services: Services, command: PutFinding, call: Call) -> None:
     verdicts = Quality.among([finding])
     if not verdicts:
         _keep(services, scan, finding)
-    if finding.name == UNCLASSIFIED:
+    if of_map := finding.name == MapQuality.finding_name:
         verdicts = Quality.among(results.load_findings(scan.path))
     for name, verdict in verdicts.items():
-        quality = (
-            count_unclassified(verdict, [finding]) if finding.name == UNCLASSIFIED else _judged(verdict, scan)
-        )
+        quality = with_maps(verdict, [finding]) if of_map else _judged(verdict, scan)
         _keep(services, scan, quality.as_finding(name, finding.scan_id))
 
 
@@ -88,20 +86,5 @@ def _keep(services: Services, scan: StoredScan, finding: Finding) -> None:
 
 def _judged(quality: Quality, scan: StoredScan) -> Quality:
     """Adds to a verdict what acquisition, and a classifier on another host, have found."""
-    if spoilt := scan.journal.spoilt:
-        quality = _poor(quality, spoilt)
-    elif not scan.complete and quality.verdict == "good":
-        problem = "It stopped before the room and the lamps were checked for the last time."
-        quality = quality.replace(verdict="doubtful", problems=(problem,))
-    return count_unclassified(quality, results.load_findings(scan.path))
-
-
-def _poor(quality: Quality, spoilt: set[tuple[str, int]]) -> Quality:
-    """Marks frames for a retake that acquisition found spoilt after they had gone to the stages."""
-    why = "room light or a failed or changed lamp"
-    others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
-    return quality.replace(
-        verdict="poor",
-        problems=(f"{len(spoilt)} frames may be spoilt by {why}.", *quality.problems),
-        retake=[*(Retake(acquisition=name, index=index, why=why) for name, index in sorted(spoilt)), *others],
-    )
+    quality = with_acquisition(quality, scan.journal.spoilt, scan.complete)
+    return with_maps(quality, results.load_findings(scan.path))
