@@ -14,7 +14,7 @@ MOST_UNCLASSIFIED = 0.15
 # What a correction leaves of an error can turn a pixel whose class leads the next by less than these odds.
 CLEAR_ODDS = 3
 # Of the rarest class in view, taken as no smaller than a share of the view.
-MOST_UNCLEAR, LEAST_CLASS = 0.15, 0.05
+MOST_UNCLEAR, LEAST_CLASS = 0.25, 0.05
 SAMPLE_PIXELS = 20_000
 
 FAR_FROM_CLASSES = (
