@@ -9,7 +9,7 @@ from ..protocols.data.cube import References
 from ..protocols.data.image import ImageDescription
 from ..protocols.data.quality import ImageQuality, MapQuality, Quality, Retake
 from ..protocols.data.registration import Alignment, Motion
-from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader
+from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader, Place
 from ..protocols.models.regions import VERDICTS as REGION_VERDICTS
 from ..protocols.models.regions import Verdict
 from ..protocols.scan import ScanDescription
@@ -181,18 +181,19 @@ def with_maps(quality: Quality, findings: Iterable[Finding]) -> Quality:
     )
 
 
-def with_acquisition(quality: Quality, spoilt: Collection[tuple[str, int]], complete: bool) -> Quality:
+def with_acquisition(quality: Quality, spoilt: Collection[Place], complete: bool) -> Quality:
     """Adds what acquisition found after the frames had gone to the stages."""
     if not spoilt:
         problem = "It stopped before the room and the lamps were checked for the last time."
         unchecked = not complete and quality.verdict == "good"
         return quality.replace(verdict="doubtful", problems=(problem,)) if unchecked else quality
     why = "room light or a failed or changed lamp"
-    others = [each for each in quality.retake if (each.acquisition, each.index) not in spoilt]
+    places = sorted({(name, index) for name, index, *_ in spoilt})
+    others = [each for each in quality.retake if (each.acquisition, each.index) not in places]
     return quality.replace(
         verdict="poor",
         problems=(f"{len(spoilt)} frames may be spoilt by {why}.", *quality.problems),
-        retake=[*(Retake(acquisition=name, index=index, why=why) for name, index in sorted(spoilt)), *others],
+        retake=[*(Retake(acquisition=name, index=index, why=why) for name, index in places), *others],
     )
 
 

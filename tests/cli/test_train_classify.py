@@ -32,7 +32,9 @@ def test_train_then_classify(tmp_path):
     assert (len({*result["bands_nm"]} & {*WAVELENGTHS}), result["subjects"]) == (6, 2)
 
     classifying = ["classify", "c.hdr", "--model", result["model"], "--out", "map.tif"]
-    assert (tifffile.imread(bandloom(*classifying, cwd=tmp_path)["map"]) == labels).mean() > 0.99
+    classified = bandloom(*classifying, cwd=tmp_path)
+    assert (tifffile.imread(classified["map"]) == labels).mean() > 0.99
+    assert classified["quality"]["verdict"] == "good"
     for again in (training, classifying):
         assert "already exists" in bandloom(*again, status=2, cwd=tmp_path)
 

@@ -91,14 +91,28 @@ def test_a_live_scan_is_measured_annotated_and_tabled(rig, model, tmp_path):
     assert bl.read_notes(tmp_path / "shared.zarr") == ScanNotes()
 
 
-def test_a_scan_that_its_model_cannot_classify_is_poor(rig, model):
+def under_a_changed_lamp(rig, model, gain):
     rig.bench.set_subject(27)
-    assert rig.client.scan(bands=BANDS, model=model).quality.verdict == "good"
-    rig.bench.inject("lamp_change", "infrared", amount=0.4)  # Steady, so only the classifier can tell.
+    rig.bench.inject("lamp_change", "infrared", amount=gain)  # Steady, so only the classifier can tell.
     try:
-        quality = rig.client.scan(bands=BANDS, model=model).quality
+        job = rig.client.scan(bands=BANDS, model=model)
     finally:
         rig.bench.clear_faults()
+    stored = classify(job.path, model).quality
+    for part in ("verdict", "problems", "corrections"):
+        assert getattr(stored, part) == getattr(job.quality, part)
+    return job
+
+
+def test_a_lamp_that_is_off_its_white_is_corrected(rig, model):
+    job, truth = under_a_changed_lamp(rig, model, 1.12), rig.bench.truth()
+    assert job.quality.verdict == "good" and "whole view was corrected" in job.quality.corrections[0]
+    scores = score(rig.client.map(job), truth.labels, TUMOUR, ignore=truth.glare)
+    assert min(scores.sensitivity, scores.specificity) >= 0.95
+
+
+def test_a_scan_that_its_model_cannot_classify_is_poor(rig, model):
+    quality = under_a_changed_lamp(rig, model, 0.2).quality
     assert quality.verdict == "poor" and "of the map could not be classified" in quality.problems[-1]
 
 
