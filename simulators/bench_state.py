@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, get_args
 
 import cv2
@@ -19,10 +19,11 @@ from ..protocols.scan import Target
 from .cameras.camera_model import CameraModel, Request
 from .cameras.sensor import Electronics, Window
 from .injection import Faults
+from .lighting import Lighting
 from .optics.render import Renderer, chain
 from .optics.spectra import GRID_NM, ROOM, Beam
 from .optics.spectrograph import Spectrograph
-from .phantom import CLASS_NAMES
+from .phantom import CLASS_NAMES, make_phantom, make_varied_phantom
 from .records import BenchConfig, Exposure, Fault, FrameFault, PathState
 from .rigs.base import LightPath
 from .rigs.description import describe
@@ -46,8 +47,7 @@ class _Begun:
     window: Window
     electronics: Electronics
     view: View
-    room_light: float
-    lamp_gains: dict[str, float]
+    lighting: Lighting
     faults: set[str]
 
 
@@ -57,8 +57,13 @@ class BenchState:
     def __init__(self, config: BenchConfig, port: int) -> None:
         self._config = config
         kind = model_of(config)
+        if config.varied and kind.phantom is not make_phantom:
+            raise InputError(
+                f"The simulated {config.rig} rig does not image skin, and has no varied phantom."
+            )
+        phantom = make_varied_phantom if config.varied else kind.phantom
         self._sample_stage = SampleStage(
-            config, lambda subject: kind.phantom(subject, config.sensor_shape), kind.holds_slides
+            config, lambda subject: phantom(subject, config.sensor_shape), kind.holds_slides
         )
         self._rig = kind(config, self._sample_stage.scene.shape, port)
         self._faults = Faults(self._rig)
@@ -207,10 +212,12 @@ class BenchState:
             start = request.start + latency
             end = start + exposure_ms / 1000 * scale
             view = self._view(camera, self._rig.light_path(camera, start, start).state, exposure_ms)
-            ticket, (room, gains) = next(self._tickets), self._faults.light()
-            room += self._room_light
+            ticket, lighting = next(self._tickets), self._faults.light()
+            lighting.room += self._room_light
+            if view.target == "subject":
+                view = replace(view, pose=lighting.magnified(view.pose, self._sample_stage.scene.shape))
             self._begun[camera] = _Begun(
-                ticket, start, end, exposure_ms, request.window, electronics, view, room, gains, faults
+                ticket, start, end, exposure_ms, request.window, electronics, view, lighting, faults
             )
         ready = end + config.readout_ms / 1000 * scale
         return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
@@ -243,8 +250,8 @@ class BenchState:
             target=begun.view.target,
             pose=begun.view.pose.tolist(),
             subject_seconds=begun.view.seconds,
-            room_light=begun.room_light,
-            lamp_gains=begun.lamp_gains,
+            room_light=begun.lighting.room,
+            lamp_gains=begun.lighting.lamp_gains,
             crc32=zlib.crc32(pixels.data),
             delivered=not (dropped or repeated),
         )
@@ -273,14 +280,16 @@ class BenchState:
 
     def _render(self, model: CameraModel, begun: _Begun, path: LightPath) -> np.ndarray:
         view, optics = begun.view, model.optics
-        room = [Beam(ROOM, path.ambient).times(begun.room_light)] if begun.room_light else []
-        gains = {self._rig.lamps[name].source: gain for name, gain in begun.lamp_gains.items()}
+        room = [Beam(ROOM, path.ambient).times(begun.lighting.room)] if begun.lighting.room else []
+        gains = {self._rig.lamps[name].source: gain for name, gain in begun.lighting.lamp_gains.items()}
         beams = [beam.times(begun.exposure_ms * gains.get(beam.source, 1)) for beam in (*path.beams, *room)]
         if isinstance(optics, Spectrograph):
             on_slide = view.target in ("subject", "blank")
             electrons = optics.electrons(view.surface, beams, path.positions_um, on_slide)
         else:
             electrons = optics.electrons(view.surface, beams, view.pose, view.shifts())
+            if view.target == "subject":
+                electrons *= begun.lighting.share_of_light(electrons.shape)
         return model.sensor.read_out(
             electrons, begun.exposure_ms, view.noise, begun.window, begun.electronics
         )

@@ -6,6 +6,8 @@ from typing import cast, get_args
 
 from ..protocols.errors import InputError
 from .faults import FaultKind, FaultSchedule
+from .lighting import Lighting
+from .optics.render import Renderer
 from .records import CameraFault, Fault, FrameFault, LightFault
 from .rigs.base import RigModel
 
@@ -15,8 +17,6 @@ _USUAL_AMOUNT = {
     "late_exposure": 20.0,
     "slow_filter": 3.0,
     "lost_steps": 4.0,
-    "room_light": 1.0,
-    "lamp_change": 1.1,
 }
 
 
@@ -37,18 +37,9 @@ class Faults:
         entries.append((self.frames + fault.after, device, fault))
         self.start_due()
 
-    def light(self) -> tuple[float, dict[str, float]]:
-        """For the frame that has just begun: the room's added light, and the gains of changed lamps."""
-        room, gains = 0.0, dict[str, float]()
-        for start, device, fault in self._light:
-            if 0 < (age := self.frames - start) <= (fault.count or age):
-                amount = _USUAL_AMOUNT[fault.kind] if fault.amount is None else fault.amount
-                share = min(age / fault.ramp, 1.0)
-                if fault.kind == "room_light":
-                    room += share * amount
-                else:
-                    gains[device] = gains.get(device, 1.0) * (1 + share * (amount - 1))
-        return room, gains
+    def light(self) -> Lighting:
+        """For the frame that has just begun."""
+        return Lighting.of((self.frames - start, device, fault) for start, device, fault in self._light)
 
     def start_due(self) -> None:
         due = [each for each in self._waiting if each[0] <= self.frames]
@@ -77,10 +68,12 @@ class Faults:
             return rig.filters if rig.config.triggered else ()
         if kind in (*get_args(FrameFault), *get_args(CameraFault)):
             return rig.cameras
+        whole_field = all(isinstance(each.optics, Renderer) for each in rig.cameras.values())
         return {
             "lamp_failure": rig.lamps,
             "lamp_change": rig.lamps,
             "room_light": ["room"],
+            **dict.fromkeys(("shadow", "passing_shadow", "distance"), ["subject"] if whole_field else []),
             "stuck_shutter": [name for name, lamp in rig.lamps.items() if lamp.gate],
             "slow_filter": [each.name for each in rig.filters.values()],
             "lost_steps": rig.axes,

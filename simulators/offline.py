@@ -9,14 +9,17 @@ import numpy as np
 
 from ..protocols.data.cube import Dark
 from ..protocols.data.image import ImageDescription
+from ..protocols.errors import InputError
 from ..protocols.frames import Frame, FrameHeader
 from ..protocols.plan import Acquisition
 from .cameras.sensor import COLOUR_ICX285, EMCCD, EMCCD_CLIP_FRACTION, FULL_WELL, PLAIN, Ccd, Electronics
+from .lighting import Lighting
 from .optics import wheels
 from .optics.render import STILL, WHITE_REFLECTANCE, Renderer
 from .optics.spectra import OPEN, XENON, Beam, Optic, filter_transmission, usual_source
 from .optics.spectrograph import FIRST_ROW_UM, MAGNIFICATION, PIXEL_UM, Spectrograph
 from .phantom import Grade, make_mucosa, usual_grade
+from .records import Fault
 from .scenes.canvas import FULL_SHAPE, Canvas, lesion_and_normal
 from .scenes.deformation import Deformation, true_field
 from .scenes.motion import Motion
@@ -29,6 +32,10 @@ _FILL = 0.73
 _MAX_EXPOSURE_MS = 1000.0
 _BLANK_FRAMES = 16
 _SUBJECT, _WHITE, _MOTION, _BLANK = range(4)
+_LAMPS = ("xenon", "infrared")
+_OFFLINE_FAULTS = {"lamp_change": _LAMPS} | dict.fromkeys(
+    ("shadow", "passing_shadow", "distance"), ("subject",)
+)
 
 
 class _RawImage(ABC):
@@ -151,7 +158,15 @@ class SimulatedCube(_FieldImage):
         moving: bool = True,
         mode: Literal["reflectance", "fluorescence"] = "reflectance",
         deformation_px: float = 0.0,
+        faults: Sequence[Fault] = (),
     ) -> None:
+        """`faults` are a bench's faults of light, the room's aside. They count bands, and spare whites."""
+        for fault in faults:
+            if fault.kind not in _OFFLINE_FAULTS or fault.device not in (None, *_OFFLINE_FAULTS[fault.kind]):
+                raise InputError(
+                    f"A simulated cube's faults are {', '.join(_OFFLINE_FAULTS)}, and its lamps "
+                    f"{' and '.join(_LAMPS)}: '{fault.kind}' of '{fault.device}' needs a bench."
+                )
         bands = tuple(float(nm) for nm in wavelengths_nm)
         excited = mode == "fluorescence"
         glass = wheels.in_the_way(wheels.LCTF, wheels.GFP_WHEELS) if excited else OPEN
@@ -163,6 +178,12 @@ class SimulatedCube(_FieldImage):
         starts_ms = np.cumsum([0, *(ms + _BETWEEN_FRAMES_MS for ms in self.exposures_ms[:-1])])
         motion = Motion(scene.shape, (seed, _MOTION))
         self.transforms = np.stack([motion.pose(ms / 1000) if moving else STILL for ms in starts_ms])
+        self._lighting = [
+            Lighting.of((index + 1 - each.after, each.device or _LAMPS[0], each) for each in faults)
+            for index in range(len(bands))
+        ]
+        for pose, lighting in zip(self.transforms, self._lighting, strict=True):
+            pose[:] = lighting.magnified(pose, scene.shape)
         self._starts_s = starts_ms / 1000
         key = (seed, _MOTION, 1)
         self._deformation = Deformation(scene.shape, deformation_px, key) if deformation_px else None
@@ -172,6 +193,13 @@ class SimulatedCube(_FieldImage):
         shifts = self._shifts(index)
         rigid = np.zeros((*self.scene.shape, 2), np.float32)
         return true_field(self.transforms[index], rigid if shifts is None else shifts)
+
+    def _electrons(self, target: Scene | float, index: int, exposure_ms: float) -> np.ndarray:
+        electrons, lighting = super()._electrons(target, index, exposure_ms), self._lighting[index]
+        if isinstance(target, Scene):
+            lamp = _LAMPS[self._beams[index].source != XENON]
+            electrons *= lighting.lamp_gains.get(lamp, 1.0) * lighting.share_of_light(electrons.shape)
+        return electrons
 
     def _shifts(self, index: int) -> np.ndarray | None:
         return self._deformation.shifts(self._starts_s[index]) if self._deformation and index else None

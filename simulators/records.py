@@ -19,7 +19,7 @@ FrameFault = Literal[
 ]
 CameraFault = Literal["nonlinear_camera", "stale_settings", "late_exposure", "failed_cooler"]
 DeviceFault = Literal["slow_filter", "stuck_shutter", "lost_steps"]
-LightFault = Literal["room_light", "lamp_change"]
+LightFault = Literal["room_light", "lamp_change", "shadow", "passing_shadow", "distance"]
 FaultKind = Literal[FrameFault, CameraFault, DeviceFault, LightFault, faults.FaultKind, "schedule"]
 
 SENSOR_SHAPES: dict[RigName, tuple[int, int]] = {
@@ -56,6 +56,14 @@ class Fault(UserConfig):
             raise ValueError("give a schedule with the kind 'schedule', and with no other")
         return self
 
+    @model_validator(mode="after")
+    def _amount_suits_its_kind(self) -> Self:
+        if self.kind.endswith("shadow") and (self.amount or 0) > 1:
+            raise ValueError("a shadow's amount is the share of the light that it takes, at most 1")
+        if self.kind == "distance" and self.amount is not None and not 0.5 <= self.amount <= 2:
+            raise ValueError("a distance's amount is 0.5 to 2 times that of the white")
+        return self
+
 
 class BenchConfig(FrozenModel):
     rig: RigName | Rig = "lctf"
@@ -64,6 +72,8 @@ class BenchConfig(FrozenModel):
     """Changes the motion and the noise, and nothing else."""
     subject: NonNegativeInt = 0
     """Which phantom."""
+    varied: bool = False
+    """On a rig that images skin: subjects of any skin tone and severity, with benign look-alikes."""
     scene: str | None = None
     """The path of a cube to replay in place of the phantom; the sensor then takes its size."""
     shape: tuple[Side, Side] | None = None

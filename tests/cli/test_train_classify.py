@@ -34,7 +34,8 @@ def test_train_then_classify(tmp_path):
     classifying = ["classify", "c.hdr", "--model", result["model"], "--out", "map.tif"]
     classified = bandloom(*classifying, cwd=tmp_path)
     assert (tifffile.imread(classified["map"]) == labels).mean() > 0.99
-    assert classified["quality"]["verdict"] == "good"
+    # The toy's pixels each have a brightness of their own.
+    assert classified["quality"]["verdict"] == "doubtful" and "noise" in classified["quality"]["problems"][0]
     for again in (training, classifying):
         assert "already exists" in bandloom(*again, status=2, cwd=tmp_path)
 
