@@ -126,7 +126,7 @@ def as_stored(cube: FrameSource) -> FrameSource:
 
 def files_read(cube: FrameSource) -> list[Path]:
     """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
-    cube = as_stored(cube)
+    cube = as_stored(_underived(cube))
     paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
     for path in list(paths):
         with suppress(InputError, OSError):
@@ -141,10 +141,17 @@ def stored_scan(cube: FrameSource) -> "StoredScan | None":
 
 def recorded_subject(cube: FrameSource) -> str:
     """The subject that a scan was taken under, which its exports keep; else empty."""
+    cube = _underived(cube)
     if file := foreign_cube(cube):
         return file.source.notes.subject or ""
     scan = stored_scan(as_stored(cube))
     return scan.description.subject if scan else ""
+
+
+def _underived(cube: FrameSource) -> FrameSource:
+    """The cube that a cropped, smoothed or otherwise derived one comes from."""
+    parent = getattr(as_stored(cube), "parent", None)
+    return cube if parent is None else _underived(parent)
 
 
 def _is_scan(path: Path) -> bool:

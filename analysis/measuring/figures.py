@@ -97,9 +97,9 @@ def spectra_figure(cube: CubeLike, regions: Sequence[LabelRegion], title: str | 
     figure = Figure((WIDTH_IN, 3.6), layout="constrained")
     axes, nm, keys = figure.add_subplot(), cube.wavelengths_nm, []
     order = np.arange(len(cube)) if nm is None else np.argsort(nm)
-    places, (means, deviations) = order if nm is None else nm[order], cube.region_spectra(regions)
+    places, found = order if nm is None else nm[order], cube.region_spectra(regions)
     for region, mean, spread, style in zip(
-        regions, means[:, order], deviations[:, order], styles(), strict=False
+        regions, found.means[:, order], found.deviations[:, order], styles(), strict=False
     ):
         axes.fill_between(places, mean - spread, mean + spread, color=style["color"], alpha=0.2, linewidth=0)
         keys += axes.plot(places, mean, label=region.name, **style)

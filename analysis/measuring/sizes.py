@@ -75,7 +75,7 @@ def measure_lesions(
 
 def class_labels(cube: Cube, classes: Classes | None) -> tuple[Labels, bool]:
     """Gives the classes on the cube's pixels, and whether a model made them."""
-    from ...store.formats.maps import read_map_header
+    from ...store.formats.maps import read_map_classes
 
     shape = cube.shape[1:]
     classes = kept_map(cube) if classes is None else classes
@@ -86,9 +86,8 @@ def class_labels(cube: Cube, classes: Classes | None) -> tuple[Labels, bool]:
         if classes.values.shape != shape:
             raise InputError(f"Labels of {classes.values.shape} do not fit {cube.name}, which is {shape}.")
         return classes, False
-    header = read_map_header(Path(classes))
-    names = header and dict(zip(header.classes, header.class_names, strict=True))
-    return read_labels(classes, shape, classes=names), header is not None
+    names = read_map_classes(Path(classes))
+    return read_labels(classes, shape, classes=names), names is not None
 
 
 def kept_map(cube: Cube) -> ClassMap:

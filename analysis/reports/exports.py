@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from ...store.scan import StoredScan
 
 
+class MapLabels(Labels):
+    """Labels that a model gave, so that 0 is unclassified and not unmarked."""
+
+
 def export_raw(
     cube: CubeLike,
     out: str | Path,
@@ -115,14 +119,17 @@ def export_labels(
     Args:
         labels: Labels, or what `classify` gave.
         out: A name that ends in .tif, .geojson (QuPath), or .zip or .roi (ImageJ).
-        pixel_size_um: A pixel's height and width, for the image.
+        pixel_size_um: A pixel's height and width, for the image; by default a map's own.
         overwrite: Replace the file if it exists.
     """
     if isinstance(labels, ClassMap):
+        size_um, step = labels.header.pixel_size_um, labels.header.reduction
+        pixel_size_um = pixel_size_um or (size_um and (size_um[0] / step, size_um[1] / step))
         labels = labels_of(labels, tuple(size * labels.header.reduction for size in labels.labels.shape))
     if (out := Path(out)).suffix.lower() in (".tif", ".tiff"):
         values = labels.values.astype(np.min_scalar_type(int(labels.values.max())))
         facts = {"classes": list(labels.names), "class_names": list(labels.names.values())}
+        facts |= {"classified": True} if isinstance(labels, MapLabels) else {}
         write_label_image(values, facts, out, overwrite, pixel_size_um)
     else:
         from ...store.labels.outlines import write_outlines
@@ -168,7 +175,7 @@ def export_spectra(
 def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
     header = class_map.header
     values = at_full_size(class_map.labels, header.reduction, shape).astype(np.int32)
-    return Labels(values, dict(zip(header.classes, header.class_names, strict=True)))
+    return MapLabels(values, dict(zip(header.classes, header.class_names, strict=True)))
 
 
 def _stored_scan(cube: FrameSource) -> "StoredScan | None":

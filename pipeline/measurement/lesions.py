@@ -200,10 +200,12 @@ def _bodies(piece: Patch, least: int) -> tuple[list[Patch], list[int]]:
     depth = _distance_from(~solid)
     radius = STRAND_WIDTH * float(depth.max())
     beyond = _distance_from(depth > radius)[1:-1, 1:-1] - radius
-    _, parts = cv2.connectedComponents((piece.inside & (beyond > 0.5)).view(np.uint8))
-    # The disc misses corners and ragged edges too, but those do not reach far.
-    far = np.unique(parts[piece.inside & (beyond > 0.5 * radius + 1.5)])
-    kept = piece.inside & ~np.isin(parts, far)
+    count, parts = cv2.connectedComponents((piece.inside & (beyond > 0.5)).view(np.uint8))
+    # The disc misses corners and ragged edges too, but those are neither long nor slender.
+    reach, areas = np.zeros(count), np.bincount(parts.ravel())
+    np.maximum.at(reach, parts[parts > 0], beyond[parts > 0])
+    is_strand = (reach > 0.5 * radius + 1.5) | ((reach > 2) & (2 * reach**2 > areas))
+    kept = piece.inside & ~is_strand[parts]
     bodies, small = _pieces(kept, piece.corner, least)
     strands = cv2.connectedComponentsWithStats((piece.inside & ~kept).view(np.uint8))[2]
     return bodies, small + strands[1:, cv2.CC_STAT_AREA].tolist()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...protocols.errors import InputError
-from ...protocols.frames import ClassMap, MapHeader
+from ...protocols.frames import ClassMap
 from ..files import check_free, new_path
 
 
@@ -31,16 +31,17 @@ def write_map(class_map: ClassMap, path: Path | str, overwrite: bool = False) ->
     )
 
 
-def read_map_header(path: Path) -> MapHeader | None:
-    """Gives the header of a file that `write_map` wrote, and None for any other."""
+def read_map_classes(path: Path) -> dict[int, str] | None:
+    """Gives the classes of a model's map that Bandloom wrote, and None for any other file."""
     import tifffile
 
     try:
         with tifffile.TiffFile(path) as tiff:
             facts = (tiff.shaped_metadata or [{}])[0]
-        return MapHeader.model_validate({key: facts[key] for key in facts.keys() & MapHeader.model_fields})
-    except (OSError, ValueError):
+        names = dict(zip(facts["classes"], facts["class_names"], strict=True))
+    except (OSError, ValueError, KeyError):
         return None
+    return names if facts.keys() & {"bands_used", "classified"} else None
 
 
 def write_label_image(

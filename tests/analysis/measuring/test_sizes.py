@@ -83,10 +83,22 @@ def test_classify_gives_sizes_and_a_map_with_its_scale(tmp_path):
     (lesion,) = result["lesions"]
     assert lesion["class"] == labels[0, 20]
     assert (lesion["area_mm2"], lesion["longest_mm"]) == pytest.approx((14.4, np.hypot(4.8, 3)), rel=0.03)
-    with tifffile.TiffFile(result["map"]) as tiff:
-        assert tiff.pages[0].resolution == (50, 100)
-    again = bl.measure_lesions(tmp_path / "a.hdr", result["map"])
-    assert json.loads(again.model_dump_json())["lesions"] == result["lesions"]
+    bl.export_labels(bl.classify(tmp_path / "a.hdr", toy_model()), tmp_path / "exported.tif")
+    for path in result["map"], tmp_path / "exported.tif":
+        with tifffile.TiffFile(path) as tiff:
+            assert tiff.pages[0].resolution == (50, 100)
+        again = bl.measure_lesions(tmp_path / "a.hdr", path)
+        assert json.loads(again.model_dump_json())["lesions"] == result["lesions"]
+
+
+def test_a_derived_cube_keeps_its_subject_and_spares_its_file(tmp_path):
+    cube = sized(toy(0)[0])
+    write_cube(tmp_path / "a.hdr", cube.image, cube.frames(), subject="m7")
+    derived = bl.smooth(bl.binned(tmp_path / "a.hdr", 2))
+    bl.export_calibrated(derived, tmp_path / "b.hdr")
+    assert bl.open(tmp_path / "b.hdr").facts()["Subject"] == "m7"
+    with pytest.raises(bl.InputError):
+        bl.export_calibrated(derived, tmp_path / "a.hdr", overwrite=True)
 
 
 def test_a_figure_has_its_key_and_a_true_scale_bar(tmp_path):
