@@ -47,6 +47,9 @@ def scan(
         Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
     ] = None,
     subject: Annotated[str, typer.Option(help="The subject's identifier.")] = "",
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Counts only, with no references and no checks of the light.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Give time, disk and dose, and take nothing.")
     ] = False,
@@ -75,6 +78,8 @@ def scan(
         raise InputError("--stage goes with --sim: a real rig names its stages in its file.")
     if map_file and not model:
         raise InputError("--map needs --model.")
+    if raw and dry_run:
+        raise InputError("--dry-run tells what a calibrated scan needs: drop --raw.")
     queue = queue or repeats > 1
     if queue and (config or map_file):
         raise InputError(
@@ -104,7 +109,13 @@ def scan(
             simulated, out = stack.enter_context(private_rig(config, choice, out, stage or ()))
             client = simulated.client
         request = ScanArguments(
-            bands=choice.bands, model=model, adaptive=adaptive, subject=subject, regions=outlines, out=out
+            bands=choice.bands,
+            raw=raw,
+            model=model,
+            adaptive=adaptive,
+            subject=subject,
+            regions=outlines,
+            out=out,
         )
         if dry_run:
             report = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)

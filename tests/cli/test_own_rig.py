@@ -73,10 +73,10 @@ def test_micro_manager_s_demo_goes_from_its_configuration_to_a_scan():
     with serving("rig.toml") as client:
         with pytest.raises(bl.InputError, match="Lamp 'lamp' is not on"):
             client.start_scan()
-        scan = client.wait(client.start_scan(raw=True)).model_dump()
+        scan = bandloom("scan", "--raw")
         assert client.status().light == "closed"
     assert scan["state"] == "complete" and "raw counts" in " ".join(scan["quality"]["problems"])
-    facts = bl.summarise(bl.open(scan["path"]))
+    facts = bl.summarise(bl.open(scan["scan"]))
     assert (facts["wavelengths_nm"], facts["raw"], facts["mode"]) == ([385, 470, 550, 635], True, None)
 
 
