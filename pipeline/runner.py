@@ -69,8 +69,6 @@ class PipelineRunner:
         self, kind: type, classified: bool, description: ScanDescription | None = None, joined: bool = False
     ) -> list[Any]:
         """Makes the stages of one kind, with the options that the scan records. The classifier is reused."""
-        rig_options: Any = description.rig.get("stage_options", {}) if description else {}
-        plan_options = description.plan.stage_options if description and description.plan else {}
         made = []
         for name in self.names:
             cls = self._classes[name]
@@ -78,7 +76,7 @@ class PipelineRunner:
                 classified if name == "classify" else not joined or cls.takes_joined
             ):
                 stage: Any = self._classifier if name == "classify" else cls()
-                if options := rig_options.get(name, {}) | plan_options.get(name, {}):
+                if description and (options := description.stage_options(name)):
                     stage.options = cls.Options.parse(options, f"stage_options for '{name}'")
                 made.append(stage)
         return made
