@@ -4,11 +4,10 @@ None puts a lamp out: that would start its lock-out and void its references.
 """
 
 import time
-from functools import partial
 from typing import cast
 
 from ...protocols.errors import InputError
-from .light import Light, light_between
+from .light import light_between
 from .report import CheckFinding, FailError, NotApplicableError, SkipError, require
 from .session import Session
 
@@ -134,7 +133,7 @@ def bands(session: Session, name: str) -> CheckFinding:
         for position, band in spec.bands.items():
             lamps = [lamp for lamp, each in rig.lamps.items() if each.covers(band.centre_nm)]
             require(lamps, f"No lamp's range_nm covers {band.centre_nm:g} nm.")
-            light = session.once((camera, lamps[0]), partial(Light, session, camera, lamps[0]))
+            light = light_between(session, [camera], lamps[:1])
             session.turn_wheel(wheel, spec.positions.index(position))
             levels[position] = light.measure() / light.signal
     if not levels:
