@@ -78,7 +78,9 @@ class PipelineRunner:
                 stage: Any = self._classifier if name == "classify" else cls()
                 if description and (options := description.stage_options(name)):
                     stage.options = cls.Options.parse(options, f"stage_options for '{name}'")
-                made.append(stage)
+                # Another host may be waiting for the last stage's frames.
+                if not stage.idle or (name == self.names[-1] and not joined):
+                    made.append(stage)
         return made
 
 

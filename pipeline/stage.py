@@ -30,6 +30,11 @@ class BaseStage(ABC):
         """Its `Options`: the rig's and the plan's from `start` on, and else the defaults."""
         return self.Options()
 
+    @property
+    def idle(self) -> bool:
+        """Whether its options leave it nothing to do, so that it can be left out."""
+        return False
+
     @abstractmethod
     def push(self, frame: Frame) -> Iterable[Output]:
         """Takes a frame. A `Stage` gives the frame itself to pass it on."""

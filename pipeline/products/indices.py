@@ -35,6 +35,10 @@ class Indices(Stage):
                     raise ValueError(str(error).removesuffix(".")) from None
             return formulas
 
+    @property
+    def idle(self) -> bool:
+        return not self.options.formulas
+
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._acquisition, self._maps, self._unfit = image.name, dict[str, FormulaMap](), dict[str, str]()
         for name, text in self.options.formulas.items():
