@@ -8,6 +8,7 @@ import numpy as np
 from ..pipeline import calibrate, register
 from ..pipeline.compute.buffers import FramePool
 from ..pipeline.registration.field import DEFORMATION, Field, Placement
+from ..pipeline.runner import PipelineRunner
 from ..protocols.data.cube import FrameSource
 from ..protocols.data.registration import Motion
 from ..protocols.frames import Frame
@@ -78,12 +79,17 @@ class CalibratedFrames:
         for frame in self._calibrated(indices, self.stored.all_rows):
             if (index := frame.header.index) not in self._found:
                 if self._register is None:
-                    self._register = register.Register()
+                    self._register = self._register_stage()
                     self._register.start(self.image, None)
                 self._found[index], self._found_in[index] = self._register.locate(frame), taken[index]
             if len(self._found) == self.image.frame_count:
                 self._register = None
             yield frame
+
+    def _register_stage(self) -> register.Register:
+        """With the options that the scan records."""
+        description = self.stored.scan.description if self.stored.scan else None
+        return PipelineRunner(None, ["register"]).stages(register.Register, False, description)[0]
 
     def _still_true(self, taken: dict[int, tuple[int, bool]]) -> Placements:
         """Those found so far, unless a band has since been retaken or found spoilt."""

@@ -13,6 +13,7 @@ from ..protocols.frames import IDENTITY, ClassMap, Finding, Frame, FrameHeader, 
 from ..protocols.models.regions import VERDICTS as REGION_VERDICTS
 from ..protocols.models.regions import Verdict
 from ..protocols.scan import ScanDescription
+from . import focus
 from .classification.doubts import MOST_UNCLASSIFIED
 from .stage import Output, Stage
 
@@ -27,6 +28,7 @@ LEAST_LEVEL = 0.02
 MOST_GAIN = 1.25
 # Of the image's width: beyond this, much of the first band's view has left the frame.
 MOST_MOTION = 0.08
+MOST_MISALIGNED = 0.03
 POOR_SHARE_OF_FRAMES = 0.1
 SAMPLED_ROWS = 16
 VERDICTS = ("good", "doubtful", "poor")
@@ -47,12 +49,21 @@ class Assess(Stage):
         self._image = image
         self._headers: dict[int, FrameHeader] = {}
         self._samples: dict[int, _Sample] = {}
+        self._sharpness: dict[int, float] = {}
+        # Dyes differ in their detail, and a mosaic's colours in their sampling.
+        self._has_focus = image.band_by_band and not image.colour and image.mode != "fluorescence"
 
     def push(self, frame: Frame) -> Iterable[Output]:
         self._headers[frame.header.index] = frame.header
         # Every second column of a colour is interpolated from its neighbours.
         if sample := _sample(frame.pixels[:, ::2] if self._image.colour else frame.pixels):
             self._samples[frame.header.index] = sample
+        if (
+            self._has_focus
+            and frame.header.usable
+            and (sharpness := focus.sharpness(frame.pixels)) is not None
+        ):
+            self._sharpness[frame.header.index] = sharpness
         return (frame,)
 
     def finish(self) -> Iterable[Output]:
@@ -66,6 +77,8 @@ class Assess(Stage):
         ]
         motion = max((displacement_px(header, image) for header in headers), default=0.0)
         glare = max((header.glare or 0.0 for header in headers), default=0.0)
+        misaligned = max((header.misaligned for header in headers), default=0.0)
+        soft = focus.soft_bands(self._sharpness)
         noise = self._noise()
         glowing = image.mode == "fluorescence"
         # One dark frame may be a true reading; a whole sweep of them tells nothing.
@@ -76,6 +89,10 @@ class Assess(Stage):
             "no frame was assessed, since an earlier stage passed none on": not headers,
             f"{len(retake)} of {frame_count} frames are worth retaking": bool(retake),
             f"the subject moved by {motion:.0f} px": motion > MOST_MOTION * image.shape[2],
+            f"the tissue changed shape too sharply, or was covered, in up to {misaligned:.0%} of the view, "
+            "which has no values there: steady it and scan again": misaligned > MOST_MISALIGNED,
+            f"{len(soft)} of {frame_count} bands are out of focus: focus on a middle band, stop the lens "
+            "down, or steady the subject": bool(soft),
             f"glare covers {glare:.0%} of the view": glare > MOST_GLARE,
             f"noise is {noise or 0:.0%} of the signal": noisy,
         }
@@ -89,6 +106,7 @@ class Assess(Stage):
             glare=glare,
             noise=noise,
             retake=tuple(retake),
+            sharpness=self._sharpness,
         )
         if image.band_by_band:
             yield Motion(transforms={each.index: each.transform for each in headers}).as_finding(image.name)
@@ -107,6 +125,8 @@ class Assess(Stage):
             return None  # Nothing glows in this band, so there is nothing to align or to expose.
         if not header.usable or sample is None:
             return "blank, or could not be aligned"
+        if header.misaligned > MOST_MISALIGNED:
+            return f"{header.misaligned:.0%} of it could not be aligned"
         if mode != "fluorescence" and header.level is not None and header.level < LEAST_LEVEL:
             return f"underexposed, at {header.level:.1%} of the sensor's range"
         return None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..base import FrozenModel
+from ..base import FrozenModel, unless_default
 from ..frames import StageResult
 
 
@@ -38,6 +38,8 @@ class Quality(StageResult):
 
 class ImageQuality(Quality):
     finding_name = "image-quality"
+    sharpness: dict[int, float] = unless_default({})
+    """By band, where it could be measured: the power of fine detail over that of coarse."""
 
 
 class MapQuality(Quality):

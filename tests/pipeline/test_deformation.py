@@ -104,8 +104,8 @@ def test_tissue_that_cannot_be_followed_has_no_values_and_the_verdict_says_why(s
     bands = [
         cv2.remap(each, x + n * fold, y, cv2.INTER_LINEAR) for n, each in zip(shares, still, strict=True)
     ]
-    frames, products, _ = outputs(bands)
-    assert frames[-1].header.misaligned > 0.03
+    frames, products, quality = outputs(bands)
+    assert quality.verdict == "poor" and any("changed shape" in each for each in quality.problems)
     for frame in frames[30], frames[-1]:
         assert np.isnan(frame.pixels[np.abs(fold) > 2]).mean() > 0.4
         assert np.isnan(frame.pixels[:, 220:-2]).mean() < 0.05
