@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from ..protocols.errors import InputError
 from ..protocols.models.model import Model
 from .cubes import Progress
-from .methods import Method, find_method
+from .methods import Method, MethodLike, find_method, method_name
 from .methods.pixels import PixelMethod
 from .training.budget import Budget
 from .training.examples import Example, as_a_set
@@ -18,14 +18,14 @@ from .training.examples import Example, as_a_set
 __all__ = ["Example", "extract", "fit", "train"]
 
 
-def budgeted(method: str | None, bands_budget: int | None, adaptive: bool) -> Method:
+def budgeted(method: MethodLike, bands_budget: int | None, adaptive: bool) -> Method:
     """The named method, held to a budget. Raises `InputError` if it cannot honour one."""
     chosen = find_method(method)
     if bands_budget is None and not adaptive:
         return chosen
     if not (isinstance(chosen, PixelMethod) and chosen.picks_bands):
         raise InputError(
-            f"{method} works on all that was taken, as its paper does, so it can neither keep to a budget of "
+            f"{method_name(method)} works on all that was taken, so it can neither keep to a budget of "
             "bands nor stop early. Use the method default or linear."
         )
     return replace(chosen, budget=Budget(bands_budget, adaptive))
@@ -34,7 +34,7 @@ def budgeted(method: str | None, bands_budget: int | None, adaptive: bool) -> Me
 def extract(
     example: Example,
     *,
-    method: str | None = None,
+    method: MethodLike = None,
     cubes: int = 5,
     seed: int = 0,
     on_frame: Callable[[], None] = lambda: None,
@@ -47,7 +47,7 @@ def extract(
 def fit(
     samples: Sequence[Any],
     *,
-    method: str | None = None,
+    method: MethodLike = None,
     bands_budget: int | None = None,
     adaptive: bool = False,
     seed: int = 0,
@@ -56,13 +56,13 @@ def fit(
     """Reads no cube, and changes no sample."""
     chosen = budgeted(method, bands_budget, adaptive)
     with threadpool_limits(1):
-        return chosen.fit(method or "default", samples, seed, report)
+        return chosen.fit(method_name(method), samples, seed, report)
 
 
 def train(
     examples: Sequence[Example],
     *,
-    method: str | None = None,
+    method: MethodLike = None,
     bands_budget: int | None = None,
     adaptive: bool = False,
     background: int | str | None = None,
@@ -74,6 +74,7 @@ def train(
     Args:
         examples: The labelled cubes, alike in wavelengths and calibration.
         method: A name from docs/methods.md, such as "linear"; left out, validation chooses the steps.
+            Or your own scikit-learn classifier, or an ONNX network's file: see docs/own-model.md.
         bands_budget: The model needs at most this many bands.
         adaptive: The model also learns when a scan may stop.
         background: The class of the pixels that the label files leave unmarked, by name or number.

@@ -78,7 +78,7 @@ CUBE_OPTIONS = {
     "axes": (str, "ORDER", "The array's order of bands (b), rows (y) and columns (x), such as yxb."),
     "at": (str, "t=0,p=0", "Which time point (t), position (p) and focal plane (z), from 0."),
     "values": (str, "KIND", "What another program's cube holds: reflectance, or such as reflectance/10000."),
-    "pixel_size": (float, "UM", "The width of its pixels on the subject."),
+    "pixel_size": (float, "UM", "The width of its pixels on the subject; for `scan`, at today's zoom."),
     "white": (Path, "CUBE", "The white reference of another instrument's raw cube."),
     "dark": (Path, "CUBE", "Its dark reference, or 'none' if the dark is already subtracted."),
     "saturation": (float, "COUNTS", "Where that instrument's sensor clips."),

@@ -45,6 +45,7 @@ class PlanArguments(TypedDict, total=False):
 class ScanArguments(PlanArguments, total=False):
     subject: str
     raw: bool
+    pixel_size_um: float | None
     regions: Iterable[Region]
     out: str | Path | None
 

@@ -8,14 +8,17 @@ import numpy as np
 from ..protocols.data.cube import References
 from ..protocols.data.image import BAND_FRAMES, LINE_FRAMES, ImageDescription
 from ..protocols.frames import ClassMap, Finding, Frame, MapHeader
-from ..protocols.models.hyperparameters import Hyperparameters, PublishedHyperparameters
+from ..protocols.models.accuracy import GUESSING, chance_notes, near_chance
+from ..protocols.models.hyperparameters import AnyHyperparameters, Hyperparameters, OnnxHyperparameters
 from ..protocols.models.model import SETTLED, Model, PartialModel, PixelHeader, Preprocessing
 from .classification.accumulators import BandAccumulator, EarlyStop, LineAccumulator, PartialMap, Predictor
 from .classification.bands import BandStream
 from .classification.classifiers import blas, kernel_values
 from .classification.inference import Arrays, familiar, labels_of, to_probabilities
+from .classification.networks import OnnxPredictor
 from .classification.projection import Projection
 from .classification.published import PublishedPredictor
+from .classification.resampling import Resampler
 from .classification.smoothed import EdgeSmoother, SmoothedPredictor
 from .classification.spectra import sums_of
 from .stage import Output, Stage
@@ -25,9 +28,11 @@ ACCUMULATORS = {BAND_FRAMES: BandAccumulator, LINE_FRAMES: LineAccumulator}
 STAND_IN_NM = 20.0
 
 
-def predictor(params: Hyperparameters | PublishedHyperparameters, arrays: Arrays) -> Predictor:
+def predictor(params: AnyHyperparameters, arrays: Arrays) -> Predictor:
     if isinstance(params, Hyperparameters):
         return SmoothedPredictor(params, arrays)
+    if isinstance(params, OnnxHyperparameters):
+        return OnnxPredictor(params, arrays)
     return PublishedPredictor(params, arrays)
 
 
@@ -53,6 +58,9 @@ class Classify(Stage):
 
     def start(self, image: ImageDescription, references: References | None) -> None:
         self._accumulator, self.shortfall = None, None
+        resampling = self._header.resampling(image)
+        self._resampler = resampling and Resampler(resampling)
+        image, self._notes = (resampling.image, (resampling.note,)) if resampling else (image, ())
         self._accumulator = ACCUMULATORS[image.frame_axes](self._header, self._predictors, image)
         self._acquisition, self._scan_id = image.name, ""
         self._image, self._lost = image, set[int | None]()
@@ -60,6 +68,11 @@ class Classify(Stage):
         self._settled = False
 
     def push(self, frame: Frame) -> Iterable[Output]:
+        if self._resampler:
+            return [output for each in self._resampler.push(frame) for output in self._push(each)]
+        return self._push(frame)
+
+    def _push(self, frame: Frame) -> Iterable[Output]:
         if self._settled:
             return ()  # Frames that were under way when the map settled.
         assert self._accumulator is not None, "start() comes first"
@@ -125,17 +138,20 @@ class Classify(Stage):
         labels = labels_of(best, valid, self._values)
         np.copyto(probabilities, np.nan, where=~valid)
         size_um = self._image.pixel_size_um
+        classes = len(self._values)
         header = MapHeader(
             scan_id=self._scan_id,
             acquisition=self._acquisition,
             provisional=provisional,
             bands_used=partial.bands,
             accuracy=partial.accuracy,
+            accuracy_interval=partial.interval,
+            notes=(*chance_notes(partial.accuracy, partial.interval, classes), *self._notes),
             classes=self._header.classes,
             class_names=self._header.class_names,
             reduction=result.reduction,
             pixel_size_um=size_um and (size_um[0] * result.reduction, size_um[1] * result.reduction),
-            doubts=result.doubts,
+            doubts=result.doubts + (GUESSING,) * (not provisional and near_chance(partial.accuracy, classes)),
             corrections=result.corrections,
         )
         return ClassMap(header, labels, probabilities)

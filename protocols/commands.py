@@ -59,6 +59,8 @@ class PlanChoice(UserConfig):
     """Takes the model's most telling bands first, and stops once its map has settled."""
     stages: tuple[AddableStage, ...] = unless_default(())
     """Processing stages to run besides the rig's and the plan's."""
+    pixel_size_um: PositiveFloat | None = unless_default(None)
+    """Of an unbinned pixel on the subject, in this scan. Overrules the plan's and the camera's."""
 
     def plan_on(self, rig: Rig, header: ModelHeader | None = None) -> Plan:
         """`header` is that of `model`."""
@@ -71,6 +73,11 @@ class PlanChoice(UserConfig):
             raise InputError(f"Rig '{rig.name}' has no default plan: give a plan, or bands.")
         plan = plan or Plan(acquisitions=(Acquisition(),))
         plan = plan.replace(acquisitions=[with_fixed_bands(each, rig) for each in plan.acquisitions])
+        if self.pixel_size_um:
+            if len({each.camera for each in plan.acquisitions}) > 1:
+                raise InputError("The plan uses several cameras: give each acquisition its pixel_size_um.")
+            sized = [each.replace(pixel_size_um=self.pixel_size_um) for each in plan.acquisitions]
+            plan = plan.replace(acquisitions=sized)
         written = self.plan or rig.plan or plan
         stages = tuple(dict.fromkeys((*written.stages, *self.stages)))
         if (written.stage_options, stages) != (plan.stage_options, plan.stages):

@@ -101,6 +101,10 @@ class MapHeader(FrozenModel):
     bands_used: int
     accuracy: float | None
     """Balanced accuracy of the classifier for this many bands, on data that it was not fitted on."""
+    accuracy_interval: tuple[float, float] | None = unless_default(None)
+    """With 95 % confidence."""
+    notes: tuple[str, ...] = unless_default(())
+    """What whoever reads the map must know: that its model may be guessing, or its bands were resampled."""
     classes: tuple[int, ...]
     """The labels' own values, in the order of the probability planes."""
     class_names: tuple[str, ...]
@@ -133,6 +137,7 @@ class ClassMap(Displayed):
             "Size": "{} rows x {} columns".format(*self.labels.shape),
             "Provisional": f"from {header.bands_used} bands" if header.provisional else None,
             "Quality": self.quality and self.quality.describe(),
+            "Note": " ".join(header.notes) or None,
             **{f"{value} ({name})": f"{(self.labels == value).mean():.1%}" for value, name in names.items()},
         }
 

@@ -107,6 +107,8 @@ class Acquisition(UserConfig):
     max_exposure_ms: PositiveFloat = 1000.0
     """The longest automatic exposure."""
     settings: CameraSettings = CameraSettings()
+    pixel_size_um: PositiveFloat | None = unless_default(None)
+    """Of an unbinned pixel on the subject, at this zoom and distance. Left out, the camera's."""
     adaptive: bool = False
     """Takes the bands of the scan's model, the most telling first, and ends once its map has settled."""
 

@@ -1,4 +1,4 @@
-"""A model on disk: a ZIP archive of `header.json` and one `.npy` file an array."""
+"""A model on disk: a ZIP archive of `header.json` one `.npy` file an array, and any ONNX graph."""
 
 import io
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..protocols.errors import InputError
+from ..protocols.models.graphs import GRAPH
 from ..protocols.models.model import FORMAT_VERSION, HEADER_KINDS, Model, ModelHeader
 from .files import new_path
 
@@ -25,6 +26,9 @@ def model_to_bytes(model: Model) -> bytes:
         # Entries carry no date, so that the same model is the same bytes.
         archive.writestr(zipfile.ZipInfo(HEADER), model.header.model_dump_json(indent=1))
         for name, array in model.arrays.items():
+            if name.endswith(GRAPH):
+                archive.writestr(zipfile.ZipInfo(name), array.tobytes())
+                continue
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as entry:
                 np.lib.format.write_array(entry, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
     return buffer.getvalue()
@@ -36,7 +40,7 @@ def save_model(model: Model, path: Path | str) -> None:
 
 
 def load_model(path: Path | str) -> Model:
-    """Reads the model at `path`. The file holds only arrays and JSON, so no code is run."""
+    """Reads the model at `path`. The file holds only arrays, JSON and ONNX graphs, so no code is run."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_MODEL_BYTES + 1)
@@ -58,7 +62,9 @@ def model_from_bytes(data: bytes, source: str = "The model") -> Model:
                 raise ValueError(f"it has no {HEADER}")
             header = _parse_header(_read(archive, HEADER), source)
             names = [name for name in archive.namelist() if name.endswith(".npy")]
-            model = Model(header, {name[:-4]: _parse_array(_read(archive, name)) for name in names})
+            arrays = {name[:-4]: _parse_array(_read(archive, name)) for name in names}
+            graphs = [name for name in archive.namelist() if name.endswith(GRAPH)]
+            model = Model(header, arrays | {n: np.frombuffer(_read(archive, n), np.uint8) for n in graphs})
         model.check_arrays()
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, OSError) as error:
         raise InputError(

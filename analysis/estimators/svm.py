@@ -52,7 +52,7 @@ class TunedSvm(ClassifierMixin, BaseEstimator):
             scores = np.empty((len(counts), len(rows)), np.float32)
             for rest, held in splits_of(folds):
                 scores[:, held] = _scores(self._arrays(rows[rest], target[rest]), rows[held])
-        predictions = Predictions(target, np.ones(len(rows)), np.ones(len(rows), bool), scores)
+        predictions = Predictions(target, np.ones(len(rows)), np.ones(len(rows), bool), scores, folds)
         self.arrays_ = self._arrays(rows, target) | calibrate(predictions, shift=False)
         return self
 

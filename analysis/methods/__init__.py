@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ...protocols.errors import InputError
@@ -34,9 +35,46 @@ class Method(Protocol):
         self, name: str, samples: Sequence[Any], seed: int, report: Callable[[float], None]
     ) -> "Model": ...
 
+    def for_folds(self) -> "Method":
+        """Gives models that classify alike, sooner, by sparing what only their users would want."""
+        ...
 
-def find_method(name: str | None) -> Method:
-    if (name or "default") not in METHODS:
-        raise InputError(f"There is no method '{name}' (known: {', '.join(METHODS)}).")
-    module, attribute = METHODS[name or "default"].split(":")
+
+class Estimator(Protocol):
+    """A scikit-learn classifier or pipeline."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+
+
+MethodLike = str | Path | Estimator | None
+"""A method's name, an ONNX network's file, or an estimator. Text never names code."""
+
+
+def is_network(method: object) -> bool:
+    return isinstance(method, Path) or (isinstance(method, str) and method.lower().endswith(".onnx"))
+
+
+def method_name(method: MethodLike) -> str:
+    """What models and reports call it."""
+    if method is None or isinstance(method, str | Path):
+        return Path(str(method)).name if is_network(method) else str(method or "default")
+    from .conversion import name_of
+
+    return name_of(method)
+
+
+def find_method(method: MethodLike) -> Method:
+    if is_network(method):
+        from .own import network_method
+
+        return network_method(Path(str(method)))
+    if not (method is None or isinstance(method, str)):
+        if isinstance(method, type) or not hasattr(method, "get_params"):
+            raise InputError("`method=` takes a name, an ONNX file, or a classifier such as `SVC(C=10)`.")
+        from .own import estimator_method
+
+        return estimator_method(method)
+    if (method or "default") not in METHODS:
+        raise InputError(f"There is no method '{method}' (known: {', '.join(METHODS)}).")
+    module, attribute = METHODS[method or "default"].split(":")
     return getattr(importlib.import_module(f".{module}", __name__), attribute)

@@ -1,7 +1,7 @@
 """What all pixel methods share (samples, provisional maps, header), and the default and linear methods."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -79,6 +79,8 @@ class TrainingTask(NamedTuple):
     field_px: int
     """The images' longer side."""
     report: Callable[[float], None]
+    classes: list[int]
+    seed: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +91,19 @@ class PixelMethod:
     picks_bands: bool = False
     """Whether it works on any few bands, in any order."""
     budget: Budget = field(default_factory=Budget)
+    check_task: Callable[[int, list[int]], object] | None = None
+    """Raises `InputError` if it cannot work on this many bands, and these classes."""
 
     def check(self, examples: Sequence[Example]) -> None:
-        common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
-        common_classes([(example.cube.name, own_classes(example)) for example in examples])
+        bands = common_bands([(example.cube.name, example.cube.image.calibrated()) for example in examples])
+        classes = common_classes([(example.cube.name, own_classes(example)) for example in examples])
+        if self.check_task:
+            self.check_task(bands.band_count, list(classes))
         images = [example.cube.image.calibrated() for example in examples]
         self.budget.check(images, len({example.subject for example in examples}))
+
+    def for_folds(self) -> "PixelMethod":
+        return replace(self, final_only=True)
 
     def extract(self, example: Example, cubes: int, seed: int, on_frame: Callable[[], None]) -> Sample:
         return extract_pixels(example, cubes, seed, lambda frame: on_frame())
@@ -129,7 +138,9 @@ class PixelMethod:
             if bands.wavelengths_nm and bands.mode in ("reflectance", "transmittance"):
                 brightest = brightest_spectrum([each[-1] for each in patches], order, preprocessing)
         field_px = min(max(sample.image.shape[1:]) for sample in samples)
-        task = TrainingTask(full, bands, preprocessing, field_px, lambda done: report(0.8 * done))
+        task = TrainingTask(
+            full, bands, preprocessing, field_px, lambda done: report(0.8 * done), list(classes), seed
+        )
         (*stops, final), finals_held_out = zip(*self._fit_finals(task, rounds[1:] or rounds), strict=True)
         # A push-broom rig takes every band at once.
         by_band = any(len(each) > 1 for each in patches)
@@ -163,7 +174,7 @@ class PixelMethod:
             for n, each in named
             for key, array in each.arrays.items()
         }
-        return Model(header, arrays)
+        return Model(header, arrays, final.estimator)
 
     def _fit_finals(self, task: TrainingTask, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
         """A full-size classifier for each of these numbers of bands."""

@@ -31,6 +31,8 @@ CONTOUR_PER_FIELD = 150
 
 COMPONENTS = 100
 GLARE_PEAK_SHARE = 0.05
+# The numbers of features whose accuracy is measured, of which the model keeps the paper's.
+FEATURE_COUNTS, KEPT_FEATURES = (1, 2, 3, 5, 10, 20, 40), 20
 # The picture of all pairs is thinned to this many features, and pixels.
 PLOTTED_FEATURES, PLOTTED_PIXELS = 1024, 2000
 
@@ -67,16 +69,20 @@ class TrainingSet:
         return params, {name: np.ascontiguousarray(each, np.float32) for name, each in everything.items()}
 
     def values(self, offsets: np.ndarray) -> np.ndarray:
-        """Gives pixels, rows, columns, bands. The middle pixel stands in for a missing one, as in a map."""
-        parts = []
-        for number, patch in enumerate(self.patches):
-            seen = patch.seen[len(patch.bands)]
-            place = self.pixels.place[self.pixels.patch == number][:, None, None]
-            rows, columns = place // seen.shape[1] + offsets[:, None], place % seen.shape[1] + offsets
-            there = np.pad(seen, 1)[rows + 1, columns + 1]
-            sources = np.where(there, rows * seen.shape[1] + columns, place)
-            parts.append(np.moveaxis(patch.bands.reshape(len(patch.bands), -1).take(sources, axis=1), 0, -1))
-        return np.concatenate(parts)
+        return pixel_values(self.patches, self.pixels, offsets)
+
+
+def pixel_values(patches: Sequence[Patch], pixels: PixelSample, offsets: np.ndarray) -> np.ndarray:
+    """Gives pixels, rows, columns, bands. The middle pixel stands in for a missing one, as in a map."""
+    parts = []
+    for number, patch in enumerate(patches):
+        seen = patch.seen[len(patch.bands)]
+        place = pixels.place[pixels.patch == number][:, None, None]
+        rows, columns = place // seen.shape[1] + offsets[:, None], place % seen.shape[1] + offsets
+        there = np.pad(seen, 1)[rows + 1, columns + 1]
+        sources = np.where(there, rows * seen.shape[1] + columns, place)
+        parts.append(np.moveaxis(patch.bands.reshape(len(patch.bands), -1).take(sources, axis=1), 0, -1))
+    return np.concatenate(parts)
 
 
 def published_params(task: TrainingTask, **steps: object) -> PublishedHyperparameters:
@@ -146,11 +152,13 @@ PCA_KNN = PixelMethod(partial(_fit_baseline, "principal", "knn"))
 def _fit_mrmr(task: TrainingTask) -> Fitted:
     """Fits `mrmr-knn`: glare removal, four features a band, mRMR and k-NN."""
     params = published_params(task, features="mrmr", classifier="knn", glare_peak_share=GLARE_PEAK_SHARE)
+    counts = FEATURE_COUNTS if task.validation.states_accuracy else (KEPT_FEATURES,)
     extractor, glare = SpectralFeatures(), []
-    selectors: list[Mrmr] = []
+    # By the identity of each fold's sample, which the validation keeps.
+    selectors: dict[int, Mrmr] = {}
     plotted: dict[str, np.ndarray] = {}
 
-    def learn(patches: Sequence[Patch], pixels: PixelSample) -> Learned:
+    def learn(count: int, patches: Sequence[Patch], pixels: PixelSample) -> Learned:
         # Glare is found in each image alone, so every fold has the same.
         glare.extend(_glare(patch, params) for patch in patches[len(glare) :])
         clear = pixels.select(
@@ -160,27 +168,33 @@ def _fit_mrmr(task: TrainingTask) -> Fitted:
             raise InputError("Glare removal takes every pixel of a class for glare. Use another method.")
         training = TrainingSet(params, patches, clear)
         features = extractor.fit_transform(training.spectra())
-        selectors.append(Mrmr().fit(features, clear.target))
+        if id(pixels) not in selectors:
+            selectors[id(pixels)] = Mrmr(max(counts)).fit(features, clear.target)
         plotted["features"] = features[:: len(features) // PLOTTED_PIXELS + 1]
-        chosen = selectors[-1].ranking_
+        chosen = selectors[id(pixels)].ranking_[:count]
         arrays = {
             "band_weights": extractor.band_weights_[chosen],
             "moment_weights": extractor.moment_weights_[chosen],
         }
         return training.finish(features[:, chosen], arrays, alike=True)
 
-    model, arrays = task.validation.fit_with(learn, task.report)
-    types, final = extractor.types_, selectors[-1]
-    ranked_types = np.array([types[each.ranking_] for each in selectors[:-1] or selectors])
+    fitted = {}
+    for done, count in enumerate(counts):
+        fitted[count] = task.validation.fit_with(partial(learn, count), lambda part: None)
+        task.report((done + 1) / len(counts))
+    model, arrays, _ = fitted[KEPT_FEATURES]
+    types, (*folds, final) = extractor.types_, selectors.values()
+    ranked_types = np.array([types[each.ranking_[:KEPT_FEATURES]] for each in folds or [final]])
+    curve = {m.features: (m.features, m.accuracy, *m.interval) for m, *_ in fitted.values() if m.interval}
     notes = {
         "feature_types": types,
         "relevance": final.relevance_,
         "redundancy": pairwise_information(
             binned(plotted["features"][:, :: -(-len(types) // PLOTTED_FEATURES)])
         ),
-        "ranking": final.ranking_,
+        "ranking": final.ranking_[:KEPT_FEATURES],
         "rank_frequency": np.eye(len(FEATURE_TYPES))[ranked_types].mean(axis=0),
-    }
+    } | ({"accuracy_by_features": np.array(list(curve.values()))} if curve else {})
     return Fitted(model, arrays | {NOTES + name: each.astype(np.float32) for name, each in notes.items()})
 
 

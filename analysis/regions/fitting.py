@@ -13,6 +13,7 @@ from ...protocols.errors import InputError
 from ...protocols.models.model import Model, RegionHeader
 from ...protocols.models.regions import FEATURES, ImageType, Modality, Subset
 from ..training.examples import common_classes
+from ..validation.accuracy import stated
 from ..validation.folds import assign_folds
 from ..validation.held_out import Predictions, calibrate
 from .estimators import FOLDS, REPEATS, PrunedTree, RegularisedLDA, RepeatedForwardSelector
@@ -22,6 +23,8 @@ CLASSIFIERS: dict[str, Kind] = {"roi-lda": "linear", "roi-tree": "tree"}
 LEAST_SUBJECTS, LEAST_SUBJECTS_A_CLASS = 5, 3
 # The searches that only calibrate the probabilities are repeated less.
 CALIBRATION_REPEATS = 3
+# One division of a few subjects into folds is partly luck, so the stated accuracy is the mean of several.
+SPLITS = 5
 MOST_MISSING = 0.25
 
 
@@ -106,7 +109,13 @@ class Found(NamedTuple):
     criterion: float
 
 
-def fit(method: str, samples: Sequence[RegionSample], seed: int, report: Callable[[float], None]) -> Model:
+def fit(
+    method: str,
+    samples: Sequence[RegionSample],
+    seed: int,
+    report: Callable[[float], None],
+    splits: int = SPLITS,
+) -> Model:
     kind, sites = CLASSIFIERS[method], averaged(samples)
     classes = common_classes([(each.name, each.classes) for each in samples])
     images = [as_mostly_lit(each, sites) for each in common_images([(s.name, s.images) for s in samples])]
@@ -124,7 +133,7 @@ def fit(method: str, samples: Sequence[RegionSample], seed: int, report: Callabl
             f"No image has true values in {1 - MOST_MISSING:.0%} of the regions: {_first_reason(sites)}."
         )
     report(0.6)
-    held_out = _held_out(table, modalities, kind, seed)
+    held_out = [_held_out(table, modalities, kind, seed + split) for split in range(splits)]
     header = RegionHeader(
         method=method,
         classes=tuple(classes),
@@ -136,9 +145,9 @@ def fit(method: str, samples: Sequence[RegionSample], seed: int, report: Callabl
             Subset(modality=each.modality, features=_named(each.columns, images)) for each in found
         ),
         chosen=_best(found),
-        accuracy=float(held_out.recalls().mean()),
+        **stated(Predictions.joined(held_out).accuracy(splits)),
     )
-    arrays = calibrate(_with_doubt(held_out), shift=False)
+    arrays = calibrate(_with_doubt(held_out[0]), shift=False)
     for position, each in enumerate(found):
         own = _classifier(usable, each.columns, kind, seed)
         arrays |= {f"{position}.{name}": array.astype(np.float32) for name, array in own.items()}
@@ -235,7 +244,7 @@ def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int
             arrays, rows = _classifier(rest, columns, kind, seed), table.rows[held][:, columns]
             scores[:, held] = class_scores(np.nan_to_num(rows), arrays).T
             valid[held] = familiar(rows, arrays).all(axis=1)
-    return Predictions(table.target, np.ones(count), valid, scores)
+    return Predictions(table.target, np.ones(count), valid, scores, np.unique_inverse(table.subjects)[1])
 
 
 def _with_doubt(predictions: Predictions) -> Predictions:

@@ -13,14 +13,13 @@ from ...protocols.models.model import MAX_CLASS_VALUE, Model
 from ...protocols.models.regions import Verdict, colour_images
 from ...store.labels import LabelRegion, read_regions, regions_of
 from ...store.labels.regions import outlined, with_normal
-from ...store.scan import StoredScan
 from ...store.tables.study import Entry, Study, name_key
 from ..studies.scans import naming_row, open_scan
 from ..studies.units import Calls, Case, CaseReading, SubjectCounts, Tested
 from ..training.examples import Example
 from . import fitting
 from .fitting import RegionSample, Site, averaged, common_images
-from .scans import measure_regions, scan_of
+from .scans import ColourScan, measure_regions, scan_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +38,22 @@ class RegionMethod:
     """
 
     name = "region"
-    fit = staticmethod(fitting.fit)
+
+    def __init__(self, splits: int = fitting.SPLITS) -> None:
+        self._splits = splits
+
+    def for_folds(self) -> "RegionMethod":
+        return RegionMethod(splits=1)
+
+    def fit(
+        self, name: str, samples: Sequence[RegionSample], seed: int, report: Callable[[float], None]
+    ) -> Model:
+        return fitting.fit(name, samples, seed, report, self._splits)
 
     def cases(self, study: Study) -> list[Case]:
         if study.background is not None:
             raise InputError("Region methods judge only what is outlined: leave out `background=`.")
-        scans, annotations = list[StoredScan](), list[list[LabelRegion]]()
+        scans, annotations = list[ColourScan](), list[list[LabelRegion]]()
         for entry in study.entries:
             with naming_row(entry):
                 scans.append(scan_of(open_scan(entry, study.cube_options)))
@@ -57,20 +66,20 @@ class RegionMethod:
         )
         known = _class_values([name for own in names for name in own], study.classes or {})
         cases = []
-        for entry, scan, regions, own in zip(study.entries, scans, annotations, names, strict=True):
+        for entry, regions, own in zip(study.entries, annotations, names, strict=True):
             classes = [known[name_key(name)] for name in own]
             with naming_row(entry):
-                cases.append(Case(entry, dict(classes), (scan.path, outlined(regions), classes)))
+                cases.append(Case(entry, dict(classes), (study.cube_options, outlined(regions), classes)))
         return cases
 
     def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
-        entry, (path, regions, classes) = case.entry, case.data
-        scan, names = StoredScan(path), [each.name for each in regions if not each.normal]
+        entry, (options, regions, classes) = case.entry, case.data
+        scan, names = scan_of(open_scan(entry, options)), [each.name for each in regions if not each.normal]
         measured = zip(names, classes, measure_regions(scan, regions), strict=True)
         sites = [Site(entry.subject, name, value, images) for name, (value, _), images in measured]
         place = entry.site if entry.site or entry.repeat else None
         return CaseReading(
-            RegionSample(str(path), colour_images(scan.description), case.classes, sites, place)
+            RegionSample(str(scan.path), colour_images(scan.description), case.classes, sites, place)
         )
 
     def test(

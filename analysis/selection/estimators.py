@@ -4,6 +4,7 @@ Of the two classes, the one that sorts last (True, or 1) is the positive one.
 """
 
 from abc import abstractmethod
+from copy import copy
 from functools import partial
 from itertools import product
 from typing import Any, Self
@@ -35,6 +36,7 @@ SVM_ROWS = 4000
 class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
     max_bands: int
     bands_: list[int]
+    path_: dict[int, tuple[Subset, Any]]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each row's subject; left out, the rows are independent."""
@@ -44,8 +46,17 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
         if len(self.classes_) != 2:
             raise DataError(f"Only binary classification is supported. There are {target.max() + 1} classes.")
         self.scaler_ = StandardScaler().fit(values)
-        self._fit(np.asarray(self.scaler_.transform(values)), target == 1, subjects)
+        standard = np.asarray(self.scaler_.transform(values))
+        self._search(standard, target == 1, subjects)
+        self._fit_classifier(standard, target == 1)
         return self
+
+    def with_size(self, size: int, X: Any, y: Any) -> Self:
+        """A copy on the best `size` bands that its search found, given the rows that it was fitted on."""
+        other = copy(self)
+        other.bands_ = list(self.path_[size][0])
+        other._fit_classifier(np.asarray(self.scaler_.transform(X)), np.asarray(y) == self.classes_[1])
+        return other
 
     def decision_function(self, X: Any) -> np.ndarray:
         values = checked(self, X, dtype=float)
@@ -65,8 +76,11 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
         return tags
 
     @abstractmethod
-    def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
-        """Sets `bands_`, from standardised values."""
+    def _search(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
+        """Sets `path_` and `bands_`, from standardised values."""
+
+    @abstractmethod
+    def _fit_classifier(self, values: np.ndarray, positive: np.ndarray) -> None: ...
 
     @abstractmethod
     def _decide(self, values: np.ndarray) -> np.ndarray:
@@ -96,7 +110,7 @@ class VotingSelector(_BandSelector):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
+    def _search(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
         if len(values) > MAX_VOTING_ROWS:
             raise InputError(f"The voting search takes at most {MAX_VOTING_ROWS} rows: use 'mahalanobis'.")
         seed = self.random_state
@@ -110,7 +124,9 @@ class VotingSelector(_BandSelector):
         )
         self.path_ = forward_search(scorer, values.shape[1], self.max_bands, positions=self.wavelengths)
         self.bands_ = list(max(self.path_.values(), key=lambda found: found[1])[0])
-        sets, labels = balanced_sets(values, positive, SETS, np.random.default_rng(seed))
+
+    def _fit_classifier(self, values: np.ndarray, positive: np.ndarray) -> None:
+        sets, labels = balanced_sets(values, positive, SETS, np.random.default_rng(self.random_state))
         self.voters_ = [SVC(C=self.C_, gamma=self.gamma_).fit(each[:, self.bands_], labels) for each in sets]  # pyright: ignore[reportArgumentType]
 
     def _tune(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
@@ -139,11 +155,11 @@ class MahalanobisSelector(_BandSelector):
         self.max_bands = max_bands
         self.random_state = random_state
 
-    def _fit(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
+    def _search(self, values: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> None:
         means = np.array([values[~positive].mean(axis=0), values[positive].mean(axis=0)])
         within = values - means[positive.astype(int)]
-        covariance = within.T @ within / len(values) + SHRINKAGE * np.eye(values.shape[1])
-        scorer = partial(squared_distances, means[1] - means[0], covariance)
+        self.covariance_ = within.T @ within / len(values) + SHRINKAGE * np.eye(values.shape[1])
+        scorer = partial(squared_distances, means[1] - means[0], self.covariance_)
         self.path_ = forward_search(scorer, values.shape[1], self.max_bands)
         balance = positive.mean() * (1 - positive.mean())
 
@@ -152,7 +168,10 @@ class MahalanobisSelector(_BandSelector):
             return len(values) * np.log1p(balance * found[1]) - 2 * len(found[0])
 
         self.bands_ = list(max(self.path_.values(), key=information)[0])
-        self.whitening_ = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(self.bands_, self.bands_)])).T
+
+    def _fit_classifier(self, values: np.ndarray, positive: np.ndarray) -> None:
+        own = self.covariance_[np.ix_(self.bands_, self.bands_)]
+        self.whitening_ = np.linalg.inv(np.linalg.cholesky(own)).T
         rows = balanced_sample(~positive, SVM_ROWS, self.random_state)
         self.svm_ = SVC(gamma="auto", class_weight="balanced")
         self.svm_.fit(values[rows][:, self.bands_] @ self.whitening_, positive[rows])

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from ..cubes import Progress
-from ..validation.folds import check_subjects, subject_splits
+from ..validation.folds import Split, check_subjects, subject_splits
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class HeldOut:
     """Each case's decision value or probabilities; with two classes, one value, for the later class."""
     models: list[Any]
     """One for each fold."""
+    splits: list[Split]
 
 
 def fit_by_subject(estimator: Any, values: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Any:
@@ -59,7 +60,7 @@ def held_out(
                 progress(len(results), len(splits), "Validating")
     models, predictions, scores = zip(*results, strict=True)
     order = np.argsort(np.concatenate([test for _, test in splits]))
-    return HeldOut(np.concatenate(predictions)[order], np.concatenate(scores)[order], list(models))
+    return HeldOut(np.concatenate(predictions)[order], np.concatenate(scores)[order], list(models), splits)
 
 
 def _group_parameters(estimator: Any) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Chooses bands on all cases, and estimates by nested validation how well that choosing does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,13 @@ from scipy.sparse.csgraph import connected_components
 from ...protocols.errors import InputError
 from ...protocols.plan import Acquisition, Plan
 from ...store import settings
+from ...store.files import check_free, new_path
 from ..cubes import Progress
 from ..metrics import Estimate, concordant_pairs, ratio, subject_weights
 from ..validation.folds import check_subjects
 from .cases import Cases
 from .estimators import MahalanobisSelector, VotingSelector
-from .nested import fit_by_subject, held_out
+from .nested import HeldOut, fit_by_subject, held_out
 
 METHODS = ("voting", "mahalanobis")
 # The voting search's time grows with rows squared times bands; this is about 60 rows of 64 bands.
@@ -39,6 +40,8 @@ class Selection:
     subjects: int
     folds: int
     notes: list[str]
+    curve: dict[int, dict[str, Estimate]] = field(default_factory=dict)
+    """If asked for: by number of bands, the nested sensitivity, specificity and AUC with their intervals."""
 
 
 def select_bands(
@@ -47,6 +50,7 @@ def select_bands(
     method: str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    curve: bool = False,
 ) -> Selection:
     """Picks the bands that best tell two groups of spectra apart, with nested estimates of how well.
 
@@ -56,6 +60,7 @@ def select_bands(
         method: Left out, "voting" for a small table and "mahalanobis" for a larger one.
         seed: The same input and seed give the same result.
         progress: Is told how much is done, out of how much, and what is being done.
+        curve: Also validate each number of bands up to `max_bands`.
     """
     values, positive = np.asarray(cases.spectra, float), np.asarray(cases.positive, bool)
     _check(cases, values, method)
@@ -92,7 +97,47 @@ def select_bands(
         subjects=subjects,
         folds=len(result.models),
         notes=notes,
+        curve=_by_size(result, values, positive, groups, seed) if curve else {},
     )
+
+
+def _by_size(
+    result: HeldOut, values: np.ndarray, positive: np.ndarray, groups: np.ndarray, seed: int
+) -> dict[int, dict[str, Estimate]]:
+    """Each fold is scored on the subsets that its own search found, without it."""
+    curve = {}
+    for size in sorted(set.intersection(*(set(model.path_) for model in result.models))):
+        scores = np.empty(len(values))
+        for model, (train, test) in zip(result.models, result.splits, strict=True):
+            scores[test] = model.with_size(size, values[train], positive[train]).decision_function(
+                values[test]
+            )
+        curve[size] = case_metrics(positive, scores > 0, scores, groups, seed)
+    return curve
+
+
+def check_curve_path(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"A plot's name ends in .png, .svg or .pdf, not {path.name}.")
+    check_free(path)
+
+
+def write_curve(selection: Selection, path: Path) -> None:
+    """Plots the nested figures against the number of bands."""
+    from matplotlib.figure import Figure
+
+    check_curve_path(path)
+    figure, sizes = Figure(figsize=(6.4, 4.2), layout="constrained"), list(selection.curve)
+    axes = figure.subplots()
+    for name, label in {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}.items():
+        value, low, high = np.transpose([each[name] for each in selection.curve.values()])
+        axes.plot(sizes, value, "o-", label=label)
+        axes.fill_between(sizes, low, high, alpha=0.15)
+    axes.set(xlabel="Number of bands", ylabel="On held-out subjects, with 95 % interval", ylim=(0, 1.03))
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(loc="lower right")
+    with new_path(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=200)
 
 
 def case_metrics(

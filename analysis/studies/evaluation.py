@@ -14,7 +14,7 @@ from ...store.files import check_folder
 from ...store.tables.study import Study, read_study
 from .. import train
 from ..cubes import Progress
-from ..methods import find_method
+from ..methods import MethodLike, find_method, method_name
 from ..methods.pixels import PixelMethod
 from ..validation.folds import make_folds, positive_classes
 from .metrics import StudyMetrics
@@ -48,7 +48,7 @@ class FoldResult(NamedTuple):
 def evaluate(
     study: Study | str | Path,
     positive: str | int | Collection[str | int],
-    methods: Sequence[str] = (),
+    methods: MethodLike | Sequence[MethodLike] = (),
     *,
     out: str | Path | None = None,
     folds: int | None = None,
@@ -64,7 +64,7 @@ def evaluate(
     Args:
         study: A study, or the path of its table.
         positive: The classes that sensitivity is about, by name or value.
-        methods: Those to compare; the default one if none is named.
+        methods: Those to compare, each as `train` takes it; the default one if there is none.
         out: A folder for the report.
         folds: Into how many groups the subjects are split.
         validation_cohort: The cohort that is kept for a final test, and never trained on.
@@ -75,8 +75,9 @@ def evaluate(
         progress: Is told how much is done, out of how much, and what is being done.
     """
     study = study if isinstance(study, Study) else read_study(study)
-    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods)) or ["default"]
-    units = {method: unit_of(method) for method in methods}
+    listed = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+    given = {method_name(each): each for each in listed or [None]}
+    names, units = list(given), {name: unit_of(each) for name, each in given.items()}
     if out is not None:
         check_folder(Path(out))
     validation = study.validation_subjects(validation_cohort)
@@ -85,8 +86,10 @@ def evaluate(
         for unit in dict.fromkeys(units.values())
     }
     scans = check_scans(study)
-    splits = [(method, validation) for method in methods if validation]
-    splits += [(method, held) for method in methods for held in designs[units[method]].folds]
+    for name, each in given.items():
+        _check_task(find_method(each), scans[0].image.shape[0], designs[units[name]].cases)
+    splits = [(method, validation) for method in names if validation]
+    splits += [(method, held) for method in names for held in designs[units[method]].folds]
     total, steps = len(scans) * len(designs) + FOLD_COST * len(splits), count(1)
     tell = progress or (lambda done, total, label: None)
 
@@ -101,7 +104,7 @@ def evaluate(
                 tell(next(steps), total, "Reading scans")
 
         calls = [
-            (_fold(designs[units[method]], held, validation), method, held, *readings[units[method]])
+            (_fold(designs[units[method]], held, validation), given[method], held, *readings[units[method]])
             for method, held in splits
         ]
         done: dict[tuple[str, bool], list[FoldResult]] = {}
@@ -114,7 +117,7 @@ def evaluate(
         _result(study, designs[units[method]], method, cohort, own, bool(validation))
         for (method, cohort), own in done.items()
     ]
-    first = units[methods[0]]
+    first = units[names[0]]
     shown = [replace(reading, sample=None) for reading in readings[first]]
     evaluation = Evaluation(study, scans, designs[first].folds, validation, shown, results, seed, anonymous)
     if out is not None:
@@ -124,9 +127,14 @@ def evaluate(
     return evaluation
 
 
-def unit_of(method: str | None, pixels: Unit = PIXELS) -> Unit:
+def unit_of(method: MethodLike, pixels: Unit = PIXELS) -> Unit:
     chosen = find_method(method)
     return pixels if isinstance(chosen, PixelMethod) else cast(Unit, chosen)
+
+
+def _check_task(chosen: object, bands: int, cases: Sequence[Case]) -> None:
+    if isinstance(chosen, PixelMethod) and chosen.check_task:
+        chosen.check_task(bands, sorted({value for case in cases for value in case.classes}))
 
 
 def _read_case(unit: Unit, case: Case, cubes: int, seed: int) -> CaseReading:
@@ -157,10 +165,10 @@ def _fold(design: Design, held: Sequence[str], validation: Sequence[str]) -> tup
     return design._replace(cases=[design.cases[row] for row in rows]), rows, trained
 
 
-def _run_fold(fold: tuple[Any, ...], method: str, held: Sequence[str], *readings: CaseReading) -> FoldResult:
-    (design, rows, trained), chosen = fold, find_method(method)
-    if isinstance(chosen, PixelMethod):
-        chosen = replace(chosen, final_only=True)
+def _run_fold(
+    fold: tuple[Any, ...], given: MethodLike, held: Sequence[str], *readings: CaseReading
+) -> FoldResult:
+    (design, rows, trained), chosen, method = fold, find_method(given).for_folds(), method_name(given)
     try:
         model = chosen.fit(method, [readings[row].sample for row in trained], design.seed, lambda done: None)
     except InputError as error:
@@ -205,7 +213,7 @@ def _over_folds(notes: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarr
 
 def train_study(
     study: Study | str | Path,
-    method: str | None = None,
+    method: MethodLike = None,
     *,
     bands_budget: int | None = None,
     adaptive: bool = False,
@@ -219,6 +227,7 @@ def train_study(
     Args:
         study: A study, or the path of its table.
         method: A name from docs/methods.md, such as "linear"; left out, validation chooses the steps.
+            Or your own scikit-learn classifier, or an ONNX network's file: see docs/own-model.md.
         bands_budget: The model needs at most this many bands.
         adaptive: The model also learns when a scan may stop.
         jobs: How many local processes work at once.
@@ -237,6 +246,7 @@ def train_study(
     images = [scan.image for scan in check_scans(study)]
     if isinstance(chosen, PixelMethod):
         chosen.budget.check(images, len({case.entry.subject for case in cases}))
+    _check_task(chosen, images[0].shape[0], cases)
     tell, samples, total = progress or (lambda done, total, label: None), [], len(cases) + FOLD_COST
     with workers(study, jobs, scheduler, images if isinstance(chosen, PixelMethod) else ()) as pool:
         for reading in pool.map(_read_case, [(unit, case, len(cases), seed) for case in cases]):

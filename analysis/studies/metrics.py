@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics import Estimate, concordant_pairs, rates, ratio, subject_weights
+from ..validation.accuracy import balanced_accuracy
 from .units import LOG_ODDS, SubjectCounts
 
 RESAMPLES = 2000
@@ -31,6 +32,9 @@ class StudyMetrics:
         self.counts: np.ndarray = confusions.sum(axis=(1, 2))
         self.pooled = {name: float(value) for name, value in rates(self.confusion, positive).items()}
         """Of all pixels or regions together, so that subjects with more weigh more."""
+        totals, found = confusions.sum(axis=2), confusions.diagonal(axis1=1, axis2=2)
+        self.balanced_accuracy = balanced_accuracy(ratio(found, totals), totals)
+        """The figure that training states."""
         self._present = ranks.any(axis=2).T
         self._shares = np.nan_to_num(ratio(ranks, ranks.sum(axis=2, keepdims=True))).transpose(1, 0, 2)
         # How often one subject's positives outrank another's negatives.

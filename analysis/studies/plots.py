@@ -114,8 +114,14 @@ def _svg(figure: Figure) -> bytes:
 
 def draw_selection(notes: Mapping[str, np.ndarray]) -> Figure:
     """Plots mutual information with the class and between features, and each type's share of each rank."""
-    figure = Figure(figsize=(16, 4.8), layout="constrained")
-    relevance, redundancy, ranks = figure.subplots(1, 3)
+    panels = 3 + ("accuracy_by_features" in notes)
+    figure = Figure(figsize=(16 * panels / 3, 4.8), layout="constrained")
+    relevance, redundancy, ranks, *curve = figure.subplots(1, panels)
+    for axes in curve:
+        features, accuracy, low, high = notes["accuracy_by_features"].T
+        axes.plot(features, accuracy, "o-")
+        axes.fill_between(features, low, high, alpha=0.15)
+        axes.set(xlabel="Number of features", ylabel="Balanced accuracy, held out, with 95 % interval")
     count, frequency = len(notes["relevance"]), notes["rank_frequency"]
     for kind, name in enumerate(FEATURE_TYPES):
         own = np.flatnonzero(notes["feature_types"] == kind)

@@ -102,6 +102,7 @@ class Evaluation:
 
     def _summary(self, result: MethodResult) -> dict[str, Any]:
         estimates = {name: [*map(_number, result.metrics.estimate(name))] for name in NAMES}
+        estimates["balanced_accuracy"] = [*map(_number, result.metrics.balanced_accuracy)]
         return {
             "subjects": len(result.tested),
             **{name: each[0] for name, each in estimates.items()},

@@ -161,7 +161,9 @@ def plan_of(cube: FrameSource) -> Plan | None:
         return None
     join = plan.join if cube.image.name == JOINED else None
     own = [each for each in plan.acquisitions if each.name in (join or (cube.image.name,))]
-    return Plan(acquisitions=tuple(each.replace(adaptive=False) for each in own), join=join) if own else None
+    # The zoom belongs to that scan, and not to those that its model will be used on.
+    kept = tuple(each.replace(adaptive=False, pixel_size_um=None) for each in own)
+    return Plan(acquisitions=kept, join=join) if own else None
 
 
 def readout_ms(cube: FrameSource) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.optimize
 
 from ...pipeline.classification.inference import Arrays, best_class, to_probabilities
+from ..metrics import Estimate, ratio
+from .accuracy import balanced_accuracy
 
 CALIBRATION_PIXELS_PER_CLASS = 3000
 # Where no held-out pixel is wrong, this doubt keeps the probabilities short of certainty.
@@ -20,6 +22,8 @@ class Predictions(NamedTuple):
     weight: np.ndarray
     valid: np.ndarray
     scores: np.ndarray
+    group: np.ndarray
+    """The number of each one's subject or, where there is only one, of its fold of blocks."""
 
     @classmethod
     def joined(cls, predicted: Iterable["Predictions"]) -> "Predictions":
@@ -34,6 +38,17 @@ class Predictions(NamedTuple):
         correct = self.valid & (best_class(self.scores) == self.target)
         found, total = (np.bincount(self.target, w, classes) for w in (self.weight * correct, self.weight))
         return np.divide(found, total, out=np.full(classes, np.nan), where=total > 0)
+
+    def accuracy(self, repeats: int = 1) -> Estimate:
+        """Balanced, as `evaluate` gives it. Each case may be here `repeats` times, from as many splits."""
+        classes = len(self.scores)
+        cells, size = self.group * classes + self.target, (self.group.max(initial=0) + 1) * classes
+        correct = self.valid & (best_class(self.scores) == self.target)
+        found, total, counts = (
+            np.bincount(cells, w, size).reshape(-1, classes)
+            for w in (self.weight * correct, self.weight, None)
+        )
+        return balanced_accuracy(ratio(found, total), counts / repeats)
 
 
 def calibrate(predictions: Predictions, shift: bool) -> dict[str, np.ndarray]:

@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...pipeline.classification.classifiers import Classifier
 from ...pipeline.classification.inference import Arrays, read
-from ...pipeline.classification.published import PublishedPredictor
 from ...pipeline.classification.smoothed import normalise_scores
-from ...protocols.models.hyperparameters import AnyHyperparameters, Hyperparameters, PublishedHyperparameters
+from ...pipeline.classify import predictor
+from ...protocols.models.hyperparameters import AnyHyperparameters, Hyperparameters
 from ...protocols.models.model import PartialModel
 from ..training.fitting import Projected
 from ..training.patches import FOLDS, Patch, PixelSample
+from .accuracy import stated
 from .held_out import Predictions, calibrate
 
 # The first candidate within this share of the fewest errors wins: a few subjects rank them only roughly.
@@ -28,7 +29,7 @@ Cells = frozenset[int]
 """A part of the training data. A cell is one fold of the blocks in one fold of the subjects."""
 EVERY_CELL: Cells = frozenset(range(FOLDS * FOLDS))
 
-Learned = tuple[PublishedHyperparameters, dict[str, np.ndarray]]
+Learned = tuple[AnyHyperparameters, dict[str, np.ndarray]]
 Learner = Callable[[Sequence[Patch], PixelSample], Learned]
 """Fits all of a model, its tuning and probabilities included, on nothing but the given pixels."""
 
@@ -36,6 +37,7 @@ Learner = Callable[[Sequence[Patch], PixelSample], Learned]
 class Fitted(NamedTuple):
     model: PartialModel
     arrays: dict[str, np.ndarray]
+    estimator: Any = None
 
 
 class Validation:
@@ -119,16 +121,16 @@ class Validation:
         splits, tested = self._splits(self._all) if self.states_accuracy else [], []
         for done, (rest, held) in enumerate(splits, 1):
             params, arrays = learn(self._patches, self._subset(rest))
-            predictor = PublishedPredictor(params, arrays)
+            fitted = predictor(params, arrays)
             for number, patch in enumerate(self._patches):
                 if (scored := self._scored(number, held)).any():
-                    planes = read(predictor.reader(scored.shape), patch.bands)
-                    _, best, valid = predictor.predict(planes, patch.seen[len(patch.bands)])
+                    planes = read(fitted.reader(scored.shape), patch.bands)
+                    _, best, valid = fitted.predict(planes, patch.seen[len(patch.bands)])
                     chosen = np.eye(self._classes, dtype=np.float32)[:, best]
                     tested.append(self._predictions(number, valid, chosen, scored))
             report(done / (len(splits) + 1))
         params, arrays = learn(self._patches, self._pixels)
-        return _fitted(len(arrays["feature_means"]), params, tested, arrays)
+        return _fitted(len(arrays.get("feature_means", arrays["mean_spectrum"])), params, tested, arrays)
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
         """What to fit on and what to score: by subject, or by block where there is only one."""
@@ -204,18 +206,18 @@ class Validation:
         self, number: int, valid: np.ndarray, scores: np.ndarray, scored: np.ndarray
     ) -> Predictions:
         patch = self._patches[number]
-        return Predictions(patch.target[scored], patch.weight[scored], valid[scored], scores[:, scored])
+        group = np.where(_several_subjects(self._all), patch.subject, patch.block[scored].astype(int))
+        return Predictions(
+            patch.target[scored], patch.weight[scored], valid[scored], scores[:, scored], group
+        )
 
 
 def _fitted(
     features: int, params: AnyHyperparameters, tested: Sequence[Predictions], arrays: Arrays
 ) -> Fitted:
-    recalls = Predictions.joined(tested).recalls() if tested else np.array([np.nan])
-    accuracy = None if np.isnan(recalls).any() else round(float(recalls.mean()), 4)
+    accuracy = stated(Predictions.joined(tested).accuracy()) if tested else {"accuracy": None}
     bands = len(arrays["mean_spectrum"])
-    return Fitted(
-        PartialModel(bands=bands, features=features, recipe=params, accuracy=accuracy), dict(arrays)
-    )
+    return Fitted(PartialModel(bands=bands, features=features, recipe=params, **accuracy), dict(arrays))
 
 
 def _several_subjects(cells: Cells) -> bool:

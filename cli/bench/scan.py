@@ -13,7 +13,7 @@ from ...protocols.errors import InputError
 from .. import options
 from ..models.regions import Regions, check_model_kind, read_scan_regions, verdict_rows, verdicts_among
 from ..options import CubeOptions, takes_cube
-from ..output import AcquisitionName, Json, emit
+from ..output import AcquisitionName, Json, emit, note
 from .control import connect, exit_unless_succeeded, show_status, watch
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ def scan(
     choice = options.plan_choice(plan, bands).replace(model=model and str(model), adaptive=adaptive)
     # Without --sim, it is for the running daemon's bench.
     phantom = None if "sim" in bench else bench.pop("phantom", None)
+    # With --scene, it is the scene's.
+    pixel_um = None if "scene" in bench else cube_options.pop("pixel_size", None)
     config = options.bench_config(**bench, cube_options=cube_options)
     if stage and not config:
         raise InputError("--stage goes with --sim: a real rig names its stages in its file.")
@@ -116,6 +118,7 @@ def scan(
             subject=subject,
             regions=outlines,
             out=out,
+            pixel_size_um=pixel_um,
         )
         if dry_run:
             report = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
@@ -133,10 +136,14 @@ def scan(
             save_truth(client, truth)
         job = client.start_scan(choice.plan, **request)
         job = watch(client, job, "Scanning")
-        if map_file and job.has_map:
+        if job.has_map:
             from ...store.formats.maps import write_map
 
-            write_map(client.map(job), map_file)
+            class_map = client.map(job)
+            for each in class_map.header.notes:
+                note(each)
+            if map_file:
+                write_map(class_map, map_file)
         findings = client.findings(job) if job.path and (outlines or job.has_map) else ()
         verdicts = verdicts_among(findings) if outlines else ()
     report_scan(job, as_json, map_file if job.has_map else None, verdicts, findings)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...analysis.methods import METHODS
 from ...protocols.errors import BandloomError
 from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
+from .estimators import HELP, parse_methods
 from .labelled import Background, Classes
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ Anonymous = Annotated[bool, typer.Option("--anonymous", help="Leave out subject 
 def evaluate(
     study: StudyPath,
     positive: Annotated[str, typer.Option(metavar="A,B", help="The classes to find: names or numbers.")],
-    method: Annotated[
-        list[str] | None, typer.Option(help=f"Repeat it to compare. Of {', '.join(METHODS)}.")
-    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help=f"{HELP} Repeat it to compare.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder; STUDY-report if left out.")
     ] = None,
@@ -63,7 +61,7 @@ def evaluate(
         evaluation = studies.evaluate(
             opened,
             positive,
-            [name.strip() for listed in method or () for name in listed.split(",")],
+            parse_methods(method or ()),
             out=out or unused_folder(f"{study.stem}-report"),
             folds=folds,
             validation_cohort=validation_cohort,
@@ -131,10 +129,14 @@ def _summary(evaluation: "Evaluation") -> dict[str, Any]:
     rows: dict[str, Any] = {
         "Subjects": f"{sum(map(len, evaluation.folds))} in {len(evaluation.folds)} folds{cohort}",
         "Data": "simulated" if evaluation.simulated else None,
-        "": "".join(f"{name:<22}" for name in ("Sensitivity", "Specificity", "AUC")) + "Unclassified",
+        "": "".join(f"{name:<22}" for name in ("Sensitivity", "Specificity", "AUC", "Balanced accuracy"))
+        + "Unclassified",
     }
     for result in evaluation.results:
-        estimates = map(result.metrics.estimate, ("sensitivity", "specificity", "auc"))
+        estimates = [
+            *map(result.metrics.estimate, ("sensitivity", "specificity", "auc")),
+            result.metrics.balanced_accuracy,
+        ]
         rows[result.title] = "".join(f"{_with_interval(*each):<22}" for each in estimates)
         rows[result.title] += f"{result.metrics.estimate('unclassified').value:.3f}"
-    return rows | {"Intervals": "95 %, by resampling subjects", "Report": evaluation.report}
+    return rows | {"Intervals": "95 %, from the spread between subjects", "Report": evaluation.report}

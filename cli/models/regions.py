@@ -64,13 +64,14 @@ def verdict_rows(verdicts: "Sequence[Verdict]") -> dict[str, str]:
         chances = ", ".join(f"{name} {chance:.1%}" for name, chance in each.probabilities.items())
         said = f"no verdict: {each.reason}" if each.reason else f"{each.class_name} ({chances})"
         rows[f"Region {each.region}"] = said
-    return rows
+    notes = dict.fromkeys(note for each in verdicts for note in each.notes)
+    return rows | ({"Note": " ".join(notes)} if notes else {})
 
 
 def report_model(header: "RegionHeader", path: Path, as_json: bool) -> None:
     chosen, images = header.subsets[header.chosen], [image.name for image in header.needed]
     result: dict[str, Any] = {"model": str(path.absolute()), "bands_nm": None, "images": images}
     result |= chosen.model_dump() | header.model_dump(
-        include={"classes", "class_names", "subjects", "accuracy"}
+        include={"classes", "class_names", "subjects", "accuracy", "interval"}
     )
     emit(as_json, result, {"Model": path, **header.facts()})

@@ -30,6 +30,9 @@ def select_bands(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Changes the folds and SMOTE sets.")] = 0,
     plan: Annotated[Path | None, typer.Option("--plan", "--out", help="Write a plan of the bands.")] = None,
+    curve: Annotated[
+        Path | None, typer.Option(help="Plot the figures against the number of bands: PNG, SVG or PDF.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Choose the few bands that tell classes apart, and estimate how well on unseen subjects."""
@@ -41,13 +44,17 @@ def select_bands(
 
     if plan:
         check_plan_path(plan)
+    if curve:
+        select.check_curve_path(curve)
     cases = read_cases(table, label, positive.split(","), group, group_separator)
     with progress_bar("Validating") as report:
-        found = select.select_bands(cases, max_bands, method, seed, report)
+        found = select.select_bands(cases, max_bands, method, seed, report, curve=bool(curve))
     for text in found.notes:
         note(text)
     if plan:
         select.write_plan(found, plan)
+    if curve:
+        select.write_curve(found, curve)
     summary = {
         "Bands (nm)": ", ".join(f"{band:g}" for band in found.bands_nm),
         "Share of folds": ", ".join(f"{share:.0%}" for share in found.stability),
@@ -60,6 +67,7 @@ def select_bands(
         "Validated on": f"{found.cases} rows of {found.subjects} subjects, in {found.folds} nested folds",
         "Method": found.method,
         "Plan": plan,
+        "Curve": curve,
     }
     emit(as_json, asdict(found) | {"plan": plan}, summary)
 

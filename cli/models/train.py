@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ...analysis.methods import METHODS
 from ...protocols.errors import InputError
 from ..options import CubeOptions, takes_cube
 from ..output import Json, emit, note, progress_bar
+from .estimators import HELP, parse_method
 from .evaluate import Jobs, Scheduler
 from .labelled import Background, Classes, Cubes, LabelFiles, open_study
 from .regions import Regions, classify_regions, report_model
@@ -19,7 +19,7 @@ def train(
     cubes: Cubes,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     labels: LabelFiles = None,
-    method: Annotated[str | None, typer.Option(help=f"One of {', '.join(METHODS)}.")] = None,
+    method: Annotated[str | None, typer.Option(help=HELP)] = None,
     bands_budget: Annotated[
         int | None,
         typer.Option(min=1, help="Use at most this many bands: those that tell most for their time."),
@@ -56,7 +56,7 @@ def train(
     with progress_bar("Reading scans") as report:
         model = train_study(
             study,
-            method,
+            parse_method(method),
             bands_budget=bands_budget,
             adaptive=adaptive,
             jobs=jobs,
@@ -75,6 +75,7 @@ def train(
         "model": str(out.absolute()),
         "bands_nm": header.wavelengths_nm,
         "accuracy": header.accuracy,
+        "interval": header.checkpoints[-1].interval,
         **header.model_dump(
             include={"classes", "subjects", "validation", "preprocessing", "checkpoints", "stopping"}
         ),
@@ -116,12 +117,15 @@ def classify(
     header, found = class_map.header, measure_lesions(opened, class_map)
     quality = class_map.quality
     assert quality
+    for each in header.notes:
+        note(each)
     names = {**dict(zip(header.classes, header.class_names, strict=True)), 0: "unclassified"}
     shares = {value: float((class_map.labels == value).mean()) for value in names}
     emit(
         as_json,
         {"map": str(out.absolute()), "shares": shares, "accuracy": header.accuracy}
         | {"quality": quality.model_dump(mode="json")}
+        | {"interval": header.accuracy_interval, "notes": header.notes}
         | found.model_dump(mode="json"),
         {"Map": out, "Quality": quality.describe()}
         | {f"{value}: {name}": f"{shares[value]:.1%}" for value, name in names.items()}

@@ -15,6 +15,7 @@ from .doubts import correction_doubts, light_corrections, light_doubts, unclassi
 from .gains import LightReport
 from .imputation import reject_unconfirmed
 from .inference import Prediction
+from .networks import OnnxPredictor
 from .published import PublishedPredictor
 from .smoothed import SmoothedPredictor
 
@@ -22,7 +23,7 @@ MAX_PROVISIONAL_PIXELS = 40_000
 # A model with more planes than fit in this takes every 2nd, 3rd... pixel.
 MAX_PLANE_VALUES = 46_000_000
 
-Predictor = SmoothedPredictor | PublishedPredictor
+Predictor = SmoothedPredictor | PublishedPredictor | OnnxPredictor
 """Runs one partial model. Its `predict` uses up the planes that its `reader` summed."""
 # Of the image. A class that covers less is judged as if it covered this much.
 LEAST_SHARE = 0.005
@@ -52,9 +53,9 @@ class _Accumulator:
         self._header, self._predictors, self._final = header, predictors, len(predictors) - 1
         self._indices, self._shape = header.band_indices(image), image.shape[1:]
         self._reduction, self._grid = provisional_grid(self._shape)
-        self._step = math.ceil(
-            math.sqrt(predictors[-1].plane_count * math.prod(self._shape) / MAX_PLANE_VALUES)
-        )
+        excess = predictors[-1].plane_count * math.prod(self._shape) / MAX_PLANE_VALUES
+        # The user's own model is asked about every pixel, and its patches must keep their scale.
+        self._step = 1 if isinstance(predictors[-1], OnnxPredictor) else math.ceil(math.sqrt(excess))
         self._working_shape = tuple(-(-size // self._step) for size in self._shape)
         predictors[-1].prepare(math.prod(self._working_shape))
 

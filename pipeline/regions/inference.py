@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...protocols.errors import InputError
+from ...protocols.models.accuracy import chance_notes
 from ...protocols.models.model import Model, RegionHeader
 from ...protocols.models.regions import FEATURES, Verdict
 from ..classification.inference import Arrays, to_probabilities
@@ -77,6 +78,7 @@ def classify_region(
         class_name=header.class_names[best],
         value=header.classes[best],
         probabilities=dict(zip(header.class_names, probabilities, strict=True)),
+        notes=chance_notes(header.accuracy, header.interval, len(header.classes)),
     )
 
 

@@ -1,17 +1,20 @@
 """How a model turns spectra into classes: the families of recipes, and the arrays that each needs."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ..base import FrozenModel
+from .graphs import GRAPH
 
 # Each feature and each class is a plane in memory while a scan runs.
 MAX_FEATURES = 24
 # A paper's baseline may keep the whole spectrum, at the price of fewer pixels.
 MAX_WIDE_FEATURES = 4096
 MAX_CENTRES = 2048
+MAX_PATCH = 63
 NOVELTY_COMPONENTS = 3
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -117,7 +120,43 @@ class PublishedHyperparameters(FrozenModel):
         )
 
 
-AnyHyperparameters = Annotated[Hyperparameters | PublishedHyperparameters, Field(discriminator="family")]
+class OnnxHyperparameters(FrozenModel):
+    """The user's own classifier, as an ONNX graph on the cube's calibrated values."""
+
+    family: Literal["onnx"] = "onnx"
+    name: str
+    input_shape: tuple[PositiveInt, ...]
+    """Of one spectrum or patch."""
+    patch: int = Field(default=1, ge=1, le=MAX_PATCH)
+    bands_last: bool = False
+    scores: Literal["probabilities", "logits", "none"]
+    labelled: bool = False
+    """Whether the graph also gives each pixel's class value, which then decides."""
+    pretrained: bool = False
+    """It was fitted elsewhere, so nobody can tell whether it has seen the subjects that were held out."""
+    logarithms: bool
+    level: PositiveFloat
+    """With `logarithms`, the preprocessing that is undone for the graph."""
+
+    def describe(self) -> str:
+        return self.name + (f" on patches of {self.patch} x {self.patch} px" if self.patch > 1 else "")
+
+    def array_shapes(self, bands: int, features: int, classes: int, length: Length) -> Shapes:
+        if self.patch % 2 == 0 or math.prod(self.input_shape) != bands * self.patch**2:
+            raise ValueError("its graph's input does not match its bands")
+        shapes = _shared_shapes("linear", bands, features, classes, length)
+        del shapes["class_weights"]
+        return shapes | {
+            "projection": (NOVELTY_COMPONENTS, bands),
+            "usual_variation": (min(bands, MAX_FEATURES), bands),
+            "class_values": (classes,),
+            GRAPH: (length(GRAPH),),
+        }
+
+
+AnyHyperparameters = Annotated[
+    Hyperparameters | PublishedHyperparameters | OnnxHyperparameters, Field(discriminator="family")
+]
 
 
 def _shared_shapes(classifier: str, bands: int, features: int, classes: int, length: Length) -> Shapes:

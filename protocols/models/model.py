@@ -4,23 +4,26 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from ..base import FrozenModel
+from ..base import FrozenModel, unless_default
 from ..data.image import ImageDescription
 from ..display import Displayed
 from ..errors import InputError
 from ..plan import Mode, Plan
+from .accuracy import Interval, chance_notes, describe_accuracy
+from .graphs import GRAPH, checked_graph
 from .hyperparameters import MAX_WIDE_FEATURES, AnyHyperparameters, Length, Rate, Shapes
 from .regions import RegionHyperparameters
+from .resampling import Resampling, plan_resampling
 
 if TYPE_CHECKING:
     import numpy as np
     from matplotlib.axes import Axes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CLASSES = 16
 MAX_CHECKPOINTS = 20
 MAX_CLASS_VALUE = 65535
@@ -46,6 +49,7 @@ class PartialModel(FrozenModel):
     recipe: AnyHyperparameters
     accuracy: Rate | None
     """Balanced, with unclassified pixels as errors, on data that neither fitting nor choosing saw."""
+    interval: Interval | None = unless_default(None)
 
 
 class Stopping(FrozenModel):
@@ -118,7 +122,7 @@ class Bands(FrozenModel):
 class Header(FrozenModel):
     """What every kind of model says of itself."""
 
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = FORMAT_VERSION
     method: str = "default"
     classes: tuple[Annotated[int, Field(ge=1, le=MAX_CLASS_VALUE)], ...] = Field(
         min_length=2, max_length=MAX_CLASSES
@@ -161,7 +165,7 @@ class PixelHeader(Header, Bands):
 
     def facts(self) -> dict[str, object]:
         held_out = "subjects" if self.validation == "subjects" else "blocks (other subjects may fare worse)"
-        recipe = self.checkpoints[-1].recipe
+        recipe, interval = self.checkpoints[-1].recipe, self.checkpoints[-1].interval
         spectra = f"{self.preprocessing.transform} spectra" if recipe.family == "smoothed" else "spectra"
         return {
             "Bands": self.describe(),
@@ -174,8 +178,18 @@ class PixelHeader(Header, Bands):
             "Chosen": f"{spectra}, {recipe.describe()}",
             "Accuracy": "not measured: some class is in too few subjects or places to be held out"
             if self.accuracy is None
-            else f"{self.accuracy:.1%} balanced, on held-out {held_out}",
+            else f"{describe_accuracy(self.accuracy, interval)} balanced, on held-out {held_out}"
+            + "; too high if it was fitted on these" * (recipe.family == "onnx" and recipe.pretrained),
+            "Note": " ".join(chance_notes(self.accuracy, interval, len(self.classes))) or None,
         }
+
+    def resampling(self, image: ImageDescription) -> Resampling | None:
+        """How the image is brought onto the model's wavelengths, if it needs that and allows it."""
+        return None if self.leads(image) else plan_resampling(self.wavelengths_nm or (), image)
+
+    def check_fits(self, image: ImageDescription) -> None:
+        resampling = self.resampling(image)
+        self.band_indices(resampling.image if resampling else image)
 
     def leads(self, image: ImageDescription) -> bool:
         """Whether the image is an adaptive one in this model's order, whole or as far as it was taken."""
@@ -239,7 +253,8 @@ class RegionHeader(Header, RegionHyperparameters):
             "Classes": ", ".join(self.class_names),
             "Subjects": self.subjects,
             "Chosen": self.subsets[self.chosen].describe(),
-            "Accuracy": f"{self.accuracy:.1%} balanced, on held-out subjects",
+            "Accuracy": f"{describe_accuracy(self.accuracy, self.interval)} balanced, on held-out subjects",
+            "Note": " ".join(chance_notes(self.accuracy, self.interval, len(self.classes))) or None,
         }
 
     def array_shapes(self, length: Length) -> Shapes:
@@ -257,7 +272,9 @@ class Model(Displayed):
 
     header: ModelHeader
     arrays: "dict[str, np.ndarray]"
-    """All float32."""
+    """All float32, but for the bytes of an ONNX graph."""
+    estimator: Any = None
+    """The fitted copy of the scikit-learn estimator that `train` was given. It is not saved."""
 
     def save(self, path: str | Path) -> None:
         """Writes the model to a new file, for `load_model`, the commands and the daemon."""
@@ -276,6 +293,8 @@ class Model(Displayed):
         else:
             measured = [each for each in header.checkpoints if each.accuracy is not None]
             axes.plot([each.bands for each in measured], [each.accuracy or 0 for each in measured], "o-")
+            for each in measured:
+                axes.vlines([each.bands] * bool(each.interval), *each.interval or ((), ()))
             axes.set(xlabel="Bands taken", xlim=(0, header.band_count + 1))
         axes.set(ylabel="Balanced accuracy, held out", ylim=(0, 1.03))
 
@@ -296,9 +315,12 @@ class Model(Displayed):
         shapes |= {NOTES + name: array.shape for name, array in self.notes.items()}
         for name in sorted(shapes.keys() | self.arrays.keys()):
             array = self.arrays.get(name)
-            if array is None or array.shape != shapes.get(name) or array.dtype != "float32":
+            dtype = "uint8" if name.endswith(GRAPH) else "float32"
+            if array is None or array.shape != shapes.get(name) or array.dtype != dtype:
                 raise ValueError(f"its array '{name}' is missing or does not match its header")
-            if not (abs(array) < float("inf")).all():
+            if name.endswith(GRAPH):
+                checked_graph(array.tobytes())
+            elif not (abs(array) < float("inf")).all():
                 raise ValueError(f"its array '{name}' holds values that are not numbers")
 
     def _under(self, prefix: str) -> "dict[str, np.ndarray]":
@@ -322,7 +344,8 @@ def _match(needed: tuple[float, ...], image: ImageDescription) -> list[int]:
         listed = ", ".join(f"{nm:g}" for nm in missing[:6]) + (", ..." if len(missing) > 6 else "")
         raise InputError(
             f"'{name}' lacks {len(missing)} of the model's wavelengths ({listed} nm): the model needs "
-            f"{_describe_bands(needed)}, and it has {_describe_bands(present)}."
+            f"{_describe_bands(needed)}, and it has {_describe_bands(present)}. Only a grid that is as fine, "
+            "and covers the same range, is resampled."
         )
     return indices
 

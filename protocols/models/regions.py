@@ -6,11 +6,12 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from ..base import FrozenModel, Name
+from ..base import FrozenModel, Name, unless_default
 from ..data.image import COLOURS, ImageDescription
 from ..errors import InputError
 from ..plan import Mode
 from ..scan import ScanDescription
+from .accuracy import Interval
 from .hyperparameters import Length, Rate, Shapes
 
 VERDICTS = "verdicts"
@@ -92,6 +93,7 @@ class RegionHyperparameters(FrozenModel):
     chosen: NonNegativeInt
     accuracy: Rate
     """Balanced, with no verdict as an error, on subjects that neither fitting nor choosing saw."""
+    interval: Interval | None = unless_default(None)
 
     @property
     def needed(self) -> list[ImageType]:
@@ -146,3 +148,5 @@ class Verdict(FrozenModel):
     """By class name, taking all classes as equally common."""
     reason: str | None = None
     """Why there is no verdict."""
+    notes: tuple[str, ...] = unless_default(())
+    """What whoever reads the verdict must know."""

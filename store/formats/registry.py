@@ -60,6 +60,7 @@ FORMATS = [
     Format("Leica LIF", ".lif", (".lif",)),
     Format("Zeiss CZI", ".czi", (".czi",)),
     Format("Nikon ND2", ".nd2", (".nd2",)),
+    Format("photographs", ".photograph", (".png", ".jpg", ".jpeg", ".bmp")),
     Format("MATLAB", ".matlab", (".mat",), writes=(".mat",)),
     Format("NumPy", ".npy", (".npy", ".npz")),
     Format("HDF5 and NetCDF", ".hdf5", (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf")),

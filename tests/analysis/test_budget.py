@@ -87,7 +87,7 @@ def test_the_limit_stays_below_the_change_at_which_a_held_out_scan_lost_accuracy
     def wrong(*counts):
         calls = (np.where(np.arange(1000) < count, 1 - target, target) for count in counts)
         return {
-            n: Predictions(target, np.ones(1000), target >= 0, np.eye(2)[:, own])
+            n: Predictions(target, np.ones(1000), target >= 0, np.eye(2)[:, own], np.full(1000, n))
             for n, own in enumerate(calls)
         }
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -11,6 +12,7 @@ from bandloom.analysis.apply import classify
 from bandloom.analysis.metrics import score
 from bandloom.analysis.train import train
 from bandloom.analysis.training.examples import Example
+from bandloom.analysis.training.samples import plan_of
 from bandloom.protocols.commands import Annotate, Describe
 from bandloom.protocols.data.lesions import Lesions
 from bandloom.protocols.data.notes import ScanNotes
@@ -31,13 +33,18 @@ def rig(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def model(rig, tmp_path_factory):
+def examples(rig):
     examples = []
     for subject in range(21, 27):
         rig.bench.set_subject(subject)
         examples.append(
             Example(open_cube(rig.client.scan(bands=BANDS).path), rig.bench.truth().labels, str(subject))
         )
+    return examples
+
+
+@pytest.fixture(scope="module")
+def model(examples, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "tumour.model"
     save_model(train(examples), path)
     return path
@@ -89,6 +96,18 @@ def test_a_live_scan_is_measured_annotated_and_tabled(rig, model, tmp_path):
     assert row["area_mm2"] == largest.area_mm2
     bl.export_raw(job.path, tmp_path / "shared.zarr", anonymous=True)
     assert bl.read_notes(tmp_path / "shared.zarr") == ScanNotes()
+
+
+def test_a_forest_runs_live_on_bands_that_are_a_little_off(rig, examples, tmp_path):
+    train(examples[:4], method=RandomForestClassifier(10)).save(tmp_path / "forest.model")
+    rig.bench.set_subject(27)
+    for kind in ("dark", "white"):
+        rig.client.reference(kind, bands="452:902:10")
+    job = rig.client.scan(bands="452:902:10", model=tmp_path / "forest.model")
+    live, truth = rig.client.map(job), rig.bench.truth()
+    assert live.header.notes[-1].startswith("Resampled: 46 of the model's 46 bands")
+    assert score(live, truth.labels, TUMOUR, ignore=truth.glare).accuracy > 0.8
+    np.testing.assert_array_equal(classify(job.path, tmp_path / "forest.model").labels, live.labels)
 
 
 def under_a_changed_lamp(rig, model, gain):
@@ -155,3 +174,9 @@ def test_on_indian_pines_the_live_map_beats_a_pixel_svm_on_the_still_cube(tmp_pa
     taught = trained & (classes > 0)
     peer = make_pipeline(StandardScaler(), SVC(C=10)).fit(spectra[taught], classes[taught])
     assert (live[scored] == classes[scored]).mean() > peer.score(spectra[scored], classes[scored])
+
+
+def test_a_scan_has_its_own_pixel_size_which_its_model_does_not_inherit(rig):
+    zoomed, usual = (open_cube(rig.client.scan(bands="500", pixel_size_um=um).path) for um in (7.5, None))
+    assert zoomed.image.pixel_size_um == (7.5, 7.5) != usual.image.pixel_size_um
+    assert plan_of(zoomed) == plan_of(usual)

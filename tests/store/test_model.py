@@ -55,7 +55,7 @@ def test_a_changed_byte_is_refused_or_harmless():
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("header.json", json.dumps({"format_version": 2, "new": 1}), "version 2.*upgrade"),
+        ("header.json", json.dumps({"format_version": 3, "new": 1}), "version 3.*upgrade"),
         ("header.json", "[]", "damaged"),
         ("0.sharpness.npy", npy(np.array([{}])), "not plain float32"),
         ("0.sharpness.npy", npy(np.float32([np.nan])), "not numbers"),

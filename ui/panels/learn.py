@@ -8,6 +8,7 @@ from nicegui import ui
 
 from ...analysis.methods import METHODS
 from ...protocols.commands import ModelEntry
+from ...protocols.models.accuracy import chance_notes, describe_accuracy
 from .. import words
 from ..charts import Chart, line
 from ..controls import act, button, entries, field, select, task_progress
@@ -91,7 +92,8 @@ def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
         return
     header: dict[str, Any] = entry.header
     checkpoints, nm = header.get("checkpoints") or [], header.get("wavelengths_nm")
-    accuracy = checkpoints[-1]["accuracy"] if checkpoints else header.get("accuracy")
+    final = checkpoints[-1] if checkpoints else header
+    accuracy, interval = final.get("accuracy"), final.get("interval")
 
     def use() -> None:
         app.planning.model = entry.name
@@ -105,8 +107,10 @@ def _validation(app: AppState, entry: ModelEntry | None, go: Go) -> None:
             note(NOT_MEASURED, "warn")
         else:
             held_out = header.get("validation", "subjects")
-            tone = "good" if held_out == "subjects" else "warn"
-            note(f"Balanced accuracy {accuracy:.1%}, {HELD_OUT[held_out]}.", tone)
+            doubts = chance_notes(accuracy, interval, len(header["class_names"]))
+            tone = "bad" if doubts else "good" if held_out == "subjects" else "warn"
+            stated = f"Balanced accuracy {describe_accuracy(accuracy, interval)}, {HELD_OUT[held_out]}."
+            note(doubts[0] if doubts else stated, tone)
         facts(
             {
                 "Classes": ", ".join(header["class_names"]),

@@ -75,6 +75,7 @@ def _verdicts(judging: Judging) -> None:
     facts(
         {
             each.region: f"{each.class_name}, probability {each.probabilities[each.class_name]:.2f}"
+            + "".join(f". {text}" for text in each.notes)
             if each.class_name
             else f"no verdict: {each.reason}"
             for each in task.result or ()

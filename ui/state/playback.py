@@ -213,4 +213,6 @@ class Playbacks:
 
 def _badged(picture: Picture, header: MapHeader) -> Picture:
     badge = f"Provisional map, from {words.counted(header.bands_used, 'band')}"
-    return replace(picture, badge=badge if header.provisional else "Final map", caution=header.provisional)
+    # A note begins with its gist.
+    shown = [badge if header.provisional else "Final map", *(n.partition(":")[0] for n in header.notes)]
+    return replace(picture, badge=". ".join(shown), caution=header.provisional or bool(header.notes))

@@ -148,7 +148,8 @@ def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> 
 
 def _image(acquisition: Acquisition, rig: Rig, spec: CameraSpec, sensor: Sensor) -> ImageDescription:
     settings, lines, (rows, columns) = acquisition.settings, acquisition.lines, sensor.shape
-    across_um = along_um = spec.pixel_size_um and spec.pixel_size_um * settings.binning
+    pixel_um = acquisition.pixel_size_um or spec.pixel_size_um
+    across_um = along_um = pixel_um and pixel_um * settings.binning
     shape = len(acquisition.bands or (None,)), rows, columns
     if lines and spec.spectrograph:
         shape, along_um = (rows, lines.count, columns), lines.step_um / spec.spectrograph.magnification

@@ -36,7 +36,7 @@ def samples(seed, subjects=20, effect=0.0, classes=2, repeats=1, shuffled=False,
 
 
 def fit(made, method, seed):
-    return REGIONS.fit(method, made, seed, lambda done: None)
+    return REGIONS.for_folds().fit(method, made, seed, lambda done: None)
 
 
 def nested_auc(made, method, seed, folds=2):
