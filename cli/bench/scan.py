@@ -42,6 +42,9 @@ def scan(
         bool, typer.Option("--adaptive", help="Stop once the model's map has settled.")
     ] = False,
     map_file: Annotated[Path | None, typer.Option("--map", help="Write the final map here, as TIFF.")] = None,
+    physiology: Annotated[
+        bool, typer.Option("--physiology", help="Map oxygen saturation and more as the bands arrive.")
+    ] = False,
     regions: Regions = None,
     out: Annotated[
         Path | None, typer.Option(help="The scan's folder; one in the data folder if left out.")
@@ -78,6 +81,8 @@ def scan(
     config = options.bench_config(**bench, cube_options=cube_options)
     if stage and not config:
         raise InputError("--stage goes with --sim: a real rig names its stages in its file.")
+    if physiology and raw:
+        raise InputError("--physiology needs reflectance, which --raw does not give.")
     if map_file and not model:
         raise InputError("--map needs --model.")
     if raw and dry_run:
@@ -120,6 +125,8 @@ def scan(
             out=out,
             pixel_size_um=pixel_um,
         )
+        if physiology:
+            request["stages"] = ["physiology"]
         if dry_run:
             report = client.dry_run(choice.plan, bands=choice.bands, model=model, adaptive=adaptive)
             return _report_dry_run(report, as_json)
@@ -144,8 +151,11 @@ def scan(
                 note(each)
             if map_file:
                 write_map(class_map, map_file)
-        findings = client.findings(job) if job.path and (outlines or job.has_map) else ()
+        findings = client.findings(job) if job.path else ()
         verdicts = verdicts_among(findings) if outlines else ()
+    for each in findings:
+        if each.name == "physiology":
+            note(f"Physiology of '{each.acquisition}': {each.value}")
     report_scan(job, as_json, map_file if job.has_map else None, verdicts, findings)
 
 
