@@ -26,7 +26,11 @@ PlanFile = Annotated[
 Bands = Annotated[str | None, typer.Option(help="FIRST:LAST:STEP in nm, the last included, or a list.")]
 Sim = Annotated[
     str | None,
-    typer.Option(help="lctf, dual-lctf, pushbroom or widefield.", metavar="SIM", rich_help_panel=BENCH),
+    typer.Option(
+        help="lctf, dual-lctf, pushbroom, widefield, wheel, led, or any rig file.",
+        metavar="SIM",
+        rich_help_panel=BENCH,
+    ),
 ]
 Seed = Annotated[int | None, typer.Option(help="Changes the motion and the noise.", rich_help_panel=BENCH)]
 Scene = Annotated[

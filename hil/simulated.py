@@ -115,8 +115,9 @@ def warm_lamps(rig: Rig, own: Rig, home: Home) -> None:
     for name, lamp in rig.lamps.items():
         if lamp.is_strobed:
             continue
-        if _is_simulated(lamp, own.lamps.get(name)) and _is_simulated(
-            rig.controllers[lamp.controller], own.controllers.get(lamp.controller)
+        box = lamp.controller
+        if _is_simulated(lamp, own.lamps.get(name)) and (
+            box is None or _is_simulated(rig.controllers[box], own.controllers.get(box))
         ):
             if lamp.port:
                 with closing(connect(name, lamp)) as supply:

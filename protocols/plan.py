@@ -11,6 +11,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -104,6 +106,10 @@ class Acquisition(UserConfig):
     """Whether this fluorescence image is divided by a flat reference, which evens out the light."""
     exposure_ms: PositiveFloat | None = None
     """Left out, each band is exposed automatically."""
+    exposures_ms: dict[PositiveFloat, PositiveFloat] | None = unless_default(None)
+    """An exposure for each band: by wavelength, or as a list in the order of `bands`."""
+    average: Annotated[int, Field(ge=1, le=64)] = unless_default(1)
+    """Each stored frame is the mean of this many exposures."""
     max_exposure_ms: PositiveFloat = 1000.0
     """The longest automatic exposure."""
     settings: CameraSettings = CameraSettings()
@@ -112,11 +118,23 @@ class Acquisition(UserConfig):
     adaptive: bool = False
     """Takes the bands of the scan's model, the most telling first, and ends once its map has settled."""
 
+    @field_validator("exposures_ms", mode="before")
+    @classmethod
+    def _by_wavelength(cls, exposures: Any, info: ValidationInfo) -> Any:
+        """Ties a list to its bands, so that it stays right when a model or a command takes only some."""
+        if not isinstance(exposures, list | tuple):
+            return exposures
+        if len(bands := info.data.get("bands") or ()) != len(exposures):
+            raise ValueError(f"it lists {len(exposures)} exposures, and `bands` has {len(bands)}")
+        return dict(zip(bands, exposures, strict=True))
+
     @model_validator(mode="after")
     def _bands_are_distinct(self) -> Self:
         _refuse_repeats(self.bands or (), "band")
         if self.bands and self.lines:
             raise ValueError("give bands or lines, not both")
+        if self.exposures_ms is not None and (self.exposure_ms or self.lines):
+            raise ValueError("exposures_ms goes with bands, and without exposure_ms")
         return self
 
 

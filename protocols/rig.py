@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     Field,
@@ -11,6 +11,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -68,12 +69,30 @@ class Spectrograph(UserConfig):
 
     stage: Name
     """Steps the relay lens."""
-    range_nm: Range
+    range_nm: Range | None = None
     """Roughly, at the first and the last row. A wavelength reference gives the true values."""
+    wavelengths_nm: tuple[tuple[NonNegativeFloat, Annotated[float, Field(ge=100)]], ...] = unless_default(())
+    """The maker's table: pairs of unbinned row and nm, or each row's nm. A rig file may name a file."""
     magnification: PositiveFloat = 1.0
     """A step of the stage covers this many times less of the subject."""
     line_lamp: Name | None = None
     """The lamp for wavelength references."""
+
+    @field_validator("wavelengths_nm", mode="before")
+    @classmethod
+    def _number_the_rows(cls, table: Any) -> Any:
+        is_plain = isinstance(table, list | tuple) and all(isinstance(nm, int | float) for nm in table)
+        return tuple(enumerate(table)) if is_plain else table
+
+    @model_validator(mode="after")
+    def _has_one_source_of_wavelengths(self) -> Self:
+        if self.line_lamp and (self.wavelengths_nm or not self.range_nm):
+            raise ValueError("a line_lamp goes with range_nm, and without wavelengths_nm")
+        steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self.wavelengths_nm)]
+        is_steady = steps and all(rows > 0 and nm * steps[0][1] > 0 for rows, nm in steps)
+        if self.wavelengths_nm and not is_steady:
+            raise ValueError("wavelengths_nm needs two or more rising rows, whose nm all rise or all fall")
+        return self
 
 
 class CameraSpec(DeviceSpec):
@@ -143,8 +162,8 @@ class LampSpec(DeviceSpec):
     port: str | None = None
     baud: PositiveInt | None = None
     kind: Literal["xenon", "halogen", "led", "line"] = "xenon"
-    controller: Name
-    """The controller whose shutter stands in front of this lamp."""
+    controller: Name | None = None
+    """The controller whose shutter stands in front of this lamp. Left out, it has no shutter."""
     shutter: str = "A"
     range_nm: Range | None = None
     """The bands that this lamp lights when a plan names no lamp."""
@@ -159,6 +178,12 @@ class LampSpec(DeviceSpec):
     """A line lamp's strongest lines."""
     band: Band | None = None
     """An LED's own. A camera with no filter takes its bands from such lamps."""
+
+    @model_validator(mode="after")
+    def _shutter_has_a_controller(self) -> Self:
+        if self.controller is None and (self.shutter != "A" or self.band):
+            raise ValueError("a lamp with a `shutter` or a `band` needs the `controller` that switches it")
+        return self
 
     @property
     def is_strobed(self) -> bool:
@@ -270,6 +295,11 @@ class Rig(UserConfig):
         colour = any(camera.bayer for camera in self.cameras.values())
         stages = tuple(name for name in DEFAULT_STAGES if colour or name != "ratio")
         return self.hosts or {"stages": HostSpec(stages=stages)}
+
+    @property
+    def unshuttered(self) -> list[str]:
+        """The lamps that shine for as long as they are lit."""
+        return [name for name, lamp in self.lamps.items() if lamp.controller is None]
 
     def bands_of(self, camera: str) -> dict[str, Band]:
         """Gives a camera's fixed bands, by its wheel's position or by LED; none behind a tunable filter."""

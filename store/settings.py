@@ -112,9 +112,22 @@ def _parse(path: Path, text: str, model: type[Settings]) -> Settings:
             data = json.loads(text, object_pairs_hook=_once_each)
         else:
             data = tomllib.loads(_commas_quoted(text))
-        return model.parse(_as_meant(data, schema, schema.get("$defs", {})), str(path))
+        return model.parse(_with_tables(_as_meant(data, schema, schema.get("$defs", {})), path), str(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}.{_faulty_line(text, str(error))}") from None
+
+
+def _with_tables(data: Any, path: Path) -> Any:
+    """Puts in the place of a file's name the wavelengths that it lists, found beside the rig file."""
+    if not isinstance(data, dict):
+        return data
+    if isinstance(name := data.get("wavelengths_nm"), str) and "stage" in data:
+        from .formats.wavelengths import from_user
+
+        if not (table := path.parent / Path(name).expanduser()).is_file():
+            raise InputError(f"{path}: wavelengths_nm names the file {table}, which does not exist.")
+        return data | {"wavelengths_nm": from_user(table)}
+    return {key: _with_tables(value, path) for key, value in data.items()}
 
 
 def _as_meant(data: Any, schema: dict[str, Any], definitions: dict[str, Any]) -> Any:

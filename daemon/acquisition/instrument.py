@@ -45,9 +45,9 @@ class Instrument:
             "camera": (rig.cameras, self.cameras),
             "holder": ({"holder": rig.holder} if rig.holder else {}, self._holders),
         }
-        self.shutters = Shutters(rig, self.controllers, on_light, home.root)
         self.lamps = Lamps(rig.lamps, self.supplies, home.root)
         self.initialisations = Initialisations(home.root)
+        self.shutters = Shutters(rig, self.controllers, on_light, home.root, self.lamps.unshuttered_w_cm2)
         self.move_seconds: dict[str, float] = {}
         """How long each wheel's and stage's last move took."""
         self._readings: dict[str, dict[str, JsonValue]] = {}

@@ -31,6 +31,8 @@ class Watchdog:
 
     def __init__(self, setup: Setup, broadcast: Broadcast, dispatcher: "Dispatcher") -> None:
         self.light: Light = "unknown"
+        """That of the shutters."""
+        self._announced: Light = "unknown"
         self.devices: dict[str, DeviceState] = {}
         self.fault: BandloomError | None = None
         self.stuck: str | None = None
@@ -134,6 +136,7 @@ class Watchdog:
             if report.ready and not self.ready.is_set():
                 self.ready.set()
                 self._broadcast.event("ready")
+            self._announce_light()
             if report.news:
                 self._dispatcher.on_news(report.news)
             self.heard.notify_all()
@@ -173,9 +176,22 @@ class Watchdog:
             self.heard.notify_all()
 
     def _set_light(self, light: Light) -> None:
-        light = "open" if self.stuck else light
-        if light != self.light:
-            self.light = light
+        self.light = "open" if self.stuck else light
+        self._announce_light()
+
+    @property
+    def light_on_subject(self) -> Light:
+        """Counts the lamps that have no shutter too, as they were last read."""
+        read = self.devices if self.ready.is_set() and not self.fault else {}
+        lamps = (read.get(lamp) for lamp in self._setup.rig.unshuttered)
+        found = [self.light, *(lamp and lamp.readings.get("light") for lamp in lamps)]
+        return (
+            "open" if "open" in found else "closed" if all(each == "closed" for each in found) else "unknown"
+        )
+
+    def _announce_light(self) -> None:
+        if (light := self.light_on_subject) != self._announced:
+            self._announced = light
             self._broadcast.event("light", text=light)
 
     def _set_fault(self, fault: BandloomError) -> None:

@@ -41,6 +41,7 @@ _KNOWN_OPTICS = {
     for held in rig.values()
     for name, optic in held.items()
 }
+_OPERATOR = "simulated-operator"
 _CAMERA_FIELDS = {"pixel_size_um", "min_exposure_ms", "max_em_gain", "timeout_s"}
 _LAMP_LINKS = {"driver", "options", "record", "port", "baud", "controller", "shutter"}
 
@@ -52,6 +53,13 @@ class FileRig(RigModel):
 
     @classmethod
     def of(cls, rig: Rig) -> type["FileRig"]:
+        if rig.unshuttered and len(rig.lamps) > 1:
+            # Nobody is there to switch between them.
+            lamps = {
+                name: rig.lamps[name].replace(controller=_OPERATOR, shutter=name) for name in rig.unshuttered
+            }
+            hand = {_OPERATOR: {"driver": controller.DRIVER, "port": "simulated"}}
+            rig = rig.replace(lamps=rig.lamps | lamps, controllers=rig.controllers | hand)
         has_slit = any(camera.spectrograph for camera in rig.cameras.values())
         slides = {"holds_slides": True, "phantom": staticmethod(make_section)} if has_slit else {}
         return type(cls.__name__, (cls,), {"file": rig, **slides})
@@ -129,8 +137,10 @@ class FileRig(RigModel):
         model.early_snap = spec.overlap_margin_ms is not None
         if amplifies:
             model.family, model.set_point_c, kept["temperature_c"] = "andor", *[spec.temperature_c] * 2
-        if spec.spectrograph:
-            kept["spectrograph"] = spec.spectrograph.replace(range_nm=RANGE_NM)
+        if spec.spectrograph and isinstance(model.optics, Spectrograph):
+            true_nm = model.optics.wavelengths_nm[:, sensor.shape[1] // 2].tolist()
+            table = spec.spectrograph.wavelengths_nm and true_nm
+            kept["spectrograph"] = spec.spectrograph.replace(range_nm=RANGE_NM, wavelengths_nm=table)
         if spec.filter in self.file.wheels:
             kept["filter"] = spec.filter
         self.add_camera(name, model, self._filter(spec.filter), **kept)

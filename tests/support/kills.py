@@ -16,14 +16,14 @@ BENCH = {"shape": (130, 174), "time_scale": 0.25}
 VICTIMS = ("acquisition", "supervisor", "all", "host", "http")
 
 
-def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random) -> float | None:
+def kill_during_a_scan(daemon: Served, victim: str, rng: random.Random, bands: str = BANDS) -> float | None:
     """Gives the seconds until the light closed, where the daemon is to close it."""
     client = daemon.client
     until(lambda: client.status().state == "idle" and victim in ("all", *daemon.processes()))
     family = daemon.processes()
     with client.subscribe("raw") as stream:
-        job = client.start_scan(bands=BANDS)
-        wanted = rng.randrange(30)
+        job = client.start_scan(bands=bands)
+        wanted = rng.randrange(min(30, job.frames_total))
         announced = []
         while client.job(job).frames_stored < wanted:
             if message := stream.receive(0.005):

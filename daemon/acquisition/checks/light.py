@@ -36,7 +36,7 @@ class AmbientLightError(LightError):
 
 
 def background_events(resolved: ResolvedAcquisition, rig: Rig) -> list[Event]:
-    if rig.safety.max_room_light >= 1:
+    if rig.safety.max_room_light >= 1 or not resolved.can_close_light:
         return []
     bands = TELLING_BANDS_NM[: 1 + len(resolved.acquisition.bands or ()) // BANDS_PER_BACKGROUND]
     return list({event.index: event for event in (nearest(resolved.events, nm) for nm in bands)}.values())

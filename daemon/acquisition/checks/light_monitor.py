@@ -129,6 +129,8 @@ class LightMonitor:
 
     def _check_background(self, lit: Brightness, following: Event | None = None) -> None:
         resolved, header = self._resolved, lit.header
+        if not resolved.can_close_light:
+            return
         exposure_ms = light.background_ms(header.requested_exposure_ms or math.inf)
         background = self._sequencer.expose(resolved, lit.event.lit_by(None), exposure_ms, following)
         # An empty band is no measure.

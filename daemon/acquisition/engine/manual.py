@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
-import numpy as np
-
 from ....protocols.data.events import wheel_position
 from ....protocols.errors import InputError
 from ....protocols.frames import Frame
@@ -16,6 +14,7 @@ from ..exposure.auto_exposure import Exposure
 from ..instrument import Instrument
 from ..preflight.requirements import cooling_problem
 from ..safety.shutters import LightCutError
+from .offsets import rough_offset
 from .resolution import ResolvedAcquisition
 from .sequencer import Sequencer
 
@@ -103,8 +102,7 @@ def view(sequencer: Sequencer, acquisition: Acquisition, frames: int, seconds: f
     with suppress(LightCutError), _stopping_after(seconds, sequencer) if frames > 1 else nullcontext():
         sequencer.move_ahead(event)
         instrument.load_target("subject")
-        offset = float(np.median(sequencer.unlit(resolved, resolved.camera_spec.min_exposure_ms).pixels))
-        meter, limits_ms = resolved.meter(offset), resolved.exposure_limits_ms
+        meter, limits_ms = resolved.meter(rough_offset(sequencer, resolved)), resolved.exposure_limits_ms
         exposure = Exposure(meter, limits_ms, probe_ms=resolved.probe_ms, sparing=resolved.fluorescent)
         with closing(sequencer.run(resolved, (event,) * frames, exposure)) as taken:
             for number, frame in enumerate(taken):

@@ -65,6 +65,7 @@ class SampleProcedure(Procedure):
         super().__init__(resolved, instrument)
         self.matches = matches
         self.limits_ms = resolved.exposure_limits_ms
+        self.listed_ms = dict(resolved.listed_ms)
         self.pre_scans = resolved.shares_exposure
         """Whether a pre-scan chooses one exposure for all lines. In a retake, each has its own."""
         self.white: dict[float, float] = {}
@@ -112,6 +113,10 @@ class SampleProcedure(Procedure):
         places = np.linspace(0, len(self.resolved.events), 2 * count + 1)[1::2].astype(int)
         return tuple(self.resolved.events[place] for place in sorted(set(places.tolist()), reverse=True))
 
+    def limits_at(self, event: Event) -> tuple[float, float]:
+        listed_ms = self.listed_ms.get(event.band)
+        return (listed_ms, listed_ms) if listed_ms else self.limits_ms
+
     def continue_from(self, stored: list[FrameHeader], retake: set[int] | None) -> None:
         """Leaves the events to retake or, without any, those that are not stored yet."""
         indices = {*range(len(self.events))} - {each.index for each in stored} if retake is None else retake
@@ -138,20 +143,28 @@ class SampleProcedure(Procedure):
                 pass
             limits = pre_scan.exposure_ms, pre_scan.exposure_ms
         white = {} if resolved.shares_exposure else self.white
-        exposure = Exposure(meter, limits, white, self._earlier, resolved.probe_ms, resolved.fluorescent)
+        exposure = Exposure(
+            meter, limits, white, self._earlier, resolved.probe_ms, resolved.fluorescent, self.listed_ms
+        )
         whole = len(self.events) == len(resolved.events)
         is_a_tail = self.events == resolved.events[-len(self.events) :]
         predictor = PREDICTORS[resolved.image.frame_axes](white, self._earlier)
         monitor = LightMonitor(sequencer, resolved, self.dark, predictor, ambient_checked=True)
-        with closing(monitor.run(self.events, exposure, triggered=is_a_tail)) as frames:
+        with closing(monitor.run(self.events, exposure, resolved.acquisition.average, is_a_tail)) as frames:
             yield from self._lit(frames, sequencer)
-        if resolved.acquisition.bands and limits[0] < limits[1] and whole and self._remembers:
+        if (
+            resolved.acquisition.bands
+            and limits[0] < limits[1]
+            and not self.listed_ms
+            and whole
+            and self._remembers
+        ):
             with suppress(OSError):
                 self._spectrum_file.parent.mkdir(parents=True, exist_ok=True)
                 self._spectrum_file.write_bytes(_SPECTRUM.dump_json(dict(exposure.spectrum)))
 
     def _expected(self, event: Event) -> tuple[float, float]:
-        shortest, longest = self.limits_ms
+        shortest, longest = self.limits_at(event)
         if event.band not in self.white:
             return longest, AIM if shortest < longest else USUAL_REFLECTANCE
         reflectance = math.exp(self._earlier.get(event.band, math.log(USUAL_REFLECTANCE)))

@@ -3,11 +3,10 @@
 from collections.abc import Generator
 from contextlib import closing
 
-import numpy as np
-
 from ....protocols.frames import Frame
 from ..exposure.auto_exposure import Exposure
 from ..instrument import Instrument
+from .offsets import rough_offset
 from .procedures import Procedure
 from .resolution import ResolvedAcquisition
 from .sequencer import Sequencer
@@ -25,14 +24,22 @@ class RawProcedure(Procedure):
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         resolved, limits_ms = self.resolved, self.resolved.exposure_limits_ms
         sequencer.light_path.watches_lamp = False
-        offset = float(np.median(sequencer.unlit(resolved, resolved.camera_spec.min_exposure_ms).pixels))
+        offset = rough_offset(sequencer, resolved)
 
         def exposure() -> Exposure:
             meter = resolved.meter(offset)
-            return Exposure(meter, limits_ms, probe_ms=resolved.probe_ms, sparing=resolved.fluorescent)
+            return Exposure(
+                meter,
+                limits_ms,
+                probe_ms=resolved.probe_ms,
+                sparing=resolved.fluorescent,
+                listed_ms=resolved.listed_ms,
+            )
 
         if resolved.shares_exposure and limits_ms[0] < limits_ms[1]:
             (first,) = sequencer.run(resolved, self.events[:1], exposure())
             limits_ms = (first.header.requested_exposure_ms or limits_ms[0],) * 2
-        with closing(sequencer.run(resolved, self.events, exposure())) as frames:
+        with closing(
+            sequencer.run(resolved, self.events, exposure(), resolved.acquisition.average)
+        ) as frames:
             yield from frames

@@ -19,8 +19,9 @@ from ..checks.prediction import BandPredictor
 from ..exposure.auto_exposure import DIMMEST_FLUORESCENCE, Exposure
 from ..instrument import Instrument
 from ..preflight import reference_lookup
+from .offsets import unlit_counts
 from .procedures import Procedure, load_dark
-from .resolution import ResolvedAcquisition
+from .resolution import ResolvedAcquisition, sensor_rows
 from .sequencer import Sequencer
 
 # At unit gain. Calibration needs 16, which then holds wherever a quarter of the brightest light falls.
@@ -50,6 +51,8 @@ class LitProcedure(Procedure):
         longest = max(resolved.acquisition.max_exposure_ms, resolved.exposure_limits_ms[1])
         automatic_ms = resolved.camera_spec.min_exposure_ms, longest
         self.limits_ms = resolved.exposure_limits_ms if kind == "blank" else automatic_ms
+        self._planned = resolved
+        """What its dark was taken for."""
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         return self._averaged(sequencer, self._covered(sequencer))
@@ -57,7 +60,13 @@ class LitProcedure(Procedure):
     def _averaged(self, sequencer: Sequencer, covered: np.ndarray) -> Generator[Frame, None, None]:
         resolved, sparing = self.resolved, self.kind == "blank"
         meter = resolved.meter(float(np.median(covered)))
-        exposure = Exposure(meter, self.limits_ms, probe_ms=resolved.probe_ms, sparing=sparing)
+        exposure = Exposure(
+            meter,
+            self.limits_ms,
+            probe_ms=resolved.probe_ms,
+            sparing=sparing,
+            listed_ms=resolved.listed_ms if sparing else None,
+        )
         dark, signals = self._dark(covered), {}
         monitor = LightMonitor(sequencer, resolved, dark, BandPredictor({}, {}), ambient_checked=False)
         sequencer.baselines.clear()  # Each image of a reference stands by itself.
@@ -79,8 +88,7 @@ class LitProcedure(Procedure):
             return averaged(Dark(covered, np.zeros(1)))
 
     def _covered(self, sequencer: Sequencer) -> np.ndarray:
-        frame = sequencer.unlit(self.resolved, self.resolved.camera_spec.min_exposure_ms)
-        return frame.pixels.astype(np.float32)
+        return unlit_counts(sequencer, self.resolved, self._planned)
 
     def _check(self, header: FrameHeader) -> None:
         what = f"The {self.kind} reference{self.events[header.index].at_band} for '{self.image.name}'"
@@ -109,7 +117,7 @@ class WavelengthProcedure(LitProcedure):
         settings = resolved.acquisition.settings.replace(em_gain=1.0)
         lit = resolved.acquisition.replace(lamp=self._spectrograph.line_lamp, wheels={}, settings=settings)
         super().__init__("wavelength", ResolvedAcquisition(lit, instrument), instrument)
-        self.image = _sensor_maps(resolved, 1)
+        self.image, self._planned = _sensor_maps(resolved, 1), resolved
 
     def frames(self, sequencer: Sequencer) -> Generator[Frame, None, None]:
         from ....pipeline.calibration.line_lamp import fit_wavelengths
@@ -122,8 +130,8 @@ class WavelengthProcedure(LitProcedure):
     def _range_nm(self) -> tuple[float, float]:
         """Gives the rough wavelengths at the first and the last row of the crop."""
         settings, rows = self.resolved.acquisition.settings, self.resolved.sensor.shape[0]
-        top = settings.crop[1] if settings.crop else 0
-        centres = (np.array([top, top + rows - 1]) + 0.5) * settings.binning - 0.5
+        centres = sensor_rows(settings, rows)[[0, -1]]
+        assert self._spectrograph.range_nm
         last_row = self._instrument.sensor_shape(self.resolved.camera)[0] - 1
         first, last = np.interp(centres, (0, last_row), self._spectrograph.range_nm).tolist()
         return first, last
@@ -166,8 +174,9 @@ class DarkProcedure(Procedure):
         raise self._sees_light()
 
     def _sees_light(self) -> BandloomError:
+        why = "".join(f" Lamp '{lamp}' has no shutter." for lamp in self._instrument.rig.unshuttered)
         return BandloomError(
-            f"Camera '{self.resolved.camera}' sees light during the dark reference: cover it."
+            f"Camera '{self.resolved.camera}' sees light during the dark reference: cover it.{why}"
         )
 
 

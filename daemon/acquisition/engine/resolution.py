@@ -9,7 +9,7 @@ from ....drivers.interfaces import Sensor
 from ....protocols.data.events import Event, camera_of, expand, fixed_wheels, with_fixed_bands
 from ....protocols.data.image import Bayer, ImageDescription
 from ....protocols.errors import InputError
-from ....protocols.plan import Acquisition
+from ....protocols.plan import Acquisition, CameraSettings
 from ....protocols.rig import CameraSpec, Rig
 from ....protocols.scan import needed_references
 from ..exposure.auto_exposure import PROBE_MS, Meter
@@ -30,10 +30,13 @@ class ResolvedAcquisition:
             self.wheels = fixed_wheels(acquisition, rig)
             """Those that stay still throughout."""
             _check_settings(acquisition, camera, spec)
+            self.listed_ms = _listed_exposures(acquisition, self.events, spec)
+            """By band, where the plan lists an exposure for each."""
         except InputError as error:
             raise InputError(f"'{acquisition.name}': {error}") from None
         self.sensor = sensor = instrument.configure(camera, settings)
         self.lamps = lamps_of(self.events)
+        self.can_close_light = all(rig.lamps[lamp].controller for lamp in self.lamps)
         self.frame_conditions = {
             "camera": f"{camera} ({instrument.cameras[camera].identity})",
             "binning": str(settings.binning),
@@ -66,18 +69,21 @@ class ResolvedAcquisition:
             },
         }
         """What a white or a blank must share with the scan."""
-        self.image = _image(acquisition, rig, spec, sensor)
+        self.image = _image(acquisition, instrument, camera, sensor)
         widths_nm = {event.index: event.channel.width_nm for event in self.events}
         if acquisition.bands and any(widths_nm.values()):
             self.image = self.image.replace(widths_nm=[*widths_nm.values()])
         self.exposure_limits_ms = fixed_ms or spec.min_exposure_ms, fixed_ms or acquisition.max_exposure_ms
+        if self.listed_ms:
+            self.exposure_limits_ms = min(self.listed_ms.values()), max(self.listed_ms.values())
         has_line_lamp = bool(spec.spectrograph and spec.spectrograph.line_lamp)
         self.references = needed_references(acquisition, has_line_lamp)
         self.fluorescent = acquisition.mode == "fluorescence"
         self.shares_exposure = not self.image.band_by_band
         """Whether one reference frame serves all its frames, which then have one exposure too."""
-        self.triggers = spec.triggers_filter and bool(fixed_ms or not spec.discard_after_change)
-        """Whether the camera's pulses can step a device; frames discarded after a change would do so too."""
+        pulses_once = acquisition.average == 1 and bool(fixed_ms or not spec.discard_after_change)
+        self.triggers = spec.triggers_filter and pulses_once
+        """Whether the camera's pulses can step a device; averaged or discarded frames would do so too."""
         self.amplified = settings.em_gain > 1
         self.probe_ms = PROBE_MS / settings.em_gain
         """The first exposure where nothing is known; saturation ages a gain register."""
@@ -146,23 +152,63 @@ def _check_settings(acquisition: Acquisition, camera: str, spec: CameraSpec) -> 
         raise InputError(f"binning would mix the colours of camera '{camera}': leave it at 1.")
 
 
-def _image(acquisition: Acquisition, rig: Rig, spec: CameraSpec, sensor: Sensor) -> ImageDescription:
+def _listed_exposures(
+    acquisition: Acquisition, events: Sequence[Event], spec: CameraSpec
+) -> dict[float, float]:
+    if (listed := acquisition.exposures_ms) is None:
+        return {}
+    for event in events:
+        if event.band not in listed:
+            raise InputError(f"exposures_ms gives no exposure{event.at_band or ', as it takes no bands'}.")
+        if listed[event.band] < spec.min_exposure_ms:
+            raise InputError(
+                f"its exposure{event.at_band} is below the camera's shortest, {spec.min_exposure_ms:g} ms."
+            )
+    return {event.band: listed[event.band] for event in events}
+
+
+def sensor_rows(settings: CameraSettings, count: int) -> np.ndarray:
+    """Gives the middle of each row of a frame, in unbinned rows of the whole sensor."""
+    top = settings.crop[1] if settings.crop else 0
+    return (top + np.arange(count) + 0.5) * settings.binning - 0.5
+
+
+def _tabulated_nm(
+    table: Sequence[tuple[float, float]], camera: str, rows: np.ndarray, sensor_height: int
+) -> tuple[float, ...]:
+    from scipy.interpolate import CubicSpline
+
+    first, last = table[0][0], table[-1][0]
+    if (first, last) != (0, sensor_height - 1):
+        raise InputError(
+            f"The wavelength table of camera '{camera}' runs from row {first:g} to {last:g}, but its sensor "
+            f"has rows 0 to {sensor_height - 1}: give the whole sensor's, unbinned and counted from 0."
+        )
+    return tuple(CubicSpline(*np.transpose(table))(rows).round(3).tolist())
+
+
+def _image(acquisition: Acquisition, instrument: Instrument, camera: str, sensor: Sensor) -> ImageDescription:
+    rig, spec, bands = instrument.rig, instrument.rig.cameras[camera], acquisition.bands
     settings, lines, (rows, columns) = acquisition.settings, acquisition.lines, sensor.shape
     pixel_um = acquisition.pixel_size_um or spec.pixel_size_um
     across_um = along_um = pixel_um and pixel_um * settings.binning
     shape = len(acquisition.bands or (None,)), rows, columns
     if lines and spec.spectrograph:
         shape, along_um = (rows, lines.count, columns), lines.step_um / spec.spectrograph.magnification
+        if table := spec.spectrograph.wavelengths_nm:
+            bands = _tabulated_nm(
+                table, camera, sensor_rows(settings, rows), instrument.sensor_shape(camera)[0]
+            )
     return ImageDescription(
         name=acquisition.name,
         mode=acquisition.mode,
         sweep="lines" if lines else "bands",
         shape=shape,
         dtype=sensor.dtype,
-        wavelengths_nm=acquisition.bands,
+        wavelengths_nm=bands,
         adaptive=acquisition.adaptive,
         pixel_size_um=(along_um, across_um) if along_um and across_um else None,
         saturation=sensor.saturation,
         bayer=spec.bayer and shifted_mosaic(spec.bayer, *(settings.crop or (0, 0))[:2]),
-        white_reflectance=white_reflectance(rig, acquisition, acquisition.bands, shape[0]),
+        white_reflectance=white_reflectance(rig, acquisition, bands, shape[0]),
     )

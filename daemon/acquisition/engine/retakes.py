@@ -101,10 +101,12 @@ class Retakes:
                 if exposure_ms <= least_ms:
                     self._declined[place] = "it clipped at the camera's shortest exposure"
                 shortest = least_ms
+                procedure.listed_ms.pop(event.band, None)
             elif level < LEAST_LEVEL and not resolved.fluorescent:
                 if brightness * most_ms < LEAST_LEVEL:
                     self._declined[place] = f"it would be too dark even at {most_ms:g} ms"
                 longest = most_ms
+                procedure.listed_ms.pop(event.band, None)
         procedure.events = tuple(
             event for event in procedure.events if (procedure.image.name, event.index) not in self._declined
         )

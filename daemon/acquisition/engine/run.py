@@ -209,6 +209,8 @@ class Run:
                 if (each.image.mode, each.image.wavelengths_nm) == (model.mode, model.wavelengths_nm):
                     each.expect(dict(zip(model.wavelengths_nm, model.brightest, strict=True)))
         earlier = dose_so_far(stored.journal.headers, self._images, instrument.rig) if stored else 0.0
+        if stored and (ending := stored.journal.ending):
+            earlier = max(earlier, ending.seconds * instrument.lamps.unshuttered_w_cm2())
         _, (least, _) = estimate(procedures, instrument)
         _refuse(*requirements.dose_problems(earlier + least, instrument))
         instrument.shutters.count_earlier_dose(earlier)

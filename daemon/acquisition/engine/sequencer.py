@@ -76,10 +76,11 @@ class Sequencer:
         """Gives a well-exposed frame for each event, or the mean of several. Closes the light as it ends."""
         with self._sequence(resolved, events, triggered):
             for event, following in zip_longest(events, events[1:]):
-                frame = self._expose_well(resolved, event, exposure, following if averaged == 1 else event)
-                if averaged > 1:
-                    frame = self._average(resolved, event, frame, averaged)
-                    self._end_light(event, following)
+                if averaged == 1:
+                    yield self._expose_well(resolved, event, exposure, following)
+                    continue
+                frame = self._average(resolved, event, exposure, averaged)
+                self._end_light(event, following)
                 yield frame
 
     def expose(
@@ -171,11 +172,14 @@ class Sequencer:
             metered = {"level": reading.level, "clipped": reading.clipped, "glare": reading.glare}
             return Frame(frame.header.model_copy(update=metered), frame.pixels)
 
-    def _average(self, resolved: ResolvedAcquisition, event: Event, first: Frame, count: int) -> Frame:
+    def _average(self, resolved: ResolvedAcquisition, event: Event, exposure: Exposer, count: int) -> Frame:
+        first, pauses = self._expose_well(resolved, event, exposure, event), self.pauses
         requested_ms = first.header.requested_exposure_ms
         assert requested_ms
         others = (self._expose(resolved, event, requested_ms, event) for _ in range(count - 1))
         stack = np.stack([first.pixels, *(frame.pixels for frame in others)])
+        if self.pauses != pauses:  # The subject has moved meanwhile.
+            return self._average(resolved, event, exposure, count)
         mean = np.rint(stack.mean(axis=0, dtype=np.float32)).astype(stack.dtype)
         # A pixel that clipped in any frame has no true mean.
         peak = stack.max(axis=0)

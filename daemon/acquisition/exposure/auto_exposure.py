@@ -102,8 +102,10 @@ class Exposure:
         earlier: Spectrum | None = None,
         probe_ms: float = PROBE_MS,
         sparing: bool = False,
+        listed_ms: Mapping[float, float] | None = None,
     ) -> None:
-        """Equal limits fix the exposure. `white` is the target's brightness by band, where there is one."""
+        """Equal limits fix the exposure, as `listed_ms` does by band. `white` is the target's brightness."""
+        self._listed_ms = listed_ms or {}
         self._meter = meter
         self._limits_ms = limits_ms
         self._white = white or {}
@@ -131,8 +133,8 @@ class Exposure:
 
     def choose(self, band: float) -> float:
         shortest, longest = self._limits_ms
-        if shortest == longest:
-            return shortest
+        if shortest == longest or band in self._listed_ms:
+            return self._listed_ms.get(band, shortest)
         return min(max(self._correction_ms or self._predict(band), shortest), longest)
 
     def judge(self, band: float, pixels: np.ndarray, exposure_ms: float) -> tuple[MeterReading, bool]:
@@ -142,7 +144,8 @@ class Exposure:
             self._meter.find_highlights(pixels, self._white[band] * exposure_ms)
         reading = self._meter.read(pixels)
         self._attempts += 1
-        if not (self._is_good_enough(reading.level, asked_ms) or self._attempts >= MOST_ATTEMPTS):
+        is_final = band in self._listed_ms or self._attempts >= MOST_ATTEMPTS
+        if not (is_final or self._is_good_enough(reading.level, asked_ms)):
             self._correction_ms = self._correct(band, reading, exposure_ms)
             return reading, False
         self._seen[band] = math.log(max(reading.level, 1e-3) / exposure_ms / self._white.get(band, 1.0))

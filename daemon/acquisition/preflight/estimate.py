@@ -71,8 +71,8 @@ def estimate(
         pace = measured or Pace(readout_s, readout_s)
         lamp_checks_s |= dict.fromkeys(resolved.lamps, pace.lone_frame)
         shortest, longest = procedure.limits_ms
-        exposures = np.array([1.0, 1.0])
-        if shortest < longest and not procedure.pre_scanned:
+        exposures, further = np.array([1.0, 1.0]), resolved.acquisition.average - 1
+        if shortest < longest and not (procedure.pre_scanned or procedure.listed_ms):
             exposures[1] = MOST_EXPOSURES_A_BAND + 2 / len(procedure.events)
         if len(procedure.events) == 1:  # It is exposed again, after a background frame.
             exposures += (0.25, 1.0)
@@ -80,7 +80,8 @@ def estimate(
         for event in (*procedure.pre_scanned, *procedure.events):
             white_ms = AIM / procedure.white[event.band] if event.band in procedure.white else None
             span_ms = (white_ms / 2, white_ms / DARKEST_SUBJECT) if white_ms else (shortest, longest)
-            lit_s = exposures * (np.clip(span_ms, shortest, longest) / 1000 + pace.between_frames)
+            exposure_s = np.clip(span_ms, *procedure.limits_at(event)) / 1000
+            lit_s = exposures * (exposure_s + pace.between_frames) + further * (exposure_s + readout_s)
             lit_s += (exposures - 1) * pace.lone_frame
             seconds += lit_s
             dose += lit_s * _watts_cm2(rig, event.channel.lamp)
@@ -94,6 +95,9 @@ def estimate(
             background_s = np.minimum(procedure.limits_ms, LONGEST_BACKGROUND_MS) / 1000 + untriggered_s
             seconds += 2 * len(background_events(resolved, rig)) * background_s  # Before and after.
     seconds += sum(lamp_checks_s.values())
+    dose = np.maximum(
+        dose, seconds * sum(_watts_cm2(rig, lamp) for lamp in rig.unshuttered if lamp in lamp_checks_s)
+    )
     return (float(seconds[0]), float(seconds[1])), (float(dose[0]), float(dose[1]))
 
 
@@ -105,8 +109,12 @@ def ambient_checked(procedures: Sequence[SampleProcedure]) -> list[SampleProcedu
 
 def dose_so_far(stored: Iterable[FrameHeader], procedures: Sequence[SampleProcedure], rig: Rig) -> float:
     readouts_ms = {each.image.name: each.resolved.camera_spec.readout_ms for each in procedures}
+    averaged = {each.image.name: each.resolved.acquisition.average for each in procedures}
     return sum(
-        ((header.exposure_ms or 0) + readouts_ms[header.acquisition]) / 1000 * _watts_cm2(rig, header.lamp)
+        averaged[header.acquisition]
+        * ((header.exposure_ms or 0) + readouts_ms[header.acquisition])
+        / 1000
+        * _watts_cm2(rig, header.lamp)
         for header in stored
     )
 

@@ -22,6 +22,10 @@ def device_problems(
     for lamp in lamps_of(events) if lamps else ():
         if problem := instrument.lamps.unready(lamp, warm=True):
             yield problem
+    for lamp in instrument.rig.unshuttered:
+        others = [other for other in lamps_of(events) if other != lamp]
+        if instrument.lamps.is_lit(lamp) and others:
+            yield f"Lamp '{lamp}' has no shutter, and would add to the light of '{others[0]}': put it out."
     for resolved in {procedure.resolved.camera: procedure.resolved for procedure in procedures}.values():
         if problem := cooling_problem(resolved, instrument):
             yield problem

@@ -14,6 +14,7 @@ from ....drivers.interfaces import Lamp
 from ....protocols.base import FrozenModel
 from ....protocols.errors import DamagedError, DeviceError, InputError
 from ....protocols.rig import LampSpec
+from ....protocols.rpc.status import Light
 from ....protocols.scan import Uptime
 from ....store.files import write_durably
 from ..preflight.ages import recall, steady_time, uptime_at
@@ -85,6 +86,8 @@ class Lamps:
         self._supplies = supplies
         self._home = home
         self._sensing: set[str] = set()
+        self._light: dict[str, Light] = {}
+        """Whether each was last found lit, out, or neither for sure."""
         self._outputs: dict[str, Mapping[str, float]] = {}
 
     @cached_property
@@ -113,7 +116,15 @@ class Lamps:
             self.book.note(lamp, lit_at=now)
         elif record.lit_at is not None and now - record.seen_at > NOTE_EVERY_S:
             self.book.note(lamp)
-        return self.book[lamp].lit_at is not None
+        is_lit = self.book[lamp].lit_at is not None
+        is_out = told is False or self._light.get(lamp) == "closed"
+        self._light[lamp] = "open" if is_lit else "closed" if is_out else "unknown"
+        return is_lit
+
+    def unshuttered_w_cm2(self) -> float:
+        """Gives the irradiance of the lit lamps that no shutter stops, from any thread."""
+        lit = (self._specs[lamp] for lamp, light in self._light.copy().items() if light == "open")
+        return sum(spec.irradiance_mw_cm2 or 0 for spec in lit if spec.controller is None) / 1000
 
     def watch(self) -> None:
         """Polls the lit lamps during a long job, so that none counts as unwatched."""
@@ -178,6 +189,7 @@ class Lamps:
             self._supplies[lamp].switch(False)
         if self.book[lamp].lit_at is not None:
             self.went_out(lamp)
+        self._light[lamp] = "closed"
 
     def vouch(self, lamp: str, minutes: float) -> None:
         """Records the operator's word that it has been lit this long, as when lit before the daemon."""
@@ -196,6 +208,7 @@ class Lamps:
         hours = self._hours(lamp)
         return {
             **told,
+            **({} if self._specs[lamp].controller else {"light": self._light[lamp]}),
             "on": on,
             "by_hand": self._specs[lamp].driver == "manual",
             "warm_up_left_s": math.ceil(self._warm_up_left_s(lamp)),

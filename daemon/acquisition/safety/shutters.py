@@ -56,6 +56,7 @@ class Shutters:
         controllers: Mapping[str, ShutterController],
         on_change: Callable[[Light], None],
         home: Path,
+        unshuttered_w_cm2: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self.stuck: StuckShutter | None = None
         self._stuck_file = home / "stuck-shutter.json"
@@ -77,6 +78,8 @@ class Shutters:
         """Changes with each `hold`: a frame across which it changed may have lost light."""
         self._dose = 0.0, 0.0, 0.0
         """J/cm² up to a `time.perf_counter()`, that time, and W/cm² since."""
+        self._unshuttered_w_cm2 = unshuttered_w_cm2
+        self._job_started = time.perf_counter()
         self._moving = threading.RLock()
 
     @property
@@ -105,18 +108,20 @@ class Shutters:
 
     def open(self, lamp: str) -> None:
         spec = self._rig.lamps[lamp]
-        shutter = spec.controller, spec.shutter
         with self._moving:
             self.check()
             if self._held:
                 return
             if self.stuck:
                 raise BandloomError(self.stuck.message)
+            if spec.controller is None:
+                return self.close()
+            shutter = spec.controller, spec.shutter
             if self._maybe_open == {shutter} and self.light == "open":
                 return
             self.close()
             self._maybe_open.add(shutter)
-            self._dose = self.dose_j_cm2, time.perf_counter(), (spec.irradiance_mw_cm2 or 0) / 1000
+            self._dose = self._shuttered_j_cm2, time.perf_counter(), (spec.irradiance_mw_cm2 or 0) / 1000
             self._set("unknown")
             self._controllers[spec.controller].set_shutter(spec.shutter, True)
             self._set("open")
@@ -184,10 +189,16 @@ class Shutters:
         self._asleep_s, self._failure = seconds_asleep(), None
         self._overdosed = False
         self._dose = 0.0, time.perf_counter(), self._dose[2]
+        self._job_started = time.perf_counter()
         self.is_cut = False
 
     def check(self) -> None:
         """Raises if the light was cut. A frame that passes this after its exposure was lit throughout."""
+        if self._overdosed and self._unshuttered_w_cm2():
+            raise BandloomError(
+                f"The dose limit, {self._rig.safety.max_dose_j_cm2:g} J/cm² (safety.max_dose_j_cm2), "
+                "is reached, and a lamp with no shutter is still shining: block it or put it out now."
+            )
         if self._overdosed:
             raise BandloomError(
                 f"The light was closed at the dose limit, {self._rig.safety.max_dose_j_cm2:g} J/cm² "
@@ -205,6 +216,10 @@ class Shutters:
 
     @property
     def dose_j_cm2(self) -> float:
+        return self._shuttered_j_cm2 + self._unshuttered_w_cm2() * (time.perf_counter() - self._job_started)
+
+    @property
+    def _shuttered_j_cm2(self) -> float:
         dose, since, irradiance = self._dose
         return dose + irradiance * (time.perf_counter() - since)
 
@@ -214,7 +229,7 @@ class Shutters:
     def enforce_dose(self, ahead_s: float) -> None:
         """Cuts the light, from any thread, if that much more of it would pass the limit."""
         # No cut would end the light of a stuck shutter.
-        irradiance = 0.0 if self.stuck else self._dose[2]
+        irradiance = 0.0 if self.stuck else self._dose[2] + self._unshuttered_w_cm2()
         if irradiance and self.dose_j_cm2 + irradiance * ahead_s > self._rig.safety.max_dose_j_cm2:
             self._overdosed = True
             self.cut()
@@ -223,7 +238,7 @@ class Shutters:
         self._changes += 1
         if light == "closed":
             shining = self._rig.lamps[self.stuck.lamp].irradiance_mw_cm2 if self.stuck else None
-            self._dose = self.dose_j_cm2, time.perf_counter(), (shining or 0) / 1000
+            self._dose = self._shuttered_j_cm2, time.perf_counter(), (shining or 0) / 1000
         self._confirmed = light
         self._on_change(self.light)
 

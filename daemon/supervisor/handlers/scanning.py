@@ -33,7 +33,7 @@ def status(services: Services, command: commands.GetStatus, call: Call) -> Statu
     return Status(
         state=state,
         frames_stored=job.frames_stored if job else 0,
-        light=watchdog.light,
+        light=watchdog.light_on_subject,
         rig=services.rig.name,
         job=job,
         queued=len(services.queue),
@@ -194,4 +194,5 @@ def _viewed(services: Services, choice: ViewChoice) -> Acquisition:
     covering = [each for each in named if nm and each.bands and min(each.bands) <= nm <= max(each.bands)]
     acquisition = (covering or named)[0]
     bands = (nm,) if nm else acquisition.bands and acquisition.bands[:1]
-    return acquisition.replace(bands=bands, exposure_ms=choice.exposure_ms or acquisition.exposure_ms)
+    planned_ms = (acquisition.exposures_ms or {}).get(bands[0] if bands else 0, acquisition.exposure_ms)
+    return acquisition.replace(bands=bands, exposure_ms=choice.exposure_ms or planned_ms, exposures_ms=None)
