@@ -243,3 +243,8 @@ def test_a_late_exposure_fails_until_the_measured_margin_is_pasted(timed):
     assert found["camera:overlap-margin"].figures["exposing_after_snap_ms"] == pytest.approx(20, abs=5)
     assert lines["cameras"]["camera"]["overlap_margin_ms"] >= 20
     assert found["camera:readout"].figures == {"readout_ms": pytest.approx(60, abs=15), "early_snap": True}
+
+
+def test_a_wheel_s_bands_are_proved_by_their_light():
+    with bench(rig="wheel") as ready:
+        assert len(having("passed", run(ready, "frames", "wheels", "bands"))) == 3
