@@ -145,7 +145,8 @@ class Assess(Stage):
 def judge_scan(description: ScanDescription, findings: Sequence[Finding], missing_frames: int) -> Quality:
     """The worst of the scan's images, of how they align, and of its map."""
     between = (_judge_alignment(description, *each) for each in Alignment.among(findings).items())
-    quality = judge_images(findings, *filter(None, between))
+    raw = Quality(verdict="doubtful", problems=("raw counts: no references, no checks of the light",))
+    quality = judge_images(findings, *filter(None, between), *([raw] if description.raw else []))
     if not missing_frames:
         return quality
     problems = (f"{missing_frames} of {description.frame_count} frames are missing", *quality.problems)
