@@ -14,6 +14,8 @@ from ..instrument import Instrument
 from .ages import recall, steady_time
 
 # A supply's measured power wanders a little; beyond this, someone has turned its knob.
+# As references of 0.2.0 name a setting of the simulated IIDC camera.
+RENAMED: dict[tuple[str, str | None], str] = {("Video mode", "Y16"): "[f7-m0] 1032x778 Mono16"}
 WATTS_TOLERANCE = 0.02
 # Those taken band by band, under the scan's own light.
 LIT_KINDS = ("white", "blank", "flat")
@@ -102,7 +104,7 @@ def _check_conditions(taken: dict[str, str], wanted: dict[str, str]) -> None:
         wanders = field.startswith("watts of") and field in taken
         if wanders and math.isclose(float(taken[field]), float(value), rel_tol=WATTS_TOLERANCE):
             continue
-        if taken.get(field) != value:
+        if RENAMED.get((field, taken.get(field)), taken.get(field)) != value:
             raise InputError(f"its {field} was {taken.get(field, 'not set')} and is now {value}")
 
 
