@@ -42,6 +42,7 @@ BENCHMARKS = {
     "train": "benchmarks.train",
     "analyses": "benchmarks.analyses",
     "accuracy": "benchmarks.accuracy",
+    "light": "benchmarks.light",
     "validation": "benchmarks.validation",
 }
 
