@@ -21,6 +21,7 @@ BENCHMARKS = {
     "adaptive": "benchmarks.scans.adaptive",
     "interfaces": "benchmarks.interfaces",
     "kills": "benchmarks.drills.kills",
+    "fixed-bands": "benchmarks.drills.fixed_bands",
     "endings": "benchmarks.drills.endings",
     "settling": "benchmarks.drills.settling",
     "subscribers": "benchmarks.drills.subscribers",

@@ -224,6 +224,8 @@ def reference(
     choice = options.plan_choice(plan, bands)
     with connect() as client:
         manual = "holder" not in client.status().devices
+        if manual and kind == Kind.dark and (lamps := client.rig().unshuttered):
+            note(f"Lamp '{lamps[0]}' has no shutter. {PREPARATIONS['dark'][0]}")
         if manual and sys.stdin.isatty() and not yes:
             typer.confirm(PREPARATIONS[kind.value][1], abort=True, err=True)
         job = client.start_reference(kind.value, choice.plan, bands=choice.bands, model=model)

@@ -81,6 +81,8 @@ def timed():
         "dual-lctf": lambda: sound("dual-lctf", triggered=True),
         "pushbroom": lambda: sound("pushbroom", stage="optosigma"),
         "widefield": lambda: sound("widefield"),
+        "wheel": lambda: sound("wheel"),
+        "led": lambda: sound("led"),
     }  # fmt: skip
     with ThreadPoolExecutor(len(jobs)) as pool:
         yield {name: pool.submit(job) for name, job in jobs.items()}
@@ -219,10 +221,10 @@ def test_a_slow_line_and_an_adapters_latency_are_pointed_out():
     assert "USB adapter" in result.advice[1]
 
 
-@pytest.mark.parametrize("rig", ["lctf", "dual-lctf", "pushbroom", "widefield"])
+@pytest.mark.parametrize("rig", ["lctf", "dual-lctf", "pushbroom", "widefield", "wheel", "led"])
 def test_a_sound_rig_passes_without_em_gain_and_is_left_dark(timed, rig):
     results, open_shutters, exposures = timed[rig].result()
-    assert len(results) > 15
+    assert len(results) > (10 if rig == "wheel" else 15)
     assert {name: each.message for name, each in results.items() if each.outcome != "passed"} == {}
     assert not open_shutters
     assert {each.em_gain for each in exposures} == {1}
