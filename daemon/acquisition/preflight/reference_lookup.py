@@ -13,9 +13,9 @@ from ..engine.resolution import ResolvedAcquisition
 from ..instrument import Instrument
 from .ages import recall, steady_time
 
-# A supply's measured power wanders a little; beyond this, someone has turned its knob.
 # As references of 0.2.0 name a setting of the simulated IIDC camera.
 RENAMED: dict[tuple[str, str | None], str] = {("Video mode", "Y16"): "[f7-m0] 1032x778 Mono16"}
+# A supply's measured power wanders a little; beyond this, someone has turned its knob.
 WATTS_TOLERANCE = 0.02
 # Those taken band by band, under the scan's own light.
 LIT_KINDS = ("white", "blank", "flat")
