@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ...pipeline.classification.illumination import USUAL_GAIN_ERROR
 from ...pipeline.classification.networks import Network, OnnxPredictor, as_input, calibrated_values
 from ...protocols.errors import InputError
 from ...protocols.models.graphs import GRAPH, checked_graph
 from ...protocols.models.hyperparameters import MAX_PATCH, OnnxHyperparameters
 from ...store.model import MAX_MODEL_BYTES
-from ..training.fitting import fit_screen
+from ..training.fitting import fit_screen, shrunk
 from ..training.patches import Patch, PixelSample
 from ..validation.model_selection import Fitted, Learned
 from .conversion import check_estimator, name_of, to_graph, try_converting, unfrozen
@@ -131,8 +132,12 @@ def _spectra(patches: Sequence[Patch], pixels: PixelSample) -> np.ndarray:
 def _arrays(
     graph: bytes, task: TrainingTask, patches: Sequence[Patch], pixels: PixelSample
 ) -> dict[str, np.ndarray]:
+    # A change of light is corrected only where that leaves the classes apart, along these axes.
+    within = shrunk(pixels.within_classes + USUAL_GAIN_ERROR**2 * np.eye(task.bands.band_count))
+    axes = np.linalg.solve(within, (pixels.means - pixels.means.mean(axis=0)).T).T
     arrays = fit_screen(pixels, _spectra(patches, pixels).T) | {
         "class_values": task.classes,
+        "class_axes": axes,
         "sharpness": [1],
         "class_offsets": np.zeros(len(task.classes)),
     }

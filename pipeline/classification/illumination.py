@@ -50,6 +50,7 @@ class TissueVariation(NamedTuple):
         shares = np.square(scaled).sum(axis=1).clip(1e-12, 1 - 1e-7)
         variances = USUAL_GAIN_ERROR**2 * shares / (1 - shares)
         axes = arrays["median_axes"] @ features if "median_axes" in arrays else features[:0]
+        axes = arrays.get("class_axes", axes)
         noise = float(variances.min())
         return cls(scaled / np.sqrt(shares)[:, None], variances - noise, noise, axes[:, order])
 

@@ -150,6 +150,7 @@ class OnnxHyperparameters(FrozenModel):
             "projection": (NOVELTY_COMPONENTS, bands),
             "usual_variation": (min(bands, MAX_FEATURES), bands),
             "class_values": (classes,),
+            "class_axes": (classes, bands),
             GRAPH: (length(GRAPH),),
         }
 
