@@ -63,10 +63,10 @@ def mixed(
 
     NaN spreads only to the values that it has a share in. Only frames that are still needed are held.
     """
-    from scipy.sparse import eye_array
+    from scipy.sparse import csr_array, eye_array
 
     scanned = image.locate(0, 1)[0]
-    across = weights[scanned] if scanned in weights else eye_array(image.frame_count, format="csr")
+    across = weights[scanned] if scanned in weights else csr_array(eye_array(image.frame_count))
     sources = np.split(across.indices, across.indptr[1:-1])
     shares = np.split(across.data.astype(np.float32), across.indptr[1:-1])
     last_use = {int(source): index for index, own in enumerate(sources) for source in own}

@@ -208,7 +208,7 @@ def _draw_scale_bar(axes: Axes, cube: Cube) -> None:
     )
     metric = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} \N{MICRO SIGN}m"
     label = metric if size_um else f"{length:g} px"
-    thickness = cube.shape[1] / 100
+    thickness: Any = cube.shape[1] / 100
     bar = AnchoredSizeBar(
         axes.transData, length / step, label, "lower right", 0.3, 0.5, 3, size_vertical=thickness
     )

@@ -124,7 +124,7 @@ def measure_study(
         for entry, day, facts, values in zip(study.entries, days, own, measured, strict=True)
     ]
     order = {subject: place for place, subject in enumerate(study.subjects)}
-    rows.sort(key=lambda row: (order[row["subject"]], row["day"]))
+    rows.sort(key=lambda row: (order[str(row["subject"])], row["day"]))
     plotted = (name for name in names if name in SIZES or name.startswith("mean_"))
     return Timeline(rows, [name for name in plotted if any(row[name] is not None for row in rows)])
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -43,7 +43,7 @@ def try_converting(estimator: Any, bands: int, classes: list[int]) -> None:
     trial = None
     # If it cannot be fitted to so few, the real fit decides.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        trial = clone(estimator).fit(spectra, target)
+        trial = cast(Any, clone(estimator)).fit(spectra, target)
     if trial is not None:
         to_graph(unfrozen(trial), bands)
 
@@ -53,7 +53,8 @@ def to_graph(fitted: Any, bands: int) -> bytes:
         return _converted(fitted, bands)
     except Exception as error:  # Converters raise all kinds.
         reason, culprit = str(error).strip().split("\n")[0][:200].rstrip("."), fitted
-    for count, (_, culprit) in enumerate(fitted.steps if isinstance(fitted, Pipeline) else (), 1):
+    steps: list[Any] = fitted.steps if isinstance(fitted, Pipeline) else []
+    for count, (_, culprit) in enumerate(steps, 1):
         try:
             _converted(fitted[:count], bands)
         except Exception:

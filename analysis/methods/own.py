@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -147,7 +147,7 @@ def _arrays(
 
 def _seeded(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which every step that has no seed of its own has this one."""
-    fresh = clone(estimator)
+    fresh = cast(Any, clone(estimator))
     unset = [k for k, value in fresh.get_params().items() if k.endswith("random_state") and value is None]
     return fresh.set_params(**dict.fromkeys(unset, seed)) if unset else fresh
 

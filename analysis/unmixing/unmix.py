@@ -51,7 +51,7 @@ class Components:
         """Rebuilds the cube that was unmixed without some components, given by name or by number from 0."""
         cube = as_cube(frame_source(cube))
         if (self.spectra.shape[1], *self.maps.shape[1:]) != cube.shape:
-            raise InputError(f"To rebuild {cube.name}, unmix that same cube with `halve=False`.")
+            raise InputError(f"To rebuild {cube.name}, unmix that same cube at full size, not halved.")
         places = {str(n): n for n in range(len(self.names))} | {name: n for n, name in enumerate(self.names)}
         if unknown := [each for each in components if str(each) not in places]:
             raise InputError(f"There is no component '{unknown[0]}'; there are {', '.join(self.names)}.")

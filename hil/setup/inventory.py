@@ -79,10 +79,12 @@ def band_in(label: str) -> dict[str, float] | None:
 def in_configuration(config: Configuration) -> list[Part]:
     """Loads adapters, to ask for their devices' types, but no device."""
     shared, parts = SharedCore(config), []
-    chosen = {label: role for key, role in CHOSEN_AS.items() if (label := config.roles.get(key))}
+    chosen: dict[str, Role] = {
+        label: role for key, role in CHOSEN_AS.items() if (label := config.roles.get(key))
+    }
     settings = [each for presets in config.groups.values() for preset in presets.values() for each in preset]
     for label, entry in config.devices.items():
-        role = chosen.get(label) or ("wheel" if entry.labels else None)
+        role: Role | None = chosen.get(label) or ("wheel" if entry.labels else None)
         with suppress(BandloomError):  # Then it is off, or for `doctor` to explain.
             role = role or KINDS.get(shared.kind(label))
         named = [*(name for name, _ in entry.settings), *(name for on, name, _ in settings if on == label)]

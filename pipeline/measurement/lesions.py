@@ -98,7 +98,7 @@ def find_lesions(
             "area_px": area,
             "area_mm2": ruler.area(area),
             "longest_mm": ruler.longest(boundary),
-            "untrimmed_area_mm2": ruler.area(np.count_nonzero(piece.inside)),
+            "untrimmed_area_mm2": ruler.area(int(np.count_nonzero(piece.inside))),
             "untrimmed_longest_mm": ruler.longest(piece.boundary()),
             "edge_mm": ruler.to_edge(body),
             "cut_off": body.of(unseen).any().item(),
@@ -200,7 +200,8 @@ def _bodies(piece: Patch, least: int) -> tuple[list[Patch], list[int]]:
     depth = _distance_from(~solid)
     radius = STRAND_WIDTH * float(depth.max())
     beyond = _distance_from(depth > radius)[1:-1, 1:-1] - radius
-    count, parts = cv2.connectedComponents((piece.inside & (beyond > 0.5)).view(np.uint8))
+    count, numbered = cv2.connectedComponents((piece.inside & (beyond > 0.5)).view(np.uint8))
+    parts = np.asarray(numbered, np.int32)
     # The disc misses corners and ragged edges too, but those are neither long nor slender.
     reach, areas = np.zeros(count), np.bincount(parts.ravel())
     np.maximum.at(reach, parts[parts > 0], beyond[parts > 0])

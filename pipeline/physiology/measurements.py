@@ -31,7 +31,7 @@ def measure(
     nm, sites = np.array([np.mean(band.centres_nm) for band in bands]), len(spectra)
     for reach_nm, size in DISCREPANCIES:
         seen *= np.exp(size * random.exponential(1, sites) * _smooth_curves(nm, reach_nm, sites, random))
-    level = np.exp(random.uniform(*np.log(noise), sites))
+    level = np.exp(random.uniform(np.log(noise[0]), np.log(noise[1]), sites))
     # From even exposure of every band, through shot noise, to read noise.
     darkness = (seen.mean(0) / seen) ** (random.random(sites, np.float32) ** 2)
     averaged = np.array([[len(band.centres_nm) ** -0.5] for band in bands])

@@ -83,7 +83,8 @@ class FieldTracker:
                 return rigid
         self.has_deformed = True
         self._remember(band, fit, fit.coefficients)
-        left = cv2.remap(left, *self._among_patches, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        x, y = self._among_patches
+        left = cv2.remap(left, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         values = np.concatenate([shifts, left[None]], dtype=np.float32)
         return Placement(as_affine(transform), Field(values, self._reduction, self._tolerance_px))
 

@@ -11,7 +11,7 @@ Word = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
 
 class ScanNotes(FrozenModel):
-    notes: tuple[Text, ...] = Field((), max_length=100)
+    notes: tuple[Text, ...] = Field(default=(), max_length=100)
     fields: dict[Word, Text] = Field(default_factory=dict, max_length=100)
     subject: Word | None = None
     """The corrected name, which takes the place of the one that it was taken under."""

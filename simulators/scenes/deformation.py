@@ -42,12 +42,13 @@ def true_field(pose: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     rest = _pixel_places(shifts)
     places = posed = cv2.transform(rest, pose)
     for _ in range(5):
-        places = posed + cv2.remap(shifts, *cv2.split(places), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        x, y = cv2.split(places)
+        places = posed + cv2.remap(shifts, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     return places - rest
 
 
 def _pixel_places(image: np.ndarray) -> np.ndarray:
-    return np.dstack(np.indices(image.shape[:2], np.float32)[::-1])
+    return np.dstack(list(np.indices(image.shape[:2], np.float32)[::-1]))
 
 
 def _waves(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

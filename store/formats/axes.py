@@ -188,7 +188,7 @@ class Selection:
         return source
 
     def _source(self, axes: str, dtype: np.dtype, read: Callable[[Window], np.ndarray]) -> ArraySource:
-        check_size(self.path, *(self.sizes[letter] for letter in "byx"), dtype.itemsize)
+        check_size(self.path, self.sizes["b"], self.sizes["y"], self.sizes["x"], dtype.itemsize)
         shape = tuple(self.sizes[letter] for letter in axes)
         return ArraySource(shape, axes, dtype, read, further=self.further, unchosen=self.unchosen)
 

@@ -101,7 +101,7 @@ def _one_cube(path: Path, files: list[Path], hints: Hints) -> tuple[list[Path], 
         counting = [columns[at] for at in distinct if at in (spectral or rising)]
         select(path, "byx", (len(files), 1, 1), hints)
         return [files[at] for at in order], {}, _check_gaps(path, counting, files, hints)
-    axes = {counts[at]: columns[at] for at in reversed(columns) if counts[at]}
+    axes = {name: columns[at] for at in reversed(columns) if (name := counts[at])}
     ticks = {name: sorted(set(column)) for name, column in axes.items()}
     places = {
         tuple(ticks[name].index(axes[name][at]) for name in axes): file for at, file in enumerate(files)

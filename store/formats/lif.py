@@ -31,7 +31,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
                 "If the scan was stopped early, export it from LAS X as TIFF."
             )
         dims, coordinates = image.dims, image.coords
-        names = [AXES.get(each, each.lower()) for each in dims]
+        names = [AXES.get(each) or str(each).lower() for each in dims]
         if "b" not in names:
             names = ["b" if each == "excitation" else each for each in names]
         selection = select(

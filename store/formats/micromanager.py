@@ -20,6 +20,6 @@ def files_read(path: Path) -> list[Path]:
 def read(path: Path, hints: Hints) -> ArraySource:
     first = {file.name.partition("_MMStack")[0]: file for file in reversed(files_read(path))}
     if len(first) == 1:
-        return tiff.read(*first.values(), hints)
+        return tiff.read(next(iter(first.values())), hints)
     name = choose(path, sorted(first), hints.variable, "acquisition")
     return tiff.read(first[name], replace(hints, variable=None))

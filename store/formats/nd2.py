@@ -35,7 +35,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
         numbers = np.arange(math.prod(loops)).reshape(loops)[index[:-3]]
         # It is mapped anew each time, so that the pages read do not pile up in memory.
         with nd2.ND2File(path) as file:
-            parts = [_part(file, number, frame, index[-3:]) for number in numbers.flat]
+            parts = [_part(file, int(number), frame, index[-3:]) for number in numbers.flat]
         return np.reshape(parts, (*numbers.shape, *parts[0].shape))
 
     selection = select(path, stack_axes(names, shape, hints) if hints.axes else names, shape, hints)

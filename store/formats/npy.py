@@ -82,4 +82,8 @@ class _Packed:
             with zipfile.ZipFile(self._path) as archive:
                 self._file = archive.open(self._entry)
         self._file.seek(start)
-        return np.frombuffer(self._file.read(shape[0] * step), self._dtype).reshape(shape)[index].copy()
+        return (
+            np.frombuffer(self._file.read(math.prod(shape) * self._dtype.itemsize), self._dtype)
+            .reshape(shape)[index]
+            .copy()
+        )

@@ -27,8 +27,9 @@ NM_TIMES_UNIT = {"wavenumber": 1e7, "cm-1": 1e7, "1/cm": 1e7, "ghz": 299_792_458
 AGREEMENT_NM = 1.0
 _NUMBER, _UNIT = r"(\d+(?:[.,]\d+)?)", r"(?:nm|nanomet(?:er|re)s?|[uµμ]m)"
 _WITH_UNIT = re.compile(rf"{_NUMBER}[ _-]?({_UNIT})(?![a-z])", re.IGNORECASE)
+_DASHES = "-_~\N{EN DASH}\N{EM DASH}"
 _RANGE = re.compile(
-    rf"{_NUMBER} ?{_UNIT}?[ _]?(?:[-_~\N{{EN DASH}}\N{{EM DASH}}]|to|\.\.)[ _]?{_WITH_UNIT.pattern}",
+    rf"{_NUMBER} ?{_UNIT}?[ _]?(?:[{_DASHES}]|to|\.\.)[ _]?{_WITH_UNIT.pattern}",
     re.IGNORECASE,
 )
 # The width in a filter's name: 525/50 nm, or 550 +/- 10 nm.

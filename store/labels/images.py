@@ -103,6 +103,7 @@ def _classification(path: Path, shape: Shape) -> Named:
 def _array(path: Path, shape: Shape, variable: str | None) -> np.ndarray:
     from ..formats import matlab, npy
 
+    shapes: dict[str, Any]
     if path.suffix.lower() == ".mat":
         file = matlab.MatlabFile(path)
         shapes, load = file.shapes, file.load
@@ -111,7 +112,7 @@ def _array(path: Path, shape: Shape, variable: str | None) -> np.ndarray:
         shapes, load = {name: each.shape for name, each in arrays.items()}, lambda name: arrays[name].whole()
     images = [name for name, each in shapes.items() if len(each) == 2 and min(each) > 1]
     fitting = [name for name in images if shapes[name] == tuple(shape or ())] or images
-    fitting = [variable] if variable in shapes else fitting or list(shapes)
+    fitting = [variable] if variable and variable in shapes else fitting or list(shapes)
     if len(fitting) != 1 or variable not in (None, *fitting):
         raise InputError(
             f"{path} holds {', '.join(fitting) or 'no array'}: name the labels, as in {path.name}:NAME."
@@ -130,7 +131,8 @@ def _tiff_stack(path: Path, shape: Shape) -> np.ndarray | None:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
-        pages: list[Any] = [page for page in tiff.pages if not page.keyframe.is_reduced]
+        every: list[Any] = list(tiff.pages)
+        pages = [page for page in every if not page.keyframe.is_reduced]
         first = pages[0]
         # tifffile, through which napari saves, stores a stack of 3 or 4 as the colours of one page.
         if len(pages) == 1 and first.samplesperpixel <= 4 and not (first.axes == "SYX" and tiff.is_shaped):

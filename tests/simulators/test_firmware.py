@@ -71,7 +71,7 @@ def test_varispec_escape_aborts_the_running_command_and_the_queue():
 
 @pytest.mark.parametrize(("numbers_modes", "modes"), [(True, b"\xde\x01\r\xdc\x02"), (False, b"\xde\r\xdc")])
 def test_lambda_moves_and_reports(numbers_modes, modes):
-    firmware = Lambda10(numbers_modes=numbers_modes, local=True)
+    firmware = Lambda10(numbers_modes=numbers_modes, local=True, ignores_repeats=True)
     with SocketPort(firmware, time_scale=0) as port, dial(port) as line:
         converse(
             line,

@@ -124,7 +124,8 @@ class Playback:
             while not (self.closed or self.job.finished):
                 message = maps.receive(PAUSE_S)
                 if message and message.topic == "map" and message.body.get("scan_id") == self.job.id:
-                    self.class_map = ClassMap(MapHeader.model_validate(message.body), *message.arrays)
+                    labels, probabilities = message.arrays
+                    self.class_map = ClassMap(MapHeader.model_validate(message.body), labels, probabilities)
                 self.job = self._client.job(self.job)
 
     def draw_band(self, name: str, index: int) -> Picture:

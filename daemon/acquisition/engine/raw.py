@@ -38,7 +38,8 @@ class RawProcedure(Procedure):
 
         if resolved.shares_exposure and limits_ms[0] < limits_ms[1]:
             (first,) = sequencer.run(resolved, self.events[:1], exposure())
-            limits_ms = (first.header.requested_exposure_ms or limits_ms[0],) * 2
+            shared_ms = first.header.requested_exposure_ms or limits_ms[0]
+            limits_ms = shared_ms, shared_ms
         with closing(
             sequencer.run(resolved, self.events, exposure(), resolved.acquisition.average)
         ) as frames:

@@ -80,7 +80,8 @@ def estimate(
         for event in (*procedure.pre_scanned, *procedure.events):
             white_ms = AIM / procedure.white[event.band] if event.band in procedure.white else None
             span_ms = (white_ms / 2, white_ms / DARKEST_SUBJECT) if white_ms else (shortest, longest)
-            exposure_s = np.clip(span_ms, *procedure.limits_at(event)) / 1000
+            least_ms, most_ms = procedure.limits_at(event)
+            exposure_s = np.clip(span_ms, least_ms, most_ms) / 1000
             lit_s = exposures * (exposure_s + pace.between_frames) + further * (exposure_s + readout_s)
             lit_s += (exposures - 1) * pace.lone_frame
             seconds += lit_s

@@ -24,7 +24,10 @@ def put_map(services: Services, command: PutMap, call: Call) -> None:
         raise InputError("A map comes with two arrays: labels and probabilities.")
     header = command.header
     scan = services.catalogue.open(header.scan_id, call.caller)
-    products = map_products(ClassMap(header, *call.arrays), scan.description.image(header.acquisition))
+    labels, probabilities = call.arrays
+    products = map_products(
+        ClassMap(header, labels, probabilities), scan.description.image(header.acquisition)
+    )
     services.broadcast.publish("map", header, call.arrays)
     _keep_products(services, scan, products)
     if not header.provisional:
