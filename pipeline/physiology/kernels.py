@@ -16,13 +16,12 @@ INPUTS = 4 + COMPONENTS
 DARKEST = np.float32(1e-3)
 # Float32 cannot show a smaller residual, which is a difference of large sums.
 LEAST_SQUARES = np.float32(1e-4)
-_FUSED = {"contract"}
 _ZERO, _ONE, _LN_2 = np.float32(0), np.float32(1), np.float32(np.log(2))
 _ROOT_HALF_BITS = np.float32(0.5**0.5).view(np.int32)
 _LOG_SERIES = tuple(np.float32(2 / power) for power in (1, 3, 5, 7))
 
 
-@compiled(fastmath=_FUSED, error_model="numpy", inline="always")
+@compiled(error_model="numpy", inline="always")
 def _log(value: np.float32) -> np.float32:
     """Gives the logarithm of a positive number. Unlike the C library's, loops over it are vectorised."""
     bits = np.float32(value).view(np.int32)
@@ -33,7 +32,7 @@ def _log(value: np.float32) -> np.float32:
     return np.float32(np.int32(exponent)) * _LN_2 + ratio * (a + square * (b + square * (c + square * d)))
 
 
-@compiled(fastmath=_FUSED)
+@compiled()
 def _product(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Multiplies a tile by weights that are `padded`. At these sizes BLAS takes nearly twice as long."""
     result = np.zeros((len(weights), TILE), np.float32)
@@ -57,7 +56,7 @@ def _four(weights: np.ndarray, row: int, column: int) -> tuple[float, ...]:
     return weights[row, column], weights[row, column + 1], weights[row, column + 2], weights[row, column + 3]
 
 
-@compiled(fastmath=_FUSED, inline="always")
+@compiled(inline="always")
 def _add_dot(total: float, a: tuple[float, ...], b: tuple[float, ...]) -> float:
     return total + a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
@@ -67,7 +66,7 @@ def padded(weights: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.pad(weights, [(0, -size % 4) for size in weights.shape]), np.float32)
 
 
-@compiled(fastmath=_FUSED, error_model="numpy")
+@compiled(error_model="numpy")
 def _tile_features(
     reflectance: np.ndarray, start: int, count: int, centre: np.ndarray, axes: np.ndarray, spreads: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +113,7 @@ def features(reflectance: np.ndarray, basis: Basis) -> tuple[np.ndarray, np.ndar
     return inputs, squares
 
 
-@compiled(fastmath=_FUSED, error_model="numpy")
+@compiled(error_model="numpy")
 def infer(
     reflectance: np.ndarray,
     first: int,
