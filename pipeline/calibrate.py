@@ -114,7 +114,7 @@ class Calibrate(Stage):
         return out
 
     def _signal(self, frame: Frame, index: int, what: str) -> np.ndarray:
-        """Counts a millisecond, at unit gain."""
+        """Gives a frame's dark-subtracted counts per millisecond, at unit gain."""
         counts, exposure = _counts(self._fitting(frame.pixels, what)), self._exposure(frame, what)
         dark, out = self._dark(index), self._pool.take()
         factor = np.float32(1 / (exposure * frame.header.gain))
@@ -122,7 +122,7 @@ class Calibrate(Stage):
         return out
 
     def _flat_field(self, white: Frame, index: int) -> np.ndarray:
-        """The flat over its mean in each band or colour, so that the slide's spectrum does not enter."""
+        """Divides the flat by its mean in each band or colour, so that the slide's spectrum drops out."""
         flat = self._signal(white, index, "the flat reference")
         # At unit gain, or an EMCCD's lone photons would pass for light.
         flat[flat * (white.header.exposure_ms or 0) < DIMMEST_WHITE_COUNTS] = np.nan
@@ -133,7 +133,10 @@ class Calibrate(Stage):
         return flat
 
     def _target_reflectance(self, index: int) -> np.ndarray:
-        """A value for each row of the frame. The rows of a line are bands, once it is straight."""
+        """Gives the white target's reflectance for each row of the frame.
+
+        The rows of a line are bands, once it is straight.
+        """
         image = self._image
         value = self._targets[image.extent(index)[0]]
         return np.full(image.frame_shape[0], 1.0 if self._straightener else value, np.float32)

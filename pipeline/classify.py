@@ -104,7 +104,10 @@ class Classify(Stage):
             yield self._map(result, self._header.checkpoints[-1], False)
 
     def _stop(self, position: int, early_stop: EarlyStop) -> Iterator[Output]:
-        """Says so first, so that the light closes while the final map is made."""
+        """Ends the scan early, and makes the final map from the bands so far.
+
+        It reports the stop first, so that the light closes while the final map is made.
+        """
         header = self._header.at_stop(position)
         reason = (
             f"The map settled after {header.band_count} of {self._header.band_count} bands: "
@@ -120,7 +123,7 @@ class Classify(Stage):
         yield self._map(result, header.checkpoints[0], False)
 
     def _irreplaceable(self) -> str | None:
-        """Why a lost band cannot be bridged, if the model's picked bands around it are too far away."""
+        """Says why a lost band cannot be imputed, if the model's picked bands around it are too far away."""
         nm = self._header.wavelengths_nm
         if not (self._lost and self._header.picked and nm):
             return None

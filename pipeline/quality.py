@@ -41,7 +41,10 @@ class _Sample(NamedTuple):
 
 
 class Assess(Stage):
-    """Goes after registration, and passes its frames on. Finds `image-quality` and `motion`."""
+    """Assesses an image, and finds `image-quality` and `motion`.
+
+    It goes after registration, and passes its frames on.
+    """
 
     topic = "assessed"
 
@@ -132,7 +135,11 @@ class Assess(Stage):
         return None
 
     def _noise(self) -> float | None:
-        """Of the median frame; of the best one where some are rightly dark, in fluorescence and in colour."""
+        """Gives the noise as a share of the signal.
+
+        It is the median frame's, or the best one's where some are rightly dark, in fluorescence and in
+        colour.
+        """
         glowing = self._image.mode == "fluorescence"
         usable = [sample for index, sample in self._samples.items() if self._headers[index].usable]
         signals = [(sample.noise, sample.peak if glowing else sample.median) for sample in usable]
@@ -143,7 +150,7 @@ class Assess(Stage):
 
 
 def judge_scan(description: ScanDescription, findings: Sequence[Finding], missing_frames: int) -> Quality:
-    """The worst of the scan's images, of how they align, and of its map."""
+    """Gives a scan's quality: the worst of its images, of how they align, and of its map."""
     between = (_judge_alignment(description, *each) for each in Alignment.among(findings).items())
     raw = Quality(verdict="doubtful", problems=("raw counts: no references, no checks of the light",))
     quality = judge_images(findings, *filter(None, between), *([raw] if description.raw else []))
@@ -154,7 +161,7 @@ def judge_scan(description: ScanDescription, findings: Sequence[Finding], missin
 
 
 def judge_images(findings: Sequence[Finding], *others: Quality) -> Quality:
-    """The worst of the images and maps that the findings are about, and of `others`."""
+    """Gives the worst quality of the images and maps that the findings are about, and of `others`."""
     images = [*ImageQuality.among(findings).values(), *others]
     worst = max((VERDICTS.index(each.verdict) for each in images), default=0)
     quality = Quality(
@@ -170,7 +177,7 @@ def judge_images(findings: Sequence[Finding], *others: Quality) -> Quality:
 
 
 def judge_map(output: Output) -> Finding | None:
-    """For a final map, or the regions' verdicts, if there is anything to say."""
+    """Judges the quality of a final map, or of the regions' verdicts, if there is anything to say."""
     if isinstance(output, ClassMap) and not output.header.provisional:
         name, what = output.header.acquisition, "map"
         doubts, corrections = output.header.doubts, output.header.corrections
@@ -193,7 +200,10 @@ def judge_map(output: Output) -> Finding | None:
 
 
 def with_maps(quality: Quality, findings: Iterable[Finding]) -> Quality:
-    """May be applied again, since the classifier's host can finish before or after the one that assesses."""
+    """Adds the maps' quality to a scan's.
+
+    May be applied again, since the classifier's host can finish before or after the one that assesses.
+    """
     parts = [quality, *MapQuality.among(findings).values()]
     return quality.replace(
         verdict=max((each.verdict for each in parts), key=VERDICTS.index),
@@ -240,7 +250,10 @@ def _judge_alignment(description: ScanDescription, name: str, alignment: Alignme
 
 
 def _sample(pixels: np.ndarray) -> _Sample | None:
-    """Noise is taken from second differences along a few rows, which smooth structure does not reach."""
+    """Measures a frame's levels and noise on a sample of its pixels.
+
+    Noise is taken from second differences along a few rows, which smooth structure does not reach.
+    """
     rows = pixels.reshape(-1, pixels.shape[-1])
     rows = rows[:: max(1, len(rows) // SAMPLED_ROWS)]
     middles = rows[:, 1:-1:6]

@@ -149,7 +149,10 @@ def source_rows(placements: Sequence[Placement | None], image: ImageDescription,
 def seen_rows(
     transforms: Sequence[np.ndarray], rows: slice, width: int, height: int, blur_px: float = 0.0
 ) -> slice:
-    """Which of `height` rows the transforms draw on for these. An even start keeps a mosaic's pattern."""
+    """Finds which of `height` rows the transforms draw on for these.
+
+    An even start keeps a mosaic's pattern.
+    """
     corners = [[0, width, 0, width], [rows.start, rows.start, rows.stop, rows.stop], [1, 1, 1, 1]]
     places, margin = np.array([each[1] for each in transforms]) @ corners, MARGIN_PX + blur_px
     top = int(np.clip(places.min() - margin, 0, max(height - 2, 0))) // 2 * 2

@@ -16,5 +16,8 @@ class ScanStage(BaseStage):
         """Forgets the last scan."""
 
     def wants(self, image: ImageDescription) -> bool:
-        """Asked of each band-by-band image, as calibration passes it on."""
+        """Whether the stage takes this image.
+
+        Asked of each band-by-band image, as calibration passes it on.
+        """
         return True

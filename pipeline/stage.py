@@ -40,7 +40,7 @@ class BaseStage(ABC):
         """Takes a frame. A `Stage` gives the frame itself to pass it on."""
 
     def finish(self) -> Iterable[Output]:
-        """Called once after the last frame, also when the frames ended early."""
+        """Gives any remaining outputs. Called once after the last frame, also when the frames ended early."""
         return ()
 
 

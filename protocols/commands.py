@@ -63,7 +63,7 @@ class PlanChoice(UserConfig):
     """Of an unbinned pixel on the subject, in this scan. Overrules the plan's and the camera's."""
 
     def plan_on(self, rig: Rig, header: ModelHeader | None = None) -> Plan:
-        """`header` is that of `model`."""
+        """Resolves the plan to run on this rig. `header` is that of `model`."""
         plan = self.plan or own_plan(header, rig.plan)
         if self.bands is not None:
             plan = with_bands(plan, self.bands)

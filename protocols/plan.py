@@ -81,7 +81,7 @@ class Lines(UserConfig):
     count: int = Field(ge=1, le=MAX_LINES)
 
     def position_um(self, index: int) -> float:
-        """From the start, so that no rounding adds up."""
+        """Gives a position by its index, counted from the start so that no rounding adds up."""
         return self.start_um + index * self.step_um
 
 

@@ -30,7 +30,10 @@ EndState = Literal["complete", "aborted", "failed"]
 
 
 def needed_references(acquisition: Acquisition, has_line_lamp: bool) -> tuple[ReferenceKind, ...]:
-    """Stored scans are read by this rule too: one taken under another must list its `references`."""
+    """Gives the kinds of reference that an acquisition needs.
+
+    Stored scans are read by this rule too: one taken under another must list its `references`.
+    """
     fluorescence = acquisition.mode == "fluorescence"
     needs: dict[ReferenceKind, bool] = {
         "dark": True,

@@ -83,7 +83,7 @@ class Bench:
         self._call("set_subject", subject=subject, seed=seed)
 
     def set_room_light(self, level: float) -> None:
-        """0 is a dark room, and 1 a lit one."""
+        """Sets the room's light: 0 is a dark room, and 1 a lit one."""
         self._call("set_room_light", level=level)
 
     def open_shutters(self) -> set[str]:
@@ -93,7 +93,7 @@ class Bench:
         return [ShutterMove.model_validate(move) for move in self._call("light_log")]
 
     def frame_count(self) -> int:
-        """How many it has exposed, lit or not."""
+        """Counts the frames that the bench has exposed, lit or not."""
         return self._call("frame_count")
 
     def exposures(self) -> list[Exposure]:
@@ -101,7 +101,7 @@ class Bench:
         return [Exposure.model_validate(exposure) for exposure in self._call("exposures")]
 
     def truth(self, camera: str | None = None) -> Truth:
-        """As this camera sees the subject at rest; left out, the first camera."""
+        """Gives the true labels and glare, as this camera sees the subject at rest; by default, the first."""
         labels, glare = self._call("truth", camera=camera)
         return Truth(labels, glare.astype(bool))
 

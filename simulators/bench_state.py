@@ -139,7 +139,7 @@ class BenchState:
         return CLASS_NAMES
 
     def regions(self) -> np.ndarray:
-        """As a clinician would draw them: 1 well within the lesion, 2 well clear of it."""
+        """Labels regions as a clinician would draw them: 1 well within the lesion, 2 well clear of it."""
         scene = self._sample_stage.scene
         labels = np.zeros(scene.shape, np.uint8)
         if not self._config.scene:
@@ -195,7 +195,10 @@ class BenchState:
         return model.resets, temperature_c
 
     def begin_exposure(self, camera: str, request: Request) -> dict[str, Any]:
-        """The camera's own timestamp counts: when this runs has no bearing on what the frame shows."""
+        """Starts an exposure.
+
+        The camera's own timestamp counts: when this runs has no bearing on what the frame shows.
+        """
         config, scale, model = self._config, self._rig.time_scale, self._camera(camera)
         with self._lock:
             if request.resets == model.resets and model.struck_by("camera_reset"):
@@ -223,7 +226,7 @@ class BenchState:
         return {"outcome": "begun", "ticket": ticket, "returns": end - latency, "ready": ready}
 
     def read_frame(self, camera: str, ticket: int) -> np.ndarray:
-        """Renders while the camera waits out its readout."""
+        """Renders the frame, while the camera waits out its readout."""
         begun, model = self._begun[camera], self._camera(camera)
         if begun.ticket != ticket:
             raise BandloomError(f"{camera}: another program is using this simulated camera.")

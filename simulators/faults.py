@@ -13,7 +13,10 @@ FaultKind = Literal[
 
 
 class FaultSchedule(UserConfig):
-    """A request is one write by the host. They count from 0, from when the port was given the schedule."""
+    """Says which faults strike a port's requests.
+
+    A request is one write by the host. They count from 0, from when the port was given the schedule.
+    """
 
     seed: int = 0
     rates: dict[FaultKind, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)

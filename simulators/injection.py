@@ -38,7 +38,7 @@ class Faults:
         self.start_due()
 
     def light(self) -> Lighting:
-        """For the frame that has just begun."""
+        """Gives the lighting of the frame that has just begun."""
         return Lighting.of((self.frames - start, device, fault) for start, device, fault in self._light)
 
     def start_due(self) -> None:

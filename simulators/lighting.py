@@ -24,7 +24,10 @@ class Lighting:
 
     @classmethod
     def of(cls, faults: Iterable[tuple[int, str, Fault]]) -> "Lighting":
-        """Each fault comes after its age in frames, 1 in the first that it strikes, and its device."""
+        """Combines faults of light into one frame's lighting.
+
+        Each fault comes after its age in frames, 1 in the first that it strikes, and its device.
+        """
         now = cls()
         for age, device, fault in faults:
             if not 0 < age <= (fault.count or age):

@@ -160,7 +160,10 @@ class SimulatedCube(_FieldImage):
         deformation_px: float = 0.0,
         faults: Sequence[Fault] = (),
     ) -> None:
-        """`faults` are a bench's faults of light, the room's aside. They count bands, and spare whites."""
+        """Sets up a scan of the scene at these wavelengths.
+
+        `faults` are a bench's faults of light, the room's aside. They count bands, and spare whites.
+        """
         for fault in faults:
             if fault.kind not in _OFFLINE_FAULTS or fault.device not in (None, *_OFFLINE_FAULTS[fault.kind]):
                 raise InputError(

@@ -36,7 +36,7 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, subject: int) -> "Traits":
-        """Subjects take the skin tones in turn."""
+        """Draws a subject's traits. Subjects take the skin tones in turn."""
         rng = np.random.default_rng((subject, 0x7A1))
         low, high = list(SKIN_TONES.values())[subject % len(SKIN_TONES)]
         return cls(rng.uniform(*SEVERITIES), low * (high / low) ** rng.random())
@@ -159,7 +159,10 @@ def _skin_emission(canvas: Canvas, tumour: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _mucosa_emission(canvas: Canvas, lesion: np.ndarray) -> dict[str, np.ndarray]:
-    """A lesion loses stromal fluorescence and gains porphyrin; inflammation and bacteria mimic each."""
+    """Gives a map of each of the mucosa's fluorophores.
+
+    A lesion loses stromal fluorescence and gains porphyrin; inflammation and bacteria mimic each.
+    """
     between = canvas.new_rng().uniform
     left = between(0.7, 1.3) * (1 - 0.3 * canvas.spots(3, 0.06, 0.15).clip(max=1)) * canvas.mottle(0.15)
     porphyrin = between(0.3, 1) * lesion * canvas.mottle(0.5) + 0.5 * canvas.spots(8, 0.005, 0.03)
@@ -172,7 +175,10 @@ def _mucosa_emission(canvas: Canvas, lesion: np.ndarray) -> dict[str, np.ndarray
 
 
 def _tissue(canvas: Canvas, tumour: np.ndarray, tone: float | None = None) -> Tissue:
-    """A tumour has more blood and water and less oxygen; flushes, veins and moles each mimic a part."""
+    """Draws the skin's composition at each pixel.
+
+    A tumour has more blood and water and less oxygen; flushes, veins and moles each mimic a part.
+    """
     between = canvas.new_rng().uniform
     veins, arteries = canvas.vessels(5, 0.007), canvas.vessels(8, 0.0035)
     flush, moles = canvas.spots(3, 0.08, 0.18), canvas.spots(70, 0.004, 0.03)
@@ -201,7 +207,7 @@ def _regress_spectra(tissue: Tissue, maps: np.ndarray, rng: np.random.Generator)
 
 
 def _shading(canvas: Canvas, distance: np.ndarray, radius: float) -> np.ndarray:
-    """A matt surface under slanting light: the tumour's dome, the body's curve and the skin's grain."""
+    """Shades a matt surface in slanting light: the tumour's dome, the body's curve and the skin's grain."""
     between = canvas.new_rng().uniform
     height = float(between(0.25, 0.45) * radius) * np.maximum(1 - (distance / 1.15) ** 2, 0) ** 2
     height += 0.008 * canvas.texture(4, 4)
@@ -211,7 +217,7 @@ def _shading(canvas: Canvas, distance: np.ndarray, radius: float) -> np.ndarray:
 
 
 def _glare(canvas: Canvas, centre: np.ndarray, radius: float) -> np.ndarray:
-    """Highlights, half of them on the side of the dome that faces the lamp."""
+    """Draws highlights, half of them on the side of the dome that faces the lamp."""
     rng, image = canvas.new_rng(), canvas.blank()
     for index in range(18):
         on_dome = centre + radius * rng.normal(-0.25, 0.25, 2)

@@ -39,7 +39,7 @@ class Port(Wire):
         self._thread.start()
 
     def inject(self, fault: FaultKind, seconds: float = 1.5) -> None:
-        """One fault now; a reply's fault strikes the next reply."""
+        """Injects one fault now; a reply's fault strikes the next reply."""
         with self._firmware.lock:
             self._strike(fault, seconds)
         self._bell.send(b"!")
@@ -78,7 +78,7 @@ class Port(Wire):
 
 
 class SocketPort(Port):
-    """On a loopback TCP port.
+    """Serves a device on a loopback TCP port.
 
     As on a real port, a second owner is turned away, and the device carries on between owners.
     """
@@ -136,7 +136,10 @@ def _is_orphaned(connection: socket.socket) -> bool:
 
 
 class TerminalPort(Port):
-    """On a pseudo-terminal, which any program opens as a serial port. POSIX only; unplugged, it is silent."""
+    """Serves a device on a pseudo-terminal, which any program opens as a serial port.
+
+    POSIX only; unplugged, it is silent.
+    """
 
     def _open(self) -> None:
         import tty

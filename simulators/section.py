@@ -12,7 +12,10 @@ SECTION_LAYER = 2
 
 
 def make_section(subject: int, shape: tuple[int, int] = (1000, 1000)) -> Scene:
-    """Its "reflectance" is what it transmits. The tumour has more NADH, and less collagen and FAD."""
+    """Makes a tissue section on a slide.
+
+    Its "reflectance" is what it transmits. The tumour has more NADH, and less collagen and FAD.
+    """
     canvas = Canvas(subject, (shape[0], shape[1]), layer=SECTION_LAYER)
     _, _, distance = canvas.lesion()
     tumour, between = inside(distance), canvas.new_rng().uniform

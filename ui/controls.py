@@ -21,7 +21,7 @@ def button(
     enabled: Callable[[], object] | None = None,
     kind: str = "plain",
 ) -> ui.button:
-    """`kind` is plain, main, small or stop."""
+    """Makes a button. `kind` is plain, main, small or stop."""
     made = ui.button(label, on_click=on_click, color=None)
     made.props("unelevated no-caps :ripple=false").classes(kind)
     if enabled:
@@ -82,7 +82,7 @@ def entries(
 
 
 def task_progress(task: BackgroundTask[Any] | None) -> None:
-    """For a block that is rebuilt when the task starts or ends."""
+    """Shows a task's progress or error, in a block that is rebuilt when the task starts or ends."""
     if task and task.running:
         with box("line"):
             text(lambda: task.label, "grow")
@@ -93,7 +93,7 @@ def task_progress(task: BackgroundTask[Any] | None) -> None:
 
 
 async def act(work: Callable[..., object], *arguments: object) -> bool:
-    """Does it off the page's thread. Gives whether it went well, having said why if not."""
+    """Runs `work` off the page's thread. Gives whether it went well, having said why if not."""
     client = ui.context.client
     try:
         await asyncio.to_thread(work, *arguments)
@@ -116,7 +116,7 @@ async def confirmed(question: str, answer: str) -> bool:
 
 
 def keys(actions: Keys, while_typing: bool = False) -> None:
-    """By lower-case name, such as `arrowleft` or `ctrl+z`."""
+    """Binds actions to keys by lower-case name, such as `arrowleft` or `ctrl+z`."""
 
     def pressed(event: events.KeyEventArguments) -> object:
         held = "ctrl+" if event.modifiers.ctrl or event.modifiers.meta else "alt+" * event.modifiers.alt

@@ -23,7 +23,10 @@ _class_places = {"healthy": 0, "normal": 0, "tumour": 1, "tumor": 1}
 
 @dataclass(frozen=True)
 class Picture:
-    """What is said of a picture travels with its pixels, so that no caption is ever another frame's."""
+    """A picture for the screen, with its caption.
+
+    What is said of a picture travels with its pixels, so that no caption is ever another frame's.
+    """
 
     rgb: np.ndarray | None = None
     caption: str = ""
@@ -56,7 +59,7 @@ class Feed:
 
 
 def class_colour(name: str) -> str:
-    """The same for a class wherever it is shown."""
+    """Gives a class's colour, which is the same wherever it is shown."""
     place = _class_places.setdefault(name.casefold(), max(_class_places.values()) + 1)
     # The first two colours mean normal tissue and tumour, however many names have been seen.
     return PALETTE[place if place < 2 else 2 + (place - 2) % (len(PALETTE) - 2)]
@@ -93,7 +96,10 @@ def coloured(view: np.ndarray) -> Picture:
 
 
 def with_classes(picture: Picture, labels: np.ndarray, class_map: ClassMap) -> Picture:
-    """Each class is tinted, and all but normal tissue outlined; in stripes while the map is provisional."""
+    """Draws a class map over a picture.
+
+    Each class is tinted, and all but normal tissue outlined; in stripes while the map is provisional.
+    """
     assert picture.rgb is not None
     header, rgb = class_map.header, picture.rgb.copy()
     width, shown = 1 + max(labels.shape) // 600, labels != 0

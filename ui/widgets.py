@@ -72,7 +72,10 @@ def progress(fraction: Callable[[], float]) -> None:
 
 
 class Viewer(ui.element, component="viewer.js"):
-    """Emits `pick` (x, y, keep), `outline` (ring), `choose` (position) and `reshape` (position, rings)."""
+    """The image viewer.
+
+    Emits `pick` (x, y, keep), `outline` (ring), `choose` (position) and `reshape` (position, rings).
+    """
 
     def __init__(self, feed: str) -> None:
         super().__init__()

@@ -34,7 +34,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def when(job: Job | str) -> str:
-    """An id starts with the time at which it was asked for, which serves where no other is known."""
+    """Gives a scan's local date and time, as text.
+
+    An id starts with the time at which it was asked for, which serves where no other is known.
+    """
     job_id, taken = (job, None) if isinstance(job, str) else (job.id, job.started)
     try:
         taken = taken or datetime.strptime(job_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
@@ -56,6 +59,6 @@ def sweep(acquisition: Acquisition) -> str:
 
 
 def plain(message: str) -> str:
-    """Without the advice on what to type, since the screen has a button for it."""
+    """Strips a message of its advice on what to type, since the screen has a button for it."""
     shorter = re.sub(r"(?<=[.:] )(?:[^.:`]*)`bandloom (?:reference|device)[^`]*`[^.]*\.", "", message)
     return re.sub(r":$", ".", shorter.strip())

@@ -17,12 +17,17 @@ MOST_GAIN_SPREAD = 0.5
 
 
 class Join:
-    """The first image gives its bands as they are. The second one's opening bands, which the first has too,
+    """Joins two images' bands into one image.
+
+    The first image gives its bands as they are. The second one's opening bands, which the first has too,
     give the transform and the gain for the rest. Only those few are ever held.
     """
 
     def __init__(self, description: ScanDescription, given: Alignment | None = None) -> None:
-        """`given` takes the first image's x, y to the second's, in place of a search."""
+        """Prepares the plan's join.
+
+        `given` takes the first image's x, y to the second's, in place of a search.
+        """
         joined = description.joined
         assert joined and description.plan and description.plan.join
         self.image = joined

@@ -73,7 +73,7 @@ def _noise(profile: np.ndarray) -> float:
 
 
 def _find_peaks(profile: np.ndarray) -> tuple[np.ndarray, float]:
-    """Their rows, and a line's standard deviation in rows."""
+    """Finds the peaks' rows, and a line's standard deviation in rows."""
     from scipy.signal import find_peaks
 
     least = 10 * _noise(profile) if len(profile) > 2 else 0
@@ -87,7 +87,10 @@ def _find_peaks(profile: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _centres(profile: np.ndarray, guesses: np.ndarray, sigma: float) -> np.ndarray:
-    """Centroids under a Gaussian window; NaN for a line that is too faint, or cut by the sensor's edge."""
+    """Finds the lines' centroids under a Gaussian window.
+
+    NaN for a line that is too faint, or cut by the sensor's edge.
+    """
     reach = int(np.ceil(3 * sigma)) + 1
     rows = np.rint(guesses).astype(int)[:, None] + np.arange(-reach, reach + 1)
     values = profile[rows.clip(0, len(profile) - 1)]
@@ -103,7 +106,7 @@ def _centres(profile: np.ndarray, guesses: np.ndarray, sigma: float) -> np.ndarr
 def _identify(
     peaks: np.ndarray, lines: np.ndarray, range_nm: tuple[float, float], nm_a_row: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which peaks are lines, and their wavelengths. Tries every dispersion near the rough one."""
+    """Finds which peaks are lines, and their wavelengths. Tries every dispersion near the rough one."""
     span = abs(range_nm[1] - range_nm[0])
     expected = int(((lines > min(range_nm)) & (lines < max(range_nm))).sum())
     if min(expected, len(peaks)) < FEWEST_LINES:

@@ -10,7 +10,10 @@ from ..compute.kernels import compiled
 def demosaic(
     mosaic: np.ndarray, pattern: Bayer, red: np.ndarray, green: np.ndarray, blue: np.ndarray
 ) -> None:
-    """Bilinear, so that no colour borrows from another and their ratios stay true. A NaN spreads."""
+    """Fills the red, green and blue planes from a Bayer mosaic.
+
+    Bilinear, so that no colour borrows from another and their ratios stay true. A NaN spreads.
+    """
     _demosaic(mosaic, *divmod(pattern.index("R"), 2), red, green, blue)
 
 
@@ -35,7 +38,7 @@ class Straightener:
         self._shares = (sources - self._rows).astype(np.float32)
 
     def apply(self, line: np.ndarray, band_factors: np.ndarray, out: np.ndarray) -> None:
-        """NaN where a wavelength misses the sensor."""
+        """Resamples a line into `out`, with NaN where a wavelength misses the sensor."""
         _resample(line, self._rows, self._shares, band_factors, out)
 
 

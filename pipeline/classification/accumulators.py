@@ -68,7 +68,7 @@ class _Accumulator:
         return PartialMap(self._final, prediction, 1, reasons, corrections)
 
     def _predict(self, planes: np.ndarray, seen: np.ndarray, doubts: list[str] | None = None) -> Prediction:
-        """By the final partial model, at the size of `seen`."""
+        """Predicts by the final partial model, at the size of `seen`."""
         step = self._step
         prediction = self._predictors[-1].predict(planes, seen[::step, ::step], doubts)
         if step == 1:
@@ -119,7 +119,10 @@ class BandAccumulator(_Accumulator):
 
 
 class LineAccumulator(_Accumulator):
-    """Provisional maps show the lines so far, at every tenth of them, by the final partial model."""
+    """Builds the class map of a line scan.
+
+    Provisional maps show the lines so far, at every tenth of them, by the final partial model.
+    """
 
     def __init__(self, header: PixelHeader, predictors: Sequence[Predictor], image: ImageDescription) -> None:
         super().__init__(header, predictors, image)

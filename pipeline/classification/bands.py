@@ -30,7 +30,7 @@ class Band:
 
 
 class BandStream:
-    """One image's frames in, each of the model's bands out once."""
+    """Takes one image's frames, and gives each of the model's bands once."""
 
     def __init__(self, indices: Sequence[int], shape: tuple[int, ...], preprocessing: Preprocessing) -> None:
         self._positions = {index: position for position, index in enumerate(indices)}
@@ -79,7 +79,7 @@ class BandStream:
         return self._imputer.sparsely_observed(len(self._arrived) - len(self.lost))
 
     def shortfall(self) -> str | None:
-        """After `finish`: why the bands given do not make a whole spectrum, if they do not."""
+        """Says, after `finish`, why the bands given do not make a whole spectrum, if they do not."""
         needed = len(self._positions)
         if len(self._arrived) < needed:
             return f"only {len(self._arrived)} of the {needed} bands needed were taken"
@@ -170,7 +170,10 @@ class Strip:
 
 
 class Strips:
-    """A line that is unusable, or skipped, is missing in every band."""
+    """Gathers a line scan's lines into strips.
+
+    A line that is unusable, or skipped, is missing in every band.
+    """
 
     def __init__(self, image: ImageDescription, indices: Sequence[int], preprocessing: Preprocessing) -> None:
         self._image, self._indices, self._preprocessing = image, np.array(indices), preprocessing

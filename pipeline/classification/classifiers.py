@@ -21,7 +21,10 @@ CLASS_BITS = 15
 
 @cache
 def blas() -> ThreadpoolController:
-    """To keep matrix products on one thread: idle ones spin, and take time from the camera."""
+    """Gives the controller of BLAS's threads.
+
+    It serves to keep matrix products on one thread: idle ones spin, and take time from the camera.
+    """
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -84,7 +87,7 @@ def _centre_terms(arrays: Arrays) -> np.ndarray:
 
 
 def _distances(features: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """One product gives the whole of |pixel - centre|^2."""
+    """Gives |pixel - centre|^2 for each centre and pixel, all from one matrix product."""
     return terms @ np.vstack([features, np.ones(features.shape[1], np.float32), np.square(features).sum(0)])
 
 
@@ -99,7 +102,10 @@ def _gaussians(distances: np.ndarray) -> np.ndarray:
 
 @compiled()
 def _log_votes(distances: np.ndarray, classes: np.ndarray, neighbours: int, count: int) -> np.ndarray:
-    """Distances sort as their bits do, and carry their class in the lowest: all pixels sort side by side."""
+    """Gives the logarithm of each class's vote among a pixel's nearest neighbours.
+
+    Distances sort as their bits do, and carry their class in the lowest: all pixels sort side by side.
+    """
     keys, pixels = distances.view(np.int32), distances.shape[1]
     nearest = np.full((min(neighbours, len(keys)), pixels), 2**31 - 1, np.int32)
     for centre in range(len(keys)):

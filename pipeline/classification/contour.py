@@ -52,7 +52,7 @@ def _refined(
     weight: float,
     reduction: int,
 ) -> np.ndarray:
-    """At full size, with the band around the curve solved again."""
+    """Enlarges a coarse mask to full size, and solves the band around the curve again."""
     mask, shape = coarse.view(np.uint8), valid.shape
     near = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((2 * BAND + 1,) * 2, np.uint8))
     # The band has a rim, which is held, or the curve would slip out where its length costs nothing.
@@ -148,7 +148,10 @@ def _solve_grid(
 def _solve_band(
     cost: np.ndarray, places: np.ndarray, columns: int, steps: int, membership: np.ndarray
 ) -> np.ndarray:
-    """The same on just the pixels at these rising places, packed together so that the loops stay long."""
+    """Solves as `_solve_grid` does, on just the pixels at these rising places.
+
+    They are packed together so that the loops stay long.
+    """
     size, later = len(places), 0
     # Where a pixel has none below it, it stands in itself, so nothing flows; `down[size]` stays 0.
     below, above = np.arange(size).astype(np.uint32), np.full(size, size, np.uint32)
@@ -205,6 +208,6 @@ def _move(
 
 @compiled()
 def _clamped(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
-    """Unlike `min` and `max`, each comparison is one instruction."""
+    """Clamps a value to a range. Unlike `min` and `max`, each comparison is one instruction."""
     value = value if value > low else low
     return value if value < high else high

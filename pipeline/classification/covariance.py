@@ -79,7 +79,10 @@ class PrincipalAxes(FrozenModel):
 
 
 def well_covered(values_in_band: np.ndarray) -> np.ndarray:
-    """The bands to use. Keeping one that lacks many pixels would cost those pixels in all the others."""
+    """Picks the bands to use: those that have values in enough pixels.
+
+    Keeping one that lacks many pixels would cost those pixels in all the others.
+    """
     return np.flatnonzero((values_in_band > 0) & (values_in_band >= LEAST_COVERAGE * values_in_band.max()))
 
 
@@ -120,7 +123,7 @@ class Moments:
 
 
 class Covariance(Stage):
-    """Passes its frames on. Finds `covariance`, of the halved image, if that is swept by lines."""
+    """Finds `covariance`, of the downsampled image, if that is a line scan. Passes its frames on."""
 
     topic = "gathered"
 

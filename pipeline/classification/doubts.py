@@ -32,7 +32,7 @@ UNEVEN_BANDS = (
 
 
 def light_doubts(reports: Sequence[LightReport]) -> tuple[str, ...]:
-    """`reports` are of equal parts of one image."""
+    """Gives the reasons to doubt an image's light. `reports` are of equal parts of one image."""
     if any(each.uneven for each in reports):
         return (UNEVEN_BANDS,)
     share = sum(each.unexplained for each in reports) / max(1, len(reports))
@@ -57,7 +57,10 @@ def light_corrections(reports: Sequence[LightReport]) -> tuple[str, ...]:
 
 
 def correction_doubts(prediction: Prediction) -> tuple[str, ...]:
-    """For a map whose light was corrected: no correction is exact, and a faint lesion has no margin."""
+    """Gives the reasons to doubt a map whose light was corrected.
+
+    No correction is exact, and a faint lesion has no margin.
+    """
     step = max(1, math.isqrt(prediction.valid.size // SAMPLE_PIXELS))
     probabilities, best, valid = (each[..., ::step, ::step] for each in prediction)
     if not valid.any():

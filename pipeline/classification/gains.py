@@ -45,7 +45,10 @@ class GainCheckedProjection(Projection):
     """Keeps a sample of the spectra, in which it measures the light once all bands are in."""
 
     def __init__(self, arrays: Arrays, planes: np.ndarray, bearable: float = USUAL_GAIN_ERROR) -> None:
-        """`bearable` is the flicker of every band that the classifier can stand."""
+        """Prepares the projection and its sample.
+
+        `bearable` is the flicker of every band that the classifier can stand.
+        """
         super().__init__(arrays["projection"], arrays["mean_spectrum"], planes)
         self._arrays, self._bearable = arrays, bearable
         self._grid = _sample_grid(planes.shape[1:], min(LIGHT_PIXELS, SAMPLE_VALUES // len(self._mean)))
@@ -62,7 +65,7 @@ class GainCheckedProjection(Projection):
             np.subtract(band.values[self._grid], self._mean_of(band), out=self._sample[band.position])
 
     def planes(self) -> np.ndarray:
-        """To be called once."""
+        """Gives the planes, after measuring the light. To be called once."""
         planes, order = super().planes(), self._order
         if "usual_variation" not in self._arrays or len(order) < len(self._mean):
             return planes
@@ -135,7 +138,10 @@ def typical(features: np.ndarray, valid: np.ndarray, arrays: Arrays) -> bool:
 
 
 def _typical_spectrum(spectra: np.ndarray, tissue: TissueVariation) -> np.ndarray:
-    """The median along each of the tissue's components: band by band, it would mix unlike pixels."""
+    """Gives the median spectrum, taken along each of the tissue's components.
+
+    Band by band, it would mix unlike pixels.
+    """
     scores = tissue.components @ spectra
     rest = np.median(spectra - tissue.components.T @ scores, axis=1)
     return (tissue.components.T @ np.median(scores, axis=1) + rest).astype(np.float32)

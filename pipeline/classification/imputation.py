@@ -60,7 +60,10 @@ class Imputer:
 def reject_unconfirmed(
     probabilities: np.ndarray, best: np.ndarray, valid: np.ndarray, seen: np.ndarray
 ) -> None:
-    """A pixel not seen enough stays valid only if its class is clear, and that of all seen pixels near it."""
+    """Marks as invalid the sparsely observed pixels that their neighbours do not confirm.
+
+    A pixel not seen enough stays valid only if its class is clear, and that of all seen pixels near it.
+    """
     places = np.flatnonzero(valid > seen)
     if not places.size:
         return

@@ -14,7 +14,10 @@ CHUNK = 1024
 
 
 class LookupTable:
-    """Pixels beyond the table, or so near a tie that its error could turn them, are scored exactly."""
+    """Interpolates a classifier's scores from a precomputed table.
+
+    Pixels beyond the table, or so near a tie that its error could turn them, are scored exactly.
+    """
 
     @staticmethod
     def pays(arrays: Arrays, pixels: int) -> bool:

@@ -68,7 +68,7 @@ def _explained() -> Iterator[None]:
 
 
 class CubeReader:
-    """The planes that tell unfamiliar spectra, then every band."""
+    """Collects the planes that tell unfamiliar spectra, then every band."""
 
     def __init__(self, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes

@@ -30,7 +30,7 @@ class Projection:
         return self._remaining == 0
 
     def add(self, band: Band) -> None:
-        """Ignores bands beyond those that the weights cover."""
+        """Adds a band to the sums, unless it lies beyond those that the weights cover."""
         if band.position < len(self._mean):
             self._batch.append(band)
             self._remaining -= 1

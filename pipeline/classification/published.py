@@ -17,7 +17,7 @@ SCREEN_PLANES = NOVELTY_COMPONENTS + 1
 
 
 class PublishedReader:
-    """The planes that tell unfamiliar spectra, then those of `SpectrumSums`."""
+    """Collects the planes that tell unfamiliar spectra, then those of `SpectrumSums`."""
 
     def __init__(self, params: PublishedHyperparameters, arrays: Arrays, planes: np.ndarray) -> None:
         self._planes = planes
@@ -127,7 +127,10 @@ def _filter(
     end: int,
     out: np.ndarray,
 ) -> None:
-    """`valid` has a rim of zeros. So have the three rows in hand, which take turns in `held`."""
+    """Applies the 3x3 filters to the rows from `first` to `end`.
+
+    `valid` has a rim of zeros. So have the three rows in hand, which take turns in `held`.
+    """
     count, rows, columns = planes.shape
     held, size = np.zeros((3, columns + 2), np.float32), np.uint64(columns)
     one, two, zero = np.uint64(1), np.uint64(2), np.float32(0)
@@ -158,5 +161,5 @@ def _filter(
 
 @compiled()
 def _either(valid: np.uint8, value: np.float32, otherwise: np.float32) -> np.float32:
-    """With both values already read, the choice needs no branch."""
+    """Chooses a value by validity. With both values already read, the choice needs no branch."""
     return value if valid else otherwise

@@ -7,7 +7,10 @@ from ...protocols.models.resampling import Resampling
 
 
 class Resampler:
-    """A band is unusable if one of its sources is, and NaN wherever one is."""
+    """Interpolates an image's frames onto a model's wavelengths.
+
+    A band is unusable if one of its sources is, and NaN wherever one is.
+    """
 
     def __init__(self, plan: Resampling) -> None:
         self._plan, self._waiting = plan, dict(enumerate(plan.sources))

@@ -31,7 +31,10 @@ MOST_OVERSHOOTING = 0.02
 
 
 class EdgeSmoother:
-    """Nothing flows across a large step in the guide's planes, nor to or from a pixel that is not valid."""
+    """An edge-preserving smoothing filter.
+
+    Nothing flows across a large step in the guide's planes, nor to or from a pixel that is not valid.
+    """
 
     def __init__(self, guide: np.ndarray, weights: np.ndarray, valid: np.ndarray) -> None:
         self._across = _links(guide, weights, valid, np.s_[:, 1:], np.s_[:, :-1])
@@ -112,7 +115,7 @@ class SmoothedPredictor:
         return GainCheckedProjection(self._arrays, planes)
 
     def predict(self, planes: np.ndarray, seen: np.ndarray, doubts: list[str] | None = None) -> Prediction:
-        """Adds to `doubts` any reason not to trust the whole map."""
+        """Classifies each pixel. Adds to `doubts` any reason not to trust the whole map."""
         params, arrays = self._params, self._arrays
         valid = seen & familiar(planes, arrays)
         smoother = smooth_features(planes[FEATURES], valid, params, arrays)
@@ -133,7 +136,7 @@ class SmoothedPredictor:
 def smooth_features(
     features: np.ndarray, valid: np.ndarray, params: Hyperparameters, arrays: Arrays
 ) -> EdgeSmoother:
-    """Smooths in place, and gives the smoother, which also serves the map."""
+    """Smooths the features in place, and gives the smoother, which also serves the map."""
     if not valid.all():
         # An absurd value could overflow, and even a link of zero passes infinity on.
         np.copyto(features, 0, where=~valid)
@@ -151,7 +154,10 @@ def class_levels(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
 def normalise_scores(
     scores: np.ndarray, valid: np.ndarray, arrays: Arrays, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """In place; gives the shift that it took out. `weight` is the area that each pixel stands for."""
+    """Normalises one image's scores in place, and gives the shift that it took out.
+
+    `weight` is the area that each pixel stands for.
+    """
     step = max(1, int(np.sqrt(valid.size / SAMPLE_PIXELS)))
     kept = valid[::step, ::step]
     sample = scores[:, ::step, ::step][:, kept]

@@ -85,7 +85,10 @@ class SpectrumSums:
 
 
 def to_features(planes: np.ndarray, moment_weights: np.ndarray, bands: int) -> np.ndarray:
-    """In place: each sum divided by the total, plus its share of the total and of the standard deviation."""
+    """Turns the sums into features, in place.
+
+    Each is its sum divided by the total, plus its share of the total and of the standard deviation.
+    """
     features, total = planes[:SQUARES], planes[TOTAL]
     for rows in row_chunks(total.shape):
         features[:, rows] /= np.maximum(total[rows], np.float32(LEAST_TOTAL))

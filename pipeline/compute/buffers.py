@@ -15,7 +15,10 @@ class FramePool:
     """
 
     def __init__(self, shape: tuple[int, ...], frames: float = np.inf) -> None:
-        """Told how many `frames` it will give, it frees huge ones before the last, to make room for a map."""
+        """Makes an empty pool.
+
+        Told how many `frames` it will give, it frees huge ones before the last, to make room for a map.
+        """
         self._shape, self._left = shape, frames if np.prod(shape) > HUGE_PIXELS else np.inf
         self._free: deque[np.ndarray] = deque(maxlen=16)
 

@@ -30,7 +30,10 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
 
 class _Cache(FunctionCache):
-    """numba's own looks only at a kernel's file, though its callees and constants are compiled in."""
+    """A kernel cache whose key covers the kernel's callees and constants.
+
+    numba's own looks only at a kernel's file, though its callees and constants are compiled in.
+    """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         digest = hashlib.sha256(b"\0".join(_ingredients(self._py_func, set())))

@@ -153,7 +153,7 @@ class FormulaMap:
         self._awaited[bands, rows] = False
 
     def values(self) -> np.ndarray:
-        """NaN in the rows that lack one of its bands."""
+        """Gives the formula's values, with NaN in the rows that lack one of its bands."""
         values = self._formula.evaluate(self._sums)
         values[self._awaited.any(axis=0)] = np.nan
         return values

@@ -110,7 +110,9 @@ def _scaled(values: np.ndarray, power: float) -> np.ndarray:
 
 
 def _gradient(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Outputs are means, log standard deviations, and the log odds that the spectrum is foreign.
+    """Gives the loss's gradient with respect to the outputs.
+
+    Outputs are means, log standard deviations, and the log odds that the spectrum is foreign.
 
     The loss is Gaussian, with each mean's term times its deviation, so that hard sites are not neglected, and
     with large errors counting less.

@@ -129,7 +129,10 @@ def frequency_shares(centred: np.ndarray) -> np.ndarray:
 
 
 def texture(levels: np.ndarray) -> np.ndarray:
-    """Of the symmetric co-occurrence matrices, averaged over four angles. Negative levels are left out."""
+    """Gives texture features of the symmetric co-occurrence matrices, averaged over four angles.
+
+    Negative levels are left out.
+    """
     counts = np.zeros((LEVELS, LEVELS), np.int32)
     offsets = [
         (d * down, d * across) for d in DISTANCES for down, across in ((0, 1), (1, 1), (1, 0), (1, -1))

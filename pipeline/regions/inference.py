@@ -25,7 +25,7 @@ def region_header(model: Model) -> RegionHeader:
 
 
 def class_scores(rows: np.ndarray, arrays: Arrays) -> np.ndarray:
-    """For each row, each class's log likelihood, but for a constant."""
+    """Gives each class's log likelihood for each row, but for a constant."""
     if "weights" in arrays:
         return (rows - arrays["centre"]) @ arrays["weights"].T + arrays["offsets"]
     # A split is a feature, a threshold, and the nodes for up to it and above it; a leaf's are negative.
@@ -46,7 +46,7 @@ def class_scores(rows: np.ndarray, arrays: Arrays) -> np.ndarray:
 
 
 def familiar(rows: np.ndarray, arrays: Arrays) -> np.ndarray:
-    """For each row and feature; false for NaN."""
+    """Whether each feature of each row lies near its range in training; false for NaN."""
     low, high = arrays["range"]
     return np.abs(rows - (low + high) / 2) <= (0.5 + UNFAMILIAR_WIDTHS) * (high - low)
 

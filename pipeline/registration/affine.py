@@ -81,7 +81,10 @@ def _step(
     step: np.ndarray,
     unmet: np.ndarray,
 ) -> None:
-    """Also fills `unmet` with the pull that the step leaves on each patch: x, y, and its square."""
+    """Solves for the affine step, into `step`.
+
+    Also fills `unmet` with the pull that the step leaves on each patch: x, y, and its square.
+    """
     for i in range(6):
         step[i] = 0.0
     for j in range(6):

@@ -111,7 +111,10 @@ class FieldTracker:
                 yield last
 
     def _is_locked(self, band: Pyramid, fit: MeshFit) -> bool:
-        """As for an affine, but by a wider margin, since a field has more freedom to fit noise."""
+        """Whether a fit has locked on to the subject.
+
+        It is judged as an affine is, but by a wider margin, since a field has more freedom to fit noise.
+        """
         if fit.match > min(CERTAIN_MATCH, max(NOISY_MATCH, 0.95 * self._match)):
             return True
         for shift in np.multiply(NULL_SHIFTS, self._fine.reduction):

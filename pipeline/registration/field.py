@@ -95,15 +95,16 @@ def row_weights(rows: range, field: Field) -> tuple[np.ndarray, np.ndarray]:
 
 
 def dense(lines: np.ndarray, rows: range, field: Field) -> np.ndarray:
-    """3, rows, columns: what `widened` gave, at these rows of pixels."""
+    """Interpolates what `widened` gave at these rows of pixels, as 3, rows, columns."""
     before, shares = row_weights(rows, field)
     return lines[:, before] + shares[:, None] * (lines[:, before + 1] - lines[:, before])
 
 
 def widened(transform: np.ndarray, field: Field, columns: int) -> np.ndarray:
-    """3, rows of samples, columns of pixels: the transform's x and y with the field's, and the misalignment.
+    """Spreads a field along each row of samples to every column of pixels.
 
-    The field is linear between its samples, and carries on so beyond the outermost.
+    Gives 3, rows of samples, columns of pixels: the transform's x and y with the field's, and the
+    misalignment. The field is linear between its samples, and carries on so beyond the outermost.
     """
     lines = np.empty((*field.values.shape[:2], columns), np.float32)
     _widen(transform, field.values.astype(np.float32, order="C"), field.reduction, lines)

@@ -105,9 +105,10 @@ class Fitter:
         return replace(simpler, error=max(simpler.error, 0.7 * best.error))
 
     def _refined(self, band: Pyramid, fit: Fit, extent: Extent) -> Fit:
-        """A change of contrast can pull every patch the same way, by a share of its level's pixel.
+        """Refines a fit on the sharper levels.
 
-        Their scatter does not show that, so a large frame is measured on the sharpest level that has detail.
+        A change of contrast can pull every patch the same way, by a share of its level's pixel. Their scatter
+        does not show that, so a large frame is measured on the sharpest level that has detail.
         """
         for template, level in zip(self._sharper, band.sharper, strict=True):
             sharper = template.fit(level, fit.transform, 0.1, extent)

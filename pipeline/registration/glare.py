@@ -32,7 +32,10 @@ def _clipping_level(pixels: np.ndarray) -> float:
 
 @compiled(error_model="numpy")
 def _paint_halos(clipped: np.ndarray, stride: int, widest: float, pixels: np.ndarray) -> None:
-    """Each run of a row, with the column's run through its middle, spans an ellipse."""
+    """Hides the halos around clipped spots.
+
+    Each run of a row, with the column's run through its middle, spans an ellipse.
+    """
     rows, columns = clipped.shape
     for row in range(rows):
         right = 0

@@ -40,7 +40,7 @@ class Detail:
 
     @property
     def contrast(self) -> float:
-        """With the noise taken out."""
+        """The standard deviation, with the noise taken out."""
         return max(float(self.pixels.var() - self.noise.var()), 0.0) ** 0.5
 
     @property
@@ -82,8 +82,10 @@ _PICTURES = {BAND_FRAMES: _band_picture, LINE_FRAMES: _line_picture}
 
 
 def flat_fielded(frame: Frame, image: ImageDescription, references: References | None) -> np.ndarray:
-    """Light up to a factor, NaN where it clipped. A mosaic's colours are summed, and a line's bands, in
-    two halves. Lighter than calibration, whose compiler must not hold up the process that guards the light.
+    """Gives a frame's light up to a factor, with NaN where it clipped.
+
+    A mosaic's colours are summed, and a line's bands, in two halves. Lighter than calibration, whose compiler
+    must not hold up the process that guards the light.
     """
     index = frame.header.index
     dark = references.dark(index) if references else None
@@ -105,7 +107,7 @@ def flat_fielded(frame: Frame, image: ImageDescription, references: References |
 
 
 def frame_detail(picture: np.ndarray, longest_side: int = LONGEST_SIDE) -> Detail:
-    """Of a flat-fielded frame."""
+    """Extracts the detail of a flat-fielded frame."""
     known = np.isfinite(picture).astype(np.float32)
     values = np.nan_to_num(picture, posinf=0, neginf=0).astype(np.float32)
     if (factor := -(-max(picture.shape) // longest_side)) > 1:
@@ -120,7 +122,10 @@ def frame_detail(picture: np.ndarray, longest_side: int = LONGEST_SIDE) -> Detai
 
 
 def line_detail(pictures: Sequence[np.ndarray]) -> Detail:
-    """Of flat-fielded lines. What several share, such as dust on the slit, is taken out."""
+    """Extracts the detail of flat-fielded lines.
+
+    What several share, such as dust on the slit, is taken out.
+    """
     halves = []
     for half in np.stack(pictures, axis=1):
         values = np.nan_to_num(half, posinf=0, neginf=0).astype(np.float32)
@@ -169,7 +174,7 @@ def _blur(pixels: np.ndarray, sigma: float, lines: bool = False) -> np.ndarray:
 
 
 def _relative(values: np.ndarray, kept: np.ndarray, lines: bool = False) -> np.ndarray:
-    """Against the surroundings, so that neither bleaching nor exposure enters."""
+    """Gives contrast against the surroundings, so that neither bleaching nor exposure enters."""
     weights = kept.astype(np.float32)
     around = np.maximum(_blur(weights, COARSE, lines), 1e-3)
     level = _blur(values * weights, COARSE, lines) / around
@@ -180,6 +185,6 @@ def _relative(values: np.ndarray, kept: np.ndarray, lines: bool = False) -> np.n
 
 
 def _limited(pixels: np.ndarray, noise: np.ndarray, lines: bool = False) -> Detail:
-    """So that a few highlights, which move with the lamp, do not decide."""
+    """Clips the detail, so that a few highlights, which move with the lamp, do not decide."""
     limit = float(np.quantile(np.abs(pixels), 0.95))
     return Detail(pixels.clip(-limit, limit), noise.clip(-limit, limit), lines)

@@ -64,7 +64,10 @@ class Mesh:
         self._work = patches.workspace(MOST_KEYS)
 
     def add_key(self, level: Level, coefficients: np.ndarray, astray: np.ndarray | None = None) -> None:
-        """Patches that are `astray` repeat the last key's, or later bands would seem right beside them."""
+        """Takes this band's patches as a key.
+
+        Patches that are `astray` repeat the last key's, or later bands would seem right beside them.
+        """
         slot = 1 + (self._keys_taken - 1) % (MOST_KEYS - 1) if self._keys_taken else 0
         self._cut(level, coefficients, self._keys[slot])
         if astray is not None:
@@ -74,9 +77,10 @@ class Mesh:
     def fit(
         self, level: Level, start: np.ndarray, last: np.ndarray, tolerance: float, most_steps: int
     ) -> MeshFit | None:
-        """Gauss-Newton, until nearly all of a step is under `tolerance` of the level's pixels.
+        """Fits the spline to a band.
 
-        Where the band shows little, it keeps some of the `last` band's shape.
+        It runs Gauss-Newton, until nearly all of a step is under `tolerance` of the level's pixels. Where the
+        band shows little, it keeps some of the `last` band's shape.
         """
         fit, coefficients = None, start
         for _ in range(most_steps):

@@ -30,7 +30,10 @@ class Misalignment:
         """By patch, in the last band."""
 
     def measure(self, level: Level, fit: MeshFit) -> np.ndarray:
-        """By patch, in the frame's pixels: the shift that it asks for, unless it is too far off to ask."""
+        """Measures each patch's misalignment, in the frame's pixels.
+
+        That is the shift that it asks for, unless it is too far off to ask.
+        """
         asked = np.hypot(*fit.unmet) / level.reduction
         known = np.isfinite(fit.matches) & (self._matches > CERTAIN_MATCH)
         usual = min(1.0, float(np.median(fit.matches[known] / self._matches[known]))) if known.any() else 1.0

@@ -45,7 +45,11 @@ class ReferenceImage:
                 self._tail = pixels if self._tail is None else self._tail + pixels
 
     def pictures(self) -> list[Picture]:
-        """A label such as GFP outshines the tissue's own detail, which a sweep's longer half still shows."""
+        """Gives the pictures to align by: the whole sum, then any of the longer wavelengths alone.
+
+        A label such as GFP outshines the tissue's own detail, which a spectral scan's longer half still
+        shows.
+        """
         return [self.picture(), *([] if self._tail is None else [Picture(self._tail)])]
 
     def picture(self) -> Picture:
@@ -53,7 +57,10 @@ class ReferenceImage:
 
 
 class Overlay:
-    """An image is aligned when it ends or, if its bands are waited for, once the first few have come."""
+    """Registers a scan's later images to its first.
+
+    An image is aligned when it ends or, if its bands are waited for, once the first few have come.
+    """
 
     def __init__(self, description: ScanDescription, known: Mapping[str, Alignment]) -> None:
         self.alignments = dict(known)
@@ -69,7 +76,10 @@ class Overlay:
         self._held: list[Frame] = []
 
     def push(self, frame: Frame) -> list[Frame]:
-        """If the image is wanted, those of its bands that can now be given on the first image's pixels."""
+        """Takes a frame, and gives the bands that can now be put on the first image's pixels.
+
+        It gives none unless the image is wanted.
+        """
         if self._name not in self.alignments and len(self._description.images) > 1:
             self._summed.add(frame)
         if not self._wanted:
@@ -114,7 +124,10 @@ def align(
     other: ImageDescription,
     moving: Picture,
 ) -> Alignment:
-    """By mutual information, starting from what the scan says about the size of their pixels."""
+    """Aligns two images by mutual information.
+
+    It starts from what the scan says about the size of their pixels.
+    """
     scale = None
     taken = [each for image in (first, other) if (each := _acquisition(description, image.name))]
     if len(taken) == 2 and taken[0].camera == taken[1].camera:
@@ -127,7 +140,10 @@ def align(
 
 
 def moved(frame: Frame, alignment: Alignment, onto: ImageDescription) -> Frame:
-    """On the pixels of `onto`. Its header's transform then takes that image's x, y to the raw frame's."""
+    """Warps a frame onto the pixels of `onto`.
+
+    Its header's transform then takes that image's x, y to the raw frame's.
+    """
     header = frame.header
     if alignment.transform is None or not header.usable:
         return Frame(header.replace(usable=False, transform=None), frame.pixels)

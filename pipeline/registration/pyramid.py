@@ -89,7 +89,10 @@ def _halved(pixels: np.ndarray) -> np.ndarray:
 
 
 def detail(band: Pyramid) -> float:
-    """About 1 for noise, which bends alike over any distance; less for shading; 2 for a clear picture."""
+    """Scores how much detail a band shows.
+
+    About 1 for noise, which bends alike over any distance; less for shading; 2 for a clear picture.
+    """
     near, far = (_mean_bend(band.unblurred_thumbnail, gap) for gap in (1, 3))
     return far / (near + 0.002)
 
@@ -133,7 +136,7 @@ class Extent:
         self.area = (right - left) * (bottom - top)
 
     def distance(self, transform: np.ndarray, other: np.ndarray | None = None) -> float:
-        """From another transform or from rest, in pixels, as a mean over the corners."""
+        """Gives a transform's distance from another or from rest, in pixels, as a mean over the corners."""
         gaps = (transform - (np.eye(3) if other is None else other)) @ self.corners
         return float(np.hypot(gaps[0], gaps[1]).mean())
 

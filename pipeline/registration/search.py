@@ -13,7 +13,10 @@ class EdgeSpectrum:
     """
 
     def __init__(self, pixels: np.ndarray, reduction: int = 1, padding: float = 0.25) -> None:
-        """A shift wraps round beyond `padding`, a share of each side."""
+        """Transforms the edges of these pixels.
+
+        A shift wraps round beyond `padding`, a share of each side.
+        """
         edges = (pixels[1:-1, 2:] - pixels[1:-1, :-2]) + 1j * (pixels[2:, 1:-1] - pixels[:-2, 1:-1])
         edges[np.isnan(edges)] = 0
         strength = edges.real**2 + edges.imag**2

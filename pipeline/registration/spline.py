@@ -9,7 +9,10 @@ _TAPS = 4
 
 
 class Spline:
-    """Its coefficients are columns, rows, 2: the x, y shifts of its knots, in the frame's pixels."""
+    """A spline that gives a shift at every place in a frame.
+
+    Its coefficients are columns, rows, 2: the x, y shifts of its knots, in the frame's pixels.
+    """
 
     def __init__(self, shape: tuple[int, ...], cells: int) -> None:
         self.spacing = max(shape) / cells
@@ -62,7 +65,10 @@ def evaluate(coefficients: np.ndarray, across: np.ndarray, down: np.ndarray) -> 
 def _add_patches(
     table: np.ndarray, across: np.ndarray, down: np.ndarray, matrix: np.ndarray, pull: np.ndarray
 ) -> None:
-    """`matrix[i, k]` is the entry in row i and column i + k."""
+    """Adds the patches' terms to the banded normal equations.
+
+    `matrix[i, k]` is the entry in row i and column i + k.
+    """
     weights, places = np.empty(_TAPS**2), np.empty(_TAPS**2, np.int64)
     for row in range(len(down)):
         top = min(np.argmax(down[row] != 0), down.shape[1] - _TAPS)

@@ -77,7 +77,7 @@ class Template:
         most_steps: int = MOST_STEPS,
         may_shear: bool = True,
     ) -> Fit | None:
-        """Gauss-Newton, until a step is under `tolerance` of the level's pixels."""
+        """Fits a transform by Gauss-Newton, until a step is under `tolerance` of the level's pixels."""
         transform = self._in_level(start)
         corners = (self._to_unit @ self._from_frame @ extent.corners).T
         barred = _NOTHING_BARRED if may_shear else self._shears

@@ -111,11 +111,14 @@ class Tracker:
         return self._mode is None and is_small and is_offset
 
     def _is_shifted(self, fit: Fit) -> bool:
-        """The middle is about three times as certain as its worst corner."""
+        """Whether the fit shows that the middle has moved.
+
+        The middle is about three times as certain as its worst corner.
+        """
         return self._extent.shift(fit.transform @ self._to_anchor) > max(FIRST_SHIFT, fit.error)
 
     def _seems_still(self, band: Pyramid) -> bool:
-        """For a band that could not be measured. If it is still, what it shows anew becomes a key."""
+        """Whether a band that could not be measured seems still. If so, what it shows anew becomes a key."""
         if self._is_in_doubt:
             return False
         self._is_in_doubt = self._has_left(band)
@@ -124,7 +127,7 @@ class Tracker:
         return not self._is_in_doubt
 
     def _has_left(self, band: Pyramid) -> bool:
-        """Whether the picture as a whole says so, where its patches cannot."""
+        """Whether the picture as a whole shows that the subject has moved, where its patches cannot."""
         if detail(band) <= LEAST_DETAIL:
             return False
         # Two dyes need have no edge in common, so only a plain match elsewhere counts against them.
@@ -175,7 +178,10 @@ class Tracker:
         self._least_error = np.inf
 
     def _is_better_anchor(self, band: Pyramid, fit: Fit | None) -> bool:
-        """First bands are often the noisiest; every band's fit to one would be as poor as the first."""
+        """Whether this band is clear enough to replace a noisy anchor.
+
+        First bands are often the noisiest; every band's fit to one would be as poor as the first.
+        """
         if self._anchor_detail > (CLEAR_DETAIL if fit else LEAST_DETAIL):
             return False
         if min(self._least_error, fit.error if fit else np.inf) <= PRECISE_ERROR:
@@ -183,7 +189,10 @@ class Tracker:
         return detail(band) > max(LEAST_DETAIL, self._anchor_detail + 0.1)
 
     def _renew_keys(self, band: Pyramid, fit: Fit) -> None:
-        """Each key passes its own error on, so one is taken only when the others no longer suffice."""
+        """Takes the band as a key, if one is needed.
+
+        Each key passes its own error on, so one is taken only when the others no longer suffice.
+        """
         self._least_error = min(self._least_error, fit.error)
         # A dye's first few bands all become keys, to average their noise. Later ones replace those.
         replaces_dye = self._may_be_dye and self._fitter.key_count >= MOST_KEYS

@@ -20,7 +20,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, whole_size: int | None = None) -> None:
-    """Fills `out`, with NaN where a pixel has left the view or would draw on a NaN.
+    """Warps a band into `out`, with NaN where a pixel has left the view or would draw on a NaN.
 
     For some rows of a band, `whole_size` is the number of pixels in all of it.
     """
@@ -40,7 +40,10 @@ def warp(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, whole_size:
 def deform(
     pixels: np.ndarray, transform: np.ndarray, field: Field, out: np.ndarray, top: int, whole_size: int
 ) -> None:
-    """As `warp`, with a field added, for a band's rows from `top`. Pixels left misaligned are NaN too."""
+    """Warps as `warp` does, with a field added, for a band's rows from `top`.
+
+    Pixels left misaligned are NaN too.
+    """
     source, lines = kernel_input(pixels), widened(transform, field, out.shape[1])
     own = range(top, top + len(out))
     (before, shares), limit = row_weights(own, field), np.float32(field.tolerance_px)
@@ -74,7 +77,10 @@ def _bilinear_field(
     top: int,
     out: np.ndarray,
 ) -> None:
-    """Several passes over each row, so that all but the gathering is done in vectors."""
+    """Warps rows by a field, with bilinear interpolation.
+
+    It makes several passes over each row, so that all but the gathering is done in vectors.
+    """
     rows, columns = pixels.shape
     source, places = pixels.reshape(-1), np.empty((3, columns), np.float32)
     xs, ys, starts = (
@@ -106,7 +112,10 @@ def _bilinear_field(
 
 @compiled(error_model="numpy")
 def _bilinear(pixels: np.ndarray, transform: np.ndarray, out: np.ndarray, top_row: int, end_row: int) -> None:
-    """Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering."""
+    """Warps rows by an affine transform, with bilinear interpolation.
+
+    Near the identity, long runs of a row read consecutive pixels, which is quicker than gathering.
+    """
     rows, columns = out.shape
     source, target, one = pixels.reshape(-1), out.reshape(-1), np.uint64(1)
     creep_x, creep_y = transform[0, 0] - 1, transform[1, 0]

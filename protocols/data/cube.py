@@ -18,7 +18,10 @@ LEAST_CLIPPED_PIXELS = 2
 
 
 def clipped_at(counts: "np.ndarray") -> float | None:
-    """Few files state their bit depth. A frame that stops dead at a usual full scale has clipped there."""
+    """Gives the level at which a frame has clipped, if it has.
+
+    Few files state their bit depth. A frame that stops dead at a usual full scale has clipped there.
+    """
     import numpy as np
 
     top = np.fmax.reduce(counts, axis=None).item()
@@ -40,7 +43,7 @@ class References(Protocol):
     def dark(self, index: int) -> Dark | None: ...
 
     def white(self, index: int) -> Frame | None:
-        """Raw counts, with their own exposure in the header."""
+        """Gives the white reference as raw counts, with their own exposure in the header."""
         ...
 
 
@@ -49,7 +52,7 @@ class FullReferences(References, Protocol):
     """References that may also hold a blank and a wavelength calibration."""
 
     def blank(self, index: int) -> Frame | None:
-        """Raw counts of the view without its sample, with their own exposure in the header."""
+        """Gives raw counts of the view without its sample, with their own exposure in the header."""
         ...
 
     def wavelengths_nm(self) -> "np.ndarray | None":

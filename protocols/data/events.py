@@ -57,7 +57,7 @@ class Event:
 
     @property
     def in_place(self) -> "Event":
-        """The same, wherever the motorised stages stand."""
+        """The same event without its positions, to be taken wherever the motorised stages stand."""
         return replace(self, positions_um={})
 
     def lit_by(self, lamp: str | None) -> "Event":
@@ -112,7 +112,7 @@ def with_fixed_bands(acquisition: Acquisition, rig: Rig) -> Acquisition:
 
 
 def _channels(acquisition: Acquisition, camera: str, rig: Rig) -> list[Channel]:
-    """The one place that knows which device selects a band."""
+    """Gives an acquisition's channels. This is the one place that knows which device selects a band."""
     selector, fixed = rig.cameras[camera].filter, rig.bands_of(camera)
     wheels = {name: rig.wheels[name].positions[at] for name, at in fixed_wheels(acquisition, rig).items()}
     if not acquisition.bands:

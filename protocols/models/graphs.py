@@ -42,7 +42,7 @@ def checked_graph(data: bytes) -> Any:
 
 
 def _parts(message: Any) -> Iterator[Any]:
-    """Every message within, since graphs and tensors nest in attributes and functions."""
+    """Yields a message and every one within it, since graphs and tensors nest in attributes and functions."""
     yield message
     for field, value in message.ListFields():
         if field.message_type:

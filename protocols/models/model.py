@@ -160,7 +160,7 @@ class PixelHeader(Header, Bands):
 
     @property
     def accuracy(self) -> float | None:
-        """Of the final map."""
+        """The accuracy of the final map."""
         return self.checkpoints[-1].accuracy
 
     def facts(self) -> dict[str, object]:

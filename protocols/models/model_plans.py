@@ -62,7 +62,7 @@ def narrowed(plan: Plan, wavelengths_nm: tuple[float, ...] | None) -> Plan:
 
 
 def made_adaptive(plan: Plan, header: ModelHeader | None) -> Plan:
-    """Its last acquisition takes the model's bands, the most telling first."""
+    """Makes a plan adaptive: its last acquisition takes the model's bands, the most telling first."""
     if not (isinstance(header, PixelHeader) and header.stopping and header.wavelengths_nm):
         raise InputError(
             "An adaptive plan needs a model that knows when to stop, from `bandloom train --adaptive`."

@@ -23,7 +23,10 @@ class Resampling(NamedTuple):
 
 
 def plan_resampling(needed: Sequence[float], image: ImageDescription) -> Resampling | None:
-    """None if the image has every wavelength already, or lacks one that cannot be interpolated."""
+    """Plans the interpolation of an image onto the needed wavelengths.
+
+    None if the image has every wavelength already, or lacks one that cannot be interpolated.
+    """
     present = sorted((nm, index) for index, nm in enumerate(image.wavelengths_nm or ()))
     if len(present) < 2 or len(needed) < 2:
         return None

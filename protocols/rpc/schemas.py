@@ -25,7 +25,7 @@ class _Described(GenerateJsonSchema):
 
 
 def schemas_of(models: Iterable[type[BaseModel]], ref_template: str = DEFAULT_REF_TEMPLATE) -> dict[str, Any]:
-    """By name, with those of the models that they hold."""
+    """Gives the models' JSON schemas by name, with those of the models that they hold."""
     wanted: list[Any] = [(model, "validation") for model in models]
     return models_json_schema(wanted, ref_template=ref_template, schema_generator=_Described)[1]["$defs"]
 

@@ -14,7 +14,7 @@ class Property(NamedTuple):
 
 
 class Adapter:
-    """A plain CCD's, with nothing to set."""
+    """A camera adapter's properties. This base is a plain CCD's, with nothing to set."""
 
     model = "CCD"
     properties: ClassVar[dict[str, Property]] = {}
@@ -27,7 +27,7 @@ class Adapter:
         return {}
 
     def set_point_c(self, values: Values) -> float | None:
-        """None while the cooler is off."""
+        """Gives the cooler's set point, or None while it is off."""
         return None
 
 
@@ -53,7 +53,7 @@ class Andor(Adapter):
 
 
 class QCam(Adapter):
-    """It starts with 8 bits, and with an offset that clips the dark noise."""
+    """The adapter of a Retiga. It starts with 8 bits, and with an offset that clips the dark noise."""
 
     model = "Retiga"
     properties: ClassVar = {
@@ -73,7 +73,7 @@ class QCam(Adapter):
 
 
 class Iidc(Adapter):
-    """It starts with 8 bits, puts more in the high bits of 16, and cannot bin."""
+    """The adapter of a Marlin. It starts with 8 bits, puts more in the high bits of 16, and cannot bin."""
 
     model = "Marlin"
     properties: ClassVar = {

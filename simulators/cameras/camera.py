@@ -18,7 +18,10 @@ _EXPOSURE_RANGE_MS = (0.01, 60_000.0)
 
 
 class BenchCamera(CameraDevice):
-    """Its core calls `finish_readout` in `getImage`, exactly once for each snap."""
+    """A camera device whose frames come from a simulated bench.
+
+    Its core calls `finish_readout` in `getImage`, exactly once for each snap.
+    """
 
     def __init__(self, port: int, camera: str = "camera") -> None:
         super().__init__()

@@ -85,7 +85,7 @@ class CameraModel:
         return self._temperature_c
 
     def set_em_gain(self, gain: float, time_scale: float) -> None:
-        """The true gain takes a while to follow."""
+        """Sets the EM gain. The true gain takes a while to follow."""
         if gain != self._gain_ramp[1][1]:
             now = time.perf_counter()
             self._gain_ramp = (now, now + GAIN_SETTLE_S * time_scale), (self._em_gain(now), gain)

@@ -92,7 +92,10 @@ PLAIN = Electronics()
 
 
 class Ccd:
-    """Its fixed patterns depend on its size alone, so references hold for every subject and seed."""
+    """A simulated CCD sensor.
+
+    Its fixed patterns depend on its size alone, so references hold for every subject and seed.
+    """
 
     def __init__(
         self, shape: tuple[int, int], bit_depth: int = 12, clip_fraction: float = 1.0, chip: Chip = ICX285

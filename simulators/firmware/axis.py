@@ -9,7 +9,7 @@ from .base import History
 
 @dataclass(frozen=True)
 class Motion:
-    """Of the motor, in steps from the home sensor, at constant speed."""
+    """A move of the motor, in steps from the home sensor, at constant speed."""
 
     start: float
     end: float
@@ -25,7 +25,9 @@ class Motion:
 
 
 class Axis:
-    """`position_um(at)` is where the carriage truly was at a `time.perf_counter()`, from the home position.
+    """A motorised axis with backlash.
+
+    `position_um(at)` is where the carriage truly was at a `time.perf_counter()`, from the home position.
 
     Reached from below, that equals the counter once homed; from above, it is `backlash_um` higher.
     So a rig's lower limit must leave room to back off: `limits_um[0] >= backlash_um`.
@@ -59,7 +61,10 @@ class Axis:
         self._zero += self.counter
 
     def go(self, counter: int, steps_per_second: float, time_scale: float, ramp_seconds: float = 0) -> float:
-        """Stops short at a limit switch or a jam. Gives the move's seconds, before scaling."""
+        """Starts a move to a counter value.
+
+        Stops short at a limit switch or a jam. Gives the move's seconds, before scaling.
+        """
         if self.slip_um and counter:
             way = counter - self.counter
             counter -= int(math.copysign(min(abs(way), math.ceil(self.slip_um / self.um_per_step)), way))

@@ -55,7 +55,7 @@ class Firmware(ABC):
         return False
 
     def fail_lamp(self) -> None:  # noqa: B027
-        """Does nothing to a device without a lamp."""
+        """Makes the lamp fail. Does nothing to a device without a lamp."""
 
     @property
     def busy(self) -> bool:

@@ -15,7 +15,7 @@ LED_SECONDS, SHUTTER_SECONDS, WHEEL_STEP_SECONDS = 0.0002, 0.01, 0.06
 
 
 class ControllerFirmware(TextFirmware):
-    """Keeps the same histories as `Lambda10`."""
+    """A simulated shutter and wheel controller, which keeps the same histories as `Lambda10`."""
 
     def __init__(self, shutter_seconds: Mapping[str, float], wheel_sizes: Mapping[str, int]) -> None:
         super().__init__()

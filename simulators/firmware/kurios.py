@@ -21,7 +21,9 @@ class Step(NamedTuple):
 
 
 class Kurios(FilterFirmware, TextFirmware):
-    """`bandwidths` tells the bandwidth mode at any time; `modes` is the mask of those that the head has.
+    """A simulated Kurios tunable filter.
+
+    `bandwidths` tells the bandwidth mode at any time; `modes` is the mask of those that the head has.
 
     `other_reading` plays the other side of each detail that is not established: a line end before a bare
     prompt, no hyphens in the identity, and a sequence that waits for a trigger before its first step.

@@ -17,7 +17,9 @@ WHEEL_STEP_SECONDS = (0.031, 0.040, 0.044, 0.050, 0.060, 0.068, 0.124, 0.400)
 
 
 class Lambda10(Firmware):
-    """`open_shutters` tells which shutters passed light at any time, and `wheel_positions[wheel]` where
+    """A simulated Lambda 10 shutter and wheel controller.
+
+    `open_shutters` tells which shutters passed light at any time, and `wheel_positions[wheel]` where
     a wheel stood: None while it turned.
 
     A shutter changes state when its move ends. The options play the details on which sources disagree.

@@ -10,7 +10,9 @@ SPEEDS = r"S([0-9]+)F([0-9]+)R([0-9]+)"
 
 
 class OptoSigma(TextFirmware):
-    """`axis.position_um(at)` tells where the first axis truly was.
+    """A simulated OptoSigma stage controller.
+
+    `axis.position_um(at)` tells where the first axis truly was.
 
     Without `acknowledges` it sends no `OK` or `NG`. Having no encoder, it shows a jam as a limit stop.
     """

@@ -10,7 +10,9 @@ LAMP_VOLTS = 20.0
 
 
 class Oriel(TextFirmware):
-    """`output` tells the lamp's power at any time, as a share of `watts`: 0 while it is out.
+    """A simulated Oriel lamp supply.
+
+    `output` tells the lamp's power at any time, as a share of `watts`: 0 while it is out.
 
     `ignitions` counts the attempts. `other_reading` plays the other side of what sources leave open: numbers
     padded with spaces, a line feed, `ESR00` for success, the interlock bit, and a first query that fails.
@@ -97,7 +99,7 @@ class Oriel(TextFirmware):
         return f"{numbers[name]:{'' if self.other_reading else '0'}4.{int(name[0] in 'AV')}f}"
 
     def _act(self, name: str, value: str | None = None) -> int:
-        """Gives the error bits."""
+        """Runs a command, and gives the error bits."""
         match name, value:
             case "START", None:
                 return self._ignite()

@@ -20,7 +20,7 @@ class Tuning:
 
 
 class FilterFirmware(Firmware):
-    """`tunings` tells where the filter was at any time."""
+    """The base of the simulated tunable filters. `tunings` tells where the filter was at any time."""
 
     def __init__(self, range_nm: tuple[float, float], rest_nm: float) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ class _Refused(Exception):
 
 
 class VariSpec(FilterFirmware, TextFirmware):
-    """The VIS model, or with `NIR_NM` the SNIR.
+    """A simulated VariSpec tunable filter: the VIS model, or with `NIR_NM` the SNIR.
 
     Sources disagree on three details. `as_manual` plays the manual: upper-case integer replies, a narrow
     wavelength field, and the last good wavelength after a refused one. Otherwise it plays units as reported.

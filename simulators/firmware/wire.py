@@ -40,7 +40,7 @@ class Wire(ABC):
 
     @property
     def faults(self) -> FaultSchedule:
-        """May be replaced at any time, which restarts the count of requests."""
+        """The fault schedule. May be replaced at any time, which restarts the count of requests."""
         return self._faults
 
     @faults.setter

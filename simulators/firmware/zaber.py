@@ -43,7 +43,7 @@ class _Drive:
         return target
 
     def start(self, words: list[str], target: int | None, time_scale: float) -> float:
-        """Without a target it homes. Gives the move's seconds."""
+        """Starts a move, or homes without a target. Gives the move's seconds."""
         fastest = self.settings["maxspeed"]
         if target is None:
             speed = min(fastest, self.settings["limit.approach.maxspeed"]) / SPEED_FACTOR

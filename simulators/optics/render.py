@@ -22,7 +22,7 @@ def chain(first: np.ndarray, then: np.ndarray) -> np.ndarray:
 
 
 class Renderer:
-    """`placement` takes the scene's x, y to the sensor's."""
+    """Renders scenes as one sensor sees them. `placement` takes the scene's x, y to the sensor's."""
 
     def __init__(self, sensor: Ccd, placement: np.ndarray = STILL) -> None:
         self.sensor, self.placement = sensor, placement
@@ -44,7 +44,7 @@ class Renderer:
         return sum(images[1:], images[0]) if images else np.zeros(self.sensor.shape, np.float32)
 
     def reflectance(self, scene: Scene, beam: Beam) -> np.ndarray:
-        """What dividing by a white gives: the passband, weighted by the lamp and the sensor."""
+        """Gives what dividing by a white would: the passband, weighted by the lamp and the sensor."""
         weights = (beam.incident * beam.optic.after * self.sensor.chip.efficiency).sum(axis=0)
         return self.placed(scene.weighted(weights / weights.sum()))
 
@@ -89,7 +89,10 @@ class Renderer:
         return image
 
     def _mosaic(self, site: Callable[[int, int, int, int], Any]) -> np.ndarray:
-        """`site` gives one colour's pixels, from their first row, first column and step."""
+        """Assembles a frame in the sensor's colour pattern.
+
+        `site` gives one colour's pixels, from their first row, first column and step.
+        """
         if (bayer := self.sensor.chip.bayer) is None:
             return site(0, 0, 0, 1)
         mosaic = np.empty(self.sensor.shape, np.float32)

@@ -26,12 +26,12 @@ _FLUORESCENT_TUBE_LINES = ((436, 6.0), (487, 3.0), (546, 14.0), (587, 3.0), (611
 
 
 def passband(centre_nm: float, fwhm_nm: float = PASSBAND_FWHM_NM) -> np.ndarray:
-    """A bell of height 1."""
+    """Gives a Gaussian passband of height 1."""
     return np.exp(np.maximum(-4 * np.log(2) * ((GRID_NM - centre_nm) / fwhm_nm) ** 2, -60.0))
 
 
 def filter_transmission(centre_nm: float, fwhm_nm: float = PASSBAND_FWHM_NM) -> np.ndarray:
-    """A tunable filter's."""
+    """Gives a tunable filter's transmission."""
     return passband(centre_nm, fwhm_nm) * np.interp(centre_nm, *_PEAK_TRANSMISSION)
 
 

@@ -63,7 +63,7 @@ class Spectrograph:
     def _parts(
         self, target: Scene | float, beam: Beam, positions_um: Sequence[float], on_slide: bool
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of spectra and their brightness along the slit."""
+        """Splits the light into pairs of spectra and their brightness along the slit."""
         pool, after = beam.source.pool((3, self.sensor.shape[1]))[1:2], beam.optic.after
         direct = (beam.incident * after)[None]
         if beam.source is LINE_LAMP:

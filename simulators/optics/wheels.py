@@ -54,7 +54,10 @@ WIDEFIELD_IMAGES = (
 
 
 def in_the_way(wheels: Wheels, positions: Mapping[str, str | None]) -> Optic:
-    """A wheel that is not named is at its first position; one between positions blocks the light."""
+    """Combines the optics that the wheels hold in the light path.
+
+    A wheel that is not named is at its first position; one between positions blocks the light.
+    """
     optic = OPEN
     for wheel, held in wheels.items():
         optic *= held.get(positions.get(wheel, next(iter(held))) or "", Optic(after=0.0))

@@ -84,7 +84,7 @@ class RigModel(ABC):
     phantom: ClassVar[Callable[[int, tuple[int, int]], Scene]] = staticmethod(make_phantom)
 
     def __init__(self, config: BenchConfig, scene_shape: tuple[int, int], port: int) -> None:
-        """`port` is the bench's."""
+        """Sets up the rig's model. `port` is the bench's."""
         self.config, self.scene_shape, self.port = config, scene_shape, port
         self.ports: dict[str, SocketPort] = {}
         self.cameras: dict[str, CameraModel] = {}
@@ -241,7 +241,10 @@ class RigModel(ABC):
         return LightPath(state, positions_um, tuple(beams), ambient)
 
     def _wheels(self, at: float) -> dict[str, str | None]:
-        """An empty position is blanked off, and counts as none."""
+        """Gives each wheel's position by name at this time.
+
+        An empty position is blanked off, and counts as none.
+        """
         return {
             name: dict[int | None, str](enumerate(spec.positions)).get(self._positions(name).at(at))
             for name, spec in self.wheel_specs.items()

@@ -24,7 +24,10 @@ def _square_section(subject: int, sensor_shape: tuple[int, int]) -> Scene:
 
 
 class PushbroomRig(RigModel):
-    """The sensor's rows are wavelengths. The scene has its columns, and a row for each line of the plan."""
+    """A push-broom rig, with an EMCCD behind a spectrograph.
+
+    The sensor's rows are wavelengths. The scene has its columns, and a row for each line of the plan.
+    """
 
     wheels = wheels.PUSHBROOM
     holds_slides = True

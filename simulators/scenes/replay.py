@@ -25,7 +25,10 @@ def load_scene(path: str) -> Scene:
 
 
 def scene_from_cube(cube: FrameSource, max_values: int = MAX_VALUES) -> Scene:
-    """Spectra are linear between the cube's bands and hold the nearest end outside them."""
+    """Makes a scene from a calibrated cube.
+
+    Spectra are linear between the cube's bands and hold the nearest end outside them.
+    """
     image = cube.image
     if image.wavelengths_nm is None:
         raise InputError(f"{cube.name} gives no wavelengths, so it cannot be a scene; add `wavelengths=`.")
@@ -59,7 +62,7 @@ def _interpolation(wavelengths_nm: np.ndarray) -> np.ndarray:
 
 
 def _bands(cube: FrameSource, indices: np.ndarray) -> Iterator[np.ndarray]:
-    """Flat, with black where a value is missing or negative."""
+    """Yields the bands flattened, with black where a value is missing or negative."""
     for index in indices:
         yield np.nan_to_num(cube.band(int(index)).astype(np.float32).ravel(), posinf=0).clip(min=0)
 

@@ -39,7 +39,10 @@ class View:
 
 
 class SampleStage:
-    """Its clock counts the frames' nominal durations, so motion is the same however busy the machine is."""
+    """Holds the subject or target under the lens, and moves the subject.
+
+    Its clock counts the frames' nominal durations, so motion is the same however busy the machine is.
+    """
 
     def __init__(self, config: BenchConfig, make_scene: Callable[[int], Scene], holds_slides: bool) -> None:
         self._config, self._make_scene = config, make_scene
@@ -71,7 +74,10 @@ class SampleStage:
         self._seconds: float | None = None
 
     def view(self, band: object, lit: bool, frame_seconds: float) -> View:
-        """The subject holds still until a second band is lit, and retakes of the first find it there."""
+        """Gives what the next frame will see.
+
+        The subject holds still until a second band is lit, and retakes of the first find it there.
+        """
         if lit and self._first_band is None:
             self._first_band = band
         if lit and self._seconds is None and band != self._first_band:
@@ -93,7 +99,7 @@ class SampleStage:
 
     @cached_property
     def _flat_slide(self) -> Scene:
-        """It reflects nothing, and fluoresces evenly over the visible range."""
+        """The slide for flats, which reflects nothing and fluoresces evenly over the visible range."""
         none = np.zeros(self.scene.shape, np.float32)
         emission = Emission.of(slide=none + _FLAT_EMISSION)
         return Scene(none[None], self.scene.spectra[:1], none.astype(np.uint8), none, lambda: emission)

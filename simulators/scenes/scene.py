@@ -23,7 +23,7 @@ _FLUOROPHORES = {
 
 @cache
 def spectra(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Excitation, with a peak of 1, and emission, with a sum of 1."""
+    """Gives a fluorophore's excitation, with a peak of 1, and emission, with a sum of 1."""
     absorbs_nm, absorbs_width, peak_nm, width = _FLUOROPHORES[name]
     emission = np.where(peak_nm > GRID_NM, passband(peak_nm, width / 1.25), passband(peak_nm, width * 1.2))
     if name == "porphyrin":

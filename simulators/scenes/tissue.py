@@ -24,7 +24,7 @@ _SURFACE_REFLECTANCE = 0.035
 
 
 class Tissue(NamedTuple):
-    """Each field has a value for each pixel."""
+    """Skin's composition. Each field has a value for each pixel."""
 
     blood: np.ndarray
     """Fraction of the dermis's volume."""

@@ -47,7 +47,7 @@ def state(planning: Planning) -> object:
 
 
 def dry_run(app: AppState) -> tuple[Plan, DryRunReport] | None:
-    """Says why, if there is none."""
+    """Gives the chosen plan and its dry run's report, or shows why there is none."""
     task = app.planning.dry_run()
     if task and task.error:
         note(task.error, "bad")

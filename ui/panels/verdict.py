@@ -70,7 +70,7 @@ def _place(frame: Retake) -> str:
 
 
 async def continue_scan(bench: Bench, command: Callable[..., Job], job: Job | None = None) -> None:
-    """`command` is the client's `resume` or `retake`."""
+    """Resumes or retakes a scan. `command` is the client's `resume` or `retake`."""
     refusals: list[str] = []
 
     def send(vouched: bool) -> None:

@@ -23,22 +23,22 @@ Ring = list[list[float]]
 
 
 def labels_folder(home: Home) -> Path:
-    """Holds `SCAN/IMAGE.geojson`."""
+    """Gives the folder of labels, which holds `SCAN/IMAGE.geojson`."""
     return home.data / "labels"
 
 
 class Annotations:
-    """Any thread may change it."""
+    """The outlines drawn on one image, kept in a file. Any thread may change it."""
 
     def __init__(self, path: Path, shape: tuple[int, int]) -> None:
-        """Raises for a file that cannot be read, which is then never overwritten."""
+        """Loads the outlines. Raises for a file that cannot be read, which is then never overwritten."""
         self.path, self._shape = path, shape
         self.changes = 0
         self._lock = threading.Lock()
         self._load()
 
     def regions(self) -> list[LabelRegion]:
-        """Each under a name of its own."""
+        """Gives the outlines as regions, each under a name of its own."""
         outlines = self.outlines
         return (paint(self.path, outlines, self._shape).regions or []) if outlines else []
 
@@ -113,7 +113,7 @@ class Annotations:
 
 
 def corners(ring: np.ndarray) -> Ring:
-    """Without the repeat of the first that GeoJSON ends on."""
+    """Gives a ring's corners, without the repeat of the first that GeoJSON ends on."""
     return (ring[:-1] if np.array_equal(ring[0], ring[-1]) else ring).tolist()
 
 

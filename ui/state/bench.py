@@ -70,7 +70,7 @@ class Bench:
 
     @property
     def seconds_left(self) -> float | None:
-        """At the pace of the latest frames."""
+        """The time that the running scan still needs, at the pace of the latest frames."""
         job, pace = self.running, list(self._pace)
         if not job or job.retaking or len(pace) < 3:
             return None
@@ -81,7 +81,7 @@ class Bench:
         return next((job for job in (self.status.job, *self.scans) if job and job.id == scan), None)
 
     def command(self, send: Callable[..., T], *arguments: Any, **named: Any) -> T:
-        """For commands that use the devices, which take one at a time."""
+        """Sends a command that uses the devices, which take one at a time, then refreshes the state."""
         try:
             with self._commanding:
                 return send(*arguments, **named)
@@ -89,7 +89,7 @@ class Bench:
             self.refresh()
 
     def list_scans(self, most: int | None = None) -> None:
-        """A page at a time, since the daemon opens each scan."""
+        """Lists the scans a page at a time, since the daemon opens each scan."""
         found: dict[str, Job] = {}
         size = most or SCANS_A_PAGE
         for skip in range(0, most or self._scans_wanted, size):

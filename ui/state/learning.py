@@ -57,7 +57,7 @@ class Learning:
 
     @property
     def classes(self) -> list[str]:
-        """Those that are least likely to mean normal tissue come first."""
+        """The chosen scans' class names, with those that are least likely to mean normal tissue first."""
         names = {name.casefold(): name for each in self.chosen for name in each.classes}
         return [names[key] for key in sorted(names, key=lambda key: (key in NORMAL_NAMES, key))]
 

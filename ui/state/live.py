@@ -78,7 +78,7 @@ class LiveView:
             return {Acquisition().name: Acquisition()}
 
     def choose(self, name: str | None) -> None:
-        """Keeps the wavelength if this acquisition's filter reaches it."""
+        """Chooses an acquisition, and keeps the wavelength if its filter reaches it."""
         known = self.acquisitions()
         chosen = known.get(name or "") or next(iter(known.values()))
         self.acquisition, limits = chosen.name, self.range_nm(chosen)
@@ -196,7 +196,7 @@ class LiveView:
                     self._ours, self._of_earlier_views = False, self._received
 
     def _leave(self) -> None:
-        """No subject lies in the light for a page that nobody has open."""
+        """Stops live view, so that no subject lies in the light for a page that nobody has open."""
         with suppress(BandloomError):
             self._bench.client.stop_live()
             self._ours = False
@@ -237,7 +237,7 @@ class Monitor:
         return playback.with_classes(picture, name) if self.overlay else picture
 
     def curves(self) -> tuple[str, Curves, Curves]:
-        """What they are plotted against, then exposure and motion, by acquisition."""
+        """Gives the x axis's label, then the curves of exposure and of motion, by acquisition."""
         exposure: Curves = {}
         motion: Curves = {}
         if (playback := self.playback) is None:

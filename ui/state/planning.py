@@ -61,7 +61,10 @@ class Planning:
         self.plan_name, self.bands = path.name, ""
 
     def dry_run(self) -> BackgroundTask[tuple[Plan, DryRunReport]] | None:
-        """Of the present choice. A dry run needs the devices, so a new one waits until they are idle."""
+        """Gives the dry run of the present choice.
+
+        A dry run needs the devices, so a new one waits until they are idle.
+        """
         status, last = self._bench.status, self._last_dry_run
         choice = self.plan_name, self.bands, self.plan_name in (MODELS_PLAN, ADAPTIVE_PLAN) and self.model
         device_states = tuple(

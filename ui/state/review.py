@@ -97,7 +97,7 @@ class Review:
             self.band, self.view = min(max(index, 0), self.preview.image.shape[0] - 1), BAND
 
     def pick(self, x: int, y: int, keep: bool) -> None:
-        """The spectrum of a spot; with `keep`, beside the earlier ones."""
+        """Shows the spectrum of a spot; with `keep`, beside the earlier ones."""
         if not (self.scan and (preview := self.preview)):
             return
         spectrum = self._bench.client.spectrum(self.scan, x, y, self.radius, preview.image.name)
@@ -109,7 +109,7 @@ class Review:
             self.spots = (*kept, Curve(f"{x}, {y}", colour, tuple(values.tolist()), spot=(x, y)))
 
     def region_curves(self) -> tuple[Curve, ...]:
-        """Empty while they are being worked out."""
+        """Gives the drawn regions' spectra, or none while they are being worked out."""
         preview, annotations = self.preview, self.annotations
         scan = self.playback.scan if self.playback and self.playback.done else None
         if not (preview and annotations and scan):
@@ -148,7 +148,10 @@ class Review:
             self.problem = str(error)
 
     def _warm(self, scan: str, image: str) -> None:
-        """The first spectrum of a scan checks all its frames; a click should not wait for that."""
+        """Asks for one spectrum ahead of any click.
+
+        The first spectrum of a scan checks all its frames; a click should not wait for that.
+        """
         with suppress(BandloomError):
             self._bench.client.spectrum(scan, 0, 0, acquisition=image)
 

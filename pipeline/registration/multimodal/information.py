@@ -14,7 +14,10 @@ BLOCKS = 8
 
 
 class Information:
-    """A step is six numbers, a 2x3 matrix from places within -1 to 1 to a shift in this size's pixels."""
+    """The mutual information of two pictures at one size, as a function of a step.
+
+    A step is six numbers, a 2x3 matrix from places within -1 to 1 to a shift in this size's pixels.
+    """
 
     def __init__(self, fixed: Picture, moving: Picture, transform: np.ndarray, reduction: float) -> None:
         contrast, self._to_fixed = fixed.level(reduction)
@@ -31,12 +34,15 @@ class Information:
         )
 
     def transform(self, step: np.ndarray) -> np.ndarray:
-        """From the fixed picture's pixels as given to the moving one's."""
+        """Gives a step's transform from the fixed picture's pixels as given to the moving one's."""
         between = self._placing(step) @ np.linalg.inv(self._to_pixels)
         return np.linalg.inv(self._to_moving) @ between @ self._to_fixed
 
     def measure(self, step: np.ndarray, gradient: bool = True) -> tuple[float, np.ndarray, float]:
-        """In nats; its gradient, as a row for each block; and the share of samples in both views."""
+        """Measures the mutual information at a step, in nats.
+
+        Also gives its gradient, as a row for each block, and the share of samples in both views.
+        """
         seen = _sample(self._moving, self._places, self._placing(step))
         pulls = np.zeros((BLOCKS**2 if gradient else 0, 6))
         information, count = _information(self._values, seen, self._places, self._blocks, pulls)
@@ -60,7 +66,10 @@ class Information:
         return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x @ basis
 
     def standard_error(self, step: np.ndarray, basis: np.ndarray) -> float:
-        """At the least certain corner, in the fixed picture's pixels as given; infinite if not at a peak."""
+        """Estimates the standard error at the least certain corner, in the fixed picture's pixels as given.
+
+        It is infinite if not at a peak.
+        """
         slopes = [self.measure(step - 0.3 * each)[1] - self.measure(step + 0.3 * each)[1] for each in basis]
         by_block = np.einsum("ibk,jk->bij", slopes, basis) / 0.6
         by_block = (by_block + by_block.transpose(0, 2, 1)) / 2
@@ -119,7 +128,10 @@ def _sample(picture: np.ndarray, places: np.ndarray, placing: np.ndarray) -> np.
 def _information(
     fixed: np.ndarray, seen: np.ndarray, places: np.ndarray, blocks: np.ndarray, pulls: np.ndarray
 ) -> tuple[float, int]:
-    """In the joint histogram, a quadratic spline spreads each moving value, so that it has a slope."""
+    """Computes the mutual information and its gradient, and counts the samples used.
+
+    In the joint histogram, a quadratic spline spreads each moving value, so that it has a slope.
+    """
     half = BINS / 2 - 1e-6
     joint, count = np.full((BINS, BINS + 3), 1e-3), 0
     for k in range(len(fixed)):

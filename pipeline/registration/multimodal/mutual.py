@@ -47,7 +47,10 @@ def match(fixed: Picture, moving: Picture, guesses: Sequence[np.ndarray] = ()) -
 def same_field(
     fixed: Picture, moving: Picture, across: float | None = None, down: float | None = None
 ) -> np.ndarray:
-    """Centre on centre, with this many of the moving picture's pixels to one of the fixed one's."""
+    """Gives the transform between two pictures of the same field.
+
+    Centre on centre, with this many of the moving picture's pixels to one of the fixed one's.
+    """
     across = across or moving.shape[1] / fixed.shape[1]
     transform = np.diag([across, down or across, 1.0])
     transform[:2, 2] = (moving.centre - transform @ fixed.centre)[:2]

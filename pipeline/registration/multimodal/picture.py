@@ -11,7 +11,10 @@ BACKGROUND_SIGMA = 6.0
 
 
 class Picture:
-    """Transforms between pictures are 3x3, and act on x, y, 1 of the pixels as given."""
+    """A picture to register, with its local contrast at several sizes.
+
+    Transforms between pictures are 3x3, and act on x, y, 1 of the pixels as given.
+    """
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.shape: tuple[int, int] = pixels.shape[0], pixels.shape[1]
