@@ -115,7 +115,10 @@ def plan_choice(plan: Path | None, bands: str | None) -> "PlanChoice":
 
 
 def _readable_scene(scene: Path | None, cube_options: CubeOptions) -> Path | None:
-    """The bench opens a scene by its path alone, so one that needs options or calibration is copied."""
+    """Gives a path from which the bench can read the scene.
+
+    The bench opens a scene by its path alone, so one that needs options or calibration is copied.
+    """
     if scene is None:
         if cube_options:
             raise InputError(f"--{next(iter(cube_options))} says how to read --scene, which is not given.")

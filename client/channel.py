@@ -20,7 +20,10 @@ LONGEST_GAP_S = 3.0
 
 
 class Channel:
-    """It never reconnects, so all its answers come from one `run` of the daemon, known after a ping."""
+    """One command socket to the daemon.
+
+    It never reconnects, so all its answers come from one `run` of the daemon, known after a ping.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._socket = endpoint.connect(zmq.DEALER, "commands")

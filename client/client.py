@@ -68,7 +68,10 @@ class Client:
         timeout: float = 60.0,
         endpoint: Endpoint | None = None,
     ) -> None:
-        """For a daemon on another machine, give its `HOST:PORT` as `address`, and a `key` file."""
+        """Finds the daemon.
+
+        For a daemon on another machine, give its `HOST:PORT` as `address`, and a `key` file.
+        """
         self.connection = Connection(endpoint or find_endpoint(home, address, key), timeout)
         self._started: set[str] = set()
 
@@ -80,7 +83,7 @@ class Client:
         return self.call(commands.GetStatus())
 
     def wait_until_ready(self, seconds: float = 60) -> Status:
-        """For a daemon that has just been started, and may not be listening yet."""
+        """Waits for a daemon that has just been started, and may not be listening yet."""
         deadline = time.perf_counter() + seconds
         while time.perf_counter() < deadline:
             with suppress(NoDaemonError):
@@ -101,7 +104,7 @@ class Client:
         return self._frame(commands.Snap.parse({"wavelength_nm": wavelength_nm, **view}, "snap"))
 
     def live(self, wavelength_nm: float | None = None, seconds: float = 60, **view: Unpack[View]) -> Status:
-        """Frames then come to `subscribe("preview")`."""
+        """Starts live view, whose frames come to `subscribe("preview")`."""
         return self._ask(commands.Live, wavelength_nm=wavelength_nm, seconds=seconds, **view)
 
     def stop_live(self) -> Status:
@@ -111,7 +114,7 @@ class Client:
         return self._ask(commands.DryRun, plan=plan, **self._with_paths(choice))
 
     def start_scan(self, plan: Plan | None = None, **request: Unpack[ScanArguments]) -> Job:
-        """Returns once the scan has passed every check and is running."""
+        """Starts a scan, and returns once it has passed every check and is running."""
         return self._ask(commands.StartScan, plan=plan, **self._with_paths(request))
 
     def enqueue(
@@ -129,20 +132,23 @@ class Client:
         return self.call(commands.GetQueue())
 
     def dequeue(self, scan: Job | str | None) -> QueueState:
-        """None empties the queue."""
+        """Removes a scan from the queue. None empties the queue."""
         return self.call(commands.Dequeue(scan=None if scan is None else _id(scan)))
 
     def pause(self) -> Status:
         return self.call(commands.Pause())
 
     def resume(self, scan: Job | str | None = None, *, same_subject: bool = False) -> Job:
-        """Raises `SubjectError` unless the same subject is in view; `same_subject` vouches for that."""
+        """Resumes a paused scan or a held queue, or finishes a scan that was cut off.
+
+        Raises `SubjectError` unless the same subject is in view; `same_subject` vouches for that.
+        """
         return self._ask(commands.Resume, scan=scan and _id(scan), same_subject=same_subject)
 
     def retake(
         self, scan: Job | str | None = None, frames: Iterable[FramePlace] = (), *, same_subject: bool = False
     ) -> Job:
-        """The job's `error` says why, if any frame was left as it was."""
+        """Takes bad frames of a scan again. The job's `error` says why, if any frame was left as it was."""
         return self._ask(
             commands.RetakeFrames, scan=scan and _id(scan), frames=tuple(frames), same_subject=same_subject
         )
@@ -272,7 +278,7 @@ class Client:
 
     @contextmanager
     def _aborting_if_interrupted(self, abort: commands.Abort) -> Iterator[None]:
-        """So that nobody walks away from an open light."""
+        """Aborts on Ctrl-C or exit, so that nobody walks away from an open light."""
         try:
             yield
         except (KeyboardInterrupt, SystemExit):
@@ -285,7 +291,10 @@ class Client:
         return Frame(header, pixels)
 
     def _with_paths(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        """A local daemon gets whole paths. A remote one gets the model itself, where it is a file here."""
+        """Makes a request's paths usable by the daemon.
+
+        A local daemon gets whole paths. A remote one gets the model itself, where it is a file here.
+        """
         local = isinstance(self.connection.endpoint, LocalEndpoint)
         model, out = request.get("model"), request.get("out")
         if model and Path(model).is_file():

@@ -27,7 +27,10 @@ T = TypeVar("T")
 
 
 class Connection:
-    """Each call borrows a channel of its own, so no caller can get another's answer."""
+    """Sends commands to the daemon.
+
+    Each call borrows a channel of its own, so no caller can get another's answer.
+    """
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self.endpoint = endpoint

@@ -83,7 +83,10 @@ Endpoint = LocalEndpoint | RemoteEndpoint
 
 
 def find_endpoint(home: str | Path | None, address: str | None, key: str | Path | None) -> Endpoint:
-    """What is not given comes from `BANDLOOM_ADDRESS`, `BANDLOOM_KEY` and `BANDLOOM_HOME`."""
+    """Finds the local or remote daemon's endpoint.
+
+    What is not given comes from `BANDLOOM_ADDRESS`, `BANDLOOM_KEY` and `BANDLOOM_HOME`.
+    """
     address = address or (None if home else os.environ.get("BANDLOOM_ADDRESS"))
     if not address:
         return LocalEndpoint(Home.find(home))

@@ -140,7 +140,10 @@ def follow(connection: Connection, scan: str, start: int = 0) -> Iterator[Frame]
 
 
 def follow_events(connection: Connection, since: int | None) -> Iterator[Event]:
-    """The stream only wakes it; the events themselves are asked for, so that none is lost unnoticed."""
+    """Yields every event once and in order.
+
+    The stream only wakes it; the events themselves are asked for, so that none is lost unnoticed.
+    """
     run = connection.run()
     kept = connection.exchange(GetEvents(), run=run)[0].events
 

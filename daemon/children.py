@@ -206,7 +206,10 @@ class Parent:
         written.wait(seconds)
 
     def leave_with_parent(self) -> None:
-        """For a child that takes no orders and has nothing to tidy."""
+        """Sends heartbeats in the background, and ends this process when the parent goes.
+
+        It is for a child that takes no requests and has nothing to tidy.
+        """
 
         def watch() -> None:
             for _ in self.lines():

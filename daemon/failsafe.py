@@ -22,13 +22,16 @@ def on_a_port(rig: Rig) -> dict[str, SerialSpec]:
 
 
 def behind_a_library(rig: Rig) -> dict[str, SerialSpec]:
-    """Leaves out those that only turn a wheel, whose start would delay the others."""
+    """Gives the lamps' shutter controllers that are driven through a library, not a port.
+
+    It leaves out those that only turn a wheel, whose start would delay the others.
+    """
     used = {lamp.controller for lamp in rig.lamps.values()}
     return {name: spec for name, spec in rig.controllers.items() if not spec.port and name in used}
 
 
 def close_shutters(controllers: dict[str, SerialSpec], timeout_s: float = PORT_RELEASE_S) -> bool:
-    """Connecting to a controller closes its shutters."""
+    """Closes shutters by connecting to their controllers. Gives whether all were closed in time."""
     deadline, left = time.perf_counter() + timeout_s, controllers
     while left := {name: spec for name, spec in left.items() if not _close_shutters(name, spec)}:
         if time.perf_counter() > deadline:

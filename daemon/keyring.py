@@ -16,7 +16,7 @@ from ..store.windows import check_name, make_private
 
 
 def private_folder(home: Home) -> Path:
-    """Makes sure that it exists, and that only the owner's account can enter it."""
+    """Gives the home's private folder, making sure that it exists and only the owner's account can enter."""
     if not home.root.is_dir():
         make_folder(home.root)
         make_private(home.root)

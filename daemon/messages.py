@@ -76,7 +76,7 @@ Request = Task | Stop | Pause | Resume
 
 
 class Progress(FrozenModel):
-    """A task's first says that it has passed its checks, and that its folder exists."""
+    """A task's progress. The first says that it has passed its checks, and that its folder exists."""
 
     frames_total: int
     frames_stored: int

@@ -20,7 +20,10 @@ CLOSING_S = 30.0
 
 
 class Standby:
-    """Has its imports done beforehand, and touches no device until it is asked, once."""
+    """A spare process that closes the light on request.
+
+    It has its imports done beforehand, and touches no device until it is asked, once.
+    """
 
     def __init__(self, rig: Rig, log: Path) -> None:
         self._closed = False
@@ -32,7 +35,7 @@ class Standby:
         return not self._answered.is_set()
 
     def close_light(self) -> bool:
-        """Gives whether the shutters confirmed it. The process is gone when this returns."""
+        """Closes the light, and gives whether the shutters confirmed it. The process is gone afterwards."""
         self._child.send(Stop())
         self._answered.wait(CLOSING_S)
         self.end()

@@ -56,7 +56,10 @@ def _terminate() -> None:
 
 
 def _keep_window() -> None:
-    """Once a library has loaded user32.dll, only a window hears of a log-off or shutdown. It stays hidden."""
+    """Makes a hidden window and runs its message loop.
+
+    Once a library has loaded user32.dll, only a window hears of a log-off or shutdown.
+    """
     window = _user32.CreateWindowExW(0, "STATIC", "Bandloom", 0, 0, 0, 0, 0, None, None, None, None)
     if not window:
         return logging.getLogger(__name__).info("There is no desktop, so only console events are heard.")

@@ -18,7 +18,7 @@ class Filter(SerialDevice):
 
     @property
     def settle_s(self) -> float:
-        """From a trigger pulse."""
+        """The time from a trigger pulse until the filter has settled."""
         return self.settle_ms / 1000 + TRIGGER_LATENCY_SECONDS
 
     @property

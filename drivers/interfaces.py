@@ -70,7 +70,7 @@ class Lamp(Device, Protocol):
         ...
 
     def switch(self, on: bool) -> None:
-        """Returns once the lamp is lit, or out. Never tries an ignition twice."""
+        """Switches the lamp, and returns once it is lit, or out. Never tries an ignition twice."""
         ...
 
     def set_level(self, level: float) -> None:
@@ -86,11 +86,11 @@ class LinearStage(Device, Protocol):
     def is_homed(self) -> bool: ...
 
     def home(self) -> None:
-        """Sweeps to the end of travel, so only on request."""
+        """Homes the stage. This sweeps to the end of travel, so it is done only on request."""
         ...
 
     def start_move(self, position_um: float) -> None:
-        """Refuses when unhomed or out of limits. Returns once the device has accepted the move."""
+        """Starts a move, returning once the device accepts it. Refuses when unhomed or out of limits."""
         ...
 
     def finish_move(self) -> float:
@@ -110,7 +110,7 @@ class ShutterController(Device, Protocol):
     """Shutters in front of lamps. Safe to call from two threads; connecting closes every shutter."""
 
     def set_shutter(self, shutter: str, is_open: bool) -> None:
-        """Returns once the device has confirmed the move."""
+        """Opens or closes a shutter, and returns once the device has confirmed the move."""
         ...
 
     def shutters(self) -> dict[str, bool]:
@@ -118,7 +118,7 @@ class ShutterController(Device, Protocol):
         ...
 
     def set_wheel(self, wheel: str, position: int) -> None:
-        """Returns once the wheel has arrived. Move wheels only while the shutters are closed."""
+        """Turns a wheel, and returns once it has arrived. Move wheels only while the shutters are closed."""
         ...
 
     def wheels(self) -> dict[str, int]:

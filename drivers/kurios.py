@@ -131,7 +131,7 @@ class Kurios(Filter):
         return settled_at
 
     def _check_state(self) -> float:
-        """Gives when the first answer came."""
+        """Checks that the head is ready and has the right bandwidth. Gives when the first answer came."""
         mode, self._mode = self._mode, None
         if self._get("ST") != READY:
             raise DeviceError("its head is still warming up. Wait, and check its power.", self._name)

@@ -37,4 +37,4 @@ class ManualLamp:
         return {}
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Does nothing, since it holds no port."""

@@ -46,7 +46,7 @@ class Stage(ABC):
 
     @property
     def timeout_s(self) -> float:
-        """A motion that lasts longer is stopped."""
+        """The longest that a motion may last before it is stopped."""
         return SPARE_SECONDS + 2 * self._travel_um / self._um_per_second
 
     def is_homed(self) -> bool:
@@ -111,11 +111,11 @@ class Stage(ABC):
 
     @abstractmethod
     def _home(self) -> None:
-        """Returns once it has."""
+        """Homes the stage, and returns once it is home."""
 
     @abstractmethod
     def _halt(self) -> None:
-        """Returns once it stands."""
+        """Stops the stage, and returns once it stands."""
 
     def _brake(self) -> None:
         """Sends a stop; if the driver can, without waiting, and even to a controller that is silent."""
@@ -183,7 +183,7 @@ class Stage(ABC):
 
 
 class ForgetfulStage(Stage):
-    """For a controller that cannot say whether it was homed: the driver remembers where it should be.
+    """A stage whose controller cannot say whether it was homed: the driver remembers where it should be.
 
     A power cycle zeroes the counter, so a count of zero is believed only straight after homing.
     """

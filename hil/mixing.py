@@ -53,7 +53,10 @@ class RigChoice:
 
     @classmethod
     def of(cls, path: str | Path | None, sim: BenchConfig | None, real: Sequence[str] = ()) -> Self:
-        """Each of `real` is `NAME`, or `BENCH_NAME=FILE_NAME` where the two differ."""
+        """Chooses a real, simulated or mixed rig.
+
+        Each of `real` is `NAME`, or `BENCH_NAME=FILE_NAME` where the two differ.
+        """
         if bool(real) != bool(path and sim) or not (path or sim):
             raise InputError(
                 "Give a rig file or a simulated rig; or both, and name the devices that are real."

@@ -53,7 +53,7 @@ def _bandloom_session(pytestconfig: pytest.Config) -> Iterator["RigUnderTest"]:
 
 @pytest.fixture
 def _bandloom(request: pytest.FixtureRequest, _bandloom_session: "RigUnderTest") -> Iterator["RigUnderTest"]:
-    """A port has one owner, so the rig is set up for whichever the test names."""
+    """Sets the rig up for whichever fixture the test names, since a port has one owner."""
     owners = {"bandloom_client", "bandloom_check", "bandloom_device"} & set(request.fixturenames)
     if len(owners) > 1:
         pytest.fail(f"A test cannot use both {' and '.join(sorted(owners))}: a port has one owner.", False)

@@ -40,7 +40,9 @@ REFERENCE_STEPS_NM = (2, 5)
 
 
 class SimulatedRig:
-    """Inside a `with` block: `bench`, its `rig`, a `daemon` that runs it and a `client` of that daemon.
+    """Runs a simulated bench with a daemon and a client.
+
+    Inside a `with` block: `bench`, its `rig`, a `daemon` that runs it and a `client` of that daemon.
 
     `references` are the plans to take references for; left out, the default plan, widened to its filter.
     `adjust` may change the rig, for instance to put a real device in the place of a simulated one.
@@ -83,7 +85,10 @@ class SimulatedRig:
         self._stack.close()
 
     def _home_stages(self) -> None:
-        """Through the daemon, since some controllers cannot tell a new owner that they were homed."""
+        """Homes the simulated stages.
+
+        It goes through the daemon, since some controllers cannot tell a new owner that they were homed.
+        """
         own, states = self.bench.rig().stages, self.client.status().devices
         for name, stage in self.rig.stages.items():
             if _is_simulated(stage, own.get(name)) and not states[name].readings.get("homed"):
@@ -92,7 +97,10 @@ class SimulatedRig:
                 self.bench.set_time_scale(self.bench.config.time_scale)
 
     def _prepare(self, taken: ExitStack) -> None:
-        """With the daemon's own code, but before it has the ports and with the bench's delays off."""
+        """Warms the lamps and takes the references.
+
+        It uses the daemon's own code, but before the daemon has the ports and with the bench's delays off.
+        """
         self.bench.set_time_scale(0)
         own = self.bench.rig()
         rig = self._adjust(own)
@@ -110,7 +118,7 @@ class SimulatedRig:
 
 
 def warm_lamps(rig: Rig, own: Rig, home: Home) -> None:
-    """Only the bench's own devices: a real one in a mixed rig is never lit unasked."""
+    """Lights the bench's own lamps and notes them warm. A real one in a mixed rig is never lit unasked."""
     book = LampBook(home.root)
     for name, lamp in rig.lamps.items():
         if lamp.is_strobed:
@@ -154,7 +162,7 @@ def _plan(choice: PlanChoice, rig: Rig) -> Plan:
 
 
 def _wide_plan(instrument: Instrument) -> Plan:
-    """On a rig with one filter, the default plan widened to its whole range."""
+    """Gives the default plan, widened to the filter's whole range on a rig with one filter."""
     plan = PlanChoice().plan_on(instrument.rig)
     if len(instrument.filters) != 1:
         return plan
@@ -200,7 +208,10 @@ def check_truth_path(path: Path) -> None:
 
 
 def save_truth(client: Client, path: Path) -> None:
-    """Of the phantom under the lens: every pixel's class, or outlines of its lesion and a normal region."""
+    """Writes the true labels of the phantom under the lens.
+
+    They are every pixel's class, or outlines of its lesion and a normal region.
+    """
     check_truth_path(path)
     port, is_image = _bench_port(client), path.suffix.lower() in IMAGES
     if not isinstance(client.connection.endpoint, LocalEndpoint):

@@ -20,7 +20,9 @@ TIMED_CALLS = ("tune", "arm")
 
 
 class Recorded(Firmware):
-    """`traffic` is pairs of `sent` or `received`, as the host saw it, and the bytes as Latin-1 text.
+    """Plays a device's side of recorded serial traffic.
+
+    `traffic` is pairs of `sent` or `received`, as the host saw it, and the bytes as Latin-1 text.
 
     It falls silent at the first byte that differs, and `difference` tells what it was.
     """
@@ -31,7 +33,7 @@ class Recorded(Firmware):
 
     @property
     def difference(self) -> str | None:
-        """None once every recorded byte, and no other, has been sent."""
+        """How the bytes sent differ from the recording; None once all of it, and no more, has been sent."""
         with self.lock:
             if not (self._script or self._typed):
                 return None

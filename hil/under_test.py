@@ -59,7 +59,7 @@ class RigUnderTest:
             yield device
 
     def tidy(self) -> None:
-        """No test leaves a scan or a fault to the next."""
+        """Resets the rig, so that no test leaves a scan or a fault to the next."""
         bench = self.ready.bench
         is_busy = self._owner == "daemon" and ((now := self.client.status()).state != "idle" or now.queued)
         if is_busy or (bench and bench.has_lasting_harm):

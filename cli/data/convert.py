@@ -181,7 +181,7 @@ def _check_out(out: Path, overwrite: bool, chosen: int, inputs: list[Path]) -> l
 
 
 def _classes(cube: "FrameSource", model: Path | None, labels: Path | None) -> "Labels":
-    """From the labels, else from the model, else the map that is kept with the scan."""
+    """Gives a cube's classes: from the labels, else from the model, else from the map kept with the scan."""
     from ...analysis.reports.exports import labels_of
     from ...store.labels import read_labels
     from ...store.scan import is_scan, results

@@ -88,7 +88,10 @@ def unmix(
 
 
 def region_mask(path: Path, cube: "FrameSource", positive: str | None) -> "np.ndarray":
-    """Taking every marked pixel would match a component to tumour and healthy tissue together."""
+    """Reads the mask of one class from a labels file.
+
+    Taking every marked pixel would match a component to tumour and healthy tissue together.
+    """
     from ...store.labels import read_labels
 
     labels = read_labels(path, cube.image.shape[1:])
@@ -197,7 +200,7 @@ def _report_consistency(
 
 
 def _listed(values: Any) -> Any:
-    """JSON has no NaN."""
+    """Converts an array to lists, with None for what is not finite, since JSON has no NaN."""
     import numpy as np
 
     return np.where(np.isfinite(values), values, np.array(None)).tolist()

@@ -46,6 +46,6 @@ def parse_method(text: str | None) -> Any:
 
 
 def parse_methods(texts: Iterable[str]) -> list[Any]:
-    """Names may be listed with commas."""
+    """Parses methods, whose names may be listed with commas."""
     listed = ([text] if "(" in text or is_network(text) else text.split(",") for text in texts)
     return [parse_method(each.strip()) for names in listed for each in names]

@@ -22,7 +22,10 @@ Classes = Annotated[str | None, typer.Option(help="Names for label values: 1=nor
 
 
 class ListingLabels(TyperCommand):
-    """The parser gives an option one value, and would take the rest of `--labels a b c` for cubes."""
+    """A command whose `--labels` takes several files.
+
+    The parser gives an option one value, and would take the rest of `--labels a b c` for cubes.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[0]
@@ -38,7 +41,10 @@ def open_study(
     classes: str | None,
     options: CubeOptions,
 ) -> "Study":
-    """Of loose cubes, those that were taken under one subject's name are one subject; others, one each."""
+    """Opens a study, or makes one from cubes and their labels.
+
+    Of loose cubes, those that were taken under one subject's name are one subject; others, one each.
+    """
     from ...analysis.cubes import open_image
     from ...store.cubes import recorded_subject
     from ...store.labels import parse_classes

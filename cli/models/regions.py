@@ -32,7 +32,7 @@ def read_scan_regions(path: Path, shape: tuple[int, int] | None = None) -> "tupl
 
 
 def check_model_kind(model: Path, map_file: Path | None, regions: Path | None) -> None:
-    """So that nobody scans for a result that the model cannot give."""
+    """Refuses outputs that the model cannot give, so that nobody scans for them."""
     from ...store.model import load_model
 
     by_region = load_model(model).header.kind == "regions"

@@ -23,7 +23,10 @@ _FILE = TypeAdapter(dict[str, Initialisation])
 
 
 class Initialisations:
-    """For filters whose driver has `initialise` and `temperature_c`; any other has nothing to tell."""
+    """Records when each filter was initialised, and at what temperature.
+
+    It serves filters whose driver has `initialise` and `temperature_c`; any other has nothing to tell.
+    """
 
     def __init__(self, home: Path) -> None:
         self._path = home / "initialisations.json"
@@ -47,7 +50,10 @@ class Initialisations:
         }
 
     def readings(self, tunable: Any) -> dict[str, JsonValue]:
-        """Counts from when it was first seen, for a filter that initialised itself at power-up."""
+        """Gives a filter's temperature, and whether it is due to be initialised.
+
+        For a filter that initialised itself at power-up, this counts from when it was first seen.
+        """
         if not hasattr(tunable, "initialise"):
             return {}
         now = Initialisation(time.time(), tunable.temperature_c())

@@ -35,7 +35,10 @@ Item = TypeVar("Item")
 
 
 class StageWatchdog(event.Listener):
-    """Taking a frame, giving an output and each pass of numba's compiler count as progress."""
+    """Calls `on_stuck` when the stages make no progress in time.
+
+    Taking a frame, giving an output and each pass of numba's compiler count as progress.
+    """
 
     def __init__(self, timeout_s: float, on_stuck: Callable[[], None]) -> None:
         self._working = False
@@ -44,11 +47,11 @@ class StageWatchdog(event.Listener):
         threading.Thread(target=self._watch, args=(timeout_s, on_stuck), name="watchdog", daemon=True).start()
 
     def timing(self, outputs: Iterable[Item]) -> Iterator[Item]:
-        """The stages have the time-out for making each of these."""
+        """Passes outputs on, holding the stages to the time-out for making each."""
         return self._each(outputs, working=True)
 
     def excusing(self, frames: Iterable[Item]) -> Iterator[Item]:
-        """The wait for each of these is no fault of the stages."""
+        """Passes frames on, without counting the wait for each against the stages."""
         return self._each(frames, working=False)
 
     def on_start(self, event: event.Event) -> None:
@@ -237,7 +240,7 @@ class Upstream:
 
 
 def current_frames(client: Client, job: Job) -> Iterator[Frame]:
-    """Once a scan with retakes has ended: the frames that count, in the order that they were first taken."""
+    """Waits for a scan with retakes to end, and gives the frames that count, in the order first taken."""
     while client.job(job).acquiring:
         time.sleep(QUIET_S / 5)
     # A later frame takes the place of an earlier one, and keeps its position.

@@ -98,7 +98,7 @@ class Authenticator:
         logging.getLogger(__name__).error("%s could not be listened on again.", self._key_urls[port])
 
     def callback(self, port: str, public_key: bytes) -> bool:
-        """Asked by the authenticator whether a CURVE client may connect."""
+        """Tells ZeroMQ's authenticator whether a CURVE client may connect."""
         key = self._keyring.by_public_key(public_key.decode())
         if key:
             self._admitted.add(key.public_key)

@@ -128,7 +128,10 @@ class ScanCatalogue:
         return stored
 
     def _may_exist(self, job_id: str) -> bool:
-        """One whose note is damaged keeps its place, lest `retake` take an older scan for the latest."""
+        """Says whether an id may name a stored scan.
+
+        One whose note is damaged keeps its place, lest `retake` take an older scan for the latest.
+        """
         try:
             return bool(ID.fullmatch(job_id)) and is_scan(self._by_id(job_id))
         except DamagedError:

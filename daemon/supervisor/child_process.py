@@ -118,7 +118,10 @@ class WorkerPool:
             child.close()
 
     def _died(self, name: str) -> None:
-        """A host catches up from the store when it is back, unless one scan keeps killing it."""
+        """Counts a host's death against its scan, and gives up on that work if the scan keeps killing it.
+
+        Otherwise the host catches up from the store when it is back.
+        """
         if job := self._jobs.work_for(name):
             self._deaths[name, job.id] += 1
             if self._deaths[name, job.id] >= DEATHS_FOR_ONE_SCAN:

@@ -50,7 +50,7 @@ class Dispatcher:
     def run(
         self, task: AcquisitionTask, job: Job, asked: float, before: Job | None = None, request: str = ""
     ) -> None:
-        """Returns once the task has passed its checks, and raises if it has not."""
+        """Starts a task. Returns once it has passed its checks, and raises if it has not."""
         with self._claim(asked, request):
             self._jobs.admit(job)
             self._before = before
@@ -58,7 +58,7 @@ class Dispatcher:
         answer.result()
 
     def run_manual(self, task: ManualCommand, asked: float, request: str = "") -> Done:
-        """Returns once it is done or, for live view, once it shows its first frame."""
+        """Runs a manual command. Returns once it is done or, for live view, once it shows its first frame."""
         with self._claim(asked, request):
             self._manual = task
             answer = self._start(task)
@@ -78,7 +78,10 @@ class Dispatcher:
             self._jobs.update(job.id, state="paused")
 
     def resume(self, same_subject: bool, request: str) -> None:
-        """Returns once the subject is recognised. If it is not, this raises and the scan stays paused."""
+        """Resumes a paused scan.
+
+        Returns once the subject is recognised. If it is not, this raises and the scan stays paused.
+        """
         with self._heard:
             if self._controlled().state != "paused":
                 return

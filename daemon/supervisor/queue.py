@@ -103,7 +103,10 @@ class ScanQueue:
             self._held = why if self._entries else None
 
     def release(self, same_subject: bool = False) -> Job | None:
-        """Gives the next scan, if the queue was held. Where its turn is now, raises if it is refused."""
+        """Releases the queue and, if it was held, gives the next scan.
+
+        Where that scan's turn is now, this raises if it is refused.
+        """
         with self._lock:
             was_held, self._held, self._refusal, self._last_start = self._held, None, None, NEVER
             if not (was_held and self._entries):

@@ -139,7 +139,10 @@ class MicroManagerCamera(MicroManagerDevice):
             self._set_em_gain(1)
 
     def close(self) -> None:
-        """Leaves it loaded where its cooler would stop, unless it gave no frame since it was last left."""
+        """Releases the camera.
+
+        It stays loaded where its cooler would stop, unless it gave no frame since it was last left.
+        """
         if self._keeps_cold:
             with contextlib.suppress(DeviceError):
                 self._drop_unread()
@@ -153,7 +156,7 @@ class MicroManagerCamera(MicroManagerDevice):
 
     @property
     def _core(self) -> Any:
-        """With this camera chosen, since most calls name none."""
+        """The core, with this camera chosen, since most calls name none."""
         if self._held_labels and self._is_camera:
             self._shared.core.choose_camera(self._label)
         return self._shared.core

@@ -28,7 +28,10 @@ class Options(DeviceSource):
 
 
 class MicroManagerController(MicroManagerDevice):
-    """Holds no lock, so that closing the light never waits for another thread's move."""
+    """Drives a Micro-Manager shutter or wheel.
+
+    It holds no lock, so that closing the light never waits for another thread's move.
+    """
 
     def __init__(self, name: str, spec: SerialSpec) -> None:
         self._options = options = read_options(name, spec, Options)
@@ -91,7 +94,7 @@ class MicroManagerController(MicroManagerDevice):
         self._asked = position
 
     def wheels(self) -> dict[str, int]:
-        """Gives none while it stands at no listed position."""
+        """Reads the wheel's position. Gives none while it stands at no listed position."""
         if not self._is_wheel:
             return {}
         with self._reporting("cannot read its position"):

@@ -17,7 +17,10 @@ from ...protocols.errors import InputError
 
 @contextlib.contextmanager
 def _logging_left_alone() -> Iterator[None]:
-    """The import sets the root logger to DEBUG, and starts up to 800 MB of logs in the user's folder."""
+    """Keeps the import of pymmcore-plus from changing logging.
+
+    The import sets the root logger to DEBUG, and starts up to 800 MB of logs in the user's folder.
+    """
     level = logging.getLogger().level
     # Of its switches, only this one keeps the log file from being made.
     switch = "PYTEST_RUNNING"
@@ -63,7 +66,10 @@ class Core(UniMMCore):
         super().snapImage()
 
     def getImage(self, *arguments: Any, **options: Any) -> np.ndarray:
-        """A Python camera whose snap returns early ends its readout in a `finish_readout` method."""
+        """Gives the snapped frame.
+
+        A Python camera whose snap returns early ends its readout in a `finish_readout` method.
+        """
         if finish_readout := getattr(self._py_camera(), "finish_readout", None):
             finish_readout()
         return super().getImage(*arguments, **options)
@@ -74,7 +80,7 @@ class Core(UniMMCore):
             self.setCameraDevice(label)
 
     def raise_failed_start(self, label: str) -> None:
-        """The stock core only logs an error in a Python device's `initialize`."""
+        """Raises the error from a Python device's `initialize`, which the stock core only logs."""
         if label in self._pydevices and isinstance(error := self._pydevices[label]._initialized_, Exception):
             raise error
 

@@ -149,7 +149,10 @@ class MicroManagerDevice:
 
     @contextlib.contextmanager
     def _reporting(self, failure: str) -> Iterator[None]:
-        """Adapters raise RuntimeError, and Python devices anything."""
+        """Raises any failure as an error that names the device.
+
+        Adapters raise RuntimeError, and Python devices anything.
+        """
         try:
             yield
         except Exception as error:
@@ -161,7 +164,10 @@ class MicroManagerDevice:
 
     @contextlib.contextmanager
     def _moving(self, failure: str) -> Iterator[None]:
-        """For a move that was checked beforehand, so that a refusal is the device's fault."""
+        """Raises any failure of a move as a `DeviceError`.
+
+        The move was checked beforehand, so even a refusal is the device's fault.
+        """
         try:
             with self._reporting(failure):
                 yield

@@ -26,7 +26,7 @@ def adapter_files() -> dict[str, Path]:
 
 
 def interface_of_folder() -> int | None:
-    """That of the first adapter that loads."""
+    """Gives the device interface version of the adapters' folder: that of the first adapter that loads."""
     return next((each.device_interface for each in discover_mm() if each.path == folder()), None)
 
 

@@ -40,7 +40,10 @@ class Options(DeviceSource):
 
 
 class MicroManagerLamp(MicroManagerDevice):
-    """Knows what the lamp was told, which says nothing of whether the bulb is whole."""
+    """Drives a lamp through Micro-Manager.
+
+    It knows what the lamp was told, which says nothing of whether the bulb is whole.
+    """
 
     def __init__(self, name: str, spec: LampSpec) -> None:
         self._options = options = read_options(name, spec, Options)

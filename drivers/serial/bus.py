@@ -74,7 +74,7 @@ class BusDevice(SerialDevice):
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """Meanwhile the line is this device's alone, and its failures and traffic go under its name."""
+        """Holds the line for this device alone, with failures and traffic going under its name."""
         with self._bus.lock:
             if self._has_left:
                 raise DeviceError("it has been closed.", self._name)

@@ -15,7 +15,7 @@ class Question(NamedTuple):
 
 
 class Dialogue:
-    """Never takes a reply for another command's.
+    """Exchanges commands and replies over a link, never taking a reply for another command's.
 
     A line keeps its order, so a reply of another shape fences off all that came before it. Two questions of
     one shape therefore get one of the `fences` between them, and after a failure both fences are asked.

@@ -28,7 +28,7 @@ class ReplyError(DeviceError):
 
 
 def port_key(port: str) -> str:
-    """The same for every name of one port, such as a link under /dev/serial, or COM4 in lower case."""
+    """Gives one key for all names of a port, such as a link under /dev/serial, or COM4 in lower case."""
     if "://" in port:
         return port
     return os.path.realpath(port) if port.startswith("/") else port.upper().removeprefix("\\\\.\\")

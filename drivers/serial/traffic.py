@@ -16,7 +16,7 @@ from ...protocols.rig import DeviceSpec
 
 class Listener(Protocol):
     def passed(self, direction: str, data: bytes) -> None:
-        """`direction` is `sent` or `received`."""
+        """Notes bytes that passed on the line. `direction` is `sent` or `received`."""
         ...
 
 

@@ -105,7 +105,7 @@ def clipping(session: Session, name: str) -> CheckFinding:
 
 
 def linearity(session: Session, name: str) -> CheckFinding:
-    """Calibration takes counts to be proportional to exposure."""
+    """Checks that counts are proportional to exposure, as calibration takes them to be."""
     light = broadband_light(session, name)
     usable = min(_clipping_level(light), light.ceiling) - light.offset
     full_ms = light.exposure_ms * usable / light.peak

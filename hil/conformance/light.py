@@ -17,7 +17,10 @@ AIM, FAINTEST = 0.3, 0.03
 
 
 class Light:
-    """`exposure_ms` gives `signal` counts, averaged over the `bright` pixels, and `peak` in the brightest."""
+    """A lamp's light as one camera sees it.
+
+    `exposure_ms` gives `signal` counts, averaged over the `bright` pixels, and `peak` in the brightest.
+    """
 
     def __init__(self, session: Session, camera: str, lamp: str) -> None:
         self.session, self.lamp = session, lamp
@@ -52,7 +55,7 @@ class Light:
         return float(pixels[self.bright].mean())
 
     def dark(self, exposure_ms: float) -> float:
-        """Leaves the camera at this exposure."""
+        """Gives the mean dark level at this exposure, and leaves the camera at that exposure."""
         self.probe.expose_for(exposure_ms)
         if exposure_ms not in self._darks:
             self._darks[exposure_ms] = self.mean(self.take(False).pixels)
@@ -117,7 +120,7 @@ class Light:
                 sleep_until(checked_moment(self._filter, tunable.tune(nm)) + 0.3)
 
     def _lit_position(self, wheel: str) -> int:
-        """That of the middle one of the bands which the lamp covers."""
+        """Gives the wheel's position for the middle one of the bands which the lamp covers."""
         spec, lamp = self.session.rig.wheels[wheel], self.session.rig.lamps[self.lamp]
         lit = sorted(
             (band.centre_nm, name) for name, band in spec.bands.items() if lamp.covers(band.centre_nm)

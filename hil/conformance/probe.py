@@ -26,7 +26,7 @@ Answer = TypeVar("Answer")
 
 
 class Shot(NamedTuple):
-    """Times are `time.perf_counter()`."""
+    """A frame and its timings, which are `time.perf_counter()` values."""
 
     pixels: np.ndarray
     called: float
@@ -35,7 +35,10 @@ class Shot(NamedTuple):
 
 
 class Probe:
-    """EM gain stays at its minimum. What is to be measured is kept from the driver, which would hide it."""
+    """Drives a camera for the conformance checks.
+
+    EM gain stays at its minimum. What is to be measured is kept from the driver, which would hide it.
+    """
 
     def __init__(self, name: str, spec: CameraSpec) -> None:
         self.name, self.spec = name, spec
@@ -126,7 +129,10 @@ class Probe:
         return future
 
     def _end_thread(self) -> None:
-        """A thread that is still inside the camera's library when Python exits aborts the process."""
+        """Ends the camera's thread, and waits for it unless it has hung.
+
+        A thread that is still inside the camera's library when Python exits aborts the process.
+        """
         self._jobs.put(None)
         if not self._hung:
             self._thread.join(SLOW_DEADLINE_S)

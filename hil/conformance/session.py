@@ -40,7 +40,10 @@ class Stopwatch:
 
 
 class Session:
-    """`ask` is put each question about a real device once; a no skips the checks that need a yes."""
+    """Holds the devices and findings that conformance checks share.
+
+    `ask` is put each question about a real device once; a no skips the checks that need a yes.
+    """
 
     def __init__(self, ready: ReadyRig, ask: Ask = lambda question: False) -> None:
         self.rig, self.real = ready.rig, ready.real
@@ -118,7 +121,7 @@ class Session:
             time.sleep(WHEEL_SHAKES_S if spec.bands else 0)
 
     def once(self, key: object, find: Callable[[], Known]) -> Known:
-        """What several checks share is found once, and so is a verdict that it cannot be had."""
+        """Caches what several checks share, or the verdict that it cannot be had."""
         if key not in self._known:
             try:
                 self._known[key] = find()

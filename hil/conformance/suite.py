@@ -30,7 +30,7 @@ class Case:
         return f"{self.device}:{self.name}"
 
     def run(self, session: Session) -> CheckResult:
-        """The light is closed when this returns or raises."""
+        """Runs the check. The light is closed when this returns or raises."""
         started = time.perf_counter()
         try:
             try:
@@ -51,7 +51,7 @@ class Case:
 
 
 def cases(rig: Rig, only: Collection[str] = ()) -> list[Case]:
-    """In the order to run them. Each of `only` is a device's name, a check's, or `DEVICE:CHECK`."""
+    """Lists the checks in running order. Each of `only` is a device's name, a check's, or `DEVICE:CHECK`."""
     every = [Case(name, check) for name in sections(rig) for check in _suite(rig, name)]
     every.sort(key=lambda case: case.check in NEED_A_CAMERA)
     names = {case: (case.device, case.name, str(case)) for case in every}

@@ -21,7 +21,7 @@ FROZEN_AFTER_S = 10.0
 
 
 class CheckWatchdog:
-    """Starts that process, and keeps it told of the light."""
+    """Starts the watchdog process, and keeps it told of the light."""
 
     def __init__(self, rig: Rig, log: Path) -> None:
         self._log = log
@@ -30,7 +30,7 @@ class CheckWatchdog:
         self._child = Child(__name__, rig, log, lambda _: self._answered.set(), self._on_exit)
 
     def tell(self, light: Light) -> None:
-        """Returns only once the watchdog is awake, so that no shutter opens before."""
+        """Tells the watchdog of the light, waiting until it is awake so that no shutter opens before."""
         while not self._answered.wait(HEARTBEAT_S):
             pass
         self._child.send(StatusMessage(light=light))

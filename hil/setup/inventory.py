@@ -103,7 +103,7 @@ def in_configuration(config: Configuration) -> list[Part]:
 
 
 def cameras_of_adapters() -> list[Part]:
-    """Those that the installed adapters could drive, whether or not one is connected."""
+    """Lists the cameras that the installed adapters could drive, whether or not one is connected."""
     shared, parts = SharedCore(Configuration()), []
     for adapter in installation.adapter_files():
         with suppress(BandloomError):

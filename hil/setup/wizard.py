@@ -167,7 +167,7 @@ class _Draft:
         return chosen
 
     def _bands(self, wheel: Part) -> dict[str, dict[str, float]]:
-        """By state; on a serial wheel, by the position's number."""
+        """Gives a wheel's bands, asking if need be: by state or, on a serial wheel, by position number."""
 
         def read(text: str) -> dict[str, dict[str, float]]:
             told = [each.strip() for each in text.split(",")]

@@ -15,7 +15,7 @@ class WheelActuator(Actuator):
         self.target, self.settled_at = target, time.perf_counter() + self._settle_s
 
     def verify(self, target: str, following: str | None) -> None:
-        """Leaves it to the light path's read-back, which no frame is stored without."""
+        """Does nothing: the light path's read-back checks the wheel, and no frame is stored without it."""
 
     def move_s(self, triggered: bool) -> float:
         return self.instrument.move_seconds.get(self.name, WHEEL_S) + self._settle_s

@@ -116,7 +116,7 @@ def _spread(headers: Sequence[FrameHeader], count: int) -> list[FrameHeader]:
 
 
 def _bands(headers: Sequence[FrameHeader]) -> list[Sequence[FrameHeader]]:
-    """Picks a few, and the brightest, since a dye may glow in only a few."""
+    """Picks a few bands to compare, and the brightest, since a dye may glow in only a few."""
     brightest = max(headers, key=lambda header: (header.level or 0) / (header.exposure_ms or 1))
     return [[header] for header in dict.fromkeys((brightest, *_spread(headers, CANDIDATES)))]
 

@@ -44,7 +44,10 @@ class LightMonitor:
         predictor: Predictor,
         ambient_checked: bool,
     ) -> None:
-        """Unless `ambient_checked`, the first frame and the telling bands each get a background frame."""
+        """Sets up the checks.
+
+        Unless `ambient_checked`, the first frame and the telling bands each get a background frame.
+        """
         self._sequencer = sequencer
         self._resolved = resolved
         self._dark = dark
@@ -167,7 +170,7 @@ class LightMonitor:
             )
 
     def _wait_for_dark(self, lit: Brightness) -> bool:
-        """Gives whether the room was lit."""
+        """Takes background frames until the room is dark, or raises. Gives whether the room was lit."""
         # Room light would age a gain register for as long as one waited.
         for waited in range(2 if self._resolved.amplified else BACKGROUNDS_WAITED):
             with suppress(light.AmbientLightError):

@@ -13,7 +13,10 @@ from .sequencer import Sequencer
 
 
 class RawProcedure(Procedure):
-    """Its image has no mode, so that nothing takes its values for calibrated ones."""
+    """Takes raw frames of the subject.
+
+    Its image has no mode, so that nothing takes its values for calibrated ones.
+    """
 
     target = "subject"
 

@@ -90,7 +90,7 @@ class ResolvedAcquisition:
 
     @property
     def reference_events(self) -> tuple[Event, ...]:
-        """One for each frame of a white, blank or flat. The target is even, so no stage need move."""
+        """The events of a white, blank or flat, one a frame. The target is even, so no stage need move."""
         return tuple(
             each.in_place for each in self.events if self.image.reference_index(each.index) == each.index
         )

@@ -135,7 +135,7 @@ class Run:
 
     @property
     def _taken(self) -> list[FrameHeader]:
-        """In this session."""
+        """The headers of the frames stored in this session."""
         return self._writer.journal.headers[self._stored_before :]
 
     def execute(
@@ -282,7 +282,7 @@ class Run:
         return FinishStatus(state="complete", reason=stop_reason)
 
     def _record(self, announce: Callable[[Frame], None]) -> str | None:
-        """Gives the reason why fewer frames than planned were enough, if they were."""
+        """Takes and stores the frames. Gives the reason why fewer than planned were enough, if they were."""
         sequencer = self._sequencer
         try:
             with Recorder(self._writer, announce) as recorder:

@@ -19,7 +19,10 @@ MOST_GLARE = 0.15
 
 @dataclass(frozen=True)
 class MeterReading:
-    """Levels are shares of the usable range; `clipped` and `glare` are shares of the pixels."""
+    """A frame's metered brightness.
+
+    Levels are shares of the usable range; `clipped` and `glare` are shares of the pixels.
+    """
 
     level: float
     median: float
@@ -104,7 +107,10 @@ class Exposure:
         sparing: bool = False,
         listed_ms: Mapping[float, float] | None = None,
     ) -> None:
-        """Equal limits fix the exposure, as `listed_ms` does by band. `white` is the target's brightness."""
+        """Sets the exposure's limits and what is known beforehand.
+
+        Equal limits fix the exposure, as `listed_ms` does by band. `white` is the target's brightness.
+        """
         self._listed_ms = listed_ms or {}
         self._meter = meter
         self._limits_ms = limits_ms

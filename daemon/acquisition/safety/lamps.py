@@ -26,7 +26,10 @@ WORN = 0.9
 
 
 class LampRecord(FrozenModel):
-    """Times are seconds since 1970: by the wall clock on disk, and `steady_time()` in memory."""
+    """When a lamp was lit, put out and last seen, and its hours.
+
+    Times are seconds since 1970: by the wall clock on disk, and `steady_time()` in memory.
+    """
 
     lit_at: float | None = None
     out_at: float | None = None

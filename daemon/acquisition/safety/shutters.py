@@ -84,7 +84,7 @@ class Shutters:
 
     @property
     def light(self) -> Light:
-        """What a camera has seen counts for more than a controller's word."""
+        """The state of the light. What a camera has seen counts for more than a controller's word."""
         return "open" if self.stuck else self._confirmed
 
     def note_stuck(self, stuck: StuckShutter | None) -> None:
@@ -211,7 +211,7 @@ class Shutters:
 
     @property
     def has_slept(self) -> bool:
-        """Whether the computer has, since the job began."""
+        """Whether the computer has slept since the job began."""
         return seconds_asleep() - self._asleep_s > SHORTEST_SLEEP_S
 
     @property
