@@ -50,7 +50,10 @@ def classify(cube: CubeLike, model: Model | str | Path, progress: Progress | Non
 
 
 def _verdict(cube: FrameSource, findings: list[Finding]) -> Quality:
-    """A scan also answers for its other images, and for what was found while it was taken."""
+    """Gives the quality verdict on a cube's map.
+
+    A scan also answers for its other images, and for what was found while it was taken.
+    """
     if (scan := stored_scan(cube)) is None:
         return judge_images(findings)
     # The map that is kept with the scan may be another model's.

@@ -20,7 +20,10 @@ CLICK_PX = 3.0
 
 
 class Landmarks:
-    """A row places one point in one picture: `point`, `x`, `y`, and `band`, `nm` or `acquisition`."""
+    """A table of landmarks.
+
+    A row places one point in one picture: `point`, `x`, `y`, and `band`, `nm` or `acquisition`.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self._path = path
@@ -50,7 +53,7 @@ class Landmarks:
         return {int(band): band for band in self._points}
 
     def band_transforms(self, image: ImageDescription, reference: int) -> dict[int, np.ndarray]:
-        """For the marked bands only."""
+        """Fits the transform from the reference band to each marked band, and to no others."""
         bands = self.bands(image)
         if reference not in bands or len(bands) < 2:
             raise InputError(
@@ -106,7 +109,10 @@ def band_at(image: ImageDescription, nm: float, source: str) -> int:
 
 
 def fit_landmarks(reference: np.ndarray, points: np.ndarray) -> Alignment:
-    """Both hold a row of x, y for each point. Three points always fit, so only more can show a slip."""
+    """Fits an affine transform to pairs of points.
+
+    Both arrays hold a row of x, y for each point. Three points always fit, so only more can show a slip.
+    """
     if len(points) < FEWEST_POINTS:
         return _failed(f"it shares {len(points)} points with the reference, and {FEWEST_POINTS} are needed")
     spreads = [np.linalg.svd(each - each.mean(axis=0), compute_uv=False) for each in (reference, points)]

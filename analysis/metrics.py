@@ -25,7 +25,7 @@ class Scores:
 
 
 def at_full_size(plane: np.ndarray, reduction: int, shape: tuple[int, ...]) -> np.ndarray:
-    """A plane of a reduced map, with each cell repeated over the pixels that it covers."""
+    """Enlarges a plane of a reduced map, with each cell repeated over the pixels that it covers."""
     if plane.shape != tuple(-(-size // reduction) for size in shape):
         raise InputError(f"A map of {plane.shape} does not fit an image of {shape} (rows, columns).")
     return plane.repeat(reduction, axis=0).repeat(reduction, axis=1)[: shape[0], : shape[1]]
@@ -59,7 +59,7 @@ def score(
 
 
 def confusion_of(truth: np.ndarray, called: np.ndarray, classes: Sequence[int]) -> np.ndarray:
-    """Counts by true class and called class, in rising order; the last column is for the unclassified."""
+    """Counts pixels by true and predicted class, in rising order; the last column is for the unclassified."""
     count = len(classes)
     column = np.where(called == 0, count, np.searchsorted(classes, called))
     cells = np.searchsorted(classes, truth) * (count + 1) + column
@@ -67,7 +67,7 @@ def confusion_of(truth: np.ndarray, called: np.ndarray, classes: Sequence[int]) 
 
 
 def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
-    """Of one or many confusion matrices; `positive` is true for the positive classes."""
+    """Computes the rates of one or many confusion matrices; `positive` is true for the positive classes."""
     called = confusion[..., :-1]
     hits, rejections = (called[..., own, :][..., own].sum(axis=(-2, -1)) for own in (positive, ~positive))
     actual, found = confusion[..., positive, :].sum(axis=(-2, -1)), called[..., positive].sum(axis=(-2, -1))
@@ -85,7 +85,7 @@ def rates(confusion: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to take a fraction of."""
+    """Divides `part` by `whole`; NaN where there is nothing to take a fraction of."""
     return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)
 
 

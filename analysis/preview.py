@@ -49,7 +49,7 @@ class Preview:
         return not self.image.band_by_band or self.usable.get(index, False)
 
     def band(self, index: int) -> np.ndarray:
-        """NaN wherever there is no true value."""
+        """Gives a band, with NaN wherever there is no true value."""
         return self._values[index] if self.has_band(index) else np.full(self._values.shape[1:], np.nan, "f4")
 
     def brightest_band(self) -> int:
@@ -58,7 +58,7 @@ class Preview:
 
 
 def empty_previews(scan: StoredScan) -> dict[str, Preview]:
-    """By name, for each of its images and for their join."""
+    """Makes an empty preview, by name, for each of a scan's images and for their join."""
     description = scan.description
     images = [image.calibrated() for image in (*description.images, description.joined) if image]
     excess = max(
@@ -69,7 +69,7 @@ def empty_previews(scan: StoredScan) -> dict[str, Preview]:
 
 
 def prepared_frames(scan: StoredScan, arriving: Iterable[Frame] | None = None) -> Iterator[Frame]:
-    """Calibrated and registered: the stored frames or, for a scan that is running, those `arriving`."""
+    """Yields frames calibrated and registered: those stored or, for a running scan, those `arriving`."""
     if arriving is None:
         outputs = process_scan(scan, stages=PREPARING)
     else:

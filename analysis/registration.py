@@ -172,7 +172,10 @@ def _exposures(cube: FrameSource) -> dict[int, float]:
 
 
 def _usual_band(cube: FrameSource) -> int:
-    """The shortest exposure has least blur. Without one, the middle: the ends of a spectrum are noisiest."""
+    """Picks the default reference band.
+
+    The shortest exposure has least blur. Without one, the middle: the ends of a spectrum are noisiest.
+    """
     exposures = _exposures(cube)
     varied = len(set(exposures.values())) > 1
     bands = list(exposures) or range(cube.image.shape[0])
@@ -203,7 +206,7 @@ def _streaming(cube: FrameSource, reference: int | None, progress: Progress | No
 
 
 def _by_information(cube: FrameSource, reference: int, progress: Progress | None) -> Transforms:
-    """Each band straight to the reference, so that errors do not add up."""
+    """Registers each band by mutual information, straight to the reference, so that errors do not add up."""
     wanted = (frame for frame in calibrated_frames(cube) if frame.header.index == reference)
     if (first := next(wanted, None)) is None:
         raise InputError(f"{cube.name}: band {reference} was not taken; choose another reference.")

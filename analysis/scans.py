@@ -28,10 +28,10 @@ def process_scan(
     regions: Sequence[Region] | None = None,
     realign: bool = True,
 ) -> Outputs:
-    """What the live stages give, from the store; nothing is written. `only` names the images to read.
+    """Runs the live stages on a stored scan; nothing is written. `only` names the images to read.
 
-    A model applies to the image `classified`, else to the one that it did live, else to the first.
-    `regions` replace the scan's own. Without `realign`, the alignments that were found live are reused.
+    A model applies to the image `classified`, else to the one that it did live, else to the first. `regions`
+    replace the scan's own. Without `realign`, the alignments that were found live are reused.
     """
     description = scan.description if regions is None else scan.description.replace(regions=regions)
     if model:
@@ -49,7 +49,7 @@ def process_scan(
 
 
 def alignments(scan: StoredScan) -> dict[str, Alignment]:
-    """For each image but the first that has frames: as kept with the scan, or else found now."""
+    """Gives the alignment of each image but the first that has frames: as stored, or else found now."""
     kept = kept_alignments(scan, Alignment) | kept_alignments(scan, LandmarkAlignment)
     if all(image.name in kept for image in scan.description.images[1:]):
         return kept
@@ -57,7 +57,7 @@ def alignments(scan: StoredScan) -> dict[str, Alignment]:
 
 
 def carry(scan: StoredScan, pixels: np.ndarray, source: str, target: str | None = None) -> np.ndarray:
-    """A mask or picture on the registered image `source`, put on `target` (the first image unless named).
+    """Warps a mask or picture from the registered image `source` onto `target` (the first unless named).
 
     Floats are interpolated, and NaN where `source` did not look; labels keep their values, and are 0 there.
     """

@@ -19,7 +19,7 @@ __all__ = ["Example", "extract", "fit", "train"]
 
 
 def budgeted(method: MethodLike, bands_budget: int | None, adaptive: bool) -> Method:
-    """The named method, held to a budget. Raises `InputError` if it cannot honour one."""
+    """Gives the named method, held to a budget. Raises `InputError` if it cannot honour one."""
     chosen = find_method(method)
     if bands_budget is None and not adaptive:
         return chosen
@@ -39,7 +39,10 @@ def extract(
     seed: int = 0,
     on_frame: Callable[[], None] = lambda: None,
 ) -> Any:
-    """A small, picklable sample. `cubes` is how many will be fitted together, which sets its size."""
+    """Extracts a small, picklable sample.
+
+    `cubes` is how many will be fitted together, which sets its size.
+    """
     with threadpool_limits(1):
         return find_method(method).extract(example, cubes, seed, on_frame)
 
@@ -53,7 +56,7 @@ def fit(
     seed: int = 0,
     report: Callable[[float], None] = lambda fraction: None,
 ) -> Model:
-    """Reads no cube, and changes no sample."""
+    """Fits a model to samples from `extract`. Reads no cube, and changes no sample."""
     chosen = budgeted(method, bands_budget, adaptive)
     with threadpool_limits(1):
         return chosen.fit(method_name(method), samples, seed, report)

@@ -22,7 +22,7 @@ LEAST_AREA = 5e-4
 
 
 def gfp_truth(cube: FrameSource, onto: str | None = None, progress: Progress | None = None) -> np.ndarray:
-    """Labels: 2 where GFP fluoresces, 1 elsewhere, and 0 where the image does not say.
+    """Labels pixels 2 where GFP fluoresces, 1 elsewhere, and 0 where the image does not say.
 
     Those of a scan lie on its first image, or on the one named by `onto`.
     """

@@ -20,8 +20,10 @@ Placements = dict[int, Placement | None]
 
 
 class CalibratedFrames:
-    """Uses the transforms and fields that are kept with a scan. Without them it finds each band's once,
-    which takes the bands before it too, and carries on from there as a running scan grows.
+    """A source's frames, calibrated and registered as they are read.
+
+    Uses the transforms and fields that are kept with a scan. Without them it finds each band's once, which
+    takes the bands before it too, and carries on from there as a running scan grows.
     """
 
     def __init__(self, source: FrameSource) -> None:
@@ -35,7 +37,7 @@ class CalibratedFrames:
         return self.read(range(self.image.frame_count), self.stored.all_rows)
 
     def read(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
-        """Those of the rising `indices` that exist."""
+        """Reads `rows` of the frames that exist among the rising `indices`."""
         if self.image.in_register:
             strip = register.source_rows([], self.image, rows) if self.stored.image.bayer else rows
             yield from (cropped(frame, rows, strip.start) for frame in self._calibrated(indices, strip))
@@ -75,7 +77,7 @@ class CalibratedFrames:
             )
 
     def _located(self, indices: Sequence[int], taken: dict[int, tuple[int, bool]]) -> Iterator[Frame]:
-        """Whole calibrated bands, each once its placement is known."""
+        """Yields whole calibrated bands, each once its placement is known."""
         for frame in self._calibrated(indices, self.stored.all_rows):
             if (index := frame.header.index) not in self._found:
                 if self._register is None:
@@ -87,18 +89,21 @@ class CalibratedFrames:
             yield frame
 
     def _register_stage(self) -> register.Register:
-        """With the options that the scan records."""
+        """Makes the registration stage, with the options that the scan records."""
         description = self.stored.scan.description if self.stored.scan else None
         return PipelineRunner(None, ["register"]).stages(register.Register, False, description)[0]
 
     def _still_true(self, taken: dict[int, tuple[int, bool]]) -> Placements:
-        """Those found so far, unless a band has since been retaken or found spoilt."""
+        """Gives the placements found so far, unless a band has since been retaken or found spoilt."""
         if any(taken[index] != frame for index, frame in self._found_in.items()):
             self._register, self._found, self._found_in = None, {}, {}
         return self._found
 
     def _kept(self, taken: dict[int, tuple[int, bool]]) -> Placements | None:
-        """The live stages' own. They did not know which bands were spoilt, and may have followed one."""
+        """Gives the placements that the live stages stored, if they can be trusted.
+
+        Those stages did not know which bands were spoilt, and may have followed one.
+        """
         scan = self.stored.scan
         if scan is None or any(spoilt for _, spoilt in taken.values()):
             return None

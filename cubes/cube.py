@@ -51,7 +51,7 @@ class Cube(Displayed):
     """
 
     def __init__(self, source: FrameSource, raw: bool = False, joined: bool = False) -> None:
-        """With `joined`, it is the join of the scan that `source` belongs to."""
+        """Wraps a source of frames. With `joined`, it is the join of the scan that `source` belongs to."""
         self.name, self.raw, self.scan = source.name, raw, stored_scan(source)
         if raw and joined:
             raise InputError(f"{self.name}: '{JOINED}' has no raw counts; open one of its two acquisitions.")
@@ -260,7 +260,10 @@ class Cube(Displayed):
 
     @cached_property
     def _reader(self) -> "StoredFrames | CalibratedFrames | JoinedFrames":
-        """The compiler takes time to load, so it waits until calibrated values are asked for."""
+        """The reader of the cube's frames.
+
+        The compiler takes time to load, so it waits until calibrated values are asked for.
+        """
         if self.raw:
             return self._frames_as_stored
         if self.stored is self and self.scan:

@@ -22,7 +22,10 @@ class JoinedFrames:
         self._found: tuple[Hashable, Alignment] | None = None
 
     def frames(self) -> Iterator[Frame]:
-        """Refuses a join that failed, so that no export or model quietly lacks the second camera."""
+        """Yields the joined bands.
+
+        Refuses a join that failed, so that no export or model quietly lacks the second camera.
+        """
         if (alignment := self._alignment()) and alignment.gain is None:
             raise not_aligned(self._scan, self._join.second.name, alignment.problem)
         yield from self.read(range(self._join.image.shape[0]), self._first.stored.all_rows)
@@ -44,7 +47,10 @@ class JoinedFrames:
         yield from (join.place(frame, alignment, onto) for frame in self._second.read(wanted, strip))
 
     def _alignment(self) -> Alignment | None:
-        """From the first image's x, y to the second's. None until the second has begun."""
+        """Gives the alignment from the first image's x, y to the second's.
+
+        None until the second has begun.
+        """
         scan, join, second = self._scan, self._join, self._second.stored.taken()
         if not second:
             return None

@@ -12,7 +12,7 @@ Window = tuple[slice, slice]
 
 
 class RegionSpectra(NamedTuple):
-    """Arrays of regions and bands. NaN in a band that much of a region lacks."""
+    """Regions' spectra, as arrays of regions and bands. NaN in a band that much of a region lacks."""
 
     means: np.ndarray
     deviations: np.ndarray

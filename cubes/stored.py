@@ -20,7 +20,7 @@ class StoredFrames:
         self.all_rows = slice(0, self.image.frame_shape[0])
 
     def taken(self) -> dict[int, tuple[int, bool]]:
-        """By index, the number of each frame that exists now, and whether it is spoilt."""
+        """Gives, by index, the number of each frame that exists now, and whether it is spoilt."""
         if self.scan is None:
             return {index: (index, False) for index in range(self.image.frame_count)}
         self.scan.journal.refresh()
@@ -31,7 +31,10 @@ class StoredFrames:
         return self.source.frames()
 
     def read(self, indices: Sequence[int], rows: slice) -> Iterator[Frame]:
-        """Those of the rising `indices` that exist. A scan's spoilt frames are marked unusable."""
+        """Reads `rows` of the frames that exist among the rising `indices`.
+
+        A scan's spoilt frames are marked unusable.
+        """
         source = self.source
         if self.scan:
             taken, window = self.taken(), self._window(rows)
@@ -46,7 +49,10 @@ class StoredFrames:
             yield from (cropped(frame, rows) for frame in source.frames() if frame.header.index in wanted)
 
     def calibrates_by_rows(self) -> bool:
-        """A flat field is relative to the whole view, and an unknown clipping level is found from it."""
+        """Whether some rows can be calibrated without the rest of the frame.
+
+        A flat field is relative to the whole view, and an unknown clipping level is found from it.
+        """
         image = self.image
         if image.prepared or not self.scan:
             return image.prepared

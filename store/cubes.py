@@ -36,7 +36,7 @@ def open_cube(
     at: str | Mapping[str, int] | None = None,
     all_bands: bool = False,
 ) -> FrameSource:
-    """A scan's acquisition (the first, unless named), or another program's cube; see `docs/formats.md`.
+    """Opens a scan's acquisition (the first, unless named), or another program's cube; see `docs/formats.md`.
 
     Bands that a file marks as bad are left out. With `all_bands` they keep their places, but give no frames.
     """
@@ -125,7 +125,7 @@ def as_stored(cube: FrameSource) -> FrameSource:
 
 
 def files_read(cube: FrameSource) -> list[Path]:
-    """What a cube was opened from, with its white and dark, and both files of an ENVI pair."""
+    """Lists what a cube was opened from, with its white and dark, and both files of an ENVI pair."""
     cube = as_stored(_underived(cube))
     paths = [Path(part.name) for part in (cube.parts if isinstance(cube, ReferencedCube) else [cube])]
     for path in list(paths):
@@ -155,7 +155,7 @@ def _underived(cube: FrameSource) -> FrameSource:
 
 
 def _is_scan(path: Path) -> bool:
-    """Spares a file the time that the Zarr library takes to load."""
+    """Whether a path is a Bandloom scan. Spares a file the time that the Zarr library takes to load."""
     if not path.is_dir():
         return False
     from .scan import is_scan
@@ -164,7 +164,7 @@ def _is_scan(path: Path) -> bool:
 
 
 def _reference(path: Path, cube: Path, hints: Hints) -> ForeignCube:
-    """`white.mat`, or `file.mat:white` for one variable of several."""
+    """Opens a reference: `white.mat`, or `file.mat:white` for one variable of several."""
     file, _, variable = path.name.rpartition(":")
     if file and not path.exists():
         path = path.with_name(file)

@@ -105,7 +105,7 @@ def flush_folder(path: Path) -> None:
 
 
 def _is_in_draft(path: Path) -> bool:
-    """A draft is flushed once, when it is whole."""
+    """Whether a path lies in a draft. A draft is flushed once, when it is whole."""
     return any(part.startswith(DRAFT_PREFIX) for part in path.parts)
 
 
@@ -174,7 +174,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """UTF-8, UTF-16 or Windows-1252, without its byte-order mark and with `\\n` for every line end."""
+    """Reads UTF-8, UTF-16 or Windows-1252, without its byte-order mark and with `\\n` for every line end."""
     from bs4.dammit import UnicodeDammit
 
     # It logs each encoding that it tries in vain.

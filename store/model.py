@@ -50,7 +50,7 @@ def load_model(path: Path | str) -> Model:
 
 
 def model_from_bytes(data: bytes, source: str = "The model") -> Model:
-    """`source` names the data in an error."""
+    """Reads a model from the bytes of its file. `source` names the data in an error."""
     too_large = InputError(f"{source} is larger than the {MAX_MODEL_BYTES >> 20} MB that a model may be.")
     if len(data) > MAX_MODEL_BYTES:
         raise too_large

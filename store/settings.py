@@ -52,7 +52,7 @@ def write_plan(plan: Plan, path: Path) -> None:
 
 
 def read_rig(path: str | Path) -> Rig:
-    """A Micro-Manager `config` is found relative to the rig file."""
+    """Reads a rig file. A Micro-Manager `config` is found relative to the rig file."""
     rig = _read(Path(path), Rig)
     _check_bands(path, rig.plan)
     folder = Path(path).absolute().parent

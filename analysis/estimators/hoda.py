@@ -73,7 +73,10 @@ def _rank(energies: np.ndarray, share: float) -> int:
 
 
 def _trace_ratio(between: np.ndarray, within: np.ndarray, factor: np.ndarray) -> tuple[np.ndarray, float]:
-    """Newton's method on the ratio: each step's factor is the leading eigenvectors of a difference."""
+    """Maximises the trace ratio by Newton's method.
+
+    Each step's factor is the leading eigenvectors of a difference.
+    """
     within = within + (RIDGE * np.trace(within) / len(within) + 1e-30) * np.eye(len(within))
     ratio = -1.0
     for _ in range(RATIO_STEPS):

@@ -46,7 +46,7 @@ class Mrmr(SelectorMixin, BaseEstimator):
 
 
 def binned(values: np.ndarray) -> np.ndarray:
-    """Features by samples: each value's bin, of 16 that are about equally full."""
+    """Gives each value's bin, of 16 that are about equally full, as features by samples."""
     columns = np.ascontiguousarray(values.T)
     sample = np.sort(columns[:, :: len(values) // QUANTILE_ROWS + 1], axis=1)
     codes = np.zeros(columns.shape, np.uint8)

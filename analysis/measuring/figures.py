@@ -199,7 +199,10 @@ def _draw_classes(axes: Axes, cube: Cube, classes: Classes) -> list[Patch]:
 
 
 def _draw_scale_bar(axes: Axes, cube: Cube) -> None:
-    """The longest round length within a quarter of the width; in pixels where their size is unknown."""
+    """Draws a scale bar of the longest round length within a quarter of the width.
+
+    It is in pixels where their size is unknown.
+    """
     size_um = cube.image.pixel_size_um
     step = size_um[1] if size_um else 1
     room = cube.shape[2] * step / 4

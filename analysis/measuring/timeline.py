@@ -160,7 +160,7 @@ def _box(entry: Entry) -> list[int] | None:
 
 
 def _days(study: Study, cubes: list[Cube]) -> list[float]:
-    """The column `day`; or else the days since each subject's first date."""
+    """Gives each scan's day: the column `day`, or else the days since its subject's first date."""
     if any(_cell(entry, "day") for entry in study.entries):
         return [_day(entry) for entry in study.entries]
     dates = [(entry.subject, _date(entry, cube)) for entry, cube in zip(study.entries, cubes, strict=True)]
@@ -206,7 +206,10 @@ def _facts(entry: Entry, cube: Cube) -> Row:
 
 
 def _measurements(found: Lesions, cube: Cube) -> Row:
-    """Those of the largest lesion. Where there is none its sizes are 0, unless nothing was classified."""
+    """Gives the largest lesion's measurements.
+
+    Where there is none its sizes are 0, unless nothing was classified.
+    """
     seen = found.normal_class is not None
     none = 0.0 if cube.image.pixel_size_um and seen else None
     row: Row = dict.fromkeys(SIZES, none) | {"lesions": len(found.lesions) if seen else None, "edge_mm": None}

@@ -106,7 +106,10 @@ def binned(cube: CubeLike, pixels: int = 1, bands: int = 1) -> Cube:
 
 
 def _averaged(cube: Cube, groups: list[np.ndarray]) -> Cube:
-    """Takes, for each axis, a row of old places for each new one."""
+    """Averages groups of bands, rows and columns.
+
+    Takes, for each axis, a row of old places for each new one.
+    """
     nm, size_um = cube.wavelengths_nm, cube.image.pixel_size_um
     image = cube.image.replace(
         shape=[len(each) for each in groups],

@@ -55,7 +55,7 @@ def is_network(method: object) -> bool:
 
 
 def method_name(method: MethodLike) -> str:
-    """What models and reports call it."""
+    """Gives a method's name in models and reports."""
     if method is None or isinstance(method, str | Path):
         return Path(str(method)).name if is_network(method) else str(method or "default")
     from .conversion import name_of

@@ -177,7 +177,7 @@ class PixelMethod:
         return Model(header, arrays, final.estimator)
 
     def _fit_finals(self, task: TrainingTask, counts: Sequence[int]) -> Iterator[tuple[Fitted, HeldOut]]:
-        """A full-size classifier for each of these numbers of bands."""
+        """Fits a full-size classifier for each of these numbers of bands."""
         for position, count in enumerate(counts):
 
             def report(done: float, before: int = position) -> None:
@@ -190,7 +190,7 @@ class PixelMethod:
 def _validations(
     patches: Sequence[Sequence[Patch]], classes: dict[int, str], folds: np.ndarray, rng: np.random.Generator
 ) -> tuple[Validation, Validation]:
-    """For the final map, and for the provisional ones."""
+    """Sets up cross-validation for the final map, and for the provisional ones."""
     full, reduced = [each[0] for each in patches], [each[-1] for each in patches]
     pixels = PixelSample.draw(full, len(classes), rng)
     counts = np.bincount(pixels.target, None, len(classes))

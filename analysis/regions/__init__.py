@@ -1,1 +1,1 @@
-"""Models that judge outlined regions of widefield colour images: `roi-lda` and `roi-tree`."""
+"""Models that classify outlined regions of widefield colour images: `roi-lda` and `roi-tree`."""

@@ -101,7 +101,10 @@ class RepeatedForwardSelector(SelectorMixin, BaseEstimator):
 
 
 def enough_features(criteria: np.ndarray) -> int:
-    """Of repeats by sizes: the smallest size not below the best, by ANOVA with Bonferroni's comparisons."""
+    """Finds the smallest size not below the best, by ANOVA with Bonferroni's comparisons.
+
+    `criteria` is repeats by sizes.
+    """
     (repeats, sizes), means = criteria.shape, criteria.mean(axis=0)
     margin = 0.0
     if repeats > 1 and sizes > 1:
@@ -189,7 +192,7 @@ class PrunedTree(_Classifier):
 
 
 def pruned_predictions(grown: DecisionTreeClassifier, strengths: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Strengths by rows: what the tree would say with each `ccp_alpha`, without growing it again."""
+    """Predicts as the tree would with each `ccp_alpha`, without growing it again; strengths by rows."""
     tree: Any = grown.tree_
     children = np.column_stack([tree.children_left, tree.children_right])
     inner, weights = np.flatnonzero(children[:, 0] >= 0), tree.weighted_n_node_samples

@@ -50,7 +50,7 @@ class RegionSample:
 
 
 def averaged(samples: Sequence[RegionSample]) -> list[Site]:
-    """Regions of one name and class in repeats become one site, from those repeats that are usable."""
+    """Averages regions of one name and class into one site, over those repeats that are usable."""
     repeats: dict[Hashable, list[Site]] = {}
     for number, sample in enumerate(samples):
         place = number if sample.place is None else sample.place
@@ -60,7 +60,7 @@ def averaged(samples: Sequence[RegionSample]) -> list[Site]:
 
 
 def common_images(samples: Sequence[tuple[str, Mapping[str, ImageType]]]) -> list[ImageType]:
-    """Those that all the named scans have."""
+    """Lists the colour images that all the named scans have."""
     first_name, first = samples[0]
     shared = dict(first)
     for name, images in samples:
@@ -194,7 +194,7 @@ def _first_reason(sites: Sequence[Site]) -> str:
 
 
 def _filled(rows: np.ndarray) -> np.ndarray:
-    """A missing value becomes the median, where it helps no class."""
+    """Replaces each missing value with its column's median, where it helps no class."""
     rows = rows.copy()
     for column in np.flatnonzero(np.isnan(rows).any(axis=0)):
         values = rows[:, column]
@@ -216,7 +216,10 @@ def _search(table: FeatureTable, modalities: np.ndarray, kind: Kind, repeats: in
 
 
 def _best(found: Sequence[Found]) -> int:
-    """Among equals, that with the fewest features; then the later, so the combined one."""
+    """Picks the result with the best criterion.
+
+    Among equals, that with the fewest features; then the later, so the combined one.
+    """
     return max(range(len(found)), key=lambda at: (found[at].criterion, -len(found[at].columns), at))
 
 
@@ -231,7 +234,7 @@ def _classifier(table: FeatureTable, columns: np.ndarray, kind: Kind, seed: int)
 
 
 def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int) -> Predictions:
-    """Each fold's scores, by all the searching, choosing and fitting done without it."""
+    """Scores each fold, with all the searching, choosing and fitting done without it."""
     classes, count = table.target.max() + 1, len(table.rows)
     scores, valid = np.zeros((classes, count)), np.zeros(count, bool)
     folds = assign_folds(table.target, table.subjects, FOLDS, seed)
@@ -248,7 +251,7 @@ def _held_out(table: FeatureTable, modalities: np.ndarray, kind: Kind, seed: int
 
 
 def _with_doubt(predictions: Predictions) -> Predictions:
-    """After Platt: as if each class had one more case, a wrong one, so that few never give certainty."""
+    """Adds the weight of one wrong case to each class, after Platt, so that few never give certainty."""
     classes, counts = len(predictions.scores), np.bincount(predictions.target)
     weight = 1 / ((counts[predictions.target] + 1) * (classes - 1))
     wrong = (

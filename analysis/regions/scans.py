@@ -1,4 +1,4 @@
-"""The regions of a stored scan or a plain RGB image, through the stages that judge a live one."""
+"""The regions of a stored scan or a plain RGB image, through the stages that classify a live one."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -34,7 +34,10 @@ class Photograph:
         self.description = ScanDescription(id=PHOTOGRAPH, started=datetime.now(UTC), images=(image,))
 
     def findings(self, stage: MeasureRegions, regions: Sequence[Region]) -> Iterator[Finding]:
-        """Whole numbers become shares of their type's range, and are clipped at its top."""
+        """Runs the image through a stage, and yields its findings.
+
+        Whole numbers become shares of their type's range, and are clipped at its top.
+        """
         image = self._cube.image
         whole = np.issubdtype(image.dtype, np.integer) and image.mode is None and image.scale == 1
         stage.start(self.description.replace(regions=regions))
@@ -59,7 +62,10 @@ def scan_of(cube: FrameSource) -> ColourScan:
 
 
 def judge_regions(scan: ColourScan, model: Model, regions: Sequence[Region] | None = None) -> list[Verdict]:
-    """`regions` lie on the scan's first image; if left out, they are those named with the scan."""
+    """Classifies a scan's regions with a model.
+
+    `regions` lie on the scan's first image; if left out, they are those named with the scan.
+    """
     header, regions = region_header(model), scan.description.regions if regions is None else regions
     header.check_scan(scan.description)
     if all(region.normal for region in regions):
@@ -78,7 +84,7 @@ def judge_regions(scan: ColourScan, model: Model, regions: Sequence[Region] | No
 
 
 def measure_regions(scan: ColourScan, regions: Sequence[Region]) -> list[dict[str, Features]]:
-    """For each region but the normal ones, its features in each colour image."""
+    """Measures each region but the normal ones: its features in each colour image."""
     stages = (*PREPARING, f"{MeasureRegions.__module__}:{MeasureRegions.__name__}")
     needed = {scan.description.image().name, *colour_images(scan.description)}
     measured: list[dict[str, Features]] = [{} for region in regions if not region.normal]

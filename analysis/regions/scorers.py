@@ -59,7 +59,7 @@ class TreeScorer:
 
 @compiled()
 def _areas(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """For each pair of sorted rows, how often a positive is the higher; a tie counts half."""
+    """Gives each pair of sorted rows' AUC: how often a positive is the higher, with a tie as half."""
     areas, count = np.zeros(len(positives)), negatives.shape[1]
     for row in range(len(positives)):
         below = up_to = 0
@@ -81,7 +81,10 @@ def _tree_recalls(
     used: np.ndarray,
     depth: int,
 ) -> np.ndarray:
-    """The last of `used` stands for each feature in turn. Classes weigh the same."""
+    """Gives a tree's cross-validated mean recall with each candidate feature.
+
+    The last of `used` stands for each feature in turn. Classes weigh the same.
+    """
     count, classes, width = len(target), target.max() + 1, 2**depth
     recalls, shares = np.zeros(len(columns)), 1 / (classes * np.bincount(target))
     node, sizes, seen = np.zeros(count, np.int64), np.zeros(width, np.int64), np.zeros(width, np.int64)

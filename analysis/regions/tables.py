@@ -42,7 +42,9 @@ def contrast_table(
     classes: Mapping[int, str],
     positive: Collection[int],
 ) -> list[Row]:
-    """A subject's sites are averaged first, so that the ANOVAs count it once in each group.
+    """Tabulates each contrast by image and class.
+
+    A subject's sites are averaged first, so that the ANOVAs count it once in each group.
 
     `modalities` gives that of each image. White light is compared with by the size of the contrast.
     """

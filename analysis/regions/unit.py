@@ -154,7 +154,7 @@ def _annotations(
 
 
 def _class_names(entries: Sequence[Entry], lesions: Sequence[Sequence[LabelRegion]]) -> list[list[str]]:
-    """The outlines' own classes or, where those do not tell two apart, the rows' diagnoses."""
+    """Names each lesion's class: its outline's or, if those do not tell two apart, the row's diagnosis."""
     pairs = list(zip(entries, lesions, strict=True))
     annotations = {name_key(region.class_name or "") for own in lesions for region in own}
     if len(annotations) < 2 and all(entry.diagnosis for entry in entries):
@@ -167,7 +167,10 @@ def _class_names(entries: Sequence[Entry], lesions: Sequence[Sequence[LabelRegio
 
 
 def _class_values(names: Sequence[str], given: Mapping[int, str]) -> dict[str, tuple[int, str]]:
-    """By each name's key. Numbers are their own values, and other names get the lowest that are free."""
+    """Gives each class's value and name, by the name's key.
+
+    Numbers are their own values, and other names get the lowest that are free.
+    """
     numbers = {int(name): name for name in names if name.isdecimal() and 0 < int(name) <= MAX_CLASS_VALUE}
     known = {name_key(name): (value, name) for value, name in {**numbers, **given}.items()}
     known |= {name: (value, given.get(value, name)) for value, name in numbers.items()}

@@ -11,7 +11,7 @@ LEAST_RESPONSE = 0.05
 
 class ColourMix:
     def __init__(self, image: ImageDescription, step: int = 1) -> None:
-        """Of every `step`th row and column."""
+        """Starts an empty mix of every `step`th row and column."""
         self._image, self._step, count = image, step, image.shape[0]
         rows, columns = (-(-size // step) for size in image.shape[1:])
         nm = np.array(image.wavelengths_nm or range(count), float)
@@ -27,7 +27,7 @@ class ColourMix:
         self._total, self._weight = np.zeros((2, 3, rows, columns), np.float32)
 
     def add(self, frame: Frame) -> None:
-        """A band, or a line of all bands. An unusable one is left out."""
+        """Adds a band, or a line of all bands. An unusable one is left out."""
         (bands, rows), step = self._image.extent(frame.header.index), self._step
         response = self._response[bands]
         if not frame.header.usable or rows.start % step or not response.any():
@@ -40,7 +40,10 @@ class ColourMix:
                 sums[channel, rows] += np.einsum("c,cyx->yx", response[:, channel], values)
 
     def view(self) -> np.ndarray:
-        """Rows, columns, RGB from 0 to 1; NaN where unknown. A channel with no band yet is black."""
+        """Gives the picture as rows, columns, RGB from 0 to 1.
+
+        NaN where unknown. A channel with no band yet is black.
+        """
         seen = self._weight > 0
         view = np.divide(self._total, self._weight, out=np.zeros_like(self._total), where=seen)
         begun = seen.any(axis=(1, 2))

@@ -179,7 +179,10 @@ def labels_of(class_map: ClassMap, shape: tuple[int, ...]) -> Labels:
 
 
 def _stored_scan(cube: FrameSource) -> "StoredScan | None":
-    """Spares another program's cube the time that the Zarr library takes to load."""
+    """Gives the scan that a cube is part of, if any.
+
+    Spares another program's cube the time that the Zarr library takes to load.
+    """
     if isinstance(cube, ForeignCube):
         return None
     from ...store.scan import ScanCube
@@ -213,7 +216,7 @@ def _write(
 
 
 def mean_spectra(cube: FrameSource, labels: Labels) -> dict[str, np.ndarray]:
-    """By name, for each class that occurs."""
+    """Gives the mean spectrum of each class that occurs, by name."""
     regions = whole_classes(labels)
     spectra = dict(
         zip((each.name for each in regions), as_cube(cube).region_spectra(regions).means, strict=True)

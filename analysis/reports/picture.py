@@ -32,7 +32,7 @@ ERROR_COLOURS = {
 
 
 def colour_picture(cube: FrameSource) -> Image.Image:
-    """In false colour if the cube does not span the visible range."""
+    """Renders a cube in colour; in false colour if it does not span the visible range."""
     mix = ColourMix(cube.image.calibrated())
     for frame in registered_frames(cube):
         mix.add(frame)
@@ -40,12 +40,12 @@ def colour_picture(cube: FrameSource) -> Image.Image:
 
 
 def as_picture(mix: ColourMix) -> Image.Image:
-    """White where a pixel is unknown, as glare is."""
+    """Converts a mix to an 8-bit picture, white where a pixel is unknown, as glare is."""
     return Image.fromarray(np.rint(np.nan_to_num(mix.view(), nan=1) * 255).astype(np.uint8))
 
 
 def error_kinds(truth: np.ndarray, called: np.ndarray, positive: Collection[int]) -> np.ndarray:
-    """For each pixel, its place in `ERROR_COLOURS`."""
+    """Gives each pixel's kind of error, as its place in `ERROR_COLOURS`."""
     actual, found = (np.isin(each, list(positive)) for each in (truth, called))
     return np.select([truth == 0, called == 0, actual & found, actual, found], [0, 5, 2, 3, 4], 1)
 
@@ -58,7 +58,10 @@ def save_overview(
     positive: int | None = None,
     title: str | None = None,
 ) -> None:
-    """`positive` is the class to show, the highest if left out. Never replaces a file."""
+    """Writes an overview figure of a cube and its map.
+
+    `positive` is the class to show, the highest if left out. Never replaces a file.
+    """
     import scipy.ndimage
     from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure

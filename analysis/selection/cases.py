@@ -75,7 +75,10 @@ def _names(table: Table, column: str) -> list[str]:
 
 
 def _names_rows(cells: list[str]) -> bool:
-    """Grouping by such a column would keep no subject together. Grouping too coarsely never flatters."""
+    """Whether a column names single rows, with the subject as a prefix.
+
+    Grouping by such a column would keep no subject together. Grouping too coarsely never flatters.
+    """
     prefixes = {cell.split("_")[0] for cell in cells}
     return len(set(cells)) > 0.9 * len(cells) and 6 <= len(prefixes) < len(set(cells))
 
@@ -94,7 +97,10 @@ def _band_columns(table: Table) -> dict[int, float]:
 
 
 def _check_none_garbled(table: Table, bands: dict[int, float], named: set[int]) -> None:
-    """A band whose heading is mistyped would be left out of the choice without a word."""
+    """Refuses a column among the bands whose heading is no wavelength.
+
+    A band whose heading is mistyped would be left out of the choice without a word.
+    """
     first, last = min(bands), max(bands)
     for place in set(range(max(first - 1, 0), min(last + 2, len(table.header)))) - bands.keys() - named:
         heading = table.header[place]

@@ -39,7 +39,10 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
     path_: dict[int, tuple[Subset, Any]]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` names each row's subject; left out, the rows are independent."""
+        """Selects the bands, and fits the classifier on them.
+
+        `groups` names each row's subject; left out, the rows are independent.
+        """
         values, self.classes_, target, subjects = labelled(self, X, y, groups, dtype=float)
         if not 1 <= self.max_bands <= MAX_BANDS:
             raise InputError(f"The most bands to choose must be from 1 to {MAX_BANDS}, not {self.max_bands}.")
@@ -84,7 +87,7 @@ class _BandSelector(SelectorMixin, ClassifierMixin, BaseEstimator):
 
     @abstractmethod
     def _decide(self, values: np.ndarray) -> np.ndarray:
-        """From the chosen bands; above zero for a positive case."""
+        """Gives decision values from the chosen bands; above zero for a positive case."""
 
 
 class VotingSelector(_BandSelector):

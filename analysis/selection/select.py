@@ -104,7 +104,10 @@ def select_bands(
 def _by_size(
     result: HeldOut, values: np.ndarray, positive: np.ndarray, groups: np.ndarray, seed: int
 ) -> dict[int, dict[str, Estimate]]:
-    """Each fold is scored on the subsets that its own search found, without it."""
+    """Gives the nested metrics for each number of bands.
+
+    Each fold is scored on the subsets that its own search found, without it.
+    """
     curve = {}
     for size in sorted(set.intersection(*(set(model.path_) for model in result.models))):
         scores = np.empty(len(values))
@@ -163,7 +166,7 @@ def case_metrics(
 
 
 def write_plan(selection: Selection, path: Path) -> None:
-    """A reflectance scan of just the chosen bands."""
+    """Writes the plan of a reflectance scan of just the chosen bands."""
     settings.write_plan(Plan(acquisitions=(Acquisition(bands=tuple(selection.bands_nm)),)), path)
 
 
@@ -182,7 +185,10 @@ def _check(cases: Cases, values: np.ndarray, method: str | None) -> None:
 
 
 def _join_copies(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """Numbers the subjects. Those that share a spectrum share a number, or a copy would judge its source."""
+    """Numbers the subjects.
+
+    Those that share a spectrum share a number, or a copy would be tested on a fit to its source.
+    """
     owner = np.unique(subjects, return_inverse=True)[1]
     _, first, spectrum = np.unique(values, axis=0, return_index=True, return_inverse=True)
     links = coo_array((np.ones(len(owner)), (owner, owner[first][spectrum])), shape=(owner.max() + 1,) * 2)

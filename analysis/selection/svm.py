@@ -57,7 +57,10 @@ def _exponents(
 
 @compiled(fastmath=True, error_model="numpy")
 def _solve_each(kernels: np.ndarray, signs: np.ndarray, cost: np.float32, out: np.ndarray) -> None:
-    """Sequential minimal optimisation with second-order choice of the pair (Fan, Chen and Lin, 2005)."""
+    """Solves an SVM for each kernel, by sequential minimal optimisation.
+
+    The pair is chosen by second order (Fan, Chen and Lin, 2005).
+    """
     size = len(signs)
     zero, two, far = np.float32(0), np.float32(2), np.float32(1e30)
     upper = np.empty(size, np.float32)

@@ -50,7 +50,7 @@ class StudyMetrics:
         return estimate if name == "unclassified" else estimate.widened(self._subjects_behind(name))
 
     def difference(self, other: "StudyMetrics", name: str) -> Estimate:
-        """This less the other, which has the same subjects."""
+        """Estimates a metric of this less that of the other, which has the same subjects."""
         return Estimate.of(self._resampled[name] - other._resampled[name])
 
     def deviation(self, name: str) -> float:

@@ -66,7 +66,7 @@ def write_report(evaluation: Evaluation, folder: Path) -> Path:
 
 
 def _comparisons(evaluation: Evaluation) -> list[tuple[MethodResult, MethodResult]]:
-    """Each result, with the first one on the same subjects."""
+    """Pairs each result with the first one on the same subjects."""
     firsts: dict[bool, MethodResult] = {}
     pairs = [(result, firsts.setdefault(result.cohort, result)) for result in evaluation.results]
     return [(result, first) for result, first in pairs if result is not first]

@@ -121,7 +121,10 @@ def _write(
 
 
 def class_spectra(study: Study, progress: Progress | None = None) -> tuple[list[Any], list[list[Any]]]:
-    """The headings, and a row for each class of each scan. A validation cohort's subjects are left out."""
+    """Tabulates mean spectra: the headings, and a row for each class of each scan.
+
+    A validation cohort's subjects are left out.
+    """
     kept_back = study.validation_subjects()
     entries = [entry for entry in study.entries if entry.subject not in kept_back]
     images = [scan.image for scan in check_scans(study)]

@@ -88,7 +88,7 @@ class Evaluation:
         ]
 
     def summary(self) -> dict[str, Any]:
-        """For JSON. The headline's metrics stand at the top."""
+        """Summarises the evaluation for JSON. The headline's metrics stand at the top."""
         methods = [self._summary(result) for result in self.results]
         return {
             **methods[0],

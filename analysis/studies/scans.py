@@ -81,7 +81,10 @@ def check_scans(study: Study) -> list[ScanFacts]:
 
 
 def _check_recorded_subjects(study: Study, scans: Sequence[ScanFacts]) -> None:
-    """One subject under two names would be tested on a model that has seen it."""
+    """Refuses scans that were taken as one subject but are listed as two.
+
+    One subject under two names would be tested on a model that has seen it.
+    """
     firsts: dict[str, Entry] = {}
     for entry, scan in zip(study.entries, scans, strict=True):
         if entry.renamed or not (recorded := name_key(scan.recorded_subject)):

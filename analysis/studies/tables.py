@@ -41,7 +41,7 @@ def all_tables(evaluation: Evaluation) -> dict[str, Rows]:
 
 
 def settings(evaluation: Evaluation) -> dict[str, str]:
-    """What a methods section must state."""
+    """Lists the settings that a methods section must state."""
     study, scans, first = evaluation.study, evaluation.scans, evaluation.results[0]
     subjects, folds = sum(map(len, evaluation.folds)), len(evaluation.folds)
     scheme = "Leave one subject out" if folds == subjects else "Grouped by subject, stratified by class"

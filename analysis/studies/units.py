@@ -84,7 +84,10 @@ class Unit(Protocol):
     """`pixel` or `region`."""
 
     def cases(self, study: Study) -> Sequence[Case]:
-        """One for each entry. Raises `InputError` for whatever can be refused before the scans are read."""
+        """Makes a case of each entry.
+
+        Raises `InputError` for whatever can be refused before the scans are read.
+        """
         ...
 
     def read(self, case: Case, cubes: int, seed: int) -> CaseReading:
@@ -94,9 +97,9 @@ class Unit(Protocol):
     def test(
         self, model: Model, cases: Sequence[Case], samples: Sequence[Any], positive: Collection[int]
     ) -> Tested:
-        """All the cases of one subject that the model has not seen. The model has every class."""
+        """Tests all the cases of one subject that the model has not seen. The model has every class."""
         ...
 
     def describe(self, model: Model) -> str:
-        """What fitting chose, as a phrase for a methods section. Names no subject."""
+        """Describes what fitting chose, as a phrase for a methods section. Names no subject."""
         ...

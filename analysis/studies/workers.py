@@ -31,7 +31,10 @@ class Workers:
     def map(
         self, task: Callable[..., Answer], calls: Sequence[Sequence[Any]], shared: Sequence[Any] = ()
     ) -> Iterator[Answer]:
-        """The answers in order. `shared` are large arguments of many calls, which are sent only once."""
+        """Runs `task` for each call, and yields the answers in order.
+
+        `shared` are large arguments of many calls, which are sent only once.
+        """
         jobs = self._jobs if len(calls) > 1 else 1
         backend: dict[str, Any] = {"backend": "loky", "n_jobs": jobs, "mmap_mode": "c"}
         if self._client:
@@ -52,7 +55,10 @@ class Workers:
 def workers(
     study: Study, jobs: int | None, scheduler: str | None, to_read: Sequence[ImageDescription] = ()
 ) -> Iterator[Workers]:
-    """Unless told otherwise, this process works on cubes that are open in it, and on little `to_read`."""
+    """Provides the workers for a study: local processes, or a Dask cluster.
+
+    Unless told otherwise, this process works on cubes that are open in it, and on little `to_read`.
+    """
     if jobs is not None and (jobs < 1 or scheduler):
         raise InputError("`jobs=` is the number of local processes: 1 or more, and not with `scheduler=`.")
     if not scheduler:
@@ -78,6 +84,9 @@ def workers(
 
 
 def _alone(task: Callable[..., Answer], *arguments: Any) -> Answer:
-    """One task a process, on one thread: one cube is open at a time, and sums come out the same anywhere."""
+    """Runs a task alone in its process, on one thread.
+
+    So one cube is open at a time, and sums come out the same anywhere.
+    """
     with _ONE_AT_A_TIME, threadpool_limits(1):
         return task(*arguments)

@@ -79,7 +79,10 @@ def pick_bands(pixels: PixelSample, costs_ms: np.ndarray, nm: np.ndarray, rounds
 
 
 def _rank(pixels: PixelSample, costs_ms: np.ndarray, count: int) -> list[int]:
-    """Each next band adds most, for its time, to the log Mahalanobis distances between pairs of classes."""
+    """Ranks bands greedily.
+
+    Each next band adds most, for its time, to the log Mahalanobis distances between pairs of classes.
+    """
     scatter = shrunk(pixels.within_classes)
     gaps = np.array([one - other for one, other in combinations(pixels.means, 2)])
     distances, ranked = np.zeros((len(gaps), 1)), []
@@ -98,7 +101,7 @@ def _rank(pixels: PixelSample, costs_ms: np.ndarray, count: int) -> list[int]:
 def calibrate_stopping(
     stops: Sequence[PartialModel], provisional: Sequence[HeldOut], full_size: Sequence[HeldOut]
 ) -> Stopping:
-    """The loosest limit that, like every tighter one, would have cost the held-out scans next to nothing.
+    """Finds the loosest limit that, like all tighter ones, would have cost held-out scans next to nothing.
 
     `provisional` starts one round before the first stop, and `full_size` ends with the final map.
     """

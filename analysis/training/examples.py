@@ -70,7 +70,7 @@ def as_a_set(examples: Sequence[Example], background: int | str | None) -> list[
 
 
 def common_bands(cubes: Sequence[tuple[str, ImageDescription]]) -> Bands:
-    """The first of the named cubes' bands, which every other must have too, in any order."""
+    """Gives the bands of the first named cube, which every other must have too, in any order."""
     if not cubes:
         raise InputError("Training needs at least one labelled cube.")
     first_name, first = cubes[0]
@@ -106,7 +106,7 @@ def common_classes(cubes: Sequence[tuple[str, Mapping[int, str | None]]]) -> dic
 
 
 def own_classes(example: Example) -> dict[int, str | None]:
-    """The values that its labels hold, rising, with their names if they have any."""
+    """Lists the values that an example's labels hold, rising, with their names if they have any."""
     labels, name, (_, rows, columns) = example.labels, example.cube.name, example.cube.image.shape
     if labels.shape != (rows, columns):
         size = " x ".join(map(str, labels.shape))

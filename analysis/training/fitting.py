@@ -55,7 +55,7 @@ class Projected:
         ]
 
     def fit(self, params: Hyperparameters) -> tuple[dict[str, np.ndarray], list[Features]]:
-        """All the partial model's arrays but its calibration, and each patch's features."""
+        """Fits all the partial model's arrays but its calibration, and gives each patch's features."""
         features = []
         for planes, valid in zip(self._planes, self._valid, strict=True):
             smoothed = planes[FEATURES].copy()
@@ -87,7 +87,10 @@ def _project(bands: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.nda
 
 
 def fit_screen(pixels: PixelSample, spectra: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that tell unfamiliar spectra and errors of gain, given the pixels' spectra as columns."""
+    """Fits the arrays that tell unfamiliar spectra and errors of gain.
+
+    `spectra` are the pixels', as columns.
+    """
     mean, novelty = (each.astype(np.float32) for each in _leading_components(pixels, len(spectra)))
     limits = _novelty_limits(_project(np.ascontiguousarray(spectra), novelty, mean), len(spectra))
     usual = _usual_variation(pixels, len(spectra))
@@ -115,7 +118,7 @@ def _leading_components(pixels: PixelSample, bands: int) -> tuple[np.ndarray, np
 def _fit_projection(
     pixels: PixelSample, bands: int, params: Hyperparameters
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean spectrum; and the novelty components above the features, one a row."""
+    """Fits the mean spectrum; and the novelty components above the features, one a row."""
     mean, novelty = _leading_components(pixels, bands)
     within, between = pixels.within_classes[:bands, :bands], _between_classes(pixels, bands)
 
@@ -145,7 +148,10 @@ def shrunk(covariance: np.ndarray) -> np.ndarray:
 
 
 def _novelty_limits(planes: np.ndarray, bands: int) -> np.ndarray:
-    """Wide enough for the next subject, whose spectra lie somewhat outside those seen."""
+    """Gives the limits of each novelty measure.
+
+    They are wide enough for the next subject, whose spectra lie somewhat outside those seen.
+    """
     low, high = np.percentile(novelty_measures(planes), [0.5, 99.5], axis=1)
     # No limit is tighter than 3 % of the typical level in every band.
     least = 0.03 * np.sqrt(bands)
@@ -176,7 +182,10 @@ def _median_limits(
 
 
 def _edge_weights(steps: np.ndarray) -> np.ndarray:
-    """A step counts as an edge where it is well above the usual one between neighbours."""
+    """Gives the features' weights in finding edges.
+
+    A step counts as an edge where it is well above the usual one between neighbours.
+    """
     usual = np.percentile(np.square(steps[:, :GUIDE_FEATURES]).sum(axis=1), 75)
     weights = np.zeros(steps.shape[1], np.float32)
     weights[:GUIDE_FEATURES] = 1 / (2.5 * usual + 1e-6)
@@ -184,7 +193,7 @@ def _edge_weights(steps: np.ndarray) -> np.ndarray:
 
 
 def _fit_linear(features: np.ndarray, pixels: PixelSample, params: Hyperparameters) -> dict[str, np.ndarray]:
-    """Linear discriminant analysis, with every class equally likely."""
+    """Fits linear discriminant analysis, with every class equally likely."""
     means = pixels.class_means(features)
     within = pixels.scatter(features - means[pixels.target])
     within += (1e-4 * means.var(axis=0).mean() + 1e-6) * np.eye(len(within))
@@ -193,7 +202,7 @@ def _fit_linear(features: np.ndarray, pixels: PixelSample, params: Hyperparamete
 
 
 def _fit_rbf(features: np.ndarray, pixels: PixelSample, params: Hyperparameters) -> dict[str, np.ndarray]:
-    """Ridge regression of class membership on Gaussians around some of the pixels."""
+    """Fits ridge regression of class membership on Gaussians around some of the pixels."""
     count = min(params.kernel_centres, CENTRES_PER_FEATURE * features.shape[1], len(features))
     chosen = np.random.default_rng(0).choice(len(features), count, replace=False, p=pixels.weights)
     scale = params.kernel_gamma / (features.var(axis=0).sum() + 1e-6)

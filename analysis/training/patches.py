@@ -114,7 +114,7 @@ class PixelSample:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Sum to 1, and to the same for every class."""
+        """The pixels' weights, which sum to 1, and to the same for every class."""
         counts = np.bincount(self.target)
         return 1 / (counts[self.target] * np.count_nonzero(counts))
 

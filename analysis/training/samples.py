@@ -31,7 +31,10 @@ BRIGHTEST_PERCENTILE = 99.5
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """Depends on its own example alone, so one sample serves every fold."""
+    """The training pixels drawn from one example.
+
+    It depends on that example alone, so one sample serves every fold.
+    """
 
     name: str
     subject: str
@@ -73,7 +76,10 @@ def tenths(bands: int) -> list[int]:
 
 
 def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[Frame], None]) -> Sample:
-    """`cubes` is how many will be trained on together, which sets the sample's size."""
+    """Draws a sample of an example's pixels.
+
+    `cubes` is how many will be trained on together, which sets the sample's size.
+    """
     cube, classes = example.cube, own_classes(example)
     image, preprocessing = cube.image.calibrated(), choose_preprocessing(cube)
     count, shape = image.shape[0], image.shape[1:]
@@ -109,7 +115,7 @@ def extract_pixels(example: Example, cubes: int, seed: int, on_frame: Callable[[
 
 
 def choose_preprocessing(cube: FrameSource) -> Preprocessing:
-    """Logarithms, which turn brightness and absorption into sums, unless many values are negative."""
+    """Chooses logarithms, which turn brightness and absorption into sums, unless many values are negative."""
     if cube.image.mode == "reflectance":
         return Preprocessing(transform="log", level=TYPICAL_REFLECTANCE)
     _, grid = provisional_grid(cube.image.frame_shape)
@@ -154,7 +160,7 @@ def _strips(
 
 
 def plan_of(cube: FrameSource) -> Plan | None:
-    """Just the acquisition that the cube is, or the two that it joins."""
+    """Gives the plan of just the acquisition that the cube is, or the two that it joins."""
     scan = getattr(cube, "scan", None)
     plan: Plan | None = scan and scan.description.plan
     if plan is None:
@@ -176,7 +182,7 @@ def readout_ms(cube: FrameSource) -> float:
 def brightest_spectrum(
     patches: Sequence[Patch], order: Sequence[int], preprocessing: Preprocessing
 ) -> tuple[float, ...] | None:
-    """Of the tissue that auto-exposure meters, as the geometric mean over the cubes."""
+    """Gives the spectrum of the bright tissue that auto-exposure meters, as the geometric mean over cubes."""
     seen = [(patch, patch.seen[len(patch.bands)]) for patch in patches]
     peaks = [
         np.percentile(

@@ -15,7 +15,7 @@ LEAST_CURVATURE = 0.01
 
 
 def infomax(white: np.ndarray, seed: int = 0) -> tuple[np.ndarray, bool]:
-    """The unmixing matrix for whitened components, pixels; and whether it converged."""
+    """Finds the unmixing matrix for whitened components, pixels; and whether it converged."""
     size, pixels = white.shape
     weights, converged = np.eye(size, size + 1) * 2, True
     rng = np.random.default_rng(seed)
@@ -27,7 +27,10 @@ def infomax(white: np.ndarray, seed: int = 0) -> tuple[np.ndarray, bool]:
 
 
 def _descend(white: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The last column of `weights` is the bias. Steps in the others are relative to the matrix."""
+    """Minimises the negative log-likelihood, and gives the weights and whether they converged.
+
+    The last column of `weights` is the bias. Steps in the others are relative to the matrix.
+    """
     size, pixels = white.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=10)
     loss, sources, response = _evaluate(white, weights)

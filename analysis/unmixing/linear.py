@@ -40,7 +40,10 @@ def finite(values: np.ndarray) -> np.ndarray:
 
 
 def component_count(axes: PrincipalAxes, wanted: int | None) -> int:
-    """Unless a number is wanted, as many as hold 98 % of the variance, or all that were kept."""
+    """Chooses the number of components.
+
+    Unless a number is wanted, as many as hold 98 % of the variance, or all that were kept.
+    """
     variances = np.array(axes.variances)
     rank = int((variances > max(variances[0] * RESOLUTION, 0)).sum())
     if not rank:

@@ -26,7 +26,7 @@ def check_distinct(spectra: np.ndarray) -> None:
 
 
 def amounts(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """Exact non-negative least squares, from `products` = spectra @ pixels; components, pixels."""
+    """Solves non-negative least squares exactly, from `products` = spectra @ pixels; components, pixels."""
     lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
     gram = (spectra / lengths) @ (spectra / lengths).T
     inverse, result = np.linalg.inv(gram), np.empty(products.shape, np.float32)
@@ -45,7 +45,10 @@ def amounts(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
 
 @compiled(error_model="numpy")
 def _pivot(gram: np.ndarray, targets: np.ndarray, solutions: np.ndarray) -> None:
-    """Block principal pivoting (Kim and Park, 2011), in place, from each pixel's unconstrained solution."""
+    """Solves each pixel by block principal pivoting (Kim and Park, 2011).
+
+    It works in place, from the unconstrained solution.
+    """
     size = len(gram)
     free, chosen, system = np.empty(size, np.bool_), np.empty(size, np.intp), np.empty((size, size + 1))
     for pixel in range(len(targets)):
@@ -76,7 +79,10 @@ def _pivot(gram: np.ndarray, targets: np.ndarray, solutions: np.ndarray) -> None
 def _solve(
     gram: np.ndarray, target: np.ndarray, chosen: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """Elimination on the chosen rows and columns. A call of LAPACK costs more than so small a system."""
+    """Solves the chosen rows and columns by elimination.
+
+    A call of LAPACK costs more than so small a system.
+    """
     count = len(chosen)
     for i in range(count):
         for j in range(i, count):
@@ -93,7 +99,7 @@ def _solve(
 
 
 def nmf_spectra(sample: np.ndarray, components: int, seed: int) -> np.ndarray:
-    """Spectra of peak 1 for a sample of pixels, bands; the strongest first.
+    """Finds NMF spectra of peak 1 for a sample of pixels, bands; the strongest first.
 
     Very different factors fit almost equally well, and the last small gains come from fitting noise. So the
     fit starts from spectra that do occur, the pixels' clusters by angle, and stops once it gains little.

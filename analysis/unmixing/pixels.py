@@ -27,7 +27,7 @@ EDGE_SHARE = 0.1
 
 
 def sample_places(pixels: int, bands: int, seed: int) -> np.ndarray:
-    """In rising order: all of the pixels if they fit in a sample, else a random choice."""
+    """Picks places in rising order: all of the pixels if they fit in a sample, else a random choice."""
     count = SAMPLE_VALUES // bands
     if pixels <= count:
         return np.arange(pixels)
@@ -35,12 +35,15 @@ def sample_places(pixels: int, bands: int, seed: int) -> np.ndarray:
 
 
 def frames_to_unmix(cube: FrameSource) -> Iterator[Frame]:
-    """Values that are used as they are, such as a confocal's channels, are not moved either."""
+    """Yields a cube's calibrated frames, registered if it has a mode.
+
+    Values that are used as they are, such as a confocal's channels, are not moved either.
+    """
     return registered_frames(cube) if cube.image.mode else calibrated_frames(as_stored(cube))
 
 
 class PixelReader:
-    """A pixel's place is its row times the width, plus its column."""
+    """Reads a cube's pixels for unmixing. A pixel's place is its row times the width, plus its column."""
 
     def __init__(self, cube: FrameSource, halvings: int, progress: Progress | None = None) -> None:
         self.cube, self.halvings, self.progress = cube, halvings, progress
@@ -57,7 +60,7 @@ class PixelReader:
         self._whole = None if self._whole is None else to_absorbance(self._whole)
 
     def gather(self, places: np.ndarray) -> np.ndarray:
-        """Bands, pixels at these rising places; NaN where there is no true value."""
+        """Reads the pixels at these rising places, as bands, pixels; NaN where there is no true value."""
         values = np.full((self.bands, len(places)), np.nan, np.float32)
         starts = np.searchsorted(places, np.arange(self.rows + 1) * self.columns)
         in_frame = places % (self.image.extent(0)[1].stop * self.columns)
@@ -80,7 +83,7 @@ class PixelReader:
         return bands, values
 
     def project(self, bands: np.ndarray, directions: np.ndarray, origin: np.ndarray) -> np.ndarray:
-        """directions @ (pixels - origin) in these bands; NaN for a pixel that lacks one of them."""
+        """Computes directions @ (pixels - origin) in these bands; NaN for a pixel that lacks one of them."""
         directions, origin = directions.astype(np.float32), origin.astype(np.float32)[:, None]
         if self._whole is not None:
             return directions @ (self._whole[bands] - origin)
@@ -133,7 +136,10 @@ def _complete_part(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mixes_in_absorbance(cube: FrameSource, mixing: str | None) -> bool:
-    """Absorbers add up in absorbance, and emitters in intensity. Fractions could be either."""
+    """Whether the cube's components add up in absorbance.
+
+    Absorbers add up in absorbance, and emitters in intensity. Fractions could be either.
+    """
     if mixing not in (None, "absorbance", "linear"):
         raise InputError(f"`mixing=` is absorbance or linear, not '{mixing}'.")
     if mixing == "absorbance":
@@ -153,7 +159,10 @@ def mixes_in_absorbance(cube: FrameSource, mixing: str | None) -> bool:
 
 
 def table_spectra(path: Path, cube: FrameSource) -> dict[str, np.ndarray]:
-    """The first column holds wavelengths in nm, and each other a spectrum; given in the cube's bands."""
+    """Reads a table's spectra, in the cube's bands.
+
+    The first column holds wavelengths in nm, and each other a spectrum.
+    """
     table = read_table(path)
     names = table.header[1:]
     if not names or len(set(names)) < len(names) or all(table.number(each) is not None for each in names):

@@ -198,7 +198,7 @@ def _beside_an_offset(spectra: np.ndarray) -> np.ndarray:
 def _denoised(
     pixels: PixelReader, bands: np.ndarray, sample: np.ndarray, count: int, seed: int
 ) -> np.ndarray:
-    """The sample, within the space that a much smoother image spans.
+    """Projects the sample into the space that a much smoother image spans.
 
     Smoothing leaves that space as it is but removes shot noise, which would else outweigh a weak component.
     """

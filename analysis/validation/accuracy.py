@@ -39,6 +39,6 @@ def balanced_accuracy(recalls: np.ndarray, counts: np.ndarray) -> Estimate:
 
 
 def stated(estimate: Estimate) -> dict[str, Any]:
-    """As the fields of a model's header."""
+    """Gives an estimate as the fields of a model's header."""
     value, low, high = (round(each, 4) for each in estimate)
     return {"accuracy": None} if np.isnan(value) else {"accuracy": value, "interval": (low, high)}

@@ -40,7 +40,10 @@ class Predictions(NamedTuple):
         return np.divide(found, total, out=np.full(classes, np.nan), where=total > 0)
 
     def accuracy(self, repeats: int = 1) -> Estimate:
-        """Balanced, as `evaluate` gives it. Each case may be here `repeats` times, from as many splits."""
+        """Estimates balanced accuracy, as `evaluate` does.
+
+        Each case may be here `repeats` times, from as many splits.
+        """
         classes = len(self.scores)
         cells, size = self.group * classes + self.target, (self.group.max(initial=0) + 1) * classes
         correct = self.valid & (best_class(self.scores) == self.target)

@@ -46,7 +46,7 @@ class Validation:
     def __init__(
         self, patches: Sequence[Patch], pixels: PixelSample, classes: int, folds: np.ndarray
     ) -> None:
-        """`folds` gives each subject's, of `FOLDS`."""
+        """Assigns pixels and patches to folds. `folds` gives each subject's, of `FOLDS`."""
         self._patches, self._pixels, self._classes = patches, pixels, classes
         self._pixel_cells = folds[pixels.subject] * FOLDS + pixels.block
         self._patch_cells = [int(folds[patch.subject]) * FOLDS + patch.block for patch in patches]
@@ -59,7 +59,7 @@ class Validation:
         self._order: Callable[[Cells], list[int]] | None = None
 
     def pick_bands(self, pick: Callable[[PixelSample], list[int]], follower: "Validation") -> list[int]:
-        """From now on, each part that `fit` trains on picks its own bands. Gives those of the whole."""
+        """Has each part that `fit` trains on pick its own bands from now on. Gives those of the whole."""
         self._order = follower._order = cache(lambda cells: pick(self._subset(cells)))
         return self._order(EVERY_CELL)
 
@@ -133,7 +133,7 @@ class Validation:
         return _fitted(len(arrays.get("feature_means", arrays["mean_spectrum"])), params, tested, arrays)
 
     def _splits(self, cells: Cells) -> list[tuple[Cells, Cells]]:
-        """What to fit on and what to score: by subject, or by block where there is only one."""
+        """Splits cells into those to fit on and to score: by subject, or by block if there is only one."""
         by_subject = _several_subjects(cells)
         folds = [
             frozenset(cell for cell in cells if (cell // FOLDS if by_subject else cell % FOLDS) == fold)

@@ -119,7 +119,7 @@ def as_text(value: Any) -> str:
 def _wavelengths(
     path: Path, cube: str, arrays: Mapping[str, NamedArray], attributes: Mapping[str, Any], unit: str | None
 ) -> tuple[float, ...] | None:
-    """They are a vector, or else an attribute of the cube or of the file."""
+    """Finds the wavelengths: a vector, or else an attribute of the cube or of the file."""
     numeric = {name: each for name, each in arrays.items() if each.dtype.kind in "biuf"}
     units = {name: _unit(each.attributes, "units", "unit", "Units") for name, each in numeric.items()}
     shapes = {name: each.shape for name, each in numeric.items()}

@@ -63,7 +63,10 @@ def settle_axes(
     usual: str | None = None,
     names: Sequence[str | None] | None = None,
 ) -> Sequence[str]:
-    """For arrays that may not name their axes. Rows come before columns unless the user says otherwise."""
+    """Names the axes of an array that may not name them.
+
+    Rows come before columns unless the user says otherwise.
+    """
     size, named = " x ".join(map(str, shape)), [axis_named(name or "") for name in names or ()]
     if hints.axes and len(hints.axes) == len(shape):
         return hints.axes
@@ -96,7 +99,10 @@ def settle_axes(
 def stack_axes(
     names: Sequence[str], shape: Sequence[int], hints: Hints, has_nm: bool = False, has_depth: bool = False
 ) -> list[str]:
-    """For programs that call every stack slices or frames. Frames are bands only if they have wavelengths."""
+    """Names the axes for programs that call every stack slices or frames.
+
+    Frames are bands only if they have wavelengths.
+    """
     long = [at for at, size in enumerate(shape) if size > 1 or names[at] in ("y", "x")]
     stacked = [at for at in long if names[at] not in ("y", "x")]
     if hints.axes and len(hints.axes) == len(long):

@@ -17,10 +17,12 @@ READ_BYTES = 32 << 20
 
 
 class ForeignCube:
-    """Gains and offsets are applied and no-data values are NaN. One thread at a time may read it.
+    """Another program's cube, as a source of frames.
 
-    Bad bands are left out. With `all_bands` they keep their places, as frames that do not exist,
-    as bands that were never taken always do.
+    Gains and offsets are applied and no-data values are NaN. One thread at a time may read it.
+
+    Bad bands are left out. With `all_bands` they keep their places, as frames that do not exist, as bands
+    that were never taken always do.
     """
 
     def __init__(self, name: str, source: ArraySource, all_bands: bool = False) -> None:
@@ -100,7 +102,7 @@ class ForeignCube:
         return np.concatenate([self._corrected(stored[at : at + 1], at) for at in self.places])
 
     def stored_spectrum(self, x: int, y: int) -> np.ndarray:
-        """The file's own numbers, of all its bands."""
+        """Reads a pixel's numbers as the file stores them, in all its bands."""
         _, rows, columns = self.image.shape
         if not (0 <= x < columns and 0 <= y < rows):
             raise InputError(f"Pixel {x},{y} is outside {self.name}, which is {columns} x {rows} pixels.")
@@ -143,7 +145,10 @@ class ForeignCube:
 
     @cached_property
     def _copy(self) -> BandFile:
-        """Where each band is spread all over the file, the file is read once rather than once a band."""
+        """Copies the cube in band order.
+
+        Where each band is spread all over the file, the file is so read once rather than once a band.
+        """
         across = self.source.axes[self.source.strips] == "x"
         strips = (strip.swapaxes(1, 2) if across else strip for strip in self._strips())
         return BandFile(tuple(map(self.source.size, "bxy" if across else "byx")), self.source.dtype, strips)
@@ -155,7 +160,7 @@ class ForeignCube:
         return (self._read(**{axis: slice(at, min(at + step, count))}) for at in range(0, count, step))
 
     def _read(self, **window: slice) -> np.ndarray:
-        """Bands, rows, columns."""
+        """Reads a window as bands, rows, columns."""
         source = self.source
         with reading(self.name, "a cube"):
             block = source.read(tuple(window.get(axis, slice(0, source.size(axis))) for axis in source.axes))

@@ -66,7 +66,10 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def _wavelengths(channels: list[ElementTree.Element]) -> tuple[float, ...] | None:
-    """The middle of what was detected. `EmissionWavelength` may be a dye's peak, so it comes second."""
+    """Gives each channel's wavelength: the middle of what was detected.
+
+    `EmissionWavelength` may be a dye's peak, so it comes second.
+    """
     ranges = [
         re.fullmatch(r"([\d.]+)-([\d.]+)", each.findtext("DetectionWavelength/Ranges", ""))
         for each in channels
@@ -92,12 +95,12 @@ def _extent(pieces: list[Any]) -> tuple[np.ndarray, tuple[int, ...]]:
 
 
 def _fit_together(pieces: list[Any]) -> bool:
-    """A large image is stored in pieces that leave no gap and do not overlap."""
+    """Whether the pieces fill their extent exactly, as a large image's do, with no gap or overlap."""
     return sum(math.prod(each.shape) for each in pieces) == math.prod(_extent(pieces)[1])
 
 
 def _plane(file: Any, pieces: list[Any]) -> np.ndarray:
-    """Takes `file` so that it stays open."""
+    """Assembles a plane from its pieces. Takes `file` so that it stays open."""
     first, size = _extent(pieces)
     plane = np.zeros(size, pieces[0].dtype)
     for each in pieces:
@@ -107,7 +110,7 @@ def _plane(file: Any, pieces: list[Any]) -> np.ndarray:
 
 
 def _pixels(block: Any) -> np.ndarray:
-    """czifile predates ZEN's default compression."""
+    """Decodes a block's pixels. czifile predates ZEN's default compression."""
     segment = block.data_segment()
     if block.compression not in (ZSTD, ZSTD_WITH_HEADER):
         return segment.data(resize=False)

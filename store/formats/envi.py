@@ -44,7 +44,7 @@ UM_PER_UNIT = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 
 
 def read(path: Path, hints: Hints) -> ArraySource:
-    """By its header or by its data file."""
+    """Opens an ENVI cube by its header or by its data file."""
     header, data = files_read(path)
     text = read_text(header, MAX_HEADER_BYTES).lstrip()
     is_envi = text[:4].upper() == "ENVI"
@@ -121,7 +121,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def class_names(path: Path) -> list[str]:
-    """Those of a classification, for its values from 0."""
+    """Reads the class names of a classification, for its values from 0."""
     text = re.sub(r"(?m)^\s*;.*", "", read_text(files_read(path)[0], MAX_HEADER_BYTES))
     found = re.search(r"(?im)^\s*class\s+names\s*=\s*(?:\{([^}]*)\}|(.*))", text)
     listed = (found[1] or found[2] or "").strip().rstrip(",") if found else ""
@@ -133,12 +133,15 @@ def recognises(path: Path) -> bool:
 
 
 def files_read(path: Path) -> list[Path]:
-    """The header, then the data."""
+    """Lists the files that are read: the header, then the data."""
     return [path, _data_file(path)] if path.suffix.lower() == ".hdr" else [_headers(path)[0], path]
 
 
 def _check_surplus(header: Path, data: Path, needed: int, shape: tuple[int, ...], itemsize: int) -> None:
-    """A header that describes too little gives a cube that is sheared or cut, yet may look right."""
+    """Refuses a data file that holds more than its header describes.
+
+    A header that describes too little gives a cube that is sheared or cut, yet may look right.
+    """
     size = data.stat().st_size
     with data.open("rb") as file:
         file.seek(needed - itemsize)
@@ -224,7 +227,10 @@ class _Fields:
         return None if contradicted else stated
 
     def widths_nm(self, unit: str | None) -> tuple[float, ...] | None:
-        """They are in the wavelengths' unit. No pixel rests on them, so a faulty list is passed over."""
+        """Gives the bands' widths in nm; the header has them in the wavelengths' unit.
+
+        No pixel rests on them, so a faulty list is passed over.
+        """
         with suppress(InputError):
             widths, centres = self.by_band("fwhm"), self.numbers("wavelength")
             nm = self.wavelengths_nm(unit)
@@ -331,7 +337,7 @@ def _listed(values: Iterable[Any]) -> str:
 
 
 def files_written(path: Path) -> list[Path]:
-    """The header, then the data."""
+    """Lists the files that are written: the header, then the data."""
     if path.suffix.lower() != ".hdr":
         return [path.with_suffix(".hdr"), path]
     is_data = Path(path.stem).suffix.lower() in (".img", ".dat", ".raw", ".bsq", ".envi")

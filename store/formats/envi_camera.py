@@ -26,7 +26,7 @@ _START = r"(?:^[ \t;#]*|[{,][ \t]*)"
 
 
 def exposures_ms(header: Path, text: str, bands: int) -> list[float]:
-    """One exposure, or one a band. A number with no unit is taken as ms, since only ratios count."""
+    """Reads one exposure, or one a band. A number with no unit is taken as ms, since only ratios count."""
     text = text.casefold()
     # A Specim camera with two sensors gives each one's exposure and bands.
     by_sensor = [

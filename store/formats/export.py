@@ -39,7 +39,9 @@ def write_cube(
     subject: str | None = None,
     anonymous: bool = False,
 ) -> None:
-    """`frames` come by index. Those that do not come are NaN, so then the image's type must be a float.
+    """Writes a cube in the format that the path's ending names.
+
+    `frames` come by index. Those that do not come are NaN, so then the image's type must be a float.
 
     An image with a `mode` that is not `prepared` holds raw counts, and the file says so.
     """
@@ -56,7 +58,7 @@ def write_cube(
 
 
 def public_name(name: str, subject: str, number: int = 1) -> str:
-    """An acquisition's name, unless it holds the subject, a word of the subject's, or what may be a date."""
+    """Gives an acquisition's name, unless it holds the subject, a word of it, or what may be a date."""
     words = re.findall(r"[^\W_]+", subject.casefold())
     letters = "".join(filter(str.isalnum, name.casefold()))
     telling = [word for word in words if len(word) > 2] + ["".join(words)] * bool(words)
@@ -65,7 +67,7 @@ def public_name(name: str, subject: str, number: int = 1) -> str:
 
 
 def _bands(image: ImageDescription, frames: Iterable[Frame], notes: Notes) -> Iterator[np.ndarray]:
-    """Every band, little-endian. The notes are complete once the last has been given."""
+    """Yields every band, little-endian. The notes are complete once the last has been given."""
     dtype = np.dtype(image.dtype).newbyteorder("<")
     planes = _every_frame(image, frames, dtype, notes)
     return {BAND_FRAMES: planes, LINE_FRAMES: _transposed(image, planes, dtype)}[image.frame_axes]

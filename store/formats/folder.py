@@ -61,7 +61,10 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def _series(path: Path) -> list[Path]:
-    """A colour preview or a mask often lies beside the bands; only the bands are named alike."""
+    """Finds the folder's one series of numbered images.
+
+    A colour preview or a mask often lies beside the bands; only the bands are named alike.
+    """
     series: dict[str, list[Path]] = defaultdict(list)
     for file in sorted(path.glob("[!.]*")):
         if file.suffix.lower() in FORMATS:
@@ -162,7 +165,7 @@ def _check_gaps(path: Path, columns: list[tuple[float, ...]], files: list[Path],
 
 
 def _planned_channels(path: Path) -> list[str]:
-    """The names in the plan that pymmcore-plus or Micro-Manager saved beside the images."""
+    """Reads the channels' names in the plan that pymmcore-plus or Micro-Manager saved beside the images."""
     if (plan := path / "_useq_MDASequence.json").is_file():
         return [each["config"] for each in json.loads(read_text(plan, MAX_PLAN_BYTES)).get("channels", ())]
     if (plan := path / "metadata.txt").is_file():

@@ -40,7 +40,10 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def datasets_in(file: Any) -> dict[str, Any]:
-    """By their paths. Those whose values lie in other files are left out, as links are."""
+    """Finds a file's datasets, by their paths.
+
+    Those whose values lie in other files are left out, as links are.
+    """
     import h5py
 
     found = {}
@@ -54,7 +57,7 @@ def datasets_in(file: Any) -> dict[str, Any]:
 
 
 def _unwritten(dataset: Any) -> dict[str, Any]:
-    """What a part that was never written reads as, which NetCDF does not state unless it was chosen."""
+    """Gives what a part that was never written reads as, which NetCDF does not state unless it was chosen."""
     is_number = dataset.dtype.kind in "iuf" and dataset.dtype.itemsize > 1
     return {"_FillValue": dataset.fillvalue} if is_number and dataset.fillvalue else {}
 
@@ -64,7 +67,7 @@ def _attributes(item: Any) -> dict[str, Any]:
 
 
 def _dimensions(dataset: Any) -> list[str]:
-    """Named by labels, by dimension scales, or by an attribute such as `axes = "yxc"`."""
+    """Names a dataset's axes by labels, by dimension scales, or by an attribute such as `axes = "yxc"`."""
     stated = dataset.attrs.get("axes", dataset.attrs.get("dims", ""))
     names = (
         list(map(as_text, stated))

@@ -59,7 +59,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def _images(file: Any) -> dict[str, Any]:
-    """By name, numbered where several have the same one."""
+    """Gives a file's images by name, numbered where several have the same one."""
     images = [each for each in file.images if not each.is_flim and {"Y", "X"} <= each.sizes.keys()]
     counts = Counter(each.path for each in images)
     return {

@@ -58,7 +58,9 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 class MatlabFile:
-    """Version 7.3 is HDF5, and is read piece by piece; of older files a variable can only be read whole.
+    """The variables of a MATLAB file.
+
+    Version 7.3 is HDF5, and is read piece by piece; of older files a variable can only be read whole.
 
     A struct's field is named as in MATLAB: `scan.cube`, or `scans(2).cube`.
     """
@@ -125,7 +127,10 @@ def _fields(name: str, values: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def write(cube: Export, path: Path) -> None:
-    """Rows x columns x bands, named `cube`, or `raw_counts`. Version 7.3 only where the size needs it."""
+    """Writes rows x columns x bands, named `cube`, or `raw_counts`.
+
+    Version 7.3 only where the size needs it.
+    """
     image, notes = cube.image, cube.notes
     dtype = cube.storable(MATLAB_TYPES)
     planes = (np.ascontiguousarray(band.T, dtype) for band in cube.bands())

@@ -75,7 +75,10 @@ def _file(folder: Path, entry: Any) -> Path:
 
 
 def _in_order(values: list[Any]) -> dict[Any, int]:
-    """Numbers rise, and names stay in the order in which they were taken."""
+    """Gives each distinct value its position.
+
+    Numbers rise, and names stay in the order in which they were taken.
+    """
     distinct = list(dict.fromkeys(values))
     is_numbered = not any(isinstance(value, str) for value in distinct)
     return {value: at for at, value in enumerate(sorted(distinct) if is_numbered else distinct)}

@@ -23,7 +23,10 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def arrays_in(path: Path) -> dict[str, NamedArray]:
-    """Reads only the headers. Arrays of objects are pickled, so they are left out."""
+    """Lists a file's arrays, reading only the headers.
+
+    Arrays of objects are pickled, so they are left out.
+    """
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
             shape, by_column, dtype = _header(file)

@@ -66,7 +66,10 @@ def describe(path: Path, image: Image, source: ArraySource) -> None:
 
 
 def _modulos(image: Image) -> list[ElementTree.Element]:
-    """OME has no axis for wavelength: an annotation says that part of Z, T or C stands for one."""
+    """Finds the image's modulo annotations for wavelength.
+
+    OME has no axis for wavelength: an annotation says that part of Z, T or C stands for one.
+    """
     own = {each.get("ID") for each in image.element.iterfind(".//{*}AnnotationRef")}
     return [
         along

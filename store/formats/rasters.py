@@ -45,7 +45,10 @@ def open_raster(
 
 
 def read_window(dataset: Any, window: tuple[slice, ...], by_pixel: bool = False) -> np.ndarray:
-    """Bands, rows, columns. With `by_pixel` they lie in memory as in such a file, which spares a shuffle."""
+    """Reads a window as bands, rows, columns.
+
+    With `by_pixel` they lie in memory as in such a file, which spares a shuffle.
+    """
     bands, rows, columns = (part.stop - part.start for part in window)
     out = np.empty((rows, columns, bands), dataset.dtypes[0]).transpose(2, 0, 1) if by_pixel else None
     indexes = list(range(window[0].start + 1, window[0].stop + 1))

@@ -20,7 +20,10 @@ WHITE_COUNTS = 4096.0
 
 
 class ReferencedCube:
-    """It is its own references. Without a `white_dark`, the cube's dark serves the white too."""
+    """Another program's raw cube, with its white and dark.
+
+    It is its own references. Without a `white_dark`, the cube's dark serves the white too.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class ReferencedCube:
         )
 
     def counts(self) -> ForeignCube:
-        """The cube without its references, unless the user gave them, and would lose them unawares."""
+        """Gives the cube without its references, unless the user gave them, and would lose them unawares."""
         if not self.raw.source.references:
             raise InputError(
                 f"{self.name}: `white=` and `dark=` are not applied to raw counts: "
@@ -122,7 +125,10 @@ class ReferencedCube:
 
 
 def _check_exposures(cube: ForeignCube, white: ForeignCube, dark: ForeignCube | None) -> None:
-    """Counts rise in step with the exposure. How they follow a gain, or a dark does, no file says."""
+    """Refuses references whose gain or exposure does not suit the cube.
+
+    Counts rise in step with the exposure. How they follow a gain, or a dark does, no file says.
+    """
     for reference in filter(None, (white, dark)):
         ours, its = cube.source.camera_gain, reference.source.camera_gain
         if ours is not None and its is not None and ours != its:

@@ -129,7 +129,7 @@ class ArraySource:
         self.offsets = [offset] * self.size("b") if offset else ()
 
     def find_blank_end(self) -> None:
-        """For writers that make room for every band first: those still blank at the end were never taken."""
+        """Marks blank bands at the end as never taken, for writers that make room for every band first."""
         count = self.size("b")
 
         def is_blank(band: int) -> bool:
@@ -173,7 +173,7 @@ def stopped_early(path: Path, taken: int, planned: int) -> str:
 
 
 def choose(path: Path, names: Sequence[str], wanted: str | None, what: str) -> str:
-    """The file's only cube, or the one that the user names."""
+    """Picks the file's only cube, or the one that the user names."""
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
     if not names:
@@ -209,7 +209,10 @@ def check_length(path: Path, needed: int, describer: str) -> None:
 
 @contextmanager
 def reading(path: str | Path, what: str) -> Iterator[None]:
-    """Readers fail on a damaged file with errors of every kind; the user needs the file's name."""
+    """Turns a reader's failure into an `InputError`.
+
+    Readers fail on a damaged file with errors of every kind; the user needs the file's name.
+    """
     token = _in_reader.set(True)
     try:
         yield

@@ -32,7 +32,7 @@ def read(path: Path, hints: Hints) -> ArraySource:
 
 
 def _headers(path: Path) -> dict[str, Path]:
-    """By their lower-case stems."""
+    """Finds a capture's headers, by their lower-case stems."""
     folder = next((each for each in path.iterdir() if each.name.lower() == "capture" and each.is_dir()), path)
     return {file.stem.lower(): file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() == ".hdr"}
 

@@ -86,14 +86,20 @@ def _cube(path: Path, tiff: Any, stack: Stack, hints: Hints) -> ArraySource:
 
 
 def _check_whole(path: Path, tiff: Any) -> None:
-    """Each page points to the next. Where that leads nowhere, tifffile carries on with the pages before."""
+    """Refuses a TIFF whose last pages are missing.
+
+    Each page points to the next. Where that leads nowhere, tifffile continues with the pages before.
+    """
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise InputError(f"{path} is too short, or damaged: its last pages are missing. Copy it again.")
 
 
 def _check_claims(path: Path, tiff: Any) -> None:
-    """tifffile makes a list of all the planes that the metadata claims."""
+    """Refuses metadata that claims too many planes.
+
+    tifffile makes a list of all the planes that the metadata claims.
+    """
     summary = summary_of(tiff)
     counts = [math.prod(int(summary.get(key, 1)) for key in ("Channels", "Slices", "Positions", "Frames"))]
     for pixels in re.findall(r"<(?:\w+:)?Pixels\b[^>]*", tiff.ome_metadata or ""):
@@ -103,7 +109,7 @@ def _check_claims(path: Path, tiff: Any) -> None:
 
 
 def _stacks(tiff: Any) -> dict[str, Stack]:
-    """By the number of their first series, without what is marked as a preview or a mask."""
+    """Gives the stacks by the number of their first series, without what is marked as a preview or a mask."""
     single = [each for each in tiff.series if each.kind == "ome" and each.ndim == 2]
     if len(single) > 1 and (wavelengths := from_names([each.name for each in single])):
         # Each band is an image of its own.
@@ -126,7 +132,10 @@ def _stacks(tiff: Any) -> dict[str, Stack]:
 
 
 def _likely_bands(stacks: dict[str, Stack]) -> list[str]:
-    """A colour image beside grey ones may be their preview, so it is never taken unasked."""
+    """Names the stacks that may hold the bands.
+
+    A colour image beside grey ones may be their preview, so it is never taken unasked.
+    """
     images = [name for name, each in stacks.items() if each.dtype.kind != "b"] or list(stacks)
     return [name for name in images if stacks[name].planes > 1 and not stacks[name].is_colour] or images
 
@@ -136,7 +145,10 @@ def _with_tags(page: Any) -> Any:
 
 
 def _with_every_page(path: Path, tiff: Any, stack: Stack, hints: Hints) -> Stack:
-    """Metadata that describes fewer images than there are would lose bands unseen."""
+    """Gives the stack with any pages that its metadata leaves out, or refuses the file.
+
+    Metadata that describes fewer images than there are would lose bands unseen.
+    """
     planes = stack.planes
     if stack.series.kind == "imagej" and tiff.imagej_metadata.get("images", 1) > planes:
         raise InputError(f"{path} is too short: some of its images are missing. Copy it again.")

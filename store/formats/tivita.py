@@ -15,7 +15,7 @@ WAVELENGTHS_NM = tuple(500.0 + 5 * band for band in range(100))
 
 
 def recognises(path: Path) -> bool:
-    """By its name; or, if it was renamed, by a header that gives its length."""
+    """Recognises a TIVITA cube by its name; or, if it was renamed, by a header that gives its length."""
     if path.is_dir():
         return bool(_cubes_in(path))
     if path.suffix.lower() != ".dat":

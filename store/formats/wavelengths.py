@@ -41,7 +41,7 @@ def is_unit(text: str) -> bool:
 
 
 def to_nm(values: Iterable[float], unit: str | None) -> tuple[float, ...] | None:
-    """None where the numbers may be something else."""
+    """Converts numbers to wavelengths in nm; None where they may be something else."""
     values, unit = [float(value) for value in values], _unit(unit or "")
     if not values or not all(0 < value < math.inf for value in values):
         return None
@@ -58,7 +58,10 @@ def micrometres(*sizes: tuple[float, str]) -> tuple[float, float] | None:
 
 
 def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
-    """Band or file names count only if each has one number or range with a unit, and no two are the same."""
+    """Reads wavelengths from band or file names.
+
+    They count only if each has one number or range with a unit, and no two are the same.
+    """
     found = _centres_of_ranges(names)
     if found is None:
         single = [_WITH_UNIT.findall(_WIDTH.sub("", name)) for name in names]
@@ -69,7 +72,7 @@ def from_names(names: Sequence[str]) -> tuple[float, ...] | None:
 
 
 def agreed(*accounts: Sequence[float] | None) -> tuple[float, ...] | None:
-    """The first of a file's accounts of its wavelengths with no repeats, unless another contradicts it."""
+    """Picks a file's first account of its wavelengths with no repeats, unless another contradicts it."""
     usable = [tuple(each) for each in accounts if each and len(set(each)) == len(each)]
     if not usable:
         # It is passed on for what it says about the images.
@@ -80,7 +83,7 @@ def agreed(*accounts: Sequence[float] | None) -> tuple[float, ...] | None:
 
 
 def rounds(wavelengths: Sequence[float]) -> int:
-    """How many times a list goes through the same several wavelengths; 1 if it does not."""
+    """Counts how many times a list goes through the same several wavelengths; 1 if it does not."""
     distinct = list(dict.fromkeys(wavelengths))
     count = len(wavelengths) // len(distinct)
     return count if len(distinct) > 1 and list(wavelengths) == distinct * count else 1
@@ -102,7 +105,7 @@ def _nm(number: str, unit: str) -> float:
 
 
 def from_user(given: str | Path | Sequence[float]) -> tuple[float, ...]:
-    """Numbers, FIRST:LAST:STEP, a list, or a file that lists them; in nm unless a unit follows."""
+    """Reads numbers, FIRST:LAST:STEP, a list, or a file that lists them; in nm unless a unit follows."""
     if not isinstance(given, str | Path):
         values, unit = list(given), None
     elif Path(given).suffix.lower() in (".txt", ".csv", ".tsv", ".xlsx", ".npy"):
@@ -158,7 +161,9 @@ def _unit(text: str) -> str:
 
 
 def _evident_factor(values: list[float]) -> float | None:
-    """Numbers without a unit count only if they span a camera's range, in nm, micrometres or metres.
+    """Infers the factor to nm.
+
+    Numbers without a unit count only if they span a camera's range, in nm, micrometres or metres.
 
     Others may be band numbers, or an infrared instrument's wavenumbers.
     """

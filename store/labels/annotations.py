@@ -109,7 +109,10 @@ def _geojson(path: Path, content: Any) -> list[Outline]:
 
 
 def _with_children(features: list[Any], within_class: bool = False) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """QuPath can save objects within their parents. Those with no class are part of a parent that has one."""
+    """Yields features and their children, each with its properties.
+
+    QuPath can save objects within their parents. Those with no class are part of a parent that has one.
+    """
     for feature in features:
         properties = feature.get("properties") or {}
         is_classified = bool(_classification(properties))

@@ -53,7 +53,9 @@ def read_label_set(
     background: int | str | None = None,
     classes: Mapping[int, str] | None = None,
 ) -> list[Labels]:
-    """Class names decide, in any letter case. `background` is the unmarked pixels' class, by name or number.
+    """Reads label files together, so that a class has one value in all.
+
+    Class names decide, in any letter case. `background` is the unmarked pixels' class, by name or number.
 
     `classes` fixes the values of names, such as a model's, and so also names the numbers of label images.
     """
@@ -88,7 +90,10 @@ def read_marks(path: Path, shape: Shape) -> Marks:
 
 
 def drop_void(marked: list[Marks], classes: Mapping[int, str]) -> None:
-    """Beside classes that are counted from 1, an unnamed 255 marks pixels to ignore."""
+    """Takes the void value out of the classes.
+
+    Beside classes that are counted from 1, an unnamed 255 marks pixels to ignore.
+    """
     voids = {
         code
         for each in marked
@@ -122,7 +127,10 @@ class _Register:
         return self._values[name.casefold()]
 
     def enrol(self, wanted: Sequence[tuple[str, int | None]]) -> None:
-        """Numbers are their own values. Names get the one they wish for if it is free, else the lowest."""
+        """Gives each new class name a value.
+
+        Numbers are their own values. Names get the one they wish for if it is free, else the lowest.
+        """
         for name, _ in wanted:
             if name.casefold() not in self._values and name.isdecimal() and _is_class(name):
                 self._values[name] = int(name)
@@ -138,7 +146,7 @@ def _is_class(name: str) -> bool:
 
 
 def _unify_masks(marked: list[Marks]) -> None:
-    """White is 1 in one program's masks and 255 in another's."""
+    """Gives binary masks one class value. White is 1 in one program's masks and 255 in another's."""
     images = [each for each in marked if None in each.names.values()]
     whites = {code for each in images for code in each.names}
     if whites and whites <= WHITES and all(len(each.names) == 1 for each in images):

@@ -63,7 +63,7 @@ def _picture(path: Path, shape: Shape) -> Named:
 
 
 def _by_colour(path: Path, planes: np.ndarray, palette: Any, legend: Legend) -> np.ndarray | None:
-    """None for a grey image of the classes' numbers."""
+    """Gives the classes that an image's colours stand for; None for a grey image of the classes' numbers."""
     if palette:
         table = np.array([palette.get(index, (0, 0, 0))[:3] for index in range(256)], np.uint8)
         planes = np.moveaxis(table[planes[0]], -1, 0)
@@ -146,7 +146,10 @@ def _tiff_stack(path: Path, shape: Shape) -> np.ndarray | None:
 
 
 def _merged(path: Path, planes: Iterable[np.ndarray]) -> np.ndarray:
-    """Labels that were painted on some bands of a stack, as napari does, hold for all its bands."""
+    """Merges a stack of label planes into one.
+
+    Labels that were painted on some bands of a stack, as napari does, hold for all its bands.
+    """
     painted = (_class_numbers(path, plane) for plane in planes)
     merged, differs = next(painted), False
     for codes in painted:
@@ -165,7 +168,7 @@ def _merged(path: Path, planes: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _map_names(description: str) -> dict[int, str]:
-    """Bandloom's own maps name their classes."""
+    """Reads the class names in the description of one of Bandloom's own maps."""
     try:
         header = json.loads(description)
         return dict(zip(header["classes"], map(str, header["class_names"]), strict=True))
@@ -185,7 +188,7 @@ def _check_size(path: Path, size: tuple[int, ...], shape: Shape) -> None:
 
 
 def _opaque_planes(path: Path, dataset: Any) -> np.ndarray:
-    """Transparent is unlabelled."""
+    """Reads an image's planes without alpha. Transparent is unlabelled."""
     planes = dataset.read()
     if dataset.colorinterp[-1].name != "alpha":
         return planes

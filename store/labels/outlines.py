@@ -19,7 +19,7 @@ MOVE_TO, LINE_TO, CLOSE = 0, 1, 4
 
 
 def write_outlines(labels: Labels, path: Path, overwrite: bool = False) -> None:
-    """GeoJSON as QuPath has it, a zip for ImageJ's ROI manager, or one `.roi` of a single class."""
+    """Writes GeoJSON as QuPath has it, a zip for ImageJ's ROI manager, or one `.roi` of a single class."""
     patches = list(_patches(labels))
     if not patches:
         raise InputError("No pixel has a class, so there is nothing to outline.")

@@ -17,7 +17,10 @@ NUDGE_X, NUDGE_Y = 1e-6, 1e-8
 
 
 def paint(path: Path, outlines: Sequence[Outline], shape: tuple[int, int] | None) -> Marks:
-    """Without a `shape`, the image is just large enough for the outlines."""
+    """Rasterises outlines into a label image.
+
+    Without a `shape`, the image is just large enough for the outlines.
+    """
     if not any(each.class_name for each in outlines):
         outlines = [replace(each, class_name=UNNAMED_CLASS) for each in outlines]
     bounds = [_bounds(each) for each in outlines]
@@ -52,7 +55,10 @@ def paint(path: Path, outlines: Sequence[Outline], shape: tuple[int, int] | None
 
 
 def _flatten(regions: list[LabelRegion], codes: list[int], shape: tuple[int, int]) -> np.ndarray:
-    """An outline inside a larger one wins. Where two classes merely overlap, neither does."""
+    """Paints regions into one plane.
+
+    An outline inside a larger one wins. Where two classes merely overlap, neither does.
+    """
     painted, cover = np.zeros((2, *shape), np.int32)
     areas = [int(region.inside.sum()) for region in regions]
     for at in sorted(range(len(regions)), key=lambda at: -areas[at]):

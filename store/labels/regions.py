@@ -41,7 +41,10 @@ def read_regions(
 
 
 def regions_of(values: np.ndarray, names: Mapping[int, str]) -> list[LabelRegion]:
-    """Each connected patch of each named value, from the top; pixels that share a corner are connected."""
+    """Makes a region of each connected patch of each named value, from the top.
+
+    Pixels that share a corner are connected.
+    """
     from scipy import ndimage
 
     regions = []
@@ -59,7 +62,7 @@ def regions_of(values: np.ndarray, names: Mapping[int, str]) -> list[LabelRegion
 
 
 def with_normal(regions: Sequence[LabelRegion]) -> list[LabelRegion]:
-    """Where none is marked as the normal one: those called `reference`, or else the one named `normal`."""
+    """Marks the normal regions, if none is: those called `reference`, or else the one named `normal`."""
     rules = (
         [each.normal for each in regions],
         ["reference" in (each.name.casefold(), (each.class_name or "").casefold()) for each in regions],
@@ -70,7 +73,10 @@ def with_normal(regions: Sequence[LabelRegion]) -> list[LabelRegion]:
 
 
 def outlined(regions: Sequence[LabelRegion]) -> tuple[Region, ...]:
-    """Each outline runs along the edges of its pixels, and reaches holes and islands by a thread."""
+    """Traces each region's outline.
+
+    Each outline runs along the edges of its pixels, and reaches holes and islands by a thread.
+    """
     from rasterio.features import shapes
 
     found = []

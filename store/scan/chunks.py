@@ -18,7 +18,10 @@ CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "cr
 
 
 def kvstore(folder: Path) -> dict[str, str]:
-    """tensorstore refuses a path that has `..` in it, which Windows takes out without following links."""
+    """Gives tensorstore's key-value store for a folder, by its absolute path.
+
+    tensorstore refuses a path that has `..` in it, which Windows takes out without following links.
+    """
     check_length(folder)
     whole = os.path.abspath(folder) if IS_WINDOWS else folder.resolve()  # noqa: PTH100
     return {"driver": "file", "path": f"{whole}/"}
@@ -50,7 +53,10 @@ class FrameArray:
         return self._path.joinpath("c", *map(str, on_axes(self._image, at.t, band, at.z, row, 0)))
 
     def write(self, index: int, pixels: np.ndarray, at: CubeIndex = FIRST_CUBE) -> None:
-        """The file is flushed, and then takes the old one's place by a rename, so hard links keep theirs."""
+        """Writes a frame.
+
+        The file is flushed, and then takes the old one's place by a rename, so hard links keep theirs.
+        """
         frame, file = self._view(index, ALL, ALL, at), self.file(index, at)
         # tensorstore flushes the file and its folder, but not the folders above that it makes.
         make_folder(file.parent)
@@ -92,7 +98,10 @@ class FrameArray:
 
 
 def _sharded(image: ImageDescription) -> bool:
-    """A frame that spans bands is stored in parts, so that reading one band does not read the whole cube."""
+    """Whether the image's array is sharded.
+
+    A frame that spans bands is stored in parts, so that reading one band does not read the whole cube.
+    """
     return "c" in image.frame_axes
 
 

@@ -64,7 +64,10 @@ def _copy(scan: StoredScan, path: Path, anonymous: bool, subject: str) -> None:
 
 
 def _anonymous(old: ScanDescription, names: dict[str, str]) -> ScanDescription:
-    """Built from what may stay, so that a field added later is left out until it is listed here."""
+    """Gives an anonymous copy of a scan's description.
+
+    It is built from what may stay, so that a field added later is left out until it is listed here.
+    """
     plan = old.plan and old.plan.replace(
         name="",
         stage_options={},

@@ -31,7 +31,7 @@ class Journal:
 
     @property
     def spoilt(self) -> set[Place]:
-        """The place of each frame that an ending calls spoilt, until it is retaken."""
+        """The place of each frame that a finish status calls spoilt, until it is retaken."""
         with self._lock:
             return {place for place, header in self.current.items() if header.number in self._spoilt_numbers}
 
@@ -46,7 +46,7 @@ class Journal:
                 self._bytes_read += len(text)
 
     def append(self, entries: Sequence[FrameHeader | FinishStatus]) -> None:
-        """For the scan's one writer; returns once the lines are on the disk."""
+        """Appends entries, for the scan's one writer; returns once the lines are on the disk."""
         lines = [_Line(end=each) if isinstance(each, FinishStatus) else _Line(frame=each) for each in entries]
         text = "".join(line.model_dump_json(exclude_none=True) + "\n" for line in lines)
         self.refresh()

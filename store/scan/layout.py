@@ -28,7 +28,10 @@ def is_scan(path: str | Path) -> bool:
 
 
 def image_group(image: ImageDescription, position: int) -> str:
-    """OME-Zarr has no axis for positions, so each of several is an image of its own."""
+    """Gives the path of an image's group.
+
+    OME-Zarr has no axis for positions, so each of several is an image of its own.
+    """
     return f"{image.name}/p{position}" if image.size_p > 1 else image.name
 
 

@@ -54,7 +54,10 @@ class StoredScan:
         return path
 
     def reference_kinds(self, acquisition: str) -> tuple[ReferenceKind, ...]:
-        """Also those that it has lost, so that calibration asks for them and is refused."""
+        """Lists an acquisition's kinds of reference.
+
+        Those that it has lost are included, so that calibration asks for them and is refused.
+        """
         taken_with = self.description.taken_with(acquisition)
         return tuple(
             kind
@@ -74,12 +77,15 @@ class StoredScan:
     def reference_frame(
         self, acquisition: str, kind: ReferenceKind, index: int, window: Window | None = None
     ) -> Frame:
-        """All calibration passes through here, so this is where a scan that is not whole is refused."""
+        """Reads a frame of a reference.
+
+        All calibration passes through here, so this is where a scan that is not whole is refused.
+        """
         self.check_whole(acquisition)
         return self.reference(acquisition, kind).frame(index, window)
 
     def check_whole(self, acquisition: str) -> None:
-        """Names all that an image has lost of its references, its model and its set-aside frames."""
+        """Refuses an image that has lost references, its model or set-aside frames, and names them all."""
         if acquisition in self._whole:
             return
         lacks = [self._open_reference(acquisition, kind) for kind in self.reference_kinds(acquisition)]
@@ -98,7 +104,7 @@ class StoredScan:
         return self._open(self.array_path(acquisition, position), self.description.image(acquisition))
 
     def frame(self, number: int, window: Window | None = None) -> Frame:
-        """Any frame ever stored, also one that a retake has superseded."""
+        """Reads any frame ever stored, also one that a retake has superseded."""
         if number >= len(self.journal.headers):
             self.journal.refresh()
         if not 0 <= number < len(self.journal.headers):
@@ -147,7 +153,10 @@ class StoredScan:
         return None
 
     def _lost_set_aside(self, header: FrameHeader) -> str | None:
-        """Without it, the retake's pixels would pass for this frame's."""
+        """Names a superseded frame whose set-aside copy is lost.
+
+        Without that, the retake's pixels would pass for this frame's.
+        """
         if self.journal.current[header.place].number == header.number:
             return None
         if (self.set_aside_path(header) / "zarr.json").is_file():
@@ -187,7 +196,7 @@ class ScanCube:
         return [current[key] for key in keys if key in current]
 
     def as_taken(self) -> "ScanCube":
-        """Without the bands that a complete adaptive scan spared."""
+        """Gives the cube without the bands that a complete adaptive scan spared."""
         taken = len(self.headers) if self.image.adaptive and self.scan.complete else 0
         return ScanCube(self.scan, self.image.select_bands(range(taken)), self.at) if taken else self
 
@@ -200,7 +209,10 @@ class ScanCube:
         return self.scan.frame(header.number, window)
 
     def frames(self) -> Iterator[Frame]:
-        """Those that stray light or a failing lamp spoilt are marked unusable, so no result rests on them."""
+        """Reads the frames that were taken.
+
+        Those that stray light or a failing lamp spoilt are marked unusable, so no result rests on them.
+        """
         spoilt = self.scan.journal.spoilt
         for header in self.headers:
             frame = self.scan.frame(header.number)

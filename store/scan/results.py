@@ -113,7 +113,10 @@ def _write_planes(path: Path, product: Product, create: bool = False) -> None:
 
 
 def _image(header: ProductHeader) -> ImageDescription:
-    """OME-Zarr has room for one axis of a product's own, so all but y and x are folded into channels."""
+    """Describes a product as an image.
+
+    OME-Zarr has room for one axis of a product's own, so all but y and x are folded into channels.
+    """
     sides = [header.shape[header.axes.index(axis)] for axis in "yx"]
     shape = int(np.prod(header.shape) // np.prod(sides)), sides[0], sides[1]
     return ImageDescription(
@@ -140,7 +143,7 @@ def _header(path: Path) -> ProductHeader:
 
 
 def _format_1_map(scan: Path) -> list[Product]:
-    """Format 1 kept the map as one TIFF: the labels, then the probabilities."""
+    """Reads the map of format 1, which is one TIFF: the labels, then the probabilities."""
     path = scan / FORMAT_1_MAP
     if not path.is_file() or any((scan / PRODUCTS).glob(f"*/{LABELS}")):
         return []

@@ -19,13 +19,13 @@ NO_DATE = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ScanWriter(StoredScan):
-    """The one writer of a scan. Opening an existing scan carries on after its last whole frame."""
+    """The one writer of a scan. Opening an existing scan resumes after its last whole frame."""
 
     @classmethod
     def create(
         cls, path: Path, description: ScanDescription, populate: "Callable[[ScanWriter], None] | None" = None
     ) -> "ScanWriter":
-        """The folder appears whole, with whatever `populate` has put in it, or not at all."""
+        """Creates a scan. The folder appears whole, with whatever `populate` has put in it, or not at all."""
         with new_path(path) as draft:
             layout.write_description(draft, description.replace(format_version=FORMAT_VERSION))
             for image in description.images:

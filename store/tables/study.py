@@ -62,7 +62,10 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Subjects, sites and cohorts that differ only in case or spaces get their first spelling."""
+    """A study's entries, and how their scans and labels are read.
+
+    Subjects, sites and cohorts that differ only in case or spaces get their first spelling.
+    """
 
     entries: Sequence[Entry]
     name: str = "Study"
@@ -105,7 +108,7 @@ class Study:
         return list(dict.fromkeys(entry.subject for entry in self.entries))
 
     def validation_subjects(self, cohort: str | None = None) -> list[str]:
-        """Those of the named cohort; if none is named, of those whose names say that they are for testing."""
+        """Lists a cohort's subjects; by default, those of cohorts whose names say they are for testing."""
         found = [entry.subject for entry in self.entries if _is_cohort(entry.cohort, cohort)]
         if cohort is not None and not found:
             known = ", ".join(dict.fromkeys(entry.cohort for entry in self.entries if entry.cohort))
@@ -114,7 +117,7 @@ class Study:
 
 
 def name_key(name: str) -> str:
-    """The same for spellings that differ only in case, spaces, or how a number is attached and padded."""
+    """Gives one key to spellings that differ only in case, spaces, or how a number is attached and padded."""
     letters = unicodedata.normalize("NFKC", name).casefold()
     key = "".join(each for each in letters if not each.isspace() and unicodedata.category(each) != "Cf")
     key = re.sub(r"(?<=[^\W\d_])[-_#]?0*(?=\d)", "", key)

@@ -37,7 +37,10 @@ _GUARD = re.compile(r"(^|[;\t\n\r])'(?=\s*'?[=+\-@])")
 
 @dataclass(frozen=True)
 class Table:
-    """A column is named by its heading, in any letter case, or by its position from 0."""
+    """A table of text cells under a header.
+
+    A column is named by its heading, in any letter case, or by its position from 0.
+    """
 
     path: Path
     header: tuple[str, ...]
@@ -69,7 +72,7 @@ class Table:
         return [row[place] for row in self.rows]
 
     def numbers(self, column: str | int, allow_missing: bool = False) -> np.ndarray:
-        """Float64. With `allow_missing`, an empty cell or NA is NaN."""
+        """Reads a column as float64. With `allow_missing`, an empty cell or NA is NaN."""
         place = self.position(column)
         values = np.full(len(self.rows), np.nan)
         for index, (line, row) in enumerate(zip(self.lines, self.rows, strict=True)):
@@ -83,7 +86,7 @@ class Table:
         return values
 
     def number(self, text: str, where: str = "header") -> float | None:
-        """Any text of this table, such as a heading, by the table's decimal mark; None if it is no number."""
+        """Parses any text of this table, such as a heading, by its decimal mark; None if it is no number."""
         if _PLAIN.fullmatch(text):
             return float(text)
         readings = _readings(text)
@@ -109,7 +112,9 @@ class Table:
 
 
 def read_table(path: str | Path, expect: Sequence[str] = ()) -> Table:
-    """Skips titles above the header, a total below the table, and empty rows and columns.
+    """Reads a table from a text file or a workbook.
+
+    Skips titles above the header, a total below the table, and empty rows and columns.
 
     The header is the row with most of the headings in `expect`, else the first row of full width.
     """
@@ -148,7 +153,10 @@ def read_table(path: str | Path, expect: Sequence[str] = ()) -> Table:
 def write_csv(
     path: str | Path, header: Sequence[Any], rows: Iterable[Sequence[Any]], overwrite: bool = False
 ) -> None:
-    """None and NaN are empty cells. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    """Writes a table as CSV.
+
+    None and NaN are empty cells. Text that a spreadsheet would run as a formula gets an apostrophe.
+    """
     # Excel takes a file for UTF-8 only if it has the byte-order mark, which plain ASCII can do without.
     text = io.StringIO()
     csv.writer(text).writerows([_guarded(cell) for cell in row] for row in (header, *rows))
@@ -203,7 +211,10 @@ def _sheet_rows(path: Path, expect: Sequence[str]) -> list[tuple[int, list[str]]
 
 
 def _sheet_text(sheet: Any) -> list[list[str]]:
-    """A cell that is merged down over several rows, as a subject's often is, counts for each of them."""
+    """Reads a sheet's cells as text.
+
+    A cell that is merged down over several rows, as a subject's often is, counts for each of them.
+    """
     rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1] if left == right else ():
