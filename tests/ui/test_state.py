@@ -122,7 +122,9 @@ def test_a_region_model_is_learnt_and_judges_a_site_that_has_no_class(tmp_path):
 
 @pytest.fixture(scope="module")
 def lctf(tmp_path_factory):
-    with simulated(home := tmp_path_factory.mktemp("home")) as rig:
+    # The daemon waits for its filter as long as the slowest test needs.
+    with simulated(home := tmp_path_factory.mktemp("home"), time_scale=0.5) as rig:
+        rig.bench.set_time_scale(0)
         yield rig, (app := app_of(home))
         app.close()
 
@@ -141,7 +143,7 @@ def played(app, scan):
 
 def test_frames_that_prove_spoilt_leave_a_scan_that_was_watched(lctf):
     rig, app = lctf
-    rig.bench.set_time_scale(1)
+    rig.bench.set_time_scale(0.5)
     job = rig.client.start_scan(bands=BANDS)
     until(lambda: rig.client.job(job).frames_stored)
     rig.client.pause()
