@@ -6,6 +6,7 @@ import select
 import socket
 import sys
 import threading
+import time
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ import psutil
 from .faults import FaultKind, FaultSchedule
 from .firmware.base import Firmware
 from .firmware.wire import Wire
+
+HANG_UP_S = 0.7
 
 
 class Port(Wire):
@@ -87,6 +90,7 @@ class SocketPort(Port):
         self._listener = self._resources.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
         self._owner: socket.socket | None = None
+        self._contested_since: float | None = None
         self._resources.callback(self._drop_owner)
 
     def _watched(self) -> list[Any]:
@@ -101,20 +105,29 @@ class SocketPort(Port):
             if self._owner is None or self._owner not in ready:
                 self._accept()
                 return b""
-            data = self._owner.recv(4096)
+            data, self._contested_since = self._owner.recv(4096), None
         if not data and self._owner in ready:
             self._drop_owner()
         return data
 
     def _accept(self) -> None:
         caller, _ = self._listener.accept()
-        if self._owner is not None and not _is_orphaned(self._owner):
+        if self._owner is not None and not self._is_abandoned(self._owner):
             caller.close()
             return
         self._drop_owner()
         caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         caller.setblocking(False)
-        self._owner = caller
+        self._owner, self._contested_since = caller, None
+
+    def _is_abandoned(self, owner: socket.socket) -> bool:
+        """Whether the owner has gone without hanging up. It is given time first, as looking is slow."""
+        now = time.perf_counter()
+        self._contested_since = self._contested_since or now
+        if now - self._contested_since < HANG_UP_S:
+            return False
+        self._contested_since = None
+        return _is_orphaned(owner)
 
     def _deliver(self, data: bytes) -> None:
         if self._owner is not None:

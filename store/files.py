@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -123,7 +124,9 @@ def flush_tree(path: Path) -> None:
 
 def _flush(path: Path) -> None:
     try:
-        descriptor = patiently(os.open, path, os.O_RDWR if IS_WINDOWS else os.O_RDONLY)
+        # In text mode, Windows cuts a last byte of 0x1A off a file that is opened for reading and writing.
+        flags = os.O_RDWR | os.O_BINARY if sys.platform == "win32" else os.O_RDONLY
+        descriptor = patiently(os.open, path, flags)
         try:
             os.fsync(descriptor)
         finally:

@@ -25,3 +25,10 @@ def test_a_folder_outlives_an_interrupted_replacement(folder, monkeypatch):
     with pytest.raises(KeyboardInterrupt), new_path(folder, overwrite=True) as draft:
         draft.mkdir()
     assert [each.name for each in folder.parent.rglob("*")] == ["old", "kept"]
+
+
+@pytest.mark.parametrize("content", [b"pixels\x1a", b"\x1a", b"a\r\nb\n\x1a\x1a"])
+def test_flushing_changes_no_byte(tmp_path, content):
+    with new_path(tmp_path / "file") as draft:
+        draft.write_bytes(content)
+    assert (tmp_path / "file").read_bytes() == content
