@@ -114,4 +114,4 @@ def test_live_verdicts_are_those_of_the_stored_scan(model, tmp_path, monkeypatch
         == live["verdicts"]
     )
     named = judge_regions(StoredScan(live["scan"]), load_model(model))
-    assert [each.model_dump() for each in named] == live["verdicts"]
+    assert [each.model_dump(mode="json") for each in named] == live["verdicts"]
