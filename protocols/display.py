@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +15,18 @@ PICTURE_PIXELS = 512
 REPR_CHARACTERS = 200
 
 
-class Displayed:
+class Displayed(ABC):
     """Gives a class its `repr` and its notebook display. A dataclass needs `repr=False`."""
 
     __slots__ = ()
 
+    @abstractmethod
     def facts(self) -> Mapping[str, object]:
         """Describes it for people, the most telling first, without reading pixels. None is left out."""
-        raise NotImplementedError
 
+    @abstractmethod
     def draw(self, axes: "Axes") -> None:
         """Draws it on matplotlib axes."""
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         line = "; ".join(f"{name}: {value}" for name, value in self.facts().items() if value is not None)
